@@ -1,0 +1,1 @@
+"""Logistic regression: the exact answer by default on raw data."""

@@ -1,0 +1,1 @@
+"""Storage of the columns, behind a few products."""

@@ -1,0 +1,72 @@
+"""The columns of a model as a door hands them to the engine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from logitkit.arrays import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Indicator columns held as codes: row `i` has a one in each of the columns `codes[i]`.
+
+    `codes` has a column per factor. Every factor owns a range of the `width` indicator
+    columns, and the ranges ascend, so each row of `codes` ascends too.
+    """
+
+    codes: NDArray[np.int32]
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.codes), self.width
+
+    def __getitem__(self, rows: Integers) -> Codes:
+        return Codes(self.codes.take(rows, axis=0), self.width)
+
+    def tocsr(self) -> sparse.csr_array:
+        starts = np.arange(len(self.codes) + 1) * self.codes.shape[1]
+        return sparse.csr_array((np.ones(self.codes.size), self.codes.ravel(), starts), self.shape)
+
+
+@dataclass(frozen=True)
+class Features:
+    """Rows by columns, without the intercept.
+
+    The stored columns are those of `dense` (float32 or float64, possibly none) and then those
+    of `indexed`. Column `j` of the model is stored column `order[j]`; stored columns that `order`
+    leaves out, such as reference levels, take no part.
+    """
+
+    dense: Floats
+    indexed: Codes | sparse.csr_array | None
+    order: Integers
+
+    @classmethod
+    def from_dense(cls, X: Floats) -> Features:
+        return cls(X, None, np.arange(X.shape[1]))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.dense), len(self.order)
+
+    def take(self, rows: Integers) -> Features:
+        """A copy of these rows."""
+        indexed = None if self.indexed is None else self.indexed[rows]
+        return Features(self.dense[rows], indexed, self.order)
+
+    def select(self, columns: Integers) -> Features:
+        """These columns of the model, on the same storage."""
+        return replace(self, order=self.order[columns])
+
+    def toarray(self) -> Floats:
+        """Every entry, as float64: for a few rows at a time."""
+        parts = [self.dense.astype(np.float64)]
+        if self.indexed is not None:
+            parts.append(self.indexed.tocsr().toarray())
+        return np.hstack(parts)[:, self.order]

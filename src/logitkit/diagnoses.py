@@ -1,0 +1,21 @@
+"""The warnings by which a fit or a prediction says what it met."""
+
+
+class LogitkitWarning(UserWarning):
+    """Base class of every diagnosis."""
+
+
+class ConvergenceWarning(LogitkitWarning):
+    """The solver stopped before it reached the optimum."""
+
+
+class SeparationWarning(LogitkitWarning):
+    """Some terms predict the outcome perfectly, so their maximum-likelihood values are infinite."""
+
+
+class AliasingWarning(LogitkitWarning):
+    """Some columns repeat what earlier columns hold, and were left out."""
+
+
+class DataWarning(LogitkitWarning):
+    """Rows or columns were left out, left unscored or read in a way worth knowing."""

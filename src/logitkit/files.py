@@ -1,0 +1,35 @@
+"""Output files that appear whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a draft to write; it takes the place of `path` only if the block succeeds."""
+    if Path(path).is_dir():
+        raise ValueError(f"Cannot write {path}: it is a folder.")
+    if Path(path).exists() and not Path(path).is_file():
+        # A pipe or a device such as /dev/null must be written to, never replaced.
+        yield Path(path)
+        return
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise ValueError(f"Cannot write {path}: the folder {Path(path).parent} does not exist.")
+    draft = target.with_name(f".{secrets.token_hex(8)}{target.suffix}")
+    try:
+        draft.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)

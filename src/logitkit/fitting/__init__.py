@@ -1,0 +1,1 @@
+"""From a problem to its optimum: conditioning, rank, separation and the choice of solver."""

@@ -1,0 +1,1 @@
+"""Likelihoods and penalties, as sums over blocks of rows."""
