@@ -1,0 +1,254 @@
+"""Deciding whether a column of text holds numbers, and converting it batch by batch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from logitkit.sources.levels import Coded, blanked, encoded, matching
+from logitkit.sources.numerals import (
+    NOT_FINITE,
+    NUMERAL,
+    floats,
+    habits,
+    marks_shown,
+    plain_floats,
+)
+from logitkit.sources.options import MISSING, ReadOptions
+from logitkit.sources.screening import named_as_identifier
+from logitkit.sources.table import Column, Demand
+from logitkit.sources.wording import counted, listed, shown
+
+_EXACT_INTEGERS = 2.0**53
+_SAMPLE = 1000
+# More distinct words than this are a column of codes, not slips among numbers.
+_FEW_WORDS = 20
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the rest of a table says about how to read one of its columns."""
+
+    options: ReadOptions
+    place: Callable[[int], str]
+    note: Callable[[str], None]
+    marks: frozenset[str] = frozenset()
+    """The decimal marks proved by its first rows."""
+    point_is_usual: bool = True
+    """Whether 1.234 is a fraction when nothing says otherwise; not so between semicolons."""
+
+    def tidy(self, cells: pa.Array) -> pa.Array:
+        missing = MISSING if self.options.na is None else self.options.na
+        return blanked(pc.utf8_trim_whitespace(cells), ["", *missing])
+
+    def mark(self, cells: pa.Array) -> str | None:
+        """The decimal mark of these tidy cells, if anything settles it."""
+        if self.options.decimal:
+            return self.options.decimal
+        if marks := marks_shown(cells) or self.marks:
+            return next(iter(marks)) if len(marks) == 1 else None
+        return None
+
+
+class ColumnReader:
+    """Collects one column. Numbers are converted as they come, so their text is not held.
+
+    That rests on a guess from the first batch. If a later one breaks it, `misjudged` is set, and
+    the column must be read again with `guess=False`, which judges it whole.
+    """
+
+    def __init__(self, name: str, demand: Demand, context: Context, guess: bool = True) -> None:
+        self.name, self.demand, self.context = name, demand, context
+        self.misjudged = False
+        self._undecided = guess and demand != "text"
+        self._mark: str | None = None
+        self._plain = False
+        self._habits: list[str] = []
+        # A bytearray grows in place, where joining batches would hold every column twice.
+        self._numbers = bytearray()
+        self._text: list[pa.DictionaryArray] = []
+
+    def add(self, cells: pa.Array) -> None:
+        if self.misjudged:
+            return
+        if self._undecided:
+            self._guess(self.context.tidy(cells[:_SAMPLE]))
+        if self._mark:
+            values = self._convert(cells, self._mark)
+            if values is not None and not (np.abs(values) >= _EXACT_INTEGERS).any():
+                self._numbers += values.data
+                return
+            self._mark, self.misjudged = None, bool(self._numbers)
+        self._text.append(encoded(cells))
+
+    def finish(self) -> Column:
+        if not self._mark:
+            return typed(self.name, Coded.join(self._text), self.demand, self.context)
+        _note_habits(self.name, self._habits, self.context)
+        return narrowed(without_sentinels(np.frombuffer(self._numbers), self.context.options))
+
+    def _guess(self, sample: pa.Array) -> None:
+        self._undecided = False
+        context = self.context
+        own_marks = marks_shown(sample)
+        if context.options.decimal or own_marks:
+            self._mark = context.mark(sample)
+        elif context.point_is_usual and "," not in context.marks:
+            # Only plain numbers follow from this; a comma further down calls for a second look.
+            self._mark, self._plain = ".", True
+        elif not matching(sample, ".*[.,].*").any():
+            self._mark = context.mark(sample) if len(sample) == sample.null_count else None
+        self._habits = habits(sample, self._mark) if self._mark else []
+
+    def _convert(self, cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
+        if mark == "." and (values := plain_floats(cells)) is not None:
+            return values
+        cells = self.context.tidy(cells)
+        if mark == "." and (values := plain_floats(cells)) is not None:
+            return values
+        if self._plain:
+            return None
+        self._habits = self._habits or habits(cells, mark)
+        return floats(cells, mark)
+
+
+def typed(name: str, written: Coded, demand: Demand, context: Context) -> Column:
+    """The whole column as numbers or as levels, or a ValueError that says what is unclear."""
+    column = replace(written, values=context.tidy(written.values))
+    if demand != "text":
+        cells = column.values
+        numeral = matching(cells, "|".join(NUMERAL.values()))
+        present = cells.is_valid().to_numpy(zero_copy_only=False)
+        word = present & ~numeral & ~matching(cells, NOT_FINITE)
+        if not word.any():
+            if demand == "numbers" or not _too_long(cells):
+                return _numbers(name, column, context)
+            context.note(f"Kept {shown(name)} as text: its digits are too many for a number.")
+        elif demand == "numbers" or _mostly_numbers(name, column, numeral, word):
+            raise _stray_word(name, column, word, demand, context)
+    _note_missing(name, written, column, context)
+    return column.categorical()
+
+
+def narrowed(values: NDArray[np.float64]) -> Column:
+    """As int64 where every value is a whole number."""
+    for part in (values[:64], values):
+        if not ((np.abs(part) < _EXACT_INTEGERS) & (part == np.trunc(part))).all():
+            return values
+    return values.astype(np.int64)
+
+
+def without_sentinels(values: Column, options: ReadOptions) -> NDArray[np.float64]:
+    """With NaN for numbers listed under --na, however they are written (-999, -999.0)."""
+    numbers = np.asarray(values)
+    for spelling in options.na or ():
+        sentinel = plain_floats(pa.array([spelling]))
+        if sentinel is not None and (absent := numbers == sentinel[0]).any():
+            numbers = np.where(absent, np.nan, numbers)
+    return numbers
+
+
+def _numbers(name: str, column: Coded, context: Context) -> Column:
+    cells = column.values
+    if not cells.null_count and (integers := _integers(cells)) is not None:
+        _note_habits(name, habits(cells, "."), context)
+        return without_sentinels(integers[column.codes], context.options)
+    mark = context.mark(cells) or _unproved_mark(name, column, context)
+    values = floats(cells, mark)
+    if values is None:
+        row, cell = column.first(~matching(cells.fill_null("0"), f"{NUMERAL[mark]}|{NOT_FINITE}"))
+        cause = "--decimal gives" if context.options.decimal else "other rows use"
+        raise ValueError(
+            f"Column {shown(name)} holds {shown(cell)} on {context.place(row)}, which does not "
+            f"fit the decimal mark {mark!r} that {cause}. Write its numbers in one way, or pass "
+            f"--categorical {shown(name)} to read it as text."
+        )
+    _note_habits(name, habits(cells, mark), context)
+    return narrowed(without_sentinels(values[column.codes], context.options))
+
+
+def _unproved_mark(name: str, column: Coded, context: Context) -> str:
+    cells, counts = column.values, column.counts()
+    if marks_shown(cells):
+        return max(NUMERAL, key=lambda mark: counts[matching(cells, NUMERAL[mark])].sum())
+    usual = context.point_is_usual and "," not in context.marks
+    unclear = matching(cells, ".*,.*" if usual else ".*[.,].*")
+    if unclear.any():
+        row, cell = column.first(unclear)
+        mark, other = (",", ".") if "," in cell else (".", ",")
+        raise ValueError(
+            f"Column {shown(name)} holds {shown(cell)} on {context.place(row)}, which is "
+            f"ambiguous. Pass --decimal {other!r} if {mark!r} separates thousands, or "
+            f"--decimal {mark!r} if it is the decimal mark."
+        )
+    return "."
+
+
+def _integers(cells: pa.Array) -> NDArray[np.int64] | None:
+    try:
+        return np.asarray(pc.cast(cells, pa.int64()).to_numpy())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _too_long(cells: pa.Array) -> bool:
+    """Whether these are strings of digits that neither int64 nor float64 can tell apart."""
+    if matching(cells, "[0-9]+").sum() < len(cells) - cells.null_count:
+        return False
+    if not cells.null_count and _integers(cells) is not None:
+        return False
+    values = plain_floats(cells)
+    return values is not None and bool((values >= _EXACT_INTEGERS).any())
+
+
+def _mostly_numbers(
+    name: str, column: Coded, numeral: NDArray[np.bool_], word: NDArray[np.bool_]
+) -> bool:
+    if not numeral.any() or named_as_identifier(name):
+        return False
+    counts = column.counts()
+    numerals, words = counts[numeral].sum(), counts[word].sum()
+    distinct_numerals, distinct_words = (
+        len(pc.unique(column.values.filter(flags))) for flags in (numeral, word)
+    )
+    if distinct_words > _FEW_WORDS:
+        return bool(numerals > 9 * words)
+    return bool(numerals >= words or distinct_numerals > 5 * distinct_words)
+
+
+def _stray_word(
+    name: str, column: Coded, word: NDArray[np.bool_], demand: Demand, context: Context
+) -> ValueError:
+    row, cell = column.first(word)
+    others = int(column.counts()[word].sum()) - 1
+    remedy = f"Correct it, or pass --na {shown(cell)} if it means missing"
+    if demand is None:
+        remedy += f", --categorical {shown(name)} to read the column as text"
+        remedy += f", or --drop {shown(name)} to leave it out"
+    if row == 0 and not others:
+        remedy += ". If that row is the header, pass --skip with the number of lines above it"
+        remedy += "; if it gives units, remove it"
+    return ValueError(
+        f"Column {shown(name)} {'must hold' if demand else 'holds'} numbers, but "
+        f"{shown(cell)} on {context.place(row)} is not a number"
+        f"{' (and ' + counted(others, 'more cell') + ')' if others else ''}. {remedy}."
+    )
+
+
+def _note_habits(name: str, found: list[str], context: Context) -> None:
+    if found:
+        context.note(f"Read {shown(name)} as numbers with {' and '.join(found)}.")
+
+
+def _note_missing(name: str, written: Coded, column: Coded, context: Context) -> None:
+    """Among words, NA may be Namibia."""
+    if context.options.na is None and column.values.null_count:
+        lost = pc.utf8_trim_whitespace(written.values.filter(column.values.is_null()))
+        if spellings := [cell for cell in pd.unique(lost.drop_null().to_pandas()) if cell]:
+            context.note(
+                f"Read {listed(spellings)} in {shown(name)} as missing; --na '' makes it a level."
+            )

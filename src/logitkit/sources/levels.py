@@ -1,0 +1,84 @@
+"""Text columns, held as one code per row and each distinct value once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Row i holds `values[codes[i]]`. Values may repeat; a null value is a missing one."""
+
+    values: pa.Array
+    codes: NDArray[np.int32]
+
+    @classmethod
+    def join(cls, chunks: Sequence[pa.DictionaryArray]) -> Self:
+        """One column from batches made by `encoded`."""
+        starts = np.cumsum([0] + [len(chunk.dictionary) for chunk in chunks]).tolist()
+        return cls(
+            pa.concat_arrays([chunk.dictionary.cast(pa.large_string()) for chunk in chunks]),
+            np.concatenate(
+                [c.indices.to_numpy() + s for c, s in zip(chunks, starts[:-1], strict=True)]
+            ),
+        )
+
+    def counts(self) -> NDArray[np.intp]:
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    def first(self, among: NDArray[np.bool_]) -> tuple[int, str]:
+        """The first row whose value is among the flagged ones, and that value."""
+        row = int(np.argmax(among[self.codes]))
+        return row, self.values[int(self.codes[row])].as_py()
+
+    def categorical(self) -> pd.Categorical:
+        # Arrow sorts UTF-8 bytes, which is code-point order.
+        levels = pc.unique(self.values).drop_null().sort()
+        rank = pc.index_in(self.values, value_set=levels).fill_null(-1).to_numpy()
+        return pd.Categorical.from_codes(rank[self.codes], pd.Index(levels.to_pandas()))
+
+
+def encoded(cells: pa.Array) -> pa.DictionaryArray:
+    return pc.dictionary_encode(cells, null_encoding="encode")
+
+
+def blanked(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """The cells with null for each spelling of missing."""
+    absent = pc.is_in(cells, value_set=pa.array(missing, cells.type))
+    return pc.if_else(absent, None, cells) if absent.true_count else cells
+
+
+def matching(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    found = pc.match_substring_regex(cells, f"^(?:{pattern})$").fill_null(False)
+    return np.asarray(found.to_numpy(zero_copy_only=False))
+
+
+def case_variants(column: pd.Categorical) -> list[list[int]]:
+    """Groups of codes whose levels differ only in case, each from commonest to rarest."""
+    if column.categories.inferred_type != "string":
+        return []
+    folded = pc.utf8_lower(pc.utf8_upper(pa.array(column.categories)))
+    if len(pc.unique(folded)) == len(folded):
+        return []
+    counts = np.bincount(column.codes[column.codes >= 0], minlength=len(folded))
+    keys = folded.to_pylist()
+    groups: dict[str, list[int]] = {}
+    for code in np.argsort(-counts, kind="stable").tolist():
+        groups.setdefault(keys[code], []).append(code)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def merged(column: pd.Categorical, groups: list[list[int]]) -> pd.Categorical:
+    """The column with each group under its first spelling."""
+    # The extra entry sends the missing code, -1, to itself.
+    target = np.append(np.arange(len(column.categories)), -1)
+    for group in groups:
+        target[group] = group[0]
+    joined = pd.Categorical.from_codes(target[column.codes], dtype=column.dtype)
+    return joined.remove_categories(column.categories[[c for g in groups for c in g[1:]]])

@@ -1,0 +1,60 @@
+"""The flags that settle what a file leaves open, and the limits on input."""
+
+from dataclasses import dataclass
+
+MAX_COLUMNS = 20_000
+MAX_LINE_BYTES = 1 << 24
+MISSING = (
+    *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "\\N"),
+    *("NaN", "nan", "NAN", "null", "NULL", "Null"),
+)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a table. Each field is the flag of that name; None means "work it out"."""
+
+    encoding: str | None = None
+    """A codec such as cp1252. Default: UTF-8, or UTF-16 with a byte-order mark."""
+    separator: str | None = None
+    """One character, or "tab"."""
+    decimal: str | None = None
+    """The decimal mark, "." or ",". The other one then separates thousands."""
+    skip: int | None = None
+    """Lines above the header."""
+    footer: int | None = None
+    """Rows below the data, not counting empty ones."""
+    sheet: str | None = None
+    """The name of a workbook's sheet. Default: the first."""
+    na: tuple[str, ...] | None = None
+    """Spellings of missing, in place of `MISSING`. An empty cell of a file is always missing."""
+    merge_case: tuple[str, ...] = ()
+    """Columns in which `Yes` and `yes` are one level."""
+    keep_case: tuple[str, ...] = ()
+    """Columns in which `Aa` and `aa` are two levels."""
+
+    def __post_init__(self) -> None:
+        for field in ("na", "merge_case", "keep_case"):
+            given = getattr(self, field)
+            if given is not None:
+                values = [given] if isinstance(given, str) else given
+                object.__setattr__(self, field, tuple(str(value) for value in values))
+        if self.separator in ("tab", "\\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(f"--separator takes one character or 'tab', not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if min(self.skip or 0, self.footer or 0) < 0:
+            raise ValueError("--skip and --footer cannot be negative.")
+        if both := sorted(set(self.merge_case) & set(self.keep_case)):
+            raise ValueError(f"Column {both[0]!r} is under both --merge-case and --keep-case.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"--encoding {self.encoding!r} is not a known encoding.") from None
+
+
+def check_width(count: int, source: str) -> None:
+    if count > MAX_COLUMNS:
+        raise ValueError(f"{source} has {count:,} columns; the limit is {MAX_COLUMNS:,}.")

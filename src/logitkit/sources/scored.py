@@ -1,0 +1,112 @@
+"""The scored CSV: every input row as written, then the added columns."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logitkit.files import replacing
+from logitkit.sources.numerals import plain_floats
+from logitkit.sources.table import Table
+from logitkit.sources.wording import shown
+
+_TEXT = pa.large_string()
+
+
+def write_scored(
+    table: Table, added: pd.DataFrame, output: str | os.PathLike[str] | None = None
+) -> None:
+    """Write the table's rows with `added` beside them, as comma-separated UTF-8.
+
+    Args:
+        added: One row per row of the table. Float columns are written at full precision and
+            others as labels; missing values are left empty. A name that the table already
+            uses gets a suffix, `_2`, and `table.notes` says so.
+        output: A path, replaced only on success, or None or "-" for standard output.
+    """
+    if output is None or output == "-":
+        sys.stdout.flush()
+        _write(table, added, sys.stdout.buffer.write)
+        sys.stdout.buffer.flush()
+        return
+    if Path(output).is_file() and any(Path(output).samefile(path) for path in table.paths):
+        raise ValueError(f"Cannot write {output}: it is the input. Choose another --output.")
+    with replacing(output) as draft, draft.open("wb") as file:
+        _write(table, added, file.write)
+
+
+def _write(table: Table, added: pd.DataFrame, write: Callable[[Any], object]) -> None:
+    names = [*table.columns, *_free_names(table, [_inert(str(name)) for name in added.columns])]
+    write(_lines([pa.array([name]) for name in names]))
+    columns = [_cells(column) for _, column in added.items()]
+    done = 0
+    for batch in table.as_written():
+        start, done = done, done + len(batch[0])
+        if start < done <= len(added):
+            write(_lines([*batch, *(column[start:done] for column in columns)]))
+    if done != len(added):
+        raise ValueError(f"{table.name} has {done:,} rows, but {len(added):,} were scored.")
+
+
+def _free_names(table: Table, names: Sequence[str]) -> list[str]:
+    """One suffix for all added columns, so that they still read as a set."""
+    clashes = [name for name in names if name in table.columns]
+    if not clashes:
+        return list(names)
+    copy = 2
+    while any(f"{name}_{copy}" in table.columns for name in names):
+        copy += 1
+    table.note(
+        f"{table.name} already has a column {shown(clashes[0])}, which is kept; "
+        f"the added columns end in _{copy}."
+    )
+    return [f"{name}_{copy}" for name in names]
+
+
+def _cells(column: "pd.Series[Any]") -> pa.Array:
+    if column.dtype.kind == "f":
+        return pa.array(column.to_numpy(np.float64, na_value=np.nan), from_pandas=True)
+    codes, labels = pd.factorize(column)
+    spelled = pa.array([_inert(str(label)) for label in labels], _TEXT)
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), spelled)
+
+
+def _inert(label: str) -> str:
+    """A spreadsheet shows a cell that starts with an apostrophe as text."""
+    if not label.lstrip().startswith(("=", "+", "-", "@")):
+        return label
+    number = plain_floats(pa.array([label]))
+    return label if number is not None and np.isfinite(number[0]) else "'" + label
+
+
+def _lines(columns: list[pa.Array]) -> pa.Buffer:
+    fields = [_quoted(column.cast(_TEXT)).fill_null("") for column in columns]
+    rows = _joined(_joined(*fields, between=","), "\n")
+    return _text_of(rows)
+
+
+def _quoted(cells: pa.Array) -> pa.Array:
+    # Most columns need no quotes, and searching their bytes at once is the quick way to know.
+    text = _text_of(cells).to_pybytes()
+    if not any(special in text for special in (b",", b'"', b"\n", b"\r")):
+        return cells
+    wrapped = _joined('"', pc.replace_substring(cells, '"', '""'), '"')
+    return pc.if_else(pc.match_substring_regex(cells, '[,"\r\n]'), wrapped, cells)
+
+
+def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
+    arguments = (pa.scalar(p, _TEXT) if isinstance(p, str) else p for p in (*parts, between))
+    return pc.binary_join_element_wise(*arguments)
+
+
+def _text_of(cells: pa.Array) -> pa.Buffer:
+    """The bytes of all cells, end to end, as Arrow already holds them."""
+    _, offsets, data = cells.buffers()
+    ends = np.frombuffer(offsets, np.int64)
+    return (data or pa.py_buffer(b""))[ends[cells.offset] : ends[cells.offset + len(cells)]]

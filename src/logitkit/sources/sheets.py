@@ -1,0 +1,45 @@
+"""A sheet of a workbook, rewritten as CSV so that one reader serves both."""
+
+import csv
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logitkit.sources.levels import matching
+from logitkit.sources.options import check_width
+from logitkit.sources.wording import listed, shown
+
+
+def sheet_as_csv(path: Path, name: str, sheet: str | None, target: Path) -> list[str]:
+    """Write the sheet to `target`, row for row, and return notes for the user."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path.read_bytes())
+        names = book.sheet_names
+        if sheet is not None and sheet not in names:
+            raise ValueError(f"{name} has no sheet {shown(sheet)}; --sheet takes {listed(names)}.")
+        chosen = names[0] if sheet is None else sheet
+        text = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="string")
+        check_width(text.width, name)
+        numbers = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="float")
+        pairs = zip(text.to_arrow().columns, numbers.to_arrow().columns, strict=True)
+        columns = [_exact(*pair).to_pylist() for pair in pairs]
+    except fastexcel.FastExcelError as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"Cannot read {name} as an .xlsx workbook: {cause}.") from None
+    others = [other for other in names if other != chosen]
+    hint = f" --sheet picks another: {listed(others)}." if others else ""
+    if not columns:
+        raise ValueError(f"Sheet {shown(chosen)} of {name} is empty.{hint}")
+    with target.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(zip(*columns, strict=True))
+    return [f"Read sheet {shown(chosen)} of {name}.{hint}"] if others and sheet is None else []
+
+
+def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:
+    """fastexcel rounds a number that it gives as text, so spell those from their values."""
+    spelled = pc.if_else(matching(text, r"-?[0-9]+(\.[0-9]+)?"), text, None)
+    rounded = pc.not_equal(spelled.cast(pa.float64()), numbers).fill_null(False)
+    return pc.if_else(rounded, numbers.cast(text.type), text)
