@@ -1,0 +1,143 @@
+"""Finds a frame's columns by name and reads them as numbers or as codes."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from logitkit.arrays import Flags, Integers
+from logitkit.formula.encoding.levels import Level, as_level, as_number
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+_TIMES = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    folded = {other.casefold(): other for other in known}
+    near = difflib.get_close_matches(name.casefold()[:200], folded)
+    return f" Did you mean {' or '.join(repr(folded[n]) for n in near)}?" if near else ""
+
+
+def unknown_column(name: str, columns: Collection[str]) -> ValueError:
+    return ValueError(f"The data has no column {name!r}.{suggestion(name, columns)}")
+
+
+def duplicate_column(name: str) -> ValueError:
+    return ValueError(f"The data has duplicate columns named {name!r}. Rename or drop one.")
+
+
+def match_columns(
+    names: Collection[str], columns: Iterable[Hashable]
+) -> tuple[dict[str, Hashable], list[str]]:
+    """The label in `columns` for each of a model's `names`, and notes on inexact matches.
+
+    A label that differs from exactly one name only in letter case stands in for it. A name
+    that is absent or duplicated raises a ValueError.
+    """
+    labels: dict[str, list[Hashable]] = defaultdict(list)
+    folded: dict[str, list[Hashable]] = defaultdict(list)
+    for label in columns:
+        labels[str(label)].append(label)
+        folded[str(label).casefold()].append(label)
+    spellings = Counter(name.casefold() for name in names)
+    found, notes = {}, []
+    for name in names:
+        candidates = labels.get(name, [])
+        if len(candidates) > 1:
+            raise duplicate_column(name)
+        if not candidates:
+            candidates = folded[name.casefold()]
+            if len(candidates) != 1 or spellings[name.casefold()] > 1:
+                raise unknown_column(name, labels.keys() - set(names))
+            notes.append(
+                f"Column {candidates[0]!r} was read as {name!r}, which differs only in letter case."
+            )
+        found[name] = candidates[0]
+    return found, notes
+
+
+def select(frame: pd.DataFrame, names: Sequence[str]) -> tuple[dict[str, pd.Series], list[str]]:
+    labels, notes = match_columns(dict.fromkeys(names), frame.columns)
+    return {name: frame[label] for name, label in labels.items()}, notes
+
+
+def complete_cases(frame: pd.DataFrame, names: Sequence[str]) -> tuple[Flags, dict[str, int]]:
+    """Which rows have a value in all these columns, and the count missing in each that has gaps."""
+    complete = np.ones(len(frame), dtype=bool)
+    counts = {}
+    for name, series in select(frame, names)[0].items():
+        absent = is_missing(series)
+        if count := int(np.count_nonzero(absent)):
+            counts[name] = count
+            complete &= ~absent
+    return complete, counts
+
+
+def is_missing(series: pd.Series) -> Flags:
+    if series.dtype.kind == "f":
+        # Arrow-backed columns hold NaN apart from null, and `isna` sees only the latter.
+        return np.asarray(np.isnan(read_numbers("", series)))
+    return series.isna().to_numpy(dtype=bool)
+
+
+def kind_of(name: str, series: pd.Series) -> Literal["number", "factor"]:
+    if isinstance(series.dtype, pd.CategoricalDtype | pd.StringDtype):
+        return "factor"
+    if series.dtype.kind in "biuf":
+        return "number"
+    if series.dtype.kind in "mM":
+        content = "datetime"
+    else:
+        content = pd.api.types.infer_dtype(series.dropna().to_numpy(dtype=object))
+    if content in _NUMBERS:
+        return "number"
+    if content == "string":
+        return "factor"
+    if content in _TIMES:
+        raise ValueError(
+            f"Column {name!r} holds dates or times. Turn it into a number (such as days since "
+            "a start) or into text (such as the month), or leave it out."
+        )
+    types = ", ".join(sorted({type(value).__name__ for value in series.dropna()}))
+    raise ValueError(f"Column {name!r} must hold only numbers or only text, but holds {types}.")
+
+
+def read_numbers(name: str, series: pd.Series, *, binary: bool = False) -> NDArray[Any]:
+    """The column with NaN where it is missing; a NumPy column keeps its type and is not copied."""
+    if series.dtype.kind in "biuf":
+        if isinstance(series.dtype, np.dtype):
+            return series.to_numpy()
+        single = series.dtype.kind == "f" and getattr(series.dtype, "itemsize", 8) == 4
+        return series.to_numpy(dtype=np.float32 if single else np.float64, na_value=np.nan)
+    codes, values = read_codes(name, series)
+    numbers = np.full(len(values) + 1, np.nan)
+    for code in np.unique(codes[codes >= 0]):
+        value = values[code]
+        number = as_number(value, truth_words=binary) if isinstance(value, str) else value
+        if number is None:
+            raise ValueError(f"Column {name!r} must hold numbers, but holds {value!r}.")
+        numbers[code] = float(number)
+    return numbers[codes]
+
+
+def read_codes(name: str, series: pd.Series) -> tuple[Integers, list[Level]]:
+    """Each row's position among the column's distinct values, or -1 where it is missing."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        codes, values = series.cat.codes.to_numpy(), series.cat.categories
+    elif series.dtype.kind == "f":
+        codes, values = pd.factorize(pd.Series(read_numbers(name, series), copy=False))
+    else:
+        try:
+            codes, values = pd.factorize(series)
+        except (TypeError, NotImplementedError):
+            raise ValueError(f"Column {name!r} must hold only numbers or only text.") from None
+    if values.dtype == np.float32:
+        # By way of the shortest digits, so that 0.1 is the same level at either precision.
+        return codes, [float(str(value)) for value in values.to_numpy()]
+    return codes, [as_level(value) for value in values.tolist()]

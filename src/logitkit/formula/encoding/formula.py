@@ -1,0 +1,79 @@
+"""A checked formula, from text or from a list of columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from logitkit.formula.encoding import limits
+from logitkit.formula.encoding.calls import Piece, quote
+from logitkit.formula.encoding.columns import duplicate_column, unknown_column
+from logitkit.formula.encoding.expressions import columns_of
+from logitkit.formula.encoding.grammar import expand, tokenize
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A model's response column and terms. `text` is for display."""
+
+    text: str
+    response: str
+    terms: tuple[tuple[Piece, ...], ...]
+    intercept: bool
+
+    @cached_property
+    def pieces(self) -> tuple[Piece, ...]:
+        return tuple(dict.fromkeys(piece for term in self.terms for piece in term))
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that the terms read, which never include the response."""
+        return tuple(dict.fromkeys(n for p in self.pieces for n in columns_of(p.expression)))
+
+
+def parse_formula(text: str, columns: Iterable[Hashable], reserved: Iterable[str] = ()) -> Formula:
+    """Read `response ~ terms` for a table with these columns, without running any of it.
+
+    `.` stands for every column but the response and those in `reserved`, such as the weights.
+    """
+    if not isinstance(text, str):
+        raise ValueError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
+    limits.check(len(text), limits.FORMULA_CHARACTERS, "characters in the formula")
+    counts = Counter(map(str, columns))
+    first, *rest = tokenize(text)
+    if first.kind not in ("word", "quoted") or rest[0][:2] != ("operator", "~"):
+        raise ValueError(
+            "A formula must start with the response column and ~, as in 'y ~ x'. "
+            "Put a column name with spaces or punctuation in backticks."
+        )
+    if first.text not in counts:
+        raise unknown_column(first.text, counts)
+    taken = {first.text, *reserved}
+    terms = expand(rest[1:], counts, [name for name in counts if name not in taken])
+    formula = Formula(text, first.text, tuple(filter(None, terms)), intercept=() in terms)
+    return _checked(formula, counts)
+
+
+def formula_from_columns(
+    response: str, predictors: Sequence[Hashable], *, intercept: bool = True
+) -> Formula:
+    """The formula with each predictor as a term, whatever characters the names hold."""
+    limits.check(len(predictors), limits.TERMS, "predictor columns")
+    names = [str(name) for name in predictors]
+    right = " + ".join(map(quote, names)) or "1"
+    text = f"{quote(response)} ~ {right}{'' if intercept else ' - 1'}"
+    terms = tuple((Piece.of_column(name),) for name in names)
+    return _checked(Formula(text, response, terms, intercept), Counter(names))
+
+
+def _checked(formula: Formula, counts: Counter[str]) -> Formula:
+    if formula.response in formula.variables:
+        raise ValueError(f"The response {formula.response!r} cannot also be a predictor.")
+    if not (formula.terms or formula.intercept):
+        raise ValueError("The formula has no terms and no intercept, so there is nothing to fit.")
+    for name in (formula.response, *formula.variables):
+        if counts[name] > 1:
+            raise duplicate_column(name)
+    return formula

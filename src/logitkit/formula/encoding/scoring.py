@@ -1,0 +1,158 @@
+"""Computes each component on a frame, and finds the rows on which that cannot be done."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from logitkit.arrays import Flags, Floats, Integers
+from logitkit.formula.encoding.columns import read_codes, read_numbers
+from logitkit.formula.encoding.expressions import Expression, columns_of, evaluate, plain_column
+from logitkit.formula.encoding.levels import Level, match_levels
+from logitkit.formula.encoding.schema import Component, Factor, Numeric, Schema, Variable
+
+Cause: TypeAlias = Literal["missing", "unseen level", "not finite"]
+_NOTES_PER_COLUMN = 5
+
+
+@dataclass(frozen=True)
+class Unscorable:
+    """How many rows one column, or a term computed from it, leaves unscored, and why.
+
+    `example` is the first unseen level, or "inf" or "NaN". A row can count under several columns.
+    """
+
+    column: str
+    cause: Cause
+    count: int
+    example: Level | None = None
+
+    def __str__(self) -> str:
+        rows = f"{self.count:,} row{'' if self.count == 1 else 's'}"
+        if self.cause == "missing":
+            return f"{self.column!r} is missing in {rows}"
+        if self.cause == "unseen level":
+            return f"{self.column!r} has an unseen level, such as {self.example!r}, in {rows}"
+        return f"{self.column!r} is not finite ({self.example}) in {rows}"
+
+
+class Table:
+    """The variables of some rows: numbers, or positions among a factor's levels."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.scorable: Flags = np.ones(n_rows, dtype=bool)
+        self.unscorable: list[Unscorable] = []
+        self.notes: list[str] = []
+        self.variables: dict[str, Variable] = {}
+        self._values: dict[str, NDArray[Any]] = {}
+        self._filled: dict[str, Flags] = {}
+        self._bad: dict[str, Flags] = {}
+
+    def add(self, variable: Variable, series: pd.Series) -> None:
+        self.variables[variable.name] = variable
+        read = self._numbers if variable.kind == "number" else self._codes
+        self._values[variable.name] = read(variable, series)
+
+    def values(self, expression: Expression) -> Floats:
+        return np.broadcast_to(evaluate(expression, self._leaf), self.scorable.shape)
+
+    def component(self, component: Component) -> NDArray[Any]:
+        """A factor's codes, or rows by columns of numbers; arbitrary on unscorable rows."""
+        name = plain_column(component.expression)
+        if isinstance(component, Factor):
+            return self._computed_codes(component) if name is None else self._values[name]
+        if name is not None and component.basis is None:
+            return self._leaf(component.expression)[:, None]
+        x = self.finite_values(component.name, component.expression)
+        if component.basis is None:
+            return x[:, None]
+        with np.errstate(all="ignore"):
+            columns = component.basis(x)
+        self._check_finite(component.name, np.abs(columns).max(axis=1), self._readable(component))
+        return columns
+
+    def finite_values(self, name: str, expression: Expression) -> Floats:
+        """The expression, with zero in the rows where it fails, which become unscorable."""
+        x = self.values(expression)
+        self._check_finite(name, x, self._readable(Numeric(name, expression)))
+        return np.where(np.isfinite(x), x, 0.0)
+
+    def check_products(self, schema: Schema, values: list[NDArray[Any]]) -> None:
+        """Finite numbers can still overflow when an interaction multiplies them."""
+        for coding in schema.codings:
+            numbers = [i for i in coding.members if isinstance(schema.components[i], Numeric)]
+            if len(numbers) > 1:
+                sizes = [np.abs(values[i], dtype=np.float64).max(axis=1) for i in numbers]
+                with np.errstate(all="ignore"):
+                    largest = np.prod(sizes, axis=0)
+                self._check_finite(schema.term_name(coding), largest, self.scorable)
+
+    def _leaf(self, leaf: Expression) -> NDArray[Any]:
+        variable, values = self.variables[leaf[1]], self._values[leaf[1]]
+        if leaf[0] == "missing":
+            return self._filled[variable.name]
+        if leaf[0] == "is":
+            return np.asarray(values == variable.levels.index(leaf[2]))
+        if variable.kind == "factor":
+            return np.asarray(np.array([*variable.levels, np.nan], dtype=np.float64)[values])
+        return values
+
+    def _numbers(self, variable: Variable, series: pd.Series) -> NDArray[Any]:
+        x = read_numbers(variable.name, series, binary=variable.binary)
+        if variable.fill is not None:
+            self._filled[variable.name] = np.isnan(x)
+            x = np.where(np.isnan(x), np.float64(variable.fill), x)
+        if x.dtype.kind == "f" and not np.isfinite(x).all():
+            self._reject(variable.name, "missing", np.isnan(x))
+            self._reject(variable.name, "not finite", np.isinf(x), "inf")
+        return x
+
+    def _codes(self, variable: Variable, series: pd.Series) -> Integers:
+        codes, values = read_codes(variable.name, series)
+        positions, recased = match_levels(values, variable.levels)
+        # The last entry serves the code -1 of a missing value.
+        gap = len(variable.levels) if variable.missing_level else -1
+        matched = np.array([*positions, gap], dtype=np.int32)[codes]
+        if matched.min(initial=0) < 0:
+            self._reject(variable.name, "missing", (matched < 0) & (codes < 0))
+            if (unseen := (matched < 0) & (codes >= 0)).any():
+                self._reject(variable.name, "unseen level", unseen, values[codes[unseen.argmax()]])
+        if recased and (present := [i for i in np.unique(codes).tolist() if i in recased]):
+            pairs = [f"{values[i]!r} as {recased[i]!r}" for i in present[:_NOTES_PER_COLUMN]]
+            more = f" and {len(present) - len(pairs):,} more" if len(present) > len(pairs) else ""
+            self.notes.append(
+                f"In column {variable.name!r}, levels that differ only in letter case were "
+                f"matched: {', '.join(pairs)}{more}."
+            )
+        return matched
+
+    def _computed_codes(self, factor: Factor) -> Integers:
+        x = self.values(factor.expression)
+        readable = self._readable(factor)
+        self._check_finite(factor.name, x, readable)
+        codes = pd.Index(np.array(factor.levels, dtype=np.float64)).get_indexer(pd.Index(x))
+        if (unseen := (codes < 0) & np.isfinite(x) & readable).any():
+            self._reject(factor.name, "unseen level", unseen, float(x[unseen.argmax()]))
+        return codes
+
+    def _readable(self, component: Component) -> Flags:
+        """The rows not yet counted against this component or a column that it reads."""
+        readable = np.ones_like(self.scorable)
+        for name in (component.name, *columns_of(component.expression)):
+            if name in self._bad:
+                readable &= ~self._bad[name]
+        return readable
+
+    def _check_finite(self, name: str, x: Floats, among: Flags) -> None:
+        if (bad := among & ~np.isfinite(x)).any():
+            self._reject(name, "not finite", bad, "NaN" if np.isnan(x[bad.argmax()]) else "inf")
+
+    def _reject(self, name: str, cause: Cause, rows: Flags, example: Level | None = None) -> None:
+        if count := int(np.count_nonzero(rows)):
+            self.unscorable.append(Unscorable(name, cause, count, example))
+            self._bad[name] = rows | self._bad.get(name, False)
+            self.scorable &= ~rows

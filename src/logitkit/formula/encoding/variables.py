@@ -1,0 +1,85 @@
+"""Learns what one column holds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Floats
+from logitkit.formula.encoding import limits
+from logitkit.formula.encoding.columns import read_codes, read_numbers
+from logitkit.formula.encoding.levels import Level, match_levels
+from logitkit.formula.encoding.schema import Variable
+
+_LEVELS_SHOWN = 10
+
+
+def learn_number(name: str, series: pd.Series, weight: Floats) -> Variable:
+    x, fill = read_numbers(name, series), None
+    if not np.isfinite(x).all():
+        if np.isinf(x).any():
+            raise _infinite(name)
+        known = ~np.isnan(x)
+        if not known.any():
+            raise _empty(name)
+        x = x[known]
+        fill = float(np.sum(x * (weight[known] / weight[known].sum())))
+    binary = x[0] in (0, 1) and bool(np.all((x == 0) | (x == 1)))
+    return Variable(name, "number", binary=binary, fill=fill)
+
+
+def learn_factor(name: str, series: pd.Series, declared: Sequence[dict[str, Any]]) -> Variable:
+    """`declared` has the options of each `C(name, ...)` in the formula."""
+    codes, values = read_codes(name, series)
+    gaps, *counts = np.bincount(codes.astype(np.intp) + 1, minlength=len(values) + 1).tolist()
+    levels = [value for value, count in zip(values, counts, strict=True) if count]
+    limits.check(len(levels), limits.LEVELS, f"levels in column {name!r}")
+    if not levels:
+        raise _empty(name)
+    if any(isinstance(level, float) and math.isinf(level) for level in levels):
+        raise _infinite(name)
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        levels.sort()
+    try:
+        for options in declared:
+            if options.get("levels") is not None:
+                levels = _as_listed(levels, options["levels"])
+        reference = levels[base_level(levels, declared[0] if declared else {})]
+    except ValueError as error:
+        raise ValueError(f"For column {name!r}, {error}") from None
+    return Variable(name, "factor", tuple(levels), reference, missing_level=gaps > 0)
+
+
+def base_level(levels: Sequence[Level], options: dict[str, Any]) -> int:
+    if options.get("base") is not None:
+        return find_level(options["base"], levels)
+    return len(levels) - 1 if options.get("contrast") == "SAS" else 0
+
+
+def find_level(value: object, levels: Sequence[Level]) -> int:
+    """The position of a level that the formula names."""
+    if isinstance(value, str | int | float):
+        (position,), recased = match_levels([value], levels)
+        if position >= 0 and not recased:
+            return position
+    shown = ", ".join(map(repr, levels[:_LEVELS_SHOWN]))
+    more = ", ..." if len(levels) > _LEVELS_SHOWN else ""
+    raise ValueError(f"{value!r} is not among the levels ({shown}{more}).")
+
+
+def _as_listed(levels: list[Level], listed: object) -> list[Level]:
+    if not isinstance(listed, list) or not all(isinstance(v, str | int | float) for v in listed):
+        raise ValueError("levels must be a list of numbers or quoted texts.")
+    return sorted(levels, key=lambda level: find_level(level, listed))
+
+
+def _infinite(name: str) -> ValueError:
+    return ValueError(f"Column {name!r} holds an infinite value (inf).")
+
+
+def _empty(name: str) -> ValueError:
+    return ValueError(f"Column {name!r} is missing in every row.")
