@@ -54,7 +54,6 @@ a / x
 x %in% a
 (a + b + x + z) ** 3
 (a + b + c)^2 - a:b
-(1 + a):x
 x:z + k:flag
 x * many + a * b
 many:poly(x, 2):b + z

@@ -55,7 +55,7 @@ def assemble(schema: Schema, values: Sequence[NDArray[Any]], scorable: Flags) ->
     """The scorable rows, from each component's `values` on all rows."""
     n_rows = int(np.count_nonzero(scorable))
     rows = slice(None) if n_rows == len(scorable) else scorable
-    products = [_product(schema, block, values) for block in schema.blocks if schema.width(block)]
+    products = [_product(schema, block, values) for block in schema.blocks]
     few = sum(len(p.kept) for p in products if p.factors and p.numbers) <= _FEW_PRODUCTS
     is_dense = [not p.factors or (few and bool(p.numbers)) for p in products]
     dense = _dense(list(itertools.compress(products, is_dense)), rows, n_rows)

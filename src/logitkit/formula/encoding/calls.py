@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import keyword
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -13,8 +12,9 @@ from logitkit.formula.encoding import limits
 from logitkit.formula.encoding.columns import suggestion, unknown_column
 from logitkit.formula.encoding.expressions import FUNCTIONS, Expression, columns_of
 
-# Python's \w leaves out the combining marks that many scripts need.
-WORD = r"(?:[\w.]|[^\x00-\x7f\s])+"
+# Python's \w leaves out the combining marks that many scripts need. The two classes must not
+# overlap, or a long name backtracks for ever.
+WORD = r"(?:[A-Za-z0-9_.]|[^\x00-\x7f\s])+"
 QUOTED = r"""`[^`]*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _NAMES = re.compile(rf"{QUOTED}|(?P<word>{WORD})(?P<use>\s*(?:\(|=(?!=)))?")
 _NUMBER = re.compile(r"[0-9_.]+(?:[eE][0-9]*)?")
@@ -65,10 +65,6 @@ class Piece:
         return cls(name, ("column", name))
 
 
-def quote(name: str) -> str:
-    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
-
-
 def read_call(text: str, columns: Collection[str]) -> Piece:
     limits.check(len(text), limits.CALL_CHARACTERS, "characters in one function call")
     try:
@@ -89,7 +85,7 @@ def _syntax_tree(text: str, columns: Collection[str]) -> ast.expr:
     def stand_in(match: re.Match[str]) -> str:
         word = match["word"]
         if match[0].startswith("`"):
-            name, shown = match[0][1:-1], quote(match[0][1:-1])
+            name, shown = match[0][1:-1], match[0]
         elif word and not (match["use"] or word in _RESERVED_WORDS or _NUMBER.fullmatch(word)):
             if word.startswith("contr.") and word not in columns:
                 return word
@@ -106,8 +102,9 @@ def _syntax_tree(text: str, columns: Collection[str]) -> ast.expr:
         raise ValueError("the syntax is not valid.") from None
     level: list[ast.AST] = [tree]
     for _ in range(limits.NESTING):
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-    if level:
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            break
+    else:
         raise ValueError(f"operations are nested too deeply: the limit is {limits.NESTING}.")
     for node in ast.walk(tree):
         if isinstance(node, ast.Name) and node.id in stand_ins:

@@ -110,7 +110,8 @@ class Encoder:
     @cached_property
     def reference_levels(self) -> dict[str, Level]:
         """The level without a column, for each factor that has one, by its name in the formula."""
-        reduced = {index for block in self.schema.blocks for index, drops in block if drops}
+        blocks = [block for coding in self.schema.codings for block in coding.blocks]
+        reduced = {index for block in blocks for index, drops in block if drops}
         return {
             part.name: part.levels[part.base]
             for index, part in enumerate(self.schema.components)

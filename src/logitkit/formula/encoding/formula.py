@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from logitkit.formula.encoding import limits
-from logitkit.formula.encoding.calls import Piece, quote
+from logitkit.formula.encoding.calls import Piece
 from logitkit.formula.encoding.columns import duplicate_column, unknown_column
 from logitkit.formula.encoding.expressions import columns_of
 from logitkit.formula.encoding.grammar import expand, tokenize
@@ -62,10 +62,14 @@ def formula_from_columns(
     """The formula with each predictor as a term, whatever characters the names hold."""
     limits.check(len(predictors), limits.TERMS, "predictor columns")
     names = [str(name) for name in predictors]
-    right = " + ".join(map(quote, names)) or "1"
-    text = f"{quote(response)} ~ {right}{'' if intercept else ' - 1'}"
+    right = " + ".join(map(_quote, names)) or "1"
+    text = f"{_quote(response)} ~ {right}{'' if intercept else ' - 1'}"
     terms = tuple((Piece.of_column(name),) for name in names)
     return _checked(Formula(text, response, terms, intercept), Counter(names))
+
+
+def _quote(name: str) -> str:
+    return name if name.isidentifier() else f"`{name}`"
 
 
 def _checked(formula: Formula, counts: Counter[str]) -> Formula:

@@ -86,6 +86,7 @@ class _Parser:
         self.columns = columns
         self.others = others
         self.pieces: dict[Piece, int] = {}
+        self.dot: _Terms = {}
         self.formed = 0
 
     def sum(self, terms: _Terms, depth: int) -> _Terms:
@@ -159,7 +160,9 @@ class _Parser:
         if token[:2] == ("word", "1"):
             return _INTERCEPT
         if token[:2] == ("word", "."):
-            return self.main_effects([Piece.of_column(name) for name in self.others])
+            self.dot = self.dot or self.main_effects([*map(Piece.of_column, self.others)])
+            self.spend(len(self.dot))
+            return self.dot
         if token.kind == "call":
             return self.main_effects([read_call(token.text, self.columns)])
         if token.kind not in ("word", "quoted"):
@@ -172,7 +175,6 @@ class _Parser:
         return self.main_effects([Piece.of_column(token.text)])
 
     def main_effects(self, pieces: Sequence[Piece]) -> _Terms:
-        self.spend(len(pieces))
         numbers = [self.pieces.setdefault(piece, len(self.pieces)) for piece in pieces]
         return {frozenset([number]): (number,) for number in numbers}
 

@@ -86,7 +86,8 @@ def _training_table(
     for piece in formula.pieces:
         if piece.coding == "C":
             declared[plain_column(piece.expression)].append(piece.options)
-    table, stored = Table(len(weight)), {}
+    table = Table(len(weight))
+    stored: dict[str, str] = {}
     for name, column in select(frame, formula.variables)[0].items():
         series = column if len(weight) == len(rows) else column[rows]
         if kind_of(name, series) == "number":

@@ -126,7 +126,8 @@ class Schema:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        return [block for coding in self.codings for block in coding.blocks]
+        """Every block that has columns, in order."""
+        return [block for coding in self.codings for block in coding.blocks if self.width(block)]
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -7,6 +7,8 @@ from dataclasses import fields, is_dataclass
 from itertools import pairwise
 from typing import Any, TypeVar
 
+import numpy as np
+
 from logitkit.formula.encoding import limits
 from logitkit.formula.encoding.bases import Basis, BSpline, NaturalSpline, Polynomial, Powers
 from logitkit.formula.encoding.expressions import OPERATIONS, Expression
@@ -175,7 +177,10 @@ def _basis(data: dict[str, Any]) -> Basis:
     values = tuple(map(_numbers, _items(data["values"], len(knots), "spline values")))
     rectangular = len(values) == len(set(knots)) == len(knots) and len(set(map(len, values))) == 1
     _require(data["type"] == "NaturalSpline" and rectangular and values[0], "a spline")
-    return NaturalSpline(knots, values)
+    spline = NaturalSpline(knots, values)
+    with np.errstate(all="ignore"):
+        _require(np.isfinite(spline(np.array(knots))).all(), "a spline")
+    return spline
 
 
 def _coding(item: object, components: tuple[Component, ...]) -> Coding:
