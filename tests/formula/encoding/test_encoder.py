@@ -243,6 +243,7 @@ def test_column_types(column, name):
         ("v:abs(v)", [1e200, 1], r"'v:abs\(v\)' is not finite \(inf\)"),
         ("scale(v)", [0.1] * 3, "constant.*NaN"),
         ("poly(v, 2)", [1, 2, 2], "number of distinct values"),
+        ("poly(v)", [1e300, 2e300], "powers are inf"),
         ("bs(v, df=100000)", [1, 2], "df must be a whole number"),
         ("log(v)", ["a", "b"], "'v' holds text"),
         ("I(v == 'c')", ["a", "b"], "'c' is not among the levels"),

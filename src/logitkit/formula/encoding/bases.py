@@ -116,7 +116,10 @@ def _poly(x: Floats, weight: Floats, options: dict[str, Any]) -> Basis:
         return Powers(degree)
     if len(np.unique(x)) <= degree:
         raise ValueError("the degree must be less than the number of distinct values.")
-    return Polynomial.learn(x, weight, degree)
+    polynomial = Polynomial.learn(x, weight, degree)
+    if not all(0 < norm < np.inf for norm in polynomial.norm):
+        raise ValueError("the values are so large or small that their powers are inf or NaN.")
+    return polynomial
 
 
 def _bs(x: Floats, weight: Floats, options: dict[str, Any]) -> Basis:
