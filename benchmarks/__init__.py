@@ -1,0 +1,1 @@
+"""Race logitkit against its peers. docs/benchmarks.md gives the method."""

@@ -1,0 +1,49 @@
+"""How each package is called. Each is imported only in the process that runs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from benchmarks.handover import Answer, Data, Runner
+
+FOLDS = 5
+FOLD_SEED = 0
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    # The name of a file in requirements/, or None for the interpreter that runs the benchmark.
+    environment: str | None
+    # Imported once, before the contenders' processes are forked. It must start no thread pool
+    # that a fork would break.
+    preload: str = "numpy"
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    package: Package
+    prepare: Callable[[Data], Runner]
+    # Where the first search for a tolerance starts, as 10 ** -digits. None: run at the defaults.
+    digits: int | None = None
+    # Whether the first call compiles code, so that it needs a rehearsal on small data.
+    compiles: bool = False
+
+
+def read_estimator(model: Any) -> Answer:
+    return Answer([np.atleast_2d(model.coef_)], [np.atleast_1d(model.intercept_)])
+
+
+def formula_and_table(features: Any, y: Any) -> tuple[str, Any]:
+    return "y ~ " + " + ".join(features.columns), features.assign(y=y)
+
+
+def read_path_with_refit(path: Answer, refit: Answer, Cs: Any, chosen: float) -> Answer:
+    """Judge a cross-validation by its refit, and its tolerance by the whole path on all rows."""
+    step = int(np.argmin(np.abs(np.log(Cs / chosen))))
+    coefs, intercepts = np.array(path.coefs), np.array(path.intercepts)
+    coefs[step], intercepts[step] = refit.coefs[-1], refit.intercepts[-1]
+    return Answer(coefs, intercepts, f"chose C = {chosen:.3g}")

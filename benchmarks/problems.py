@@ -1,0 +1,99 @@
+"""The workloads, their shrunken forms, and the variants that some cases need."""
+
+import importlib.util
+import sys
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+from scipy import sparse
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+
+QUICK_SIZES = {
+    "tall": {"rows": 20_000, "columns": 20},
+    "raw": {"rows": 20_000, "columns": 10},
+    "multiclass": {"rows": 4_000, "columns": 20},
+    "text": {"rows": 4_000, "words": 2_000},
+    "wide": {"rows": 200, "columns": 1_000},
+}
+QUICK_REAL_ROWS = 4_000
+
+
+@dataclass(frozen=True)
+class Task:
+    """A `Problem` of workloads.py, to be solved at each of `Cs`."""
+
+    problem: Any
+    Cs: list[float]
+
+    def objectives(self, coefs: Any, intercepts: Any) -> Any:
+        problem = self.problem
+        if len(self.Cs) > 1:
+            # Few columns enter a path, and the others add nothing to the objective.
+            used = coefs.any(axis=(0, 1))
+            problem, coefs = replace(problem, X=problem.X[:, used]), coefs[:, :, used]
+        steps = zip(self.Cs, coefs, intercepts, strict=True)
+        return np.array([replace(problem, C=C).objective(coef, b) for C, coef, b in steps])
+
+    @property
+    def stored_bytes(self) -> int:
+        X = self.problem.X
+        parts = [X.data, X.indices, X.indptr] if sparse.issparse(X) else [X]
+        return sum(part.nbytes for part in parts)
+
+
+@cache
+def _workloads() -> Any:
+    spec = importlib.util.spec_from_file_location("workloads", SHARED / "workloads.py")
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules["workloads"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+# Cases that share a workload are listed together, so the last few are enough to keep.
+@lru_cache(maxsize=4)
+def workload(name: str, seed: int, quick: bool) -> Any:
+    make = _workloads().WORKLOADS[name]
+    if name == "text_lasso":
+        # It takes no size and would generate the text again: hand it the one we have.
+        with patch.object(_workloads(), "text", return_value=workload("text", seed, quick)):
+            return make(seed)
+    if name not in ("flights", "ratings"):
+        return make(seed, **(QUICK_SIZES.get(name, {}) if quick else {}))
+    return _sample(make(), seed) if quick else make()
+
+
+def _sample(problem: Any, seed: int) -> Any:
+    rows = np.random.default_rng(seed).choice(len(problem.y), QUICK_REAL_ROWS, replace=False)
+    return replace(problem, X=problem.X[rows], y=problem.y[rows], frame=problem.frame.iloc[rows])
+
+
+def as_given(problem: Any) -> Task:
+    return Task(problem, [float(problem.C)])
+
+
+def unpenalised(problem: Any) -> Task:
+    """For a formula on the frame. A shrunken one has levels without rows, which no peer expects."""
+    factors = problem.frame.select_dtypes("category")
+    used = {name: column.cat.remove_unused_categories() for name, column in factors.items()}
+    return as_given(replace(problem, C=np.inf, frame=problem.frame.assign(**used)))
+
+
+def with_separating_flag(problem: Any) -> Task:
+    """A last column that is 1 on ten rows, none of them an event."""
+    flag = np.zeros(len(problem.y))
+    flag[np.random.default_rng(0).choice(np.flatnonzero(problem.y == 0), 10, replace=False)] = 1
+    return as_given(replace(problem, X=np.column_stack([problem.X, flag])))
+
+
+def lasso_path(problem: Any) -> Task:
+    """100 geometric steps from the penalty that zeroes everything to the problem's own."""
+    first = 1 / np.abs(problem.X.T @ (problem.y - problem.y.mean())).max()
+    return Task(problem, np.geomspace(first, problem.C, 100).tolist())
