@@ -1,1 +1,50 @@
-"""Logistic regression: the exact answer by default on raw data."""
+"""Logistic regression: the exact answer by default on raw data, fast, with R's inference."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from logitkit.diagnoses import (
+    AliasingWarning,
+    ConvergenceWarning,
+    DataWarning,
+    LogitkitWarning,
+    SeparationWarning,
+)
+
+__version__ = "0.1.0"
+__all__ = [
+    "AliasingWarning",
+    "ConvergenceWarning",
+    "DataWarning",
+    "Fit",
+    "LogisticRegression",
+    "LogitkitWarning",
+    "SeparationWarning",
+    "fit",
+    "load",
+    "plots",
+]
+
+# scikit-learn, pandas and matplotlib take up to a second each, so names load when first used.
+_HOMES = {
+    "Fit": "formula",
+    "LogisticRegression": "estimator",
+    "fit": "formula",
+    "load": "formula",
+}
+
+if TYPE_CHECKING:
+    from logitkit import plots
+    from logitkit.estimator import LogisticRegression
+    from logitkit.formula import Fit, fit, load
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "plots":
+            return import_module("logitkit.plots")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
+        return getattr(import_module(f"logitkit.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,18 +55,49 @@ class Features:
     def shape(self) -> tuple[int, int]:
         return len(self.dense), len(self.order)
 
+    @property
+    def stored_width(self) -> int:
+        return int(self.dense.shape[1] + (0 if self.indexed is None else self.indexed.shape[1]))
+
+    @property
+    def entries(self) -> int:
+        """How many numbers or codes are stored."""
+        if isinstance(self.indexed, Codes):
+            return self.dense.size + self.indexed.codes.size
+        return self.dense.size + (0 if self.indexed is None else self.indexed.nnz)
+
     def take(self, rows: Integers) -> Features:
         """A copy of these rows."""
         indexed = None if self.indexed is None else self.indexed[rows]
+        if self.dense.flags.c_contiguous:
+            return Features(self.dense.take(rows, axis=0), indexed, self.order)
+        if self.dense.flags.f_contiguous:
+            return Features(self.dense.T.take(rows, axis=1).T, indexed, self.order)
         return Features(self.dense[rows], indexed, self.order)
 
     def select(self, columns: Integers) -> Features:
         """These columns of the model, on the same storage."""
-        return replace(self, order=self.order[columns])
+        return Features(self.dense, self.indexed, self.order[columns])
+
+    def replace(self, columns: Integers, values: Floats) -> Features:
+        """A copy in which these columns of the model are new, last dense columns."""
+        split = self.dense.shape[1]
+        order = np.where(self.order < split, self.order, self.order + len(columns))
+        order[columns] = split + np.arange(len(columns))
+        return Features(np.hstack([self.dense, values]), self.indexed, order)
+
+    def compact(self) -> tuple[Features, Integers]:
+        """A copy that stores only the model's columns, and which dense columns it kept."""
+        split = self.dense.shape[1]
+        used, order = np.unique(self.order, return_inverse=True)
+        kept, rest = used[used < split], used[used >= split] - split
+        indexed = self.indexed.tocsr()[:, rest] if self.indexed is not None and len(rest) else None
+        return Features(self.dense[:, kept], indexed, order), kept
 
     def toarray(self) -> Floats:
-        """Every entry, as float64: for a few rows at a time."""
-        parts = [self.dense.astype(np.float64)]
-        if self.indexed is not None:
-            parts.append(self.indexed.tocsr().toarray())
-        return np.hstack(parts)[:, self.order]
+        """Every entry, as float64: for a few rows or columns at a time."""
+        compact, _ = self.compact()
+        parts = [compact.dense.astype(np.float64)]
+        if compact.indexed is not None:
+            parts.append(compact.indexed.tocsr().toarray())
+        return np.hstack(parts)[:, compact.order]

@@ -1,0 +1,156 @@
+"""Large designs, left in the caller's memory and read by the compiled kernels."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit.arrays import Floats, Integers
+from logitkit.design import build
+from logitkit.design.base import Design
+from logitkit.design.features import Codes, Features
+from logitkit.design.fused import FusedLosses
+from logitkit.kernels import squares, sweeps
+from logitkit.kernels.storage import Storage, frozen
+
+
+def _unsigned(indices: NDArray[Any]) -> NDArray[Any]:
+    return frozen(indices).reshape(-1).view(f"u{indices.itemsize}")
+
+
+def _storage(features: Features, centre: Floats) -> Storage:
+    dense, indexed = features.dense, features.indexed
+    column_major = dense.strides[0] < dense.strides[1] and not dense.flags.c_contiguous
+    # Row-major tiles fit the first-level cache; column-major ones need long runs to stream well.
+    smallest, entries = (256, 2**16) if column_major else (8, 2**12)
+    tile = min(max(entries // max(dense.shape[1], 1) // 8 * 8, smallest), 4 * max(smallest, 64))
+    head = frozen(dense.T if column_major else dense), column_major, frozen(centre)
+    if indexed is None:
+        return Storage(*head, None, 0, None, None, tile)
+    if isinstance(indexed, Codes):
+        return Storage(*head, None, indexed.codes.shape[1], _unsigned(indexed.codes), None, tile)
+    starts, indices = _unsigned(indexed.indptr), _unsigned(indexed.indices)
+    return Storage(*head, starts, 0, indices, frozen(indexed.data), min(tile, 64))
+
+
+class Compiled(Design):
+    """Rows `start` to `stop` of the features; column `j` is stored column `slots[j]`."""
+
+    def __init__(self, features: Features, centre: Floats, intercept: bool) -> None:
+        self.features, self.intercept = features, intercept
+        self.storage = _storage(features, centre)
+        self.slots = np.concatenate([np.zeros(int(intercept), np.intp), features.order + 1])
+        self.start, self.stop = 0, len(features.dense)
+        self.rows, self.columns = self.stop, len(self.slots)
+        self.row_entries = 1 + features.entries / max(self.rows, 1)
+        self._dense_width = 1 + features.dense.shape[1]
+        self._width = 1 + features.stored_width
+        self._in_order = np.array_equal(self.slots, np.arange(self._width))
+
+    @property
+    def fused(self) -> FusedLosses:
+        return FusedLosses(self)
+
+    def to_stored(self, coef: Floats) -> Floats:
+        if self._in_order:
+            return frozen(coef)
+        stored = np.zeros((len(coef), self._width))
+        stored[:, self.slots] = coef
+        return frozen(stored)
+
+    def from_stored(self, sums: Floats) -> Floats:
+        return sums if self._in_order else sums.take(self.slots, axis=1)
+
+    def scores(self, coef: Floats) -> Floats:
+        out = np.empty((len(coef), self.rows))
+        sweeps.scores(self.storage, self.start, self.stop, self.to_stored(coef), out)
+        return out
+
+    def sums(self, residual: Floats) -> Floats:
+        out = np.zeros((len(residual), self._width))
+        sweeps.sums(self.storage, self.start, self.stop, frozen(residual), out)
+        return self.from_stored(out)
+
+    def gram_product(self, weight: Floats, vector: Floats) -> Floats:
+        out, stored = np.zeros((1, self._width)), self.to_stored(vector[None])[0]
+        sweeps.gram_product(self.storage, self.start, self.stop, frozen(weight), stored, out[0])
+        product: Floats = self.from_stored(out)[0]
+        return product
+
+    def _tiles(self, factor: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Runs of rows, each with its ones and centred dense columns times `factor`."""
+        length = max(2**16 // self._dense_width, 512)
+        buffer = np.empty(min(length, self.rows) * self._dense_width)
+        for first in range(0, self.rows, length):
+            rows = slice(first, min(first + length, self.rows))
+            shape = (rows.stop - first, self._dense_width)
+            column_major = self.storage.column_major
+            tile = buffer[: shape[0] * shape[1]].reshape(shape[::-1] if column_major else shape)
+            squares.copy_tile(self.storage, self.start + first, factor[rows], tile)
+            yield rows, tile.T if column_major else tile
+
+    def gram(self, weight: Floats) -> Floats:
+        root, split = np.sqrt(weight), self._dense_width
+        gram = np.zeros((self._width, self._width))
+        cross, half = np.zeros((self._width - split, split)), np.zeros_like(gram[split:, split:])
+        for rows, tile in self._tiles(root):
+            gram[:split, :split] += tile.T @ tile
+            if len(half):
+                first = self.start + rows.start
+                squares.indexed_gram(self.storage, first, root[rows], tile, cross, half)
+        gram[split:, :split], gram[:split, split:] = cross, cross.T
+        np.add(half, half.T, out=gram[split:, split:])
+        return gram if self._in_order else gram[np.ix_(self.slots, self.slots)]
+
+    def squares(self, weight: Floats) -> Floats:
+        out, split = np.zeros(self._width), self._dense_width
+        for _, tile in self._tiles(np.sqrt(weight)):
+            out[:split] += np.einsum("ij,ij->j", tile, tile)
+        if self._width > split:
+            squares.indexed_squares(self.storage, self.start, frozen(weight), out[split:])
+        diagonal: Floats = self.from_stored(out[None])[0]
+        return diagonal
+
+    def quadratic_forms(self, matrix: Floats) -> Floats:
+        stored, split = np.zeros((self._width, self._width)), self._dense_width
+        stored[np.ix_(self.slots, self.slots)] = matrix
+        cross, square = frozen(stored[split:, :split]), frozen(stored[split:, split:])
+        out = np.empty(self.rows)
+        for rows, tile in self._tiles(np.ones(self.rows)):
+            out[rows] = np.einsum("ij,ij->i", tile @ stored[:split, :split], tile)
+            if len(square):
+                first = self.start + rows.start
+                squares.indexed_forms(self.storage, first, tile, cross, square, out[rows])
+        return out
+
+    def block(self, rows: slice) -> Design:
+        block = copy.copy(self)
+        block.start, block.stop = self.start + rows.start, self.start + rows.stop
+        block.rows = block.stop - block.start
+        return block
+
+    def _own_features(self) -> Features:
+        if self.rows == len(self.features.dense):
+            return self.features
+        return self.features.take(np.arange(self.start, self.stop))
+
+    def take(self, rows: Integers) -> Design:
+        features = self.features.take(rows + self.start)
+        return build.design_of(features, self.storage.centre, self.intercept)
+
+    def select(self, columns: Integers) -> Design:
+        intercept = self.intercept and len(columns) > 0 and columns[0] == 0
+        features = self._own_features().select(columns[int(intercept) :] - self.intercept)
+        return build.design_of(features, self.storage.centre, bool(intercept))
+
+    def replace(self, columns: Integers, values: Floats) -> Design:
+        features = self._own_features().replace(columns - self.intercept, values.T)
+        centre = np.concatenate([self.storage.centre, np.zeros(len(columns))])
+        return build.design_of(features, centre, self.intercept)
+
+    def toarray(self) -> Floats:
+        return build.written_out(self._own_features(), self.storage.centre, self.intercept).T

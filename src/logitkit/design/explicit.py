@@ -1,0 +1,97 @@
+"""Small designs, written out in float64 and multiplied by NumPy or SciPy.
+
+They need no compiler, whose start-up would cost far more than their whole fit.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from logitkit.arrays import Floats, Integers
+from logitkit.design.base import Design
+
+
+class ExplicitDense(Design):
+    """Held transposed, so that NumPy's inner loops run along the rows."""
+
+    def __init__(self, transposed: Floats) -> None:
+        self.transposed = transposed
+        self.columns, self.rows = transposed.shape
+        self.row_entries = self.columns
+
+    def scores(self, coef: Floats) -> Floats:
+        return coef @ self.transposed
+
+    def sums(self, residual: Floats) -> Floats:
+        return residual @ self.transposed.T
+
+    def gram(self, weight: Floats) -> Floats:
+        scaled: Floats = self.transposed * np.sqrt(weight)
+        return scaled @ scaled.T
+
+    def squares(self, weight: Floats) -> Floats:
+        return np.square(self.transposed) @ weight
+
+    def quadratic_forms(self, matrix: Floats) -> Floats:
+        forms: Floats = np.einsum("ji,ji->i", matrix @ self.transposed, self.transposed)
+        return forms
+
+    def block(self, rows: slice) -> Design:
+        return ExplicitDense(self.transposed[:, rows])
+
+    def take(self, rows: Integers) -> Design:
+        return ExplicitDense(self.transposed.take(rows, axis=1))
+
+    def select(self, columns: Integers) -> Design:
+        return ExplicitDense(self.transposed[columns])
+
+    def replace(self, columns: Integers, values: Floats) -> Design:
+        transposed = self.transposed.copy()
+        transposed[columns] = values
+        return ExplicitDense(transposed)
+
+    def toarray(self) -> Floats:
+        return self.transposed.T
+
+
+class ExplicitSparse(Design):
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self.matrix = matrix
+        self.rows, self.columns = matrix.shape
+        self.row_entries = matrix.nnz / max(self.rows, 1)
+
+    def scores(self, coef: Floats) -> Floats:
+        return np.ascontiguousarray((self.matrix @ coef.T).T)
+
+    def sums(self, residual: Floats) -> Floats:
+        return np.ascontiguousarray((self.matrix.T @ residual.T).T)
+
+    def gram(self, weight: Floats) -> Floats:
+        return np.asarray((self.matrix.T @ self.matrix.multiply(weight[:, None])).toarray())
+
+    def squares(self, weight: Floats) -> Floats:
+        return np.asarray(self.matrix.power(2).T @ weight)
+
+    def quadratic_forms(self, matrix: Floats) -> Floats:
+        step = 1 + 2**20 // self.columns
+        runs = (self.matrix[first : first + step] for first in range(0, self.rows, step))
+        return np.concatenate([run.multiply(run @ matrix).sum(axis=1) for run in runs])
+
+    def block(self, rows: slice) -> Design:
+        return ExplicitSparse(self.matrix[rows])
+
+    def take(self, rows: Integers) -> Design:
+        return ExplicitSparse(self.matrix[rows])
+
+    def select(self, columns: Integers) -> Design:
+        return ExplicitSparse(self.matrix[:, columns])
+
+    def replace(self, columns: Integers, values: Floats) -> Design:
+        order = np.arange(self.columns)
+        order[columns] = self.columns + np.arange(len(columns))
+        extended = sparse.hstack([self.matrix, sparse.csr_array(values.T)], format="csr")
+        return ExplicitSparse(extended[:, order])
+
+    def toarray(self) -> Floats:
+        return np.asarray(self.matrix.toarray())

@@ -1,0 +1,69 @@
+"""The quickest way down a smooth loss: which Newton steps to take, and from where."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.objective.blocks import Blocks
+from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.loss import Loss
+from logitkit.objective.penalty import Ridge
+from logitkit.solvers.conjugate import ConjugateDirections
+from logitkit.solvers.factored import FactoredDirections
+from logitkit.solvers.newton import Stopping, newton
+from logitkit.solvers.solution import Solution, Status
+
+# The most coefficients whose Hessian is ever formed: 200 MB, and a second or so to factorise.
+LARGEST_HESSIAN = 5000
+# The condition number that leaves a solve, and so a standard error, seven digits.
+ACCURATE_CONDITION = 1e9
+# Conjugate gradients take about this many passes on a well-behaved problem.
+_USUAL_PASSES = 60
+_SAMPLE_STOPPING = Stopping(tol=2e-3, max_iter=40, condition_limit=ACCURATE_CONDITION)
+
+
+def descend(loss: Loss, start: Floats, stopping: Stopping, warm: bool = False) -> Solution:
+    """Minimise the loss. Unless `start` is `warm`, a fit to a sample may take its place."""
+    if loss.rows.size > LARGEST_HESSIAN:
+        return newton(loss, ConjugateDirections(loss), start, stopping)
+    factor = None
+    if not warm and (sample := _sample(loss)) is not None:
+        start, factor = _pilot(sample, start)
+    # Without a ridge only a Hessian can show the rank, so it is formed at any cost.
+    if factor is None and loss.ridge is not None and loss.hessian_cost > _USUAL_PASSES:
+        directions = ConjugateDirections(loss, budget=max(loss.hessian_cost, 2 * _USUAL_PASSES))
+        attempt = newton(loss, directions, start, replace(stopping, condition_limit=1.0))
+        if attempt.status in (Status.CONVERGED, Status.ITERATION_LIMIT):
+            return attempt
+        start = attempt.coef
+    return newton(loss, FactoredDirections(loss, factor), start, stopping)
+
+
+def _sample(loss: Loss) -> Loss | None:
+    """The loss of enough rows to give the Hessian to within some tenths, if that saves work."""
+    rows = loss.rows
+    size = max(rows.design.rows // 20, 60 * rows.size, 2000)
+    if rows.design.rows < 4 * size or (thinned := rows.likelihood.thinned(size)) is None:
+        return None
+    return Loss(Blocks(rows.design.take(thinned[0]), thinned[1]), loss.ridge, loss.pinned)
+
+
+def _pilot(sample: Loss, start: Floats) -> tuple[Floats, Cholesky | None]:
+    """A start, and a Hessian if the sample has a finite optimum and full rank.
+
+    Then so has the whole, and no full Hessian need ever be formed.
+    """
+    solution = descend(sample, start, _SAMPLE_STOPPING)
+    if solution.converged:
+        factor = Cholesky(sample.hessian(solution.coef))
+        return solution.coef, factor if factor.condition < ACCURATE_CONDITION else None
+    if sample.ridge is not None:
+        return start, None
+    # A rare column is empty or separated in the sample: hold it back with a slight ridge.
+    curvature = sample.curvature(start)[0][: sample.rows.design.columns]
+    steadied = Loss(sample.rows, Ridge(np.where(curvature > 0, 3e-3 * curvature, 1.0)))
+    solution = descend(steadied, start, _SAMPLE_STOPPING)
+    return solution.coef if solution.converged else start, None

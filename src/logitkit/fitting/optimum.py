@@ -1,0 +1,85 @@
+"""A finished fit, as the doors and inference read it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from logitkit.arrays import Flags, Floats, Integers
+from logitkit.fitting.coordinates import Coordinates
+from logitkit.fitting.problem import Problem, Settings
+from logitkit.fitting.separation import Separation
+from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.firth import FirthLoss
+from logitkit.objective.loss import Loss, Objective
+from logitkit.solvers.solution import Solution
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """`solution` minimises `objective`; both are in working parameters, which `to_given` maps to
+    the user's. `problem` holds only the rows of positive weight.
+
+    With separation and without Firth's penalty, `loss` is that of the limiting likelihood, and the
+    solution lies far enough out to give the limiting probabilities.
+    """
+
+    problem: Problem
+    settings: Settings
+    coordinates: Coordinates
+    loss: Loss
+    solution: Solution
+    separation: Separation | None = None
+    firth: bool = False
+
+    @property
+    def objective(self) -> Objective:
+        return FirthLoss(self.loss) if self.firth else self.loss
+
+    @property
+    def method(self) -> Literal["ml", "firth", "penalized"]:
+        return "firth" if self.firth else "penalized" if self.settings.penalised else "ml"
+
+    @property
+    def coef(self) -> Floats:
+        """A row per linear predictor, the intercept first; aliased columns have zero."""
+        shape = (self.problem.likelihood.predictors, self.coordinates.design.columns)
+        return self.coordinates.to_given(self.solution.coef[: shape[0] * shape[1]].reshape(shape))
+
+    @property
+    def mean_losses(self) -> Floats:
+        """The objective per unit of weight, at the start and after each step."""
+        total = self.problem.likelihood.total_weight(self.coordinates.design.rows)
+        return np.array(self.solution.history) / total
+
+    @property
+    def aliased(self) -> Integers:
+        """Columns of `coef` that were left out."""
+        is_aliased = np.ones(len(self.coordinates.centre), dtype=bool)
+        is_aliased[self.coordinates.kept] = False
+        return np.flatnonzero(is_aliased)
+
+    @cached_property
+    def to_given(self) -> sparse.csr_array:
+        """The matrix that turns working parameters into `coef.ravel()` and then the extras."""
+        likelihood = self.problem.likelihood
+        parts = [self.coordinates.matrix()] * likelihood.predictors
+        extras = [sparse.eye_array(likelihood.extras)] if likelihood.extras else []
+        return sparse.csr_array(sparse.block_diag(parts + extras))
+
+    def infinite(self) -> Flags:
+        """Which rows of `to_given` have no finite maximum-likelihood value."""
+        if self.separation is None:
+            return np.zeros(self.to_given.shape[0], dtype=bool)
+        return self.separation.moves(self.to_given)
+
+    def covariance_root(self) -> Floats:
+        """R such that R R' is the inverse information, in working parameters.
+
+        Variances taken as squared norms of f @ R keep the digits that f' V f would cancel.
+        """
+        return Cholesky(self.loss.hessian(self.solution.coef)).inverse_root()

@@ -1,0 +1,98 @@
+"""What a door asks of the engine."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.design.features import Features
+from logitkit.objective.binary import Binary
+from logitkit.objective.classes import ClassLikelihood
+from logitkit.objective.likelihood import Likelihood
+from logitkit.objective.multinomial import Multinomial
+
+DEFAULT_TOL = 1e-8
+DEFAULT_MAX_ITER = 1000
+DEFAULT_LEARNING_RATE = 0.1
+# scikit-learn's solvers share one optimum, so their names all mean "auto".
+SOLVERS = ("auto", "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`name(j)` is what messages call column `j` of the features."""
+
+    features: Features
+    likelihood: Likelihood
+    intercept: bool
+    name: Callable[[int], str]
+
+    def term(self, column: int) -> str:
+        """The name of a column of coefficients, where the intercept comes first."""
+        return "Intercept" if column < self.intercept else self.name(column - self.intercept)
+
+    def without_absent_rows(self) -> Problem:
+        """A row of weight zero is absent, whatever it holds."""
+        weight = self.likelihood.weight
+        if weight is None or weight.all():
+            return self
+        rows = np.flatnonzero(weight)
+        likelihood = self.likelihood.take(rows)
+        return replace(self, features=self.features.take(rows), likelihood=likelihood)
+
+
+def class_likelihood(
+    labels: Integers, classes: int, weight: Floats | None = None, offset: Floats | None = None
+) -> ClassLikelihood:
+    """The binary or multinomial likelihood. A multinomial `offset` has a column for each class."""
+    codes = labels.astype(np.int32, copy=False)
+    if classes == 2:
+        return Binary(codes, weight, offset)
+    return Multinomial(codes, weight, None if offset is None else offset.T.copy(), classes)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of a fit, with the meanings that they have in every door."""
+
+    C: float = math.inf
+    l1_ratio: float = 0.0
+    standardize: bool = False
+    firth: bool | Literal["auto"] = False  # "auto": only where the data are separated
+    solver: str = "auto"
+    learning_rate: float = DEFAULT_LEARNING_RATE
+    tol: float = DEFAULT_TOL
+    max_iter: int = DEFAULT_MAX_ITER
+    verbose: int = 0
+
+    def __post_init__(self) -> None:
+        self._require("C", Real, lambda C: C > 0, "a number above 0, or inf for no penalty")
+        self._require("l1_ratio", Real, lambda ratio: 0 <= ratio <= 1, "a number from 0 to 1")
+        self._require("learning_rate", Real, lambda rate: 0 < rate < math.inf, "a number above 0")
+        self._require("tol", Real, lambda tol: 0 <= tol < math.inf, "a number, 0 or more")
+        self._require("max_iter", Integral, lambda steps: steps >= 0, "a whole number, 0 or more")
+        self._require("solver", str, SOLVERS.__contains__, f"one of {', '.join(SOLVERS)}")
+        self._require("standardize", (bool, np.bool_), lambda _: True, "True or False")
+        choices = (True, False, "auto")
+        self._require("firth", (bool, np.bool_, str), choices.__contains__, "True, False or 'auto'")
+        if self.firth not in (False, "auto") and (self.penalised or self.solver == "gd"):
+            raise ValueError(
+                "firth=True is a penalty of its own: it needs C=inf and the default solver."
+            )
+        if self.penalised and self.l1_ratio > 0:
+            raise ValueError("l1_ratio above 0 (the lasso) is not supported; use l1_ratio=0.")
+
+    def _require(self, name: str, kind: Any, holds: Callable[[Any], bool], wanted: str) -> None:
+        value = getattr(self, name)
+        if not (isinstance(value, kind) and holds(value)):
+            raise ValueError(f"{name} must be {wanted}; got {value!r}.")
+
+    @property
+    def penalised(self) -> bool:
+        return math.inf > self.C

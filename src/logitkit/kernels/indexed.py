@@ -1,0 +1,64 @@
+"""Products of one tile of compressed rows.
+
+Sparse matrices and categorical codes share these loops. Codes have no `starts`, since every row
+has `stride` entries, and no `values`, since all are one; numba compiles the difference away.
+"""
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.kernels.jit import scalar, summing
+
+
+@scalar
+def row_start(starts: Integers | None, stride: int, row: int) -> np.uint64:
+    # Unsigned positions spare numba's test for negative indices.
+    if starts is None:
+        return np.uint64(row * stride)
+    return np.uint64(starts[row])
+
+
+@scalar
+def entry(values: Floats | None, position: int) -> float:
+    if values is None:
+        return 1.0
+    return np.float64(values[position])
+
+
+@summing
+def indexed_scores(
+    starts: Integers | None,
+    stride: int,
+    indices: Integers | None,
+    values: Floats | None,
+    first: int,
+    coef: Floats,
+    eta: Floats,
+) -> None:
+    if indices is None:
+        return
+    for i in range(len(eta)):
+        total = 0.0
+        start, stop = row_start(starts, stride, first + i), row_start(starts, stride, first + i + 1)
+        for position in range(start, stop):
+            total += entry(values, position) * coef[indices[position]]
+        eta[i] += total
+
+
+@summing
+def indexed_sums(
+    starts: Integers | None,
+    stride: int,
+    indices: Integers | None,
+    values: Floats | None,
+    first: int,
+    residual: Floats,
+    out: Floats,
+) -> None:
+    if indices is None:
+        return
+    for i in range(len(residual)):
+        r = residual[i]
+        start, stop = row_start(starts, stride, first + i), row_start(starts, stride, first + i + 1)
+        for position in range(start, stop):
+            out[indices[position]] += entry(values, position) * r

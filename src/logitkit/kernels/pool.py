@@ -1,0 +1,124 @@
+"""The one thread pool, and the rule that BLAS keeps to one thread beside it.
+
+numba's own `parallel=True` aborts under user threads and after a fork, so the kernels release
+the GIL and run here instead.
+"""
+
+import contextvars
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_inside_task = contextvars.ContextVar("inside_task", default=False)
+
+
+@functools.cache
+def _cores() -> int:
+    # joblib knows about affinity masks and container quotas.
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def thread_count() -> int:
+    """The cores at hand, within `OMP_NUM_THREADS`, which joblib also sets in its workers."""
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(_cores(), int(limit)) if limit.isdigit() and int(limit) > 0 else _cores()
+
+
+@functools.cache
+def _executor() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="logitkit")
+
+
+def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`task` of every item, in the items' order, on all the threads allowed."""
+    if len(items) == 1 or _inside_task.get():
+        return [task(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    unclaimed = iter(range(len(items)))
+
+    def work() -> None:
+        _inside_task.set(True)
+        for index in unclaimed:
+            results[index] = task(items[index])
+
+    with single_threaded_blas():
+        # The context carries NumPy's floating-point error state into the other threads.
+        others = [
+            _executor().submit(contextvars.copy_context().run, work)
+            for _ in range(min(thread_count(), len(items)) - 1)
+        ]
+        try:
+            contextvars.copy_context().run(work)
+        finally:
+            # After an error or Ctrl-C, the other threads must find nothing left to claim.
+            for _ in unclaimed:
+                pass
+        for other in others:
+            if not other.cancel():
+                other.result()
+    return results
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, found only once loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class _BlasHold:
+    """Counts the fits under way, since BLAS's thread limit belongs to the whole process."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limits: list[int] = []
+
+    def acquire(self) -> None:
+        with self.lock:
+            if self.holders == 0:
+                self.limits = [library.get_num_threads() for library in _blas_libraries()]
+                for library in _blas_libraries():
+                    library.set_num_threads(1)
+            self.holders += 1
+
+    def release(self) -> None:
+        with self.lock:
+            self.holders -= 1
+            if self.holders == 0:
+                for library, limit in zip(_blas_libraries(), self.limits, strict=True):
+                    library.set_num_threads(limit)
+
+
+_hold = _BlasHold()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS from competing with the pool, and its rounding from depending on the cores."""
+    hold = _hold
+    hold.acquire()
+    try:
+        yield
+    finally:
+        hold.release()
+
+
+def _forget_threads() -> None:
+    global _hold
+    _hold = _BlasHold()
+    _executor.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

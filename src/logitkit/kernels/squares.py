@@ -1,0 +1,76 @@
+"""Second-order products: the parts of X' W X and of x' V x that BLAS cannot do."""
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.kernels.indexed import entry, row_start
+from logitkit.kernels.jit import kernel
+from logitkit.kernels.storage import Storage
+
+
+@kernel
+def copy_tile(X: Storage, first: int, factor: Floats, out: Floats) -> None:
+    """Write the ones and the centred dense columns, each row times its factor, as stored."""
+    if X.column_major:
+        for i in range(len(factor)):
+            out[0, i] = factor[i]
+        for j in range(len(X.centre)):
+            source, target, centre = X.dense[j, first:], out[j + 1], X.centre[j]
+            for i in range(len(factor)):
+                target[i] = (source[i] - centre) * factor[i]
+    else:
+        for i in range(len(factor)):
+            out[i, 0] = scale = factor[i]
+            source, target = X.dense[first + i], out[i, 1:]
+            for j in range(len(X.centre)):
+                target[j] = (source[j] - X.centre[j]) * scale
+
+
+@kernel
+def indexed_gram(
+    X: Storage, first: int, root: Floats, tile: Floats, cross: Floats, half: Floats
+) -> None:
+    """Add the indexed columns' products with `tile` to `cross` and with each other to `half`.
+
+    `root` is the root of the weights, and `tile` already holds it as a factor. The indexed
+    columns' own Gram matrix is `half` plus its transpose.
+    """
+    one = np.uint64(1)
+    for i in range(len(root)):
+        stop = row_start(X.starts, X.stride, first + i + 1)
+        for a in range(row_start(X.starts, X.stride, first + i), stop):
+            column, value = X.indices[a], entry(X.values, a)  # type: ignore[index]
+            scaled = value * root[i]
+            for j in range(tile.shape[1]):
+                cross[column, j] += scaled * tile[i, j]
+            scaled *= root[i]
+            half[column, column] += 0.5 * scaled * value
+            for b in range(a + one, stop):
+                half[column, X.indices[b]] += scaled * entry(X.values, b)  # type: ignore[index]
+
+
+@kernel
+def indexed_forms(
+    X: Storage, first: int, tile: Floats, cross: Floats, square: Floats, out: Floats
+) -> None:
+    """Add to `out` the part of each row's x' V x that involves an indexed column."""
+    one = np.uint64(1)
+    for i in range(len(out)):
+        stop = row_start(X.starts, X.stride, first + i + 1)
+        for a in range(row_start(X.starts, X.stride, first + i), stop):
+            column, value = X.indices[a], entry(X.values, a)  # type: ignore[index]
+            others = 0.0
+            for j in range(tile.shape[1]):
+                others += cross[column, j] * tile[i, j]
+            for b in range(a + one, stop):
+                others += square[column, X.indices[b]] * entry(X.values, b)  # type: ignore[index]
+            out[i] += value * (2.0 * others + square[column, column] * value)
+
+
+@kernel
+def indexed_squares(X: Storage, first: int, weight: Floats, out: Floats) -> None:
+    """Add each indexed column's weighted sum of squares to `out`."""
+    for i in range(len(weight)):
+        stop = row_start(X.starts, X.stride, first + i + 1)
+        for a in range(row_start(X.starts, X.stride, first + i), stop):
+            out[X.indices[a]] += entry(X.values, a) ** 2 * weight[i]  # type: ignore[index]

@@ -1,0 +1,28 @@
+"""What the kernels are told of a matrix."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit.arrays import Floats, Integers
+
+
+class Storage(NamedTuple):
+    """A column of ones, then `dense` less `centre`, then columns held as compressed rows."""
+
+    dense: Floats  # C-contiguous; transposed if `column_major`
+    column_major: bool
+    centre: Floats
+    starts: Integers | None
+    stride: int
+    indices: Integers | None
+    values: Floats | None
+    tile: int  # rows taken at a time, so that they are still in cache for their second use
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A contiguous, read-only view: numba compiles anew for every other kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,78 @@
+"""Two classes: P(label 1) = 1 / (1 + exp(-eta))."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from logitkit.arrays import Flags, Floats
+from logitkit.design.base import Design
+from logitkit.objective.classes import CERTAIN, ClassLikelihood
+from logitkit.objective.likelihood import Curvature
+
+
+def sigmoids(eta: Floats) -> Floats:
+    """Rows of P(label 0) and P(label 1), each exact however small it is."""
+    with np.errstate(over="ignore"):
+        probabilities: Floats = 1 / (1 + np.exp(np.stack([eta, -eta])))
+    return probabilities
+
+
+@dataclass(frozen=True)
+class Binary(ClassLikelihood):
+    """A row's margin is its linear predictor, negated for label 0."""
+
+    @cached_property
+    def _signs(self) -> Floats:
+        return 2.0 * self.labels - 1.0
+
+    def _eta(self, design: Design, coef: Floats) -> Floats:
+        eta: Floats = design.scores(coef[None])[0]
+        return eta if self.offset is None else eta + self.offset
+
+    def start(self, columns: int, intercept: bool) -> Floats:
+        coef = np.zeros(columns)
+        others, events = self.class_weights()
+        if intercept and others and events:
+            coef[0] = math.log(events / others)
+            if self.offset is not None:
+                coef[0] -= np.median(self.offset)
+        return coef
+
+    def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
+        if fused := design.fused:
+            return fused.binary_loss(coef, self.labels, self.weight, self.offset)
+        margin = self._eta(design, coef) * self._signs
+        # exp(margin) overflows near 710; exp(-|margin|) never exceeds one.
+        loss = np.log1p(np.exp(-np.abs(margin))) - np.minimum(margin, 0.0)
+        residual = self.weighted(self._signs / (-1.0 - np.exp(margin)))
+        return float(self.weighted(loss).sum()), design.sums(residual[None])[0]
+
+    def probabilities(self, design: Design, coef: Floats) -> Floats:
+        return sigmoids(self._eta(design, coef))
+
+    def row_curvature(self, design: Design, coef: Floats) -> Floats:
+        odds = np.exp(-np.abs(self._eta(design, coef)))
+        return self.weighted(odds / np.square(1.0 + odds))
+
+    def hessian(self, design: Design, coef: Floats) -> Floats:
+        return design.gram(self.row_curvature(design, coef))
+
+    def curvature(self, design: Design, coef: Floats) -> Curvature:
+        weight = self.row_curvature(design, coef)
+        return design.squares(weight), partial(design.gram_product, weight)
+
+    def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
+        eta = self._eta(design, coef) if with_offset else design.scores(coef[None])[0]
+        return eta * (2.0 * self.labels - 1.0)
+
+    def margin_gram(self, design: Design, chosen: Flags) -> Floats:
+        return design.gram(chosen.astype(np.float64))
+
+    def in_limit(self, separated: Flags) -> Self:
+        offset = 0.0 if self.offset is None else self.offset
+        return replace(self, offset=np.where(separated, CERTAIN * self._signs, offset))

@@ -1,0 +1,91 @@
+"""Rows cut into blocks, whose results add up in a fixed order on any number of threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.design.base import Design
+from logitkit.kernels import pool
+from logitkit.objective.likelihood import Likelihood
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# A block is enough work to be worth a thread, and few enough rows that its temporaries are small.
+_LEAST_ENTRIES = 2**17
+_MOST_ROWS = 2**16
+_MOST_THREADS = 64
+
+
+class Block(NamedTuple):
+    design: Design
+    likelihood: Likelihood
+    rows: slice
+
+
+class Blocks:
+    """A design and its outcomes. The cuts depend on the shape alone, so the bits do too."""
+
+    def __init__(self, design: Design, likelihood: Likelihood) -> None:
+        self.design, self.likelihood = design, likelihood
+        self.size = likelihood.predictors * design.columns + likelihood.extras
+        self.entries = design.rows * design.row_entries
+        self.blocks = [Block(design, likelihood, slice(0, design.rows))]
+        if self.entries >= 2 * _LEAST_ENTRIES:
+            # Each block returns a gradient, which must be small beside the block itself.
+            worthwhile = self.entries / max(_LEAST_ENTRIES, 16 * design.columns)
+            count = max(min(int(worthwhile**0.6), _MOST_THREADS), design.rows // _MOST_ROWS, 2)
+            count += count % 2
+            cuts = np.unique(likelihood.cuts(np.arange(count + 1) * design.rows // count))
+            runs = [slice(*ends) for ends in pairwise(cuts.tolist())]
+            self.blocks = [Block(design.block(run), likelihood.take(run), run) for run in runs]
+
+    def each(self, task: Callable[[Block], Result]) -> list[Result]:
+        return pool.run(task, self.blocks)
+
+    def joined(self, task: Callable[[Block], Floats]) -> Floats:
+        """Results with a value per row, or per margin, joined along their last axis."""
+        return np.concatenate(self.each(task), axis=-1)
+
+    def total(self, task: Callable[[Block], Floats], size: int = 1) -> Floats:
+        """The sum of `task` over the blocks; each result is a new array of `size` numbers."""
+        return self.total_over(task, self.blocks, size)
+
+    def total_over(
+        self, task: Callable[[Item], Floats], items: Sequence[Item], size: int
+    ) -> Floats:
+        if len(items) == 1:
+            return task(items[0])
+
+        def subtotal(group: Sequence[Item]) -> Floats:
+            result = task(group[0])
+            for item in group[1:]:
+                result += task(item)
+            return result
+
+        # Large results are summed in few groups, to hold few of them at once.
+        count = min(len(items), 2 * max(int(self.entries // (32 * size)), 1))
+        cuts = [group * len(items) // count for group in range(count + 1)]
+        first, *rest = pool.run(subtotal, [items[start:stop] for start, stop in pairwise(cuts)])
+        for part in rest:
+            first += part
+        return first
+
+    def gram(self, weight: Floats) -> Floats:
+        size = self.design.columns**2
+        return self.total(lambda block: block.design.gram(weight[block.rows]), size)
+
+    def scores(self, coef: Floats) -> Floats:
+        return self.joined(lambda block: block.design.scores(coef))
+
+    def margins(self, coef: Floats, with_offset: bool = False) -> Floats:
+        return self.joined(lambda block: block.likelihood.margins(block.design, coef, with_offset))
+
+    def row_weights(self) -> Floats:
+        weight = self.likelihood.weight
+        return np.ones(self.design.rows) if weight is None else weight

@@ -1,0 +1,92 @@
+"""What the binary and multinomial likelihoods share: one label per row, out of a few classes."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit.arrays import Floats, Integers
+from logitkit.design.base import Design
+from logitkit.objective.likelihood import Likelihood
+
+# An offset that makes an outcome certain, yet leaves arithmetic finite.
+CERTAIN = 1e100
+
+# Two classes k < l, and a weight for each row.
+Pair = tuple[int, int, Floats]
+
+
+@dataclass(frozen=True)
+class ClassLikelihood(Likelihood):
+    """`labels` run from 0 to `classes - 1`. The last axis of `offset` runs over the rows.
+
+    A row's curvature is a sum over pairs of classes of weight * p_k * p_l * (e_k - e_l)^2. That
+    form has no differences to cancel as probabilities near 0 or 1.
+    """
+
+    labels: NDArray[np.int32]
+    weight: Floats | None = None
+    offset: Floats | None = None
+    classes: int = 2
+
+    def take(self, rows: slice | Integers) -> Self:
+        return replace(
+            self,
+            labels=self.labels[rows],
+            weight=None if self.weight is None else self.weight[rows],
+            offset=None if self.offset is None else np.ascontiguousarray(self.offset[..., rows]),
+        )
+
+    @property
+    def margin_count(self) -> int:
+        return len(self.labels) * (self.classes - 1)
+
+    def class_weights(self) -> Floats:
+        return np.bincount(self.labels, self.weight, self.classes).astype(np.float64)
+
+    def thinned(self, size: int) -> tuple[Integers, Self]:
+        # Rare classes carry most of the curvature: give each an equal share, or all it has.
+        counts = np.bincount(self.labels, minlength=self.classes)
+        smallest_first = np.sort(counts)
+        left = size - np.cumsum(smallest_first) + smallest_first
+        share = np.max(left / np.arange(self.classes, 0, -1))
+        totals = counts if self.weight is None else self.class_weights()
+        chance = (share / np.maximum(totals, np.finfo(np.float64).tiny)).take(self.labels)
+        if self.weight is not None:
+            chance *= self.weight
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(chance), np.float32) < chance)
+        sample = self.take(rows)
+        return rows, replace(sample, weight=sample.weighted(1 / np.minimum(chance[rows], 1)))
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weight is None else values * self.weight
+
+    @abstractmethod
+    def probabilities(self, design: Design, coef: Floats) -> Floats:
+        """A row for each class."""
+
+    def pairs(self, probabilities: Floats) -> Iterator[Pair]:
+        for k in range(self.classes - 1):
+            weighted = self.weighted(probabilities[k])
+            for other in range(k + 1, self.classes):
+                yield k, other, weighted * probabilities[other]
+
+    def pair_gram(self, design: Design, pairs: Iterable[Pair]) -> Floats:
+        """The sum over pairs of (e_k - e_l)(e_k - e_l)' times X' diag(weight) X."""
+        grid = np.zeros((self.classes, design.columns, self.classes, design.columns))
+        for k, other, weight in pairs:
+            gram = design.gram(weight)
+            grid[k, :, k] += gram
+            grid[other, :, other] += gram
+            grid[k, :, other] = grid[other, :, k] = -gram
+        skipped = self.classes - self.predictors
+        return grid[skipped:, :, skipped:].reshape(self.predictors * design.columns, -1)
+
+    def row_curvature(self, design: Design, coef: Floats) -> Floats:
+        pairs = self.pairs(self.probabilities(design, coef))
+        return sum((weight for _, _, weight in pairs), np.zeros(design.rows))

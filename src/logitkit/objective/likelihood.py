@@ -1,0 +1,83 @@
+"""What the engine asks of a model of the outcome."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from logitkit.arrays import Flags, Floats, Integers
+from logitkit.design.base import Design
+
+# The Hessian's diagonal, and its product with a vector.
+Curvature = tuple[Floats, Callable[[Floats], Floats]]
+
+
+class Likelihood(ABC):
+    """The outcomes of some rows, and their loss: the negative log-likelihood.
+
+    Every method that takes a design gives a sum over these rows, or a value for each, so the
+    results of blocks add up or join. `coef` is flat: the coefficients of each of the `predictors`
+    linear predictors in turn, then `extras` parameters that belong to no column.
+
+    A *margin* is a linear function of `coef` that says how far an outcome is on its right side.
+    The loss only falls as margins grow, so data are separated when some direction raises a
+    margin and lowers none.
+    """
+
+    weight: Floats | None
+    predictors = 1
+    extras = 0
+
+    @abstractmethod
+    def take(self, rows: slice | Integers) -> Self:
+        """The likelihood of some rows."""
+
+    def cuts(self, wanted: Integers) -> Integers:
+        """The places nearest to `wanted` at which the rows may be split into blocks."""
+        return wanted
+
+    def thinned(self, size: int) -> tuple[Integers, Self] | None:
+        """About `size` rows, reweighted to stand for all, if rows can be sampled."""
+        return None
+
+    @abstractmethod
+    def start(self, columns: int, intercept: bool) -> Floats:
+        """Coefficients near the best that ignore the columns."""
+
+    @abstractmethod
+    def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
+        """The loss and its gradient."""
+
+    @abstractmethod
+    def hessian(self, design: Design, coef: Floats) -> Floats: ...
+
+    def curvature(self, design: Design, coef: Floats) -> Curvature:
+        """The Hessian as an operator. Likelihoods meant for very many columns never form it."""
+        hessian = self.hessian(design, coef)
+        return hessian.diagonal(), hessian.dot
+
+    @abstractmethod
+    def row_curvature(self, design: Design, coef: Floats) -> Floats:
+        """How much each row weighs in the Hessian."""
+
+    @property
+    @abstractmethod
+    def margin_count(self) -> int: ...
+
+    @abstractmethod
+    def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
+        """Every margin, in one flat array, ordered by row."""
+
+    @abstractmethod
+    def margin_gram(self, design: Design, chosen: Flags) -> Floats:
+        """A' A, where the rows of A give the chosen margins."""
+
+    @abstractmethod
+    def in_limit(self, separated: Flags) -> Self:
+        """The likelihood once these margins have gone to infinity."""
+
+    def total_weight(self, rows: int) -> float:
+        return float(rows if self.weight is None else np.sum(self.weight))

@@ -1,0 +1,47 @@
+"""How far to go along a step."""
+
+import math
+
+from logitkit.arrays import Floats
+from logitkit.objective.loss import Objective, Point
+
+_SUFFICIENT_SHARE = 1e-4
+# Two values of the objective closer than this, relatively, may differ by rounding alone.
+_ROUNDING = 1e-11
+_MOST_TRIALS = 80
+
+
+def line_search(objective: Objective, point: Point, step: Floats, extend: bool) -> Point | None:
+    """A better point along `step`, or None. With `extend`, it may lie beyond the step's end."""
+    slope = float(point.gradient @ step)
+    noise = _ROUNDING * abs(point.value)
+    length = 1.0
+    for _ in range(_MOST_TRIALS):
+        trial = objective.evaluate(point.coef + length * step)
+        rise, end_slope = trial.value - point.value, float(trial.gradient @ step)
+        # Near the optimum the values are all rounding, but the slopes still tell.
+        if rise <= _SUFFICIENT_SHARE * length * slope or (rise <= noise and end_slope <= -slope):
+            if extend and length == 1.0 and end_slope < 0.3 * slope:
+                return _extended(objective, trial, step, noise)
+            return trial
+        length *= _shortening(length * slope, rise, length * end_slope)
+    return None
+
+
+def _shortening(slope: float, rise: float, end_slope: float) -> float:
+    if not (math.isfinite(rise) and math.isfinite(end_slope) and slope < min(rise, end_slope)):
+        return 0.05
+    parabola = slope / (2 * (slope - rise))
+    # Far out a log loss is straight, so its minimum is near where the two tangents cross.
+    crossing = (end_slope - rise) / (end_slope - slope)
+    return min(max(min(parabola, crossing), 1e-3), 0.5)
+
+
+def _extended(objective: Objective, point: Point, step: Floats, noise: float) -> Point:
+    """On the loss's exponential tail a Newton step gains one unit of margin, so keep doubling."""
+    for doublings in range(8):
+        trial = objective.evaluate(point.coef + 2**doublings * step)
+        if not (trial.value <= point.value + noise and trial.gradient @ step < 0):
+            break
+        point = trial
+    return point

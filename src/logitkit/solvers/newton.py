@@ -1,0 +1,113 @@
+"""Newton's method with a line search: the one loop behind every smooth fit.
+
+Small gradients do not show convergence. Separated data, or one far outlier, make the gradient
+and the Newton decrement tiny while the coefficients still have far to go. So a fit ends when a
+Newton step hardly moves any row's margin, which no scale of columns or weights affects. That
+also proves the maximum finite: if no margin moves by a whole unit, the residuals that the step
+predicts keep their signs and sum to zero against every column, and by Stiemke's theorem no
+separating direction exists.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.objective.loss import Objective, Point
+from logitkit.solvers.line_search import line_search
+from logitkit.solvers.solution import Solution, Status
+
+# A decrement this small beside the first value is worth a look for separation.
+_FAINT = 1e-7
+# Margins that move by less than this leave every row's curvature much as it was.
+_SHORT_MOVE = 0.5
+_MOST_IDLE_STEPS = 60
+
+
+class Proposal(NamedTuple):
+    step: Floats
+    decrement: float  # twice the fall in the objective that the step should bring
+    fresh: bool  # from the exact Hessian at this very point
+    anchor: Floats | None  # where the Hessian was taken; None if a sample has vouched for it
+    condition: float
+
+
+class Directions(Protocol):
+    def propose(self, point: Point, goal: float) -> Proposal:
+        """A Newton step, more or less; a decrement below `goal` is not worth resolving."""
+
+    def forget(self) -> bool:
+        """Discard whatever is out of date; False if nothing was."""
+
+
+@dataclass(frozen=True)
+class Stopping:
+    tol: float
+    max_iter: int
+    # With a limit, the solver is wary: it gives up early on a worse Hessian, or on divergence.
+    condition_limit: float | None = None
+
+
+def newton(
+    objective: Objective, directions: Directions, start: Floats, stopping: Stopping
+) -> Solution:
+    wary = stopping.condition_limit is not None
+    point = objective.evaluate(start)
+    history, step, idle_steps = [point.value], np.zeros(len(start)), 0
+    if not np.isfinite(point.value + point.gradient.sum()):
+        return Solution(start, Status.ILL_CONDITIONED, history, step)
+
+    status = Status.ITERATION_LIMIT
+    while len(history) <= stopping.max_iter:
+        goal = stopping.tol**2 * abs(point.value)
+        proposal = directions.propose(point, goal)
+        step = proposal.step
+        if proposal.condition > (stopping.condition_limit or np.inf):
+            status = Status.ILL_CONDITIONED
+            break
+        if _is_last(objective, point, proposal, stopping.tol):
+            if _curvature_holds(objective, point, proposal):
+                history.append(point.value - proposal.decrement / 2)
+                return Solution(point.coef + step, Status.CONVERGED, history, step)
+            directions.forget()
+            continue
+        if wary and _is_diverging(objective, point, proposal, history[0]):
+            status = Status.DIVERGING
+            break
+        idle_steps += proposal.decrement <= goal
+        better = line_search(objective, point, step, extend=proposal.fresh and not wary)
+        if better is not None and idle_steps < _MOST_IDLE_STEPS:
+            point = better
+            history.append(point.value)
+        elif not directions.forget():
+            status = Status.STALLED
+            break
+    return Solution(point.coef, status, history, step)
+
+
+def _is_last(objective: Objective, point: Point, proposal: Proposal, tol: float) -> bool:
+    # An exact step squares the error, so it may be as long as the root of the error allowed.
+    length = 0.3 * math.sqrt(tol) if proposal.fresh else tol
+    if not proposal.decrement <= length**2 * abs(point.value):
+        return False
+    if proposal.anchor is None:
+        return True
+    move = min(length if proposal.fresh else 30 * length, _SHORT_MOVE)
+    return objective.moves_less_than(move, point.coef, point.coef + proposal.step)
+
+
+def _curvature_holds(objective: Objective, point: Point, proposal: Proposal) -> bool:
+    """Whether the Hessian behind a step, if it was taken elsewhere, still describes this point."""
+    if proposal.anchor is None or proposal.anchor is point.coef:
+        return True
+    return objective.moves_less_than(_SHORT_MOVE, proposal.anchor, point.coef)
+
+
+def _is_diverging(objective: Objective, point: Point, proposal: Proposal, first: float) -> bool:
+    if not (proposal.fresh and proposal.decrement <= _FAINT * first):
+        return False
+    return not objective.moves_less_than(_SHORT_MOVE, point.coef, point.coef + proposal.step)
