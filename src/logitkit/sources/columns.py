@@ -1,4 +1,4 @@
-"""Deciding whether a column of text holds numbers, and converting it batch by batch."""
+"""Deciding whether a column of text holds numbers, and saying so where that is unclear."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from logitkit.sources.levels import Coded, blanked, encoded, matching
+from logitkit.sources.levels import Coded, blanked, matching, respelled
 from logitkit.sources.numerals import (
     NOT_FINITE,
     NUMERAL,
+    UNIT,
     floats,
     habits,
     marks_shown,
@@ -23,10 +24,11 @@ from logitkit.sources.screening import named_as_identifier
 from logitkit.sources.table import Column, Demand
 from logitkit.sources.wording import counted, listed, shown
 
-_EXACT_INTEGERS = 2.0**53
-_SAMPLE = 1000
+EXACT_INTEGERS = 2.0**53
 # More distinct words than this are a column of codes, not slips among numbers.
 _FEW_WORDS = 20
+# Amounts that are not read, and must not pass for codes either: (12.5), 12.5-, <5 and 12 kg.
+_DRESSED = r"[(<>~]? ?-?[0-9][0-9.,]*([-)]| [A-Za-z/]{1,6})?"
 
 
 @dataclass(frozen=True)
@@ -54,68 +56,6 @@ class Context:
         return None
 
 
-class ColumnReader:
-    """Collects one column. Numbers are converted as they come, so their text is not held.
-
-    That rests on a guess from the first batch. If a later one breaks it, `misjudged` is set, and
-    the column must be read again with `guess=False`, which judges it whole.
-    """
-
-    def __init__(self, name: str, demand: Demand, context: Context, guess: bool = True) -> None:
-        self.name, self.demand, self.context = name, demand, context
-        self.misjudged = False
-        self._undecided = guess and demand != "text"
-        self._mark: str | None = None
-        self._plain = False
-        self._habits: list[str] = []
-        # A bytearray grows in place, where joining batches would hold every column twice.
-        self._numbers = bytearray()
-        self._text: list[pa.DictionaryArray] = []
-
-    def add(self, cells: pa.Array) -> None:
-        if self.misjudged:
-            return
-        if self._undecided:
-            self._guess(self.context.tidy(cells[:_SAMPLE]))
-        if self._mark:
-            values = self._convert(cells, self._mark)
-            if values is not None and not (np.abs(values) >= _EXACT_INTEGERS).any():
-                self._numbers += values.data
-                return
-            self._mark, self.misjudged = None, bool(self._numbers)
-        self._text.append(encoded(cells))
-
-    def finish(self) -> Column:
-        if not self._mark:
-            return typed(self.name, Coded.join(self._text), self.demand, self.context)
-        _note_habits(self.name, self._habits, self.context)
-        return narrowed(without_sentinels(np.frombuffer(self._numbers), self.context.options))
-
-    def _guess(self, sample: pa.Array) -> None:
-        self._undecided = False
-        context = self.context
-        own_marks = marks_shown(sample)
-        if context.options.decimal or own_marks:
-            self._mark = context.mark(sample)
-        elif context.point_is_usual and "," not in context.marks:
-            # Only plain numbers follow from this; a comma further down calls for a second look.
-            self._mark, self._plain = ".", True
-        elif not matching(sample, ".*[.,].*").any():
-            self._mark = context.mark(sample) if len(sample) == sample.null_count else None
-        self._habits = habits(sample, self._mark) if self._mark else []
-
-    def _convert(self, cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
-        if mark == "." and (values := plain_floats(cells)) is not None:
-            return values
-        cells = self.context.tidy(cells)
-        if mark == "." and (values := plain_floats(cells)) is not None:
-            return values
-        if self._plain:
-            return None
-        self._habits = self._habits or habits(cells, mark)
-        return floats(cells, mark)
-
-
 def typed(name: str, written: Coded, demand: Demand, context: Context) -> Column:
     """The whole column as numbers or as levels, or a ValueError that says what is unclear."""
     column = replace(written, values=context.tidy(written.values))
@@ -131,13 +71,16 @@ def typed(name: str, written: Coded, demand: Demand, context: Context) -> Column
         elif demand == "numbers" or _mostly_numbers(name, column, numeral, word):
             raise _stray_word(name, column, word, demand, context)
     _note_missing(name, written, column, context)
-    return column.categorical()
+    same = respelled(column.values)
+    if not same.equals(column.values):
+        context.note(f"Wrote the accents and no-break spaces in {shown(name)} in their usual form.")
+    return replace(column, values=same).categorical()
 
 
 def narrowed(values: NDArray[np.float64]) -> Column:
     """As int64 where every value is a whole number."""
     for part in (values[:64], values):
-        if not ((np.abs(part) < _EXACT_INTEGERS) & (part == np.trunc(part))).all():
+        if not ((np.abs(part) < EXACT_INTEGERS) & (part == np.trunc(part))).all():
             return values
     return values.astype(np.int64)
 
@@ -155,7 +98,7 @@ def without_sentinels(values: Column, options: ReadOptions) -> NDArray[np.float6
 def _numbers(name: str, column: Coded, context: Context) -> Column:
     cells = column.values
     if not cells.null_count and (integers := _integers(cells)) is not None:
-        _note_habits(name, habits(cells, "."), context)
+        note_habits(name, habits(cells, "."), context)
         return without_sentinels(integers[column.codes], context.options)
     mark = context.mark(cells) or _unproved_mark(name, column, context)
     values = floats(cells, mark)
@@ -167,8 +110,29 @@ def _numbers(name: str, column: Coded, context: Context) -> Column:
             f"fit the decimal mark {mark!r} that {cause}. Write its numbers in one way, or pass "
             f"--categorical {shown(name)} to read it as text."
         )
-    _note_habits(name, habits(cells, mark), context)
+    _refuse_mixed_units(name, column, values, context)
+    note_habits(name, habits(cells, mark), context)
     return narrowed(without_sentinels(values[column.codes], context.options))
+
+
+def _refuse_mixed_units(
+    name: str, column: Coded, values: NDArray[np.float64], context: Context
+) -> None:
+    """$12 beside 12 is one scale, but 12% beside 12 or $12 beside €12 is not."""
+    found = pc.extract_regex(column.values, f"(?P<unit>{UNIT})")
+    units = pc.struct_field(found, "unit").fill_null("").to_numpy(zero_copy_only=False)
+    if not found.is_valid().true_count:
+        return
+    row, cell = column.first(units != "")
+    unit = units[column.codes[row]]
+    odd = (units != unit) & ((units != "") | (unit == "%")) & (np.abs(values) > 0)
+    if odd.any():
+        odd_row, odd_cell = column.first(odd)
+        raise ValueError(
+            f"Column {shown(name)} mixes units: {shown(cell)} on {context.place(row)} and "
+            f"{shown(odd_cell)} on {context.place(odd_row)}. Write its numbers in one unit, or "
+            f"pass --categorical {shown(name)} to read it as text."
+        )
 
 
 def _unproved_mark(name: str, column: Coded, context: Context) -> str:
@@ -202,13 +166,13 @@ def _too_long(cells: pa.Array) -> bool:
     if not cells.null_count and _integers(cells) is not None:
         return False
     values = plain_floats(cells)
-    return values is not None and bool((values >= _EXACT_INTEGERS).any())
+    return values is not None and bool((values >= EXACT_INTEGERS).any())
 
 
 def _mostly_numbers(
     name: str, column: Coded, numeral: NDArray[np.bool_], word: NDArray[np.bool_]
 ) -> bool:
-    if not numeral.any() or named_as_identifier(name):
+    if named_as_identifier(name):
         return False
     counts = column.counts()
     numerals, words = counts[numeral].sum(), counts[word].sum()
@@ -216,7 +180,8 @@ def _mostly_numbers(
         len(pc.unique(column.values.filter(flags))) for flags in (numeral, word)
     )
     if distinct_words > _FEW_WORDS:
-        return bool(numerals > 9 * words)
+        dressed = counts[word & matching(column.values, _DRESSED)].sum()
+        return bool(numerals + dressed > 9 * (words - dressed))
     return bool(numerals >= words or distinct_numerals > 5 * distinct_words)
 
 
@@ -239,9 +204,9 @@ def _stray_word(
     )
 
 
-def _note_habits(name: str, found: list[str], context: Context) -> None:
+def note_habits(name: str, found: list[str], context: Context) -> None:
     if found:
-        context.note(f"Read {shown(name)} as numbers with {' and '.join(found)}.")
+        context.note(f"Read {shown(name)} as numbers with {' and '.join(dict.fromkeys(found))}.")
 
 
 def _note_missing(name: str, written: Coded, column: Coded, context: Context) -> None:

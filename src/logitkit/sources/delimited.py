@@ -1,26 +1,27 @@
 """The rows of one UTF-8 text file, as batches of text."""
 
 import csv
-import glob
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.sources.layout import Record, dialect, find_layout
+from logitkit.sources.duck import IrregularError, strict_batches
+from logitkit.sources.layout import Record, find_layout, split
 from logitkit.sources.options import ReadOptions
 from logitkit.sources.table import batch_rows
 from logitkit.sources.wording import counted, shown
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale?|合计|合計|总计)\s*:?", re.I)
-_DUCKDB_CONFIG: dict[str, str | bool | int | float | list[str]] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-}
+# Below this size, the csv module has finished before DuckDB has been imported.
+SMALL_FILE_BYTES = 1 << 20
+# DuckDB holds 2,048 rows of every column several times over, however few the file has.
+_WIDE = 1000
 
 
 class DelimitedFile:
@@ -59,51 +60,42 @@ class DelimitedFile:
             note(f"Skipped {counted(empty, 'empty row')} in {self.name}.")
         yield held[: len(held) - footer]
 
+    def likely_rows(self) -> int:
+        """A generous estimate from the length of the first rows."""
+        sample = self.layout.sample
+        size = sum(len(cell) + 1 for record in sample for cell in record.cells)
+        return int(1.2 * self.path.stat().st_size * len(sample) / size)
+
     def place(self, row: int) -> str:
-        rows = (record for record in self._records() if self._is_row(record))
+        rows = (record for record in self._records() if self._is_row(record.cells))
         return self._at(next(islice(rows, row, None)).line)
 
     def _at(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"
 
-    def _is_row(self, record: Record) -> bool:
-        return len(self.layout.names) == 1 or any(cell.strip() for cell in record.cells)
+    def _is_row(self, cells: list[str]) -> bool:
+        # With one column, a blank line is how a missing value is written.
+        return len(self.layout.names) == 1 or any(map(str.strip, cells))
 
     def _raw_batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:
-        import duckdb
-
-        done = 0
-        try:
-            with duckdb.connect(config=_DUCKDB_CONFIG) as connection:
-                rows = connection.sql(self._query(positions))
-                for batch in rows.to_arrow_reader(batch_rows(len(positions))):
-                    blank = batch.columns[-1].null_count if len(self.layout.names) > 1 else 0
-                    done += len(batch) - blank
-                    yield pa.Table.from_batches([batch])
-        except (duckdb.Error, pa.ArrowException, OSError):
+        layout, done = self.layout, 0
+        large = self.path.stat().st_size >= SMALL_FILE_BYTES
+        if large and not layout.padded and len(layout.names) <= _WIDE:
             # DuckDB's strict reader stops at harmless things too, such as mixed line ends,
             # and its lax one loses data. Going on line by line tells the two apart.
-            yield from self._careful_batches(positions, done)
-
-    def _query(self, positions: Sequence[int]) -> str:
-        width = range(len(self.layout.names))
-        types = ", ".join(f"c{i}: 'VARCHAR'" for i in width)
-        chosen = "".join(f"c{i}, " for i in positions)
-        first_value = ", ".join(f"nullif(trim(c{i}, ' \t\u00a0'), '')" for i in width)
-        return f"""
-            SELECT {chosen} coalesce({first_value}) AS first_value
-            FROM read_csv(
-                {_literal(glob.escape(str(self.path.absolute())))}, columns = {{{types}}},
-                auto_detect = false, strict_mode = true, hive_partitioning = false,
-                header = true, skip = {self.layout.header.line - 1}, compression = 'none',
-                delim = {_literal(self.layout.separator)}, quote = '"', escape = '"', comment = '',
-                buffer_size = {1 << 22})
-        """
+            with suppress(IrregularError):
+                for batch in strict_batches(self.path, layout, positions):
+                    empty = batch.columns[-1].null_count if len(layout.names) > 1 else 0
+                    done += len(batch) - empty
+                    yield batch
+                return
+        yield from self._careful_batches(positions, done)
 
     def _careful_batches(self, positions: Sequence[int], done: int) -> Iterator[pa.Table]:
-        rows = islice(self._checked_rows(), done, None)
+        rows = self._checked_rows()
+        deque(islice(filter(self._is_row, rows), done), maxlen=0)
         names = [*(f"c{i}" for i in positions), "first_value"]
-        while block := list(islice(rows, batch_rows(4 * len(self.layout.names)))):
+        while block := list(islice(rows, batch_rows(len(self.layout.names)))):
             columns = [[cells[i] or None for cells in block] for i in positions]
             columns.append([next(filter(None, map(str.strip, cells)), None) for cells in block])
             yield pa.table([pa.array(column, pa.string()) for column in columns], names=names)
@@ -111,7 +103,10 @@ class DelimitedFile:
     def _checked_rows(self) -> Iterator[list[str]]:
         width = len(self.layout.names)
         waiting: deque[Record] = deque()
-        for record in filter(self._is_row, self._records()):
+        for record in self._records():
+            if not self._is_row(record.cells):
+                yield [""] * width
+                continue
             waiting.append(record)
             if len(waiting) > (self.options.footer or 0):
                 record = waiting.popleft()
@@ -127,18 +122,19 @@ class DelimitedFile:
         line = above + 1
         with self.path.open(encoding="utf-8-sig", newline="") as file:
             lines = _Lines(islice(file, above, None))
-            reader = csv.reader(lines, **dialect(self.layout.separator))
+            reader = split(lines, self.layout.separator, self.layout.padded)
             try:
                 for cells in reader:
-                    if lines.exhausted:
-                        raise csv.Error
+                    if len(taken := lines.taken()) > 1:
+                        # A stray quote would otherwise swallow the rows up to the next quote.
+                        list(split(taken, self.layout.separator, self.layout.padded, strict=True))
                     if line > above + 1:
                         yield Record(line, cells)
                     line = above + reader.line_num + 1
             except csv.Error:
                 raise ValueError(
-                    f"A quote on {self._at(line)} is never closed. Close it, or write a quote "
-                    'inside a quoted value as "".'
+                    f"A quote on {self._at(line)} is not closed properly. Close it, or write "
+                    'a quote inside a quoted value as "".'
                 ) from None
             except UnicodeDecodeError:
                 raise self._not_utf8() from None
@@ -179,16 +175,19 @@ class DelimitedFile:
 
 
 class _Lines:
-    """Tells when a record ran into the end of the file, as only an open quote does."""
+    """Remembers the lines that made up the latest record."""
 
     def __init__(self, lines: Iterator[str]) -> None:
         self._lines = lines
-        self.exhausted = False
+        self._taken: list[str] = []
 
     def __iter__(self) -> Iterator[str]:
-        yield from self._lines
-        self.exhausted = True
+        for line in self._lines:
+            self._taken.append(line)
+            yield line
+        # Only a record with an open quote reads on past the end.
+        self._taken.append("")
 
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+    def taken(self) -> list[str]:
+        taken, self._taken = self._taken, []
+        return taken

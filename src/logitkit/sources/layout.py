@@ -1,21 +1,26 @@
 """Finding the separator and the header from the first lines of a text file."""
 
 import csv
-import io
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from logitkit.sources.levels import canonical
 from logitkit.sources.numerals import is_numeral
-from logitkit.sources.options import MAX_LINE_BYTES, ReadOptions, check_width
+from logitkit.sources.options import MAX_CELL_CHARACTERS, ReadOptions, check_width
 from logitkit.sources.wording import shown
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _SEPARATORS = "\t;,|"
 _HEAD_CHARACTERS = 1 << 16
-_HEAD_LINES = (8, 400)
+_HEAD_LINES = 400
+_FEWEST_HEAD_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Record:
 @dataclass(frozen=True)
 class Layout:
     separator: str
+    padded: bool
+    """Whether spaces come between a separator and an opening quote."""
     names: list[str]
     header: Record
     title: list[Record]
@@ -41,17 +48,13 @@ class Layout:
 
 def find_layout(path: Path, name: str, options: ReadOptions) -> Layout:
     skip = options.skip or 0
-    lines = _head(path, skip)
-    if any("\0" in line for line in lines):
-        raise ValueError(
-            f"{name} is not a CSV, TSV, gzip, Parquet or .xlsx file. "
-            "If it is UTF-16 text, pass --encoding utf-16-le."
-        )
+    lines = _head(path, name, skip)
     declared = re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE) if lines else None
     if declared:
         lines, skip = lines[1:], skip + 1
     separator = options.separator or (declared[1] if declared else _separator(lines))
     records = _records(lines, separator, skip)
+    padded = _trimmed(records) != _trimmed(_records(lines, separator, skip, padded=False))
     if not records:
         below = f" below the {skip} lines skipped" if options.skip else ""
         raise ValueError(f"{name} is empty{below}.")
@@ -64,25 +67,33 @@ def find_layout(path: Path, name: str, options: ReadOptions) -> Layout:
         raise ValueError(
             f"{name} has no header: line {header.line} holds numbers, such as "
             f"{shown(header.cells[min(header.filled())])}. Add a line of column names, or pass "
-            f"--skip {header.line - 1} if these are the names."
+            f"--skip {header.line - 1} if these are the names, or --separator if {separator!r} "
+            "is not the separator."
         )
-    return Layout(separator, _names(header, sample), header, records[:start], sample)
+    return Layout(separator, padded, _names(header, sample), header, records[:start], sample)
 
 
-def _head(path: Path, skip: int) -> list[str]:
+def _head(path: Path, name: str, skip: int) -> list[str]:
+    with path.open("rb") as start:
+        if b"\0" in start.read(8):
+            raise ValueError(
+                f"{name} is not a CSV, TSV, gzip, Parquet or .xlsx file. "
+                "If it is UTF-16 text, pass --encoding utf-16-le."
+            )
     lines: list[str] = []
     size = 0
     with path.open(encoding="utf-8-sig", newline="") as file:
         for line in islice(file, skip, None):
             lines.append(line)
             size += len(line)
-            if len(lines) >= _HEAD_LINES[size < _HEAD_CHARACTERS] and line.strip():
+            wanted = _HEAD_LINES if size < _HEAD_CHARACTERS else _FEWEST_HEAD_LINES
+            if len(lines) >= wanted and line.strip():
                 break
     return lines
 
 
-def _records(lines: list[str], separator: str, skipped: int) -> list[Record]:
-    reader = csv.reader(io.StringIO("".join(lines), newline=""), **dialect(separator))
+def _records(lines: list[str], separator: str, skipped: int, padded: bool = True) -> list[Record]:
+    reader = split(lines, separator, padded)
     records, line = [], skipped + 1
     for cells in reader:
         if "".join(cells).strip():
@@ -91,10 +102,14 @@ def _records(lines: list[str], separator: str, skipped: int) -> list[Record]:
     return records
 
 
-def dialect(separator: str) -> dict[str, Any]:
+def _trimmed(records: list[Record]) -> list[list[str]]:
+    return [[cell.strip() for cell in record.cells] for record in records]
+
+
+def split(lines: Iterable[str], separator: str, padded: bool, strict: bool = False) -> "Reader":
     # The csv module's own limit on a field, 131,072 characters, is less than a long comment.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    return {"delimiter": separator, "skipinitialspace": True}
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=strict)
 
 
 def _separator(lines: list[str]) -> str:
@@ -105,7 +120,7 @@ def _separator(lines: list[str]) -> str:
         common = [(n, width) for width, n in Counter(widths).items() if width > 1]
         rows, width = max(common, default=(0, 0))
         # In a file of one column, a few cells may hold a separator by chance.
-        if not widths or (widths[0] == 1 and 2 * rows < len(widths) and rows < 2):
+        if not widths or (widths[0] == 1 and 2 * rows < len(widths)):
             return 0, 0
         return rows, width
 
@@ -119,17 +134,18 @@ def _header_position(records: list[Record]) -> int:
     used = set().union(*(record.filled() for record in body if len(record.cells) == width))
     for position, record in enumerate(records):
         filled = record.filled()
-        wordy = not all(is_numeral(record.cells[i]) for i in filled)
+        numerals = sum(map(is_numeral, record.cells))
         # pandas and R leave the first column, of row names, unnamed.
         if filled >= used - {0} and len(record.cells) >= width:
-            if position == 0:
-                return 0
-            numerals = sum(is_numeral(cell) for cell in record.cells)
-            if wordy and (not numerals or all(len(r.filled()) == 1 for r in records[:position])):
+            lone_titles = all(len(above.filled()) == 1 for above in records[:position])
+            if not numerals or (lone_titles and numerals < len(filled)):
                 return position
             break
         is_comment = record.cells[0].startswith("#") and len(record.cells) != width
-        if len(filled) > max(2, len(used) // 2) and not is_comment:
+        # A header that lacks a name or two must not be passed over for the row below it.
+        adjoins = any(row.line == record.line + 1 for row in records[position + 1 : position + 2])
+        nearly_full = len(filled) == 2 and len(used) == 3 and not numerals and adjoins
+        if (len(filled) > max(2, len(used) // 2) or nearly_full) and not is_comment:
             return position
     return next((i for i, record in enumerate(records[:20]) if len(record.filled()) > 1), 0)
 
@@ -138,4 +154,4 @@ def _names(header: Record, sample: list[Record]) -> list[str]:
     """The header's names, less those of empty columns that a trailing separator makes."""
     last = max(max(record.filled()) for record in (header, *sample))
     cells = header.cells[: last + 1]
-    return [cell.strip() or f"Unnamed: {i}" for i, cell in enumerate(cells)]
+    return [canonical(cell.strip()) or f"Unnamed: {i}" for i, cell in enumerate(cells)]

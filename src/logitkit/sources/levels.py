@@ -1,5 +1,6 @@
 """Text columns, held as one code per row and each distinct value once."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -54,6 +55,18 @@ def blanked(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
     return pc.if_else(absent, None, cells) if absent.true_count else cells
 
 
+def canonical(text: str) -> str:
+    """One spelling for text that looks the same: composed accents and ordinary spaces."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+
+
+def respelled(cells: pa.Array) -> pa.Array:
+    """`canonical` for every cell."""
+    if not pc.string_is_ascii(cells).false_count:
+        return cells
+    return pa.array([cell and canonical(cell) for cell in cells.to_pylist()], cells.type)
+
+
 def matching(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
     found = pc.match_substring_regex(cells, f"^(?:{pattern})$").fill_null(False)
     return np.asarray(found.to_numpy(zero_copy_only=False))
@@ -63,7 +76,7 @@ def case_variants(column: pd.Categorical) -> list[list[int]]:
     """Groups of codes whose levels differ only in case, each from commonest to rarest."""
     if column.categories.inferred_type != "string":
         return []
-    folded = pc.utf8_lower(pc.utf8_upper(pa.array(column.categories)))
+    folded = pc.utf8_lower(pc.utf8_upper(pc.utf8_normalize(pa.array(column.categories), "NFKD")))
     if len(pc.unique(folded)) == len(folded):
         return []
     counts = np.bincount(column.codes[column.codes >= 0], minlength=len(folded))

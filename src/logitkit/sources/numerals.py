@@ -12,7 +12,9 @@ from logitkit.sources.levels import matching
 _GAP = " \u00a0\u202f\u2009'\u2019"
 _SPACE = "[ \u00a0\u202f]?"
 _MINUS = "\u2212"
-_CURRENCY = "$€£¥₹"
+CURRENCY = "$€£¥₹"
+DECIMAL_COMMAS = "decimal commas"
+UNIT = f"[%{CURRENCY}]"
 NOT_FINITE = "[+-]?(?i:inf|infinity|nan)"
 
 
@@ -21,7 +23,7 @@ def _numeral(mark: str) -> str:
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{other}{_GAP}][0-9]{{3}})+"
     lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""
     digits = rf"(?:(?:[0-9]+|{grouped}{lakhs})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
-    money = f"[{_CURRENCY}]"
+    money = f"[{CURRENCY}]"
     signed = f"[-+{_MINUS}]?"
     return (
         rf"{signed}{digits}(?:[eE][-+]?[0-9]+|{_SPACE}(?:%|{money}))?"
@@ -53,6 +55,13 @@ def plain_floats(cells: pa.Array) -> NDArray[np.float64] | None:
         return None
 
 
+def comma_floats(cells: pa.Array) -> NDArray[np.float64] | None:
+    """As `plain_floats`, with a decimal comma."""
+    if pc.match_substring(cells, ".").true_count:
+        return None
+    return plain_floats(pc.replace_substring(cells, ",", "."))
+
+
 def floats(cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
     """The values of trimmed cells under this decimal mark, if every one is null or a numeral."""
     if mark == "." and (values := plain_floats(cells)) is not None:
@@ -60,7 +69,7 @@ def floats(cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
     if matching(cells, f"{NUMERAL[mark]}|{NOT_FINITE}").sum() < len(cells) - cells.null_count:
         return None
     other = "," if mark == "." else "."
-    cells = pc.replace_substring_regex(cells, f"[{other}{_GAP}{_CURRENCY}]", "")
+    cells = pc.replace_substring_regex(cells, f"[{other}{_GAP}{CURRENCY}]", "")
     for written, plain in ((mark, "."), (_MINUS, "-"), ("%", "e-2")):
         cells = pc.replace_substring(cells, written, plain)
     return plain_floats(cells)
@@ -68,11 +77,13 @@ def floats(cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
 
 def habits(cells: pa.Array, mark: str) -> list[str]:
     """What a reader should be told about these numerals, each as the end of a sentence."""
+    if matching(cells, r"-?(0|[1-9][0-9]*)" + (r"(\.[0-9]+)?" if mark == "." else "")).all():
+        return []
     other = "," if mark == "." else "."
     signs = {
-        "decimal commas": ".*,.*" if mark == "," else None,
+        DECIMAL_COMMAS: ".*,.*" if mark == "," else None,
         "thousands separators": f".*[0-9][{other}{_GAP}][0-9].*",
-        "a currency sign, which was left off": f".*[{_CURRENCY}].*",
+        "a currency sign, which was left off": f".*[{CURRENCY}].*",
         "percent signs (12% is 0.12)": ".*%",
         "leading zeros (007 is 7; --categorical keeps codes as text)": "0[0-9]+",
     }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 MAX_COLUMNS = 20_000
-MAX_LINE_BYTES = 1 << 24
+MAX_CELL_CHARACTERS = 1 << 24
 MISSING = (
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "\\N"),
     *("NaN", "nan", "NAN", "null", "NULL", "Null"),
@@ -25,7 +25,7 @@ class ReadOptions:
     footer: int | None = None
     """Rows below the data, not counting empty ones."""
     sheet: str | None = None
-    """The name of a workbook's sheet. Default: the first."""
+    """The name of a workbook's sheet. Default: the first that holds a table."""
     na: tuple[str, ...] | None = None
     """Spellings of missing, in place of `MISSING`. An empty cell of a file is always missing."""
     merge_case: tuple[str, ...] = ()

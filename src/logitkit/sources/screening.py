@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from logitkit.sources.levels import matching
 from logitkit.sources.wording import shown
@@ -26,6 +27,8 @@ _DATE = rf"({_DAY})(,?[T ]{_TIME})?"
 # A few months or times of day make a sound factor; only many of them are taken for dates.
 _PERIOD = rf"(19|20)\d\d[-/][01]\d|[01]?\d/(19|20)\d\d|{_MONTH}[- ]\d{{2,4}}|{_TIME}"
 _FEW_PERIODS = 36
+# Dates written as 20240131, and as a spreadsheet's count of days.
+_DATE_RANGES = ((19000101, 21001231), (10_000, 60_000))
 _IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "identifier", "rowid", "rownames"}
 _COUNTER_NAMES = re.compile(r"unnamed \d+|index( level \d+)?|idx|row( ?(no|num|number))?|no|nr|obs")
 # Below this many rows, a real factor may well have a level for nearly every row.
@@ -59,22 +62,24 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
 
 
-def _why_numbers(name: str, values: "np.typing.NDArray[np.float64]") -> str | None:
+def _why_numbers(name: str, values: NDArray[np.float64]) -> str | None:
     """Values alone cannot tell a row number from a dose or a year, so the name must agree."""
     words = _words(name)
     identifier, counter = named_as_identifier(name), _COUNTER_NAMES.fullmatch(" ".join(words))
-    numbered = bool(words) and words[-1] in ("no", "nr", "num", "number", "key")
-    dated = bool({"date", "dt", "dob"} & set(words))
-    if not (identifier or counter or numbered or dated or not words):
+    numbered = bool(words) and words[-1] in ("no", "nr", "number", "key")
+    dated = bool({"date", "dob"} & {*words[:1], *words[-1:]}) and "to" not in words
+    if not (identifier or counter or numbered or dated):
         return None
     values = values[~np.isnan(values)]
     if (values != np.trunc(values)).any():
         return None
     distinct = np.unique(values)
-    if dated and distinct[0] >= 19000101 and distinct[-1] <= 21001231:
+    if dated and any(low <= distinct[0] and distinct[-1] <= high for low, high in _DATE_RANGES):
         return f"a date, such as '{values[0]:.0f}'"
-    all_differ = len(distinct) == len(values) > 2
-    if all_differ and (identifier or counter or len(values) >= 5 * _ENOUGH_ROWS):
+    consecutive = distinct[-1] - distinct[0] == len(distinct) - 1
+    serial = numbered and len(values) >= _ENOUGH_ROWS and (consecutive or distinct[0] >= 10**6)
+    row_label = counter and (consecutive or words[0] == "unnamed" or words[-1].isdigit())
+    if len(distinct) == len(values) > 2 and (identifier or serial or row_label):
         return "an identifier: every row has its own number"
     if identifier and len(distinct) > _ENOUGH_ROWS:
         return f"an identifier, by its name and its {len(distinct):,} different numbers"

@@ -1,6 +1,7 @@
 """A sheet of a workbook, rewritten as CSV so that one reader serves both."""
 
 import csv
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,10 +21,16 @@ def sheet_as_csv(path: Path, name: str, sheet: str | None, target: Path) -> list
         names = book.sheet_names
         if sheet is not None and sheet not in names:
             raise ValueError(f"{name} has no sheet {shown(sheet)}; --sheet takes {listed(names)}.")
-        chosen = names[0] if sheet is None else sheet
-        text = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="string")
+        candidates = names if sheet is None else [sheet]
+        load = partial(book.load_sheet, header_row=None, skip_rows=0)
+        loaded = (load(candidate, dtypes="string") for candidate in candidates)
+        tables = (
+            one for one in loaded if one.visible == "visible" and min(one.width, one.height) > 1
+        )
+        text = next(tables, None) or load(candidates[0], dtypes="string")
+        chosen = text.name
         check_width(text.width, name)
-        numbers = book.load_sheet(chosen, header_row=None, skip_rows=0, dtypes="float")
+        numbers = load(chosen, dtypes="float")
         pairs = zip(text.to_arrow().columns, numbers.to_arrow().columns, strict=True)
         columns = [_exact(*pair).to_pylist() for pair in pairs]
     except fastexcel.FastExcelError as error:

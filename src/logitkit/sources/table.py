@@ -20,11 +20,12 @@ from logitkit.sources.wording import listed, shown
 Column: TypeAlias = "NDArray[Any] | pd.Categorical"
 Demand: TypeAlias = Literal["text", "numbers"] | None
 
-BATCH_CELLS = 500_000
+BATCH_CELLS = 250_000
 
 
 def batch_rows(width: int) -> int:
-    return max(BATCH_CELLS // max(width, 1), 2048)
+    """A multiple of DuckDB's own 2,048."""
+    return 2048 * max(BATCH_CELLS // (2048 * max(width, 1)), 1)
 
 
 class Table(ABC):

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from logitkit.sources.columns import ColumnReader, Context
+from logitkit.sources.collecting import ColumnReader
+from logitkit.sources.columns import Context
 from logitkit.sources.delimited import DelimitedFile
 from logitkit.sources.numerals import is_numeral, marks_shown
 from logitkit.sources.options import MISSING, ReadOptions
@@ -54,11 +55,16 @@ class TextTable(Table):
     def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
         semicolons = any(file.layout.separator == ";" for file in self._files)
         context = Context(self.options, self.place, self.note, self._marks(), not semicolons)
-        readers = {name: ColumnReader(name, demand, context) for name, demand in demands.items()}
+        room = sum(file.likely_rows() for file in self._files)
+        readers = {
+            name: ColumnReader(name, demand, context, room) for name, demand in demands.items()
+        }
         self._fill(readers)
         if again := [name for name, reader in readers.items() if reader.misjudged]:
-            readers |= {n: ColumnReader(n, demands[n], context, guess=False) for n in again}
+            readers |= {n: ColumnReader(n, demands[n], context, room, guess=False) for n in again}
             self._fill({name: readers[name] for name in again})
+        # Arrow would otherwise keep the batches' memory for itself, through the whole fit.
+        pa.default_memory_pool().release_unused()
         columns = {name: readers.pop(name).finish() for name in demands}
         rows = pd.RangeIndex(sum(file.rows for file in self._files))
         return pd.DataFrame(columns, index=rows, copy=False)

@@ -64,7 +64,8 @@ class TypedTable(Table):
             if demand == "numbers":
                 return _numbers(flags)
             codes = flags.to_numpy(np.int8, na_value=-1)
-            return self._levels(pd.Categorical.from_codes(codes, pd.Index([False, True])), demand)
+            both = pd.CategoricalDtype([False, True])
+            return self._levels(pd.Categorical.from_codes(codes, dtype=both), demand)
         elif (series.dtype.kind in "iuf" or kind in _NUMERIC_OBJECTS) and demand != "text":
             return without_sentinels(_numbers(series), self.options)
         column = _coded(series)
@@ -75,7 +76,7 @@ class TypedTable(Table):
     def _levels(self, column: pd.Categorical, demand: Demand) -> pd.Categorical:
         labels = [_spelled(level) for level in column.categories]
         if demand == "text":
-            column = column.rename_categories(labels)
+            column = column.rename_categories(_spelled)
         absent = column.categories[[label in (self.options.na or ()) for label in labels]]
         return column.remove_categories(absent) if len(absent) else column
 
@@ -101,7 +102,7 @@ class ArrowTable(TypedTable):
         self._table = table
 
     def _series(self, position: int) -> "pd.Series[Any]":
-        return _from_arrow(self._table.column(position))
+        return _from_arrow(self._table.select([position]))
 
     def as_written(self) -> Iterator[list[pa.Array]]:
         for batch in self._table.to_batches(batch_rows(len(self.columns))):
@@ -149,7 +150,7 @@ class ParquetTable(TypedTable):
         name = self.columns[position]
         with _reading(f"column {shown(name)} of {self.name}"):
             parts = [file.read([name]).select([name]) for file in self._opened()]
-            return _from_arrow(pa.concat_tables(parts, promote_options="permissive").column(0))
+            return _from_arrow(pa.concat_tables(parts, promote_options="permissive"))
 
     def as_written(self) -> Iterator[list[pa.Array]]:
         with _reading(self.name):
@@ -166,7 +167,9 @@ def _reading(what: str) -> Iterator[None]:
         raise ValueError(f"Cannot read {what} as Parquet: {error}") from None
 
 
-def _from_arrow(column: pa.ChunkedArray) -> "pd.Series[Any]":
+def _from_arrow(table: pa.Table) -> "pd.Series[Any]":
+    """The only column of this table."""
+    column, field = table.column(0), table.field(0)
     kind = column.type
     if pa.types.is_dictionary(kind):
         # polars gives unsigned indices and string views, which pandas does not take.
@@ -181,7 +184,9 @@ def _from_arrow(column: pa.ChunkedArray) -> "pd.Series[Any]":
                 for chunk in column.chunks
             ]
         )
-    elif pa.types.is_string_view(kind):
+    # Unlike an Enum, a polars Categorical has its levels in the order they happened to appear.
+    unordered = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+    if unordered or pa.types.is_string_view(kind):
         column = column.cast(pa.large_string())
     exact = {pa.int64(): pd.Int64Dtype()} if column.null_count else {}
     series: pd.Series[Any] = column.to_pandas(types_mapper=exact.get)
@@ -191,7 +196,7 @@ def _from_arrow(column: pa.ChunkedArray) -> "pd.Series[Any]":
 def _numbers(series: "pd.Series[Any]") -> Column:
     if series.dtype == object:
         series = series.infer_objects()
-    if series.dtype.kind in "iu" and not series.hasnans and series.max() < 2**63:
+    if series.dtype.kind in "iu" and not series.hasnans and np.asarray(series).max() < 2**63:
         return series.to_numpy(np.int64)
     if series.dtype == np.float64:
         return series.to_numpy()
@@ -227,4 +232,4 @@ def _written(series: "pd.Series[Any]") -> pa.Array:
 def _arrow_written(column: pa.Array) -> pa.Array:
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return column.cast(pa.large_string())
-    return _written(_from_arrow(pa.chunked_array([column])))
+    return _written(_from_arrow(pa.table({"column": column})))

@@ -1,0 +1,67 @@
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from logitkit.sources import open_table, write_scored
+
+
+def rows(text):
+    return list(csv.reader(io.StringIO(text, newline="")))
+
+
+def test_rows_are_kept_as_written(opened, capsys, parser):
+    table = opened('Title;;\nid;x;note\n007;1,50; =a \n\n008;NA;"two\n""lines"""\n')
+    added = pd.DataFrame({"prediction": ["yes", None], "probability_yes": [1 / 3, np.nan]})
+    write_scored(table, added)
+    assert rows(capsys.readouterr().out) == [
+        ["id", "x", "note", "prediction", "probability_yes"],
+        ["007", "1,50", " =a ", "yes", "0.3333333333333333"],
+        ["008", "NA", 'two\n"lines"', "", ""],
+    ]
+
+
+def test_scores_stay_exact_and_beside_their_rows(opened, tmp_path, small_batches, parser):
+    scores = np.random.default_rng(0).random(5000) ** 40
+    table = opened("n,k\n" + "".join(f"{i},x\n" for i in range(5000)))
+    write_scored(table, pd.DataFrame({"p": scores}), tmp_path / "out.csv")
+    written = rows((tmp_path / "out.csv").read_text())[1:]
+    assert [(int(n), float(p)) for n, _, p in written] == list(enumerate(scores))
+
+
+def test_added_cells_are_not_formulas(opened, capsys):
+    labels = ["=1+1", "+A1", "-A1", "@x", "\t=1", "-1", "+2.5", "-1+1"]
+    write_scored(opened("a,b\n" + "1,2\n" * 8), pd.DataFrame({"=y": labels}))
+    written = [row[-1] for row in rows(capsys.readouterr().out)]
+    assert written == ["'=y", "'=1+1", "'+A1", "'-A1", "'@x", "'\t=1", "-1", "+2.5", "'-1+1"]
+
+
+def test_clashing_names_lose_nothing(opened, capsys):
+    table = opened("prediction,p_2\nold,1\n")
+    write_scored(table, pd.DataFrame({"prediction": ["new"], "p": [0.5]}))
+    assert capsys.readouterr().out == "prediction,p_2,prediction_3,p_3\nold,1,new,0.5\n"
+    assert "end in _3" in table.notes[0]
+
+
+@pytest.mark.parametrize("storage", ["pandas", "polars", "parquet"])
+def test_typed_tables_are_written(storage, tmp_path, capsys):
+    frame = pl.DataFrame({"n": [2**60 + 1, 2], "x": [0.1, None], "s": ["a,b", None]})
+    frame.write_parquet(tmp_path / "t.parquet")
+    data = {"pandas": frame.to_pandas(), "polars": frame, "parquet": tmp_path / "t.parquet"}
+    write_scored(open_table(data[storage]), pd.DataFrame({"y": [1, 0]}), "-")
+    assert capsys.readouterr().out == f'n,x,s,y\n{2**60 + 1},0.1,"a,b",1\n2,,,0\n'
+
+
+def test_failure_leaves_files_as_they_were(opened, tmp_path):
+    table = opened("a,b\n1,2\n3,4\n")
+    (tmp_path / "out.csv").write_text("old")
+    (tmp_path / "link.csv").symlink_to(tmp_path / "data.csv")
+    with pytest.raises(ValueError, match="2 rows, but 1 were scored"):
+        write_scored(table, pd.DataFrame({"p": [0.5]}), tmp_path / "out.csv")
+    with pytest.raises(ValueError, match="it is the input"):
+        write_scored(table, pd.DataFrame({"p": [0.5, 0.5]}), tmp_path / "link.csv")
+    assert (tmp_path / "out.csv").read_text() == "old"
+    assert (tmp_path / "data.csv").read_text() == "a,b\n1,2\n3,4\n"
