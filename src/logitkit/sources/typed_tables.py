@@ -217,8 +217,11 @@ def _coded(series: "pd.Series[Any]") -> Coded:
 
 def _spelled(value: object) -> str:
     """A whole number has one spelling, whether or not a gap made its column float."""
-    whole = isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 2**53
-    return str(int(value)) if whole else str(value)  # type: ignore[call-overload]
+    if isinstance(value, float | np.floating):
+        number = float(value)
+        if number.is_integer() and abs(number) < 2**53:
+            return str(int(number))
+    return str(value)
 
 
 def _written(series: "pd.Series[Any]") -> pa.Array:
