@@ -94,6 +94,22 @@ class Features:
         indexed = self.indexed.tocsr()[:, rest] if self.indexed is not None and len(rest) else None
         return Features(self.dense[:, kept], indexed, order), kept
 
+    def scores(self, coef: Floats) -> Floats:
+        """X coef', with a row of `coef` per linear predictor. It needs no compiled code."""
+        stored = np.zeros((self.stored_width, len(coef)))
+        stored[self.order] = coef.T
+        split = self.dense.shape[1]
+        # In runs, since float32 is copied to float64 on the way.
+        eta, run = np.empty((len(self.dense), len(coef))), 1 + 2**20 // (1 + split)
+        for first in range(0, len(eta), run):
+            np.matmul(self.dense[first : first + run], stored[:split], out=eta[first : first + run])
+        if isinstance(self.indexed, Codes):
+            for codes in self.indexed.codes.T:
+                eta += stored[split:].take(codes, axis=0)
+        elif self.indexed is not None:
+            eta += self.indexed @ stored[split:]
+        return eta
+
     def toarray(self) -> Floats:
         """Every entry, as float64: for a few rows or columns at a time."""
         compact, _ = self.compact()

@@ -1,7 +1,9 @@
 """How kernels are compiled, and the three machine operations that numba does not expose."""
 
 import contextlib
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -10,6 +12,10 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCE_DIGEST = zlib.crc32(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+)
 
 
 def _compile(function: Function, liberties: set[str], **options: Any) -> Any:
@@ -33,6 +39,8 @@ def summing(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """A loop called from Python, kept on disk once compiled."""
+    # numba checks only a kernel's own file for changes, not those of the parts that it calls.
+    function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"
     compiled = _compile(function, {"contract"})
     # With no writable folder, compile in each process.
     with contextlib.suppress(RuntimeError):

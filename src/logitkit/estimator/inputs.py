@@ -1,0 +1,96 @@
+"""X, as scikit-learn's users pass it, turned into features."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from logitkit.design.features import Features
+from logitkit.diagnoses import DataWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from logitkit.formula.encoding import Encoder
+
+_FLOATS = (np.float64, np.float32)
+
+
+def note_columns(estimator: Any, X: Any, fitting: bool) -> None:
+    """Record the number and names of X's columns, or check them against the record."""
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and not hasattr(estimator, "feature_names_in_")
+    if is_plain and fitting:
+        estimator.n_features_in_ = X.shape[1]
+    elif not (is_plain and X.shape[1] == estimator.n_features_in_):
+        validate_data(estimator, X, reset=fitting, skip_check_array=True)
+
+
+def numeric_features(X: Any) -> Features:
+    """The caller's own memory wherever it is usable. NaN and infinity are looked for later."""
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS):
+        X = check_array(
+            X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False, input_name="X"
+        )
+    if not sparse.issparse(X):
+        return Features.from_dense(X)
+    matrix = sparse.csr_array(X)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Features(np.empty((matrix.shape[0], 0)), matrix, np.arange(matrix.shape[1]))
+
+
+def is_table(X: Any) -> bool:
+    return hasattr(X, "columns") and hasattr(X, "shape")
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """A pandas, polars or Arrow table as a pandas frame with text for column names."""
+    import pandas as pd
+
+    from logitkit.sources import open_table
+
+    if isinstance(X, pd.DataFrame):
+        return X.rename(columns=str)
+    with open_table(X) as table:
+        return table.read(table.columns)
+
+
+def frame_with_factors(X: Any) -> pd.DataFrame | None:
+    """X as a frame, if it is a table with a column that is not numeric."""
+    if not is_table(X):
+        return None
+    frame = as_frame(X)
+    return None if all(dtype.kind in "biufc" for dtype in frame.dtypes) else frame
+
+
+def learn_encoder(frame: pd.DataFrame, intercept: bool, all_levels: bool, weight: Any) -> Encoder:
+    from logitkit.formula.encoding import Encoder, formula_from_columns
+
+    response = "y" * (1 + max(map(len, frame.columns)))
+    formula = formula_from_columns(response, list(frame.columns), intercept=intercept)
+    return Encoder.learn(formula, frame, all_levels=all_levels, weights=weight)
+
+
+def encoded_features(encoder: Encoder, frame: pd.DataFrame) -> Features:
+    encoded = encoder.encode(frame)
+    if encoded.unscorable:
+        causes = "; ".join(map(str, encoded.unscorable))
+        raise ValueError(f"X has rows that cannot be used (NaN, infinity or new levels): {causes}.")
+    for note in encoded.notes:
+        warnings.warn(note, DataWarning, stacklevel=2)
+    return encoded.features
+
+
+def namer(X: Any, encoder: Encoder | None) -> Callable[[int], str]:
+    """What messages call each column of the features."""
+    if encoder is not None:
+        return encoder.names.__getitem__
+    if is_table(X):
+        return lambda column: str(as_frame(X).columns[column])
+    return "x{}".format

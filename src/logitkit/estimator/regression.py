@@ -1,0 +1,153 @@
+"""`LogisticRegression`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from logitkit.arrays import Floats
+from logitkit.estimator.classifier import Classifier
+from logitkit.fitting.fit import fit
+from logitkit.fitting.problem import (
+    DEFAULT_LEARNING_RATE,
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    Problem,
+    Settings,
+)
+
+
+class LogisticRegression(Classifier):
+    """Binary or multinomial logistic regression, fitted to its optimum on the columns as given.
+
+    Minimises ``C * sum(weight * log loss) + l1_ratio * |b|_1 + (1 - l1_ratio) / 2 * |b|^2``, with
+    the intercept free.
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet", None}, optional
+        scikit-learn's older way to set `l1_ratio`, or `C=inf` by None.
+    C : float, default=1.0
+        The inverse of the penalty's strength; ``inf`` for no penalty.
+    l1_ratio : float, default=0.0
+        The lasso's share of the penalty.
+    tol : float, default=1e-8
+        The error allowed, on a measure free of every scale. For ``solver="gd"``, the least change
+        in the mean loss that is worth another step.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row by that of its class.
+    solver : str, default="auto"
+        "gd" is plain gradient descent. All of scikit-learn's names mean "auto".
+    max_iter : int, default=1000
+    verbose : int, default=0
+        With ``solver="gd"``, print the loss at every hundredth step.
+    warm_start : bool, default=False
+        Start from the last fit. Gradient descent always starts from zero.
+    standardize : bool, default=False
+        Penalise, and with ``solver="gd"`` descend on, columns of unit standard deviation.
+        Coefficients are still on the scale of the input.
+    firth : bool, default=False
+        Use Firth's penalty, which keeps estimates finite under separation. Needs ``C=inf``.
+    learning_rate : float, default=0.1
+        The step size of ``solver="gd"``.
+    dual, intercept_scaling, random_state, n_jobs
+        Accepted, as scikit-learn does, and without effect.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    terms_ : array of str
+        The name of each column of `coef_`.
+    loss_history_ : array
+        The objective, divided by C and the total weight, at the start and after each step.
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = DEFAULT_TOL,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int = DEFAULT_MAX_ITER,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        standardize: bool = False,
+        firth: bool = False,
+        learning_rate: float = DEFAULT_LEARNING_RATE,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.standardize = standardize
+        self.firth = firth
+        self.learning_rate = learning_rate
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit to an array, a sparse matrix or a frame, whose categorical columns are coded here.
+
+        `sample_weight` counts repeats of each row. `offset` is added to the linear predictor; with
+        three classes or more it has a column for each.
+        """
+        settings = self._settings()
+        problem, keep = self._problem(X, y, sample_weight, offset, settings.penalised)
+        optimum = fit(problem, settings, self._start(problem, settings))
+        self.loss_history_ = optimum.mean_losses
+        self.n_iter_ = np.array([len(self.loss_history_) - 1], dtype=np.int32)
+        keep(optimum)
+        return self
+
+    def _settings(self) -> Settings:
+        if self.penalty not in ("deprecated", "l1", "l2", "elasticnet", None):
+            raise ValueError(
+                f"penalty must be 'l1', 'l2', 'elasticnet' or None; got {self.penalty!r}."
+            )
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("penalty='elasticnet' needs an l1_ratio.")
+        l1_ratio = 0.0 if self.l1_ratio is None else self.l1_ratio
+        return Settings(
+            C=math.inf if self.penalty is None else self.C,
+            l1_ratio={"l1": 1.0, "l2": 0.0}.get(str(self.penalty), l1_ratio),
+            standardize=self.standardize,
+            firth=self.firth,
+            solver=self.solver,
+            learning_rate=self.learning_rate,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            verbose=self.verbose,
+        )
+
+    def _start(self, problem: Problem, settings: Settings) -> Floats | None:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        predictors = problem.likelihood.predictors
+        if coef.shape != (1 if predictors == 1 else predictors + 1, problem.features.shape[1]):
+            return None
+        start: Floats = np.column_stack([self.intercept_, coef]) if problem.intercept else coef
+        if predictors == 1:
+            return start
+        return start - start.mean(axis=0) if settings.penalised else start[1:] - start[0]
