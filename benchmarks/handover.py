@@ -37,10 +37,10 @@ def write(task: Task, folder: Path) -> None:
     folder.mkdir()
     problem = task.problem
     np.save(folder / "y.npy", problem.y)
-    if sparse.issparse(problem.X):
-        sparse.save_npz(folder / "X.npz", problem.X, compressed=False)
-    else:
+    if isinstance(problem.X, np.ndarray):
         np.save(folder / "X.npy", problem.X)
+    else:
+        sparse.save_npz(folder / "X.npz", problem.X, compressed=False)
     levels = {}
     if problem.frame is not None:
         columns = dict(problem.frame.items())
@@ -76,7 +76,7 @@ class Data:
         return np.load(dense) if dense.exists() else sparse.load_npz(self.folder / "X.npz")
 
     def X_by_column(self) -> Any:
-        return self.X.tocsc() if sparse.issparse(self.X) else np.asfortranarray(self.X)
+        return np.asfortranarray(self.X) if isinstance(self.X, np.ndarray) else self.X.tocsc()
 
     def frame(self) -> Any:
         """The features as a pandas frame, with categoricals where the workload has them."""

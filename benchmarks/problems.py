@@ -9,7 +9,6 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from scipy import sparse
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -43,7 +42,7 @@ class Task:
     @property
     def stored_bytes(self) -> int:
         X = self.problem.X
-        parts = [X.data, X.indices, X.indptr] if sparse.issparse(X) else [X]
+        parts = [X] if isinstance(X, np.ndarray) else [X.data, X.indices, X.indptr]
         return sum(part.nbytes for part in parts)
 
 

@@ -84,6 +84,7 @@ class Process:
         self._write(request)
 
     def _receive(self, limit: float) -> Any:
+        assert self.worker.stdout is not None
         if not select.select([self.worker.stdout], [], [], limit)[0]:
             self.close()
             raise TimeoutError(f"no reply in {limit:.3g} s")

@@ -3,7 +3,6 @@
 from matplotlib.figure import Figure
 
 from benchmarks.cases import CASES
-from benchmarks.contenders.ours import LOGITKIT
 from benchmarks.problems import ROOT
 from benchmarks.results import Record
 from benchmarks.tables import duration, markdown, ratio
@@ -18,7 +17,7 @@ def publish(records: dict[str, Record]) -> None:
     against_peers = {
         name: records[name]
         for name, case in CASES.items()
-        if name in records and records[name].speedup and case.rivals[0].package != LOGITKIT
+        if name in records and records[name].speedup and case.rivals[0].package.name != "logitkit"
     }
     if against_peers:
         CHART.parent.mkdir(exist_ok=True)

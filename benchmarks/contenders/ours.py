@@ -15,7 +15,8 @@ from benchmarks.contenders import (
 )
 from benchmarks.handover import Answer, Data, Runner
 
-LOGITKIT = Package("logitkit", environment=None)
+_ARRAYS = Package("logitkit", environment=None, preload="sklearn.base")
+_TABLES = Package("logitkit", environment=None, preload="formulaic")
 
 
 def _logitkit() -> Any:
@@ -72,12 +73,12 @@ def _inference(features: Any, y: Any) -> Runner:
     return Runner(estimate, read)
 
 
-ESTIMATOR = Contender("logitkit", LOGITKIT, _estimator)
-PATH = Contender("logitkit", LOGITKIT, _path)
-CROSS_VALIDATION = Contender("logitkit", LOGITKIT, _cross_validation)
-INFERENCE = Contender("logitkit", LOGITKIT, lambda data: _inference(data.frame(), data.y))
+ESTIMATOR = Contender("logitkit", _ARRAYS, _estimator)
+PATH = Contender("logitkit", _ARRAYS, _path)
+CROSS_VALIDATION = Contender("logitkit", _ARRAYS, _cross_validation)
+INFERENCE = Contender("logitkit", _TABLES, lambda data: _inference(data.frame(), data.y))
 INFERENCE_WITHOUT_FLAG = Contender(
     "logitkit without the flag",
-    LOGITKIT,
+    _TABLES,
     lambda data: _inference(data.frame().iloc[:, :-1], data.y),
 )
