@@ -1,0 +1,1 @@
+"""The model file: plain JSON, which holds no training rows and runs no code."""

@@ -1,0 +1,95 @@
+"""`fit` and `load`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, Literal
+
+from logitkit.fitting.problem import Settings
+from logitkit.formula.encoding import Formula, parse_formula
+from logitkit.formula.encoding.columns import suggestion
+from logitkit.formula.estimation import fit_frame
+from logitkit.formula.fitted import Fit
+from logitkit.formula.model import Model
+from logitkit.formula.reading import opened, with_booleans
+from logitkit.formula.roles import Roles
+from logitkit.store.model_file import read_model
+
+
+def fit(
+    formula: str | Formula,
+    data: object,
+    *,
+    positive: object = None,
+    weights: str | None = None,
+    sampling_weights: str | None = None,
+    trials: str | None = None,
+    offset: str | Sequence[str] | None = None,
+    cov: str | None = None,
+    cluster: str | None = None,
+    firth: bool | Literal["auto"] = "auto",
+    missing: str = "drop",
+    **options: Any,
+) -> Fit:
+    """Fit a logistic regression: binary for two labels, multinomial for more.
+
+    Args:
+        formula: Such as `"low ~ age + race"`. `y ~ .` takes every column that has no role below.
+        data: A pandas, polars or Arrow table, a path or glob, or a table from `open_table`.
+        positive: The event's label; by default the second in sorted order.
+        weights: The column that counts repeats of each row; fractions are allowed.
+        sampling_weights: The column of survey or inverse-probability weights.
+        trials: The column of trials, of which the response counts the successes.
+        offset: The column added to the linear predictor; multinomial: one for each class.
+        cov: `"model"`, `"HC0"`, `"HC1"` or `"HC3"`; by default HC0 under sampling weights.
+        cluster: The column of clusters, for cluster-robust covariance.
+        firth: Whether to use Firth's estimator; `"auto"` does so if the data are separated.
+        missing: `"drop"` incomplete rows, or keep them with an `"indicator"`.
+        options: As in `LogisticRegression`: `C` (by default inf, no penalty), `l1_ratio`,
+            `standardize`, `solver`, `tol`, `max_iter` and so on.
+    """
+    settings = _settings(firth=firth, **options)
+    if weights is not None and sampling_weights is not None:
+        raise ValueError("Give weights or sampling_weights, not both.")
+    offsets = tuple(offset) if isinstance(offset, list | tuple) else (offset,)
+    named = {"weights": weights, "sampling_weights": sampling_weights, "trials": trials}
+    reserved = _column_names(
+        [*named.items(), ("cluster", cluster), *(("offset", c) for c in offsets)]
+    )
+    with opened(data) as table:
+        if not isinstance(formula, Formula):
+            formula = parse_formula(formula, table.columns, reserved)
+        roles = Roles(
+            response=formula.response,
+            weights=sampling_weights if weights is None else weights,
+            sampling=sampling_weights is not None,
+            trials=trials,
+            offset=tuple(name for name in offsets if isinstance(name, str)),
+            cluster=cluster,
+        )
+        frame = table.read([*roles.columns, *formula.variables], numbers=roles.numbers)
+        # What was read from a file is ours alone; the user may yet change a table in memory.
+        frame = with_booleans(frame if table.paths else frame.copy())
+    return fit_frame(formula, frame, roles, settings, cov, positive, missing)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a file that `Fit.save` wrote. Nothing in it is run as code."""
+    return Fit(read_model(path, Model.from_json))
+
+
+def _settings(**options: Any) -> Settings:
+    known = [field.name for field in fields(Settings)]
+    for name in options.keys() - known:
+        hint = suggestion(name, [*known, *fit.__annotations__])
+        raise ValueError(f"fit has no option {name!r}.{hint}")
+    return Settings(**options)
+
+
+def _column_names(options: Sequence[tuple[str, object]]) -> list[str]:
+    for option, value in options:
+        if not isinstance(value, str | None):
+            raise ValueError(f"{option} must be a column's name, not {type(value).__name__}.")
+    return [value for _, value in options if isinstance(value, str)]

@@ -1,0 +1,299 @@
+"""`Fit`: the public face of a fitted model. The statistics themselves are in `inference`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitkit.formula import requests, scoring
+from logitkit.formula.counterfactuals import marginal_effects
+from logitkit.formula.model import Model
+from logitkit.formula.training import Training
+from logitkit.inference import comparison, terms
+from logitkit.inference.coefficients import Coefficients
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.evaluation import Evaluation
+from logitkit.inference.family import Label
+from logitkit.inference.influence import influence
+from logitkit.inference.layout import Summary
+from logitkit.inference.numerics import arithmetic
+from logitkit.inference.result import NotValid
+from logitkit.inference.summary import summary
+from logitkit.store.model_file import write_model
+
+
+class Fit:
+    """A fitted model, from `fit` or `load`.
+
+    A statistic that is not valid for it raises a ValueError that says why. A saved or pickled fit
+    holds no training rows; members that need them then take the training table as `data`.
+    """
+
+    def __init__(self, model: Model, training: Training | None = None) -> None:
+        self.model, self._result, self._training = model, model.result, training
+
+    def __repr__(self) -> str:
+        return f"<Fit {self.formula[:200]!r}: {self.method}, {self._result.n_rows:,} rows>"
+
+    def __reduce__(self) -> tuple[type[Fit], tuple[Model]]:
+        self._profile_for_display(None, only_if_quick=True)
+        return Fit, (self.model,)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON model file for `load`. An existing file is replaced only on success."""
+        self._profile_for_display(None, only_if_quick=True)
+        write_model(path, self.model.to_json())
+
+    @property
+    def formula(self) -> str:
+        return self.model.formula
+
+    @property
+    def method(self) -> str:
+        """One of "ml", "firth" and "penalized"."""
+        return self._result.method
+
+    @property
+    def converged(self) -> bool:
+        return self._result.converged
+
+    @property
+    def diagnoses(self) -> list[str]:
+        """The text of each warning about the fit."""
+        return list(self._result.diagnoses)
+
+    @property
+    def classes(self) -> list[Label]:
+        return list(self._result.family.classes)
+
+    @property
+    def positive(self) -> Label | None:
+        """The event's label, where there are two classes."""
+        family = self._result.family
+        return None if family.event is None else family.classes[family.event]
+
+    @property
+    def aliased(self) -> list[str]:
+        return [self._result.estimates.terms[j] for j in self._result.estimates.aliased]
+
+    @property
+    def infinite(self) -> dict[Any, Any]:
+        """`{term: sign}` where maximum likelihood is infinite; multinomial: that for each class."""
+        estimates = self._result.estimates
+        by_class: dict[Label, dict[str, int]] = {}
+        for position, sign in estimates.infinite.items():
+            k, j = divmod(position, len(estimates.terms))
+            by_class.setdefault(self._result.family.predictors[k], {})[estimates.terms[j]] = sign
+        return by_class if estimates.predictors > 1 else next(iter(by_class.values()), {})
+
+    @property
+    def coef(self) -> pd.Series | pd.DataFrame:
+        """By term; multinomial: a column for each class but the first. NaN where aliased."""
+        return self._result.labelled(self._result.estimates.coef, "coef")
+
+    @property
+    def se(self) -> pd.Series | pd.DataFrame:
+        self._result.require_errors("standard errors")
+        return self._result.labelled(self._result.estimates.se, "se")
+
+    @property
+    def p_value(self) -> pd.Series | pd.DataFrame:
+        """Wald's; for Firth's fit, from penalised likelihood ratios, computed when first asked."""
+        return self.p_values()
+
+    def p_values(self, *, data: object = None) -> pd.Series | pd.DataFrame:
+        """`p_value`, for a loaded fit that needs its training rows to give it."""
+        return self._result.labelled(self._coefficients(data).p_values(), "p_value")
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of the coefficients: the one that `se` comes from."""
+        self._result.require_errors("covariance")
+        root, index = self._result.estimates.coef_root, self._result.index
+        with arithmetic():
+            return pd.DataFrame(root @ root.T, index, index)
+
+    @property
+    def loglik(self) -> float:
+        return self._result.loglik
+
+    @property
+    def penalized_loglik(self) -> float:
+        """What Firth's fit maximises: `loglik` plus half the information's log determinant."""
+        if self._result.firth_penalty is None:
+            raise NotValid("No penalized_loglik: it belongs to a converged Firth fit.")
+        return self.loglik + self._result.firth_penalty
+
+    @property
+    def deviance(self) -> float:
+        return self._result.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        return self._result.null_deviance
+
+    @property
+    def aic(self) -> float:
+        return self._result.aic
+
+    @property
+    def bic(self) -> float:
+        return self._result.bic
+
+    @property
+    def pseudo_r2(self) -> pd.Series:
+        """`mcfadden`, `cox_snell` and `nagelkerke`."""
+        return pd.Series(self._result.pseudo_r2(), name="pseudo_r2")
+
+    @property
+    def nobs(self) -> float:
+        """The rows used, each counted as often as its frequency weight."""
+        return self._result.nobs
+
+    @property
+    def n_params(self) -> int:
+        return self._result.n_params
+
+    @property
+    def n_missing(self) -> int:
+        """The rows dropped for missing values."""
+        return self.model.dropped.missing
+
+    def summary(self, *, data: object = None) -> Summary:
+        """Any diagnosis, the facts of the fit and its odds ratios, for a terminal or notebook."""
+        self._profile_for_display(data)
+        return summary(self._result, list(self.model.facts()))
+
+    def confint(
+        self, level: float = 0.95, method: str | None = None, *, data: object = None
+    ) -> pd.DataFrame:
+        """`lower` and `upper`, by `method` "wald" or "profile".
+
+        The default is Wald's, but the profile for the infinite terms of a Firth fit.
+        """
+        limits = self._coefficients(data).limits(level, method)
+        return pd.DataFrame(limits, self._result.index, ["lower", "upper"])
+
+    def odds_ratios(
+        self,
+        per: Mapping[str, float] | None = None,
+        level: float = 0.95,
+        method: str | None = None,
+        *,
+        data: object = None,
+    ) -> pd.DataFrame:
+        """`odds_ratio` with the limits of `confint`, if the fit has any.
+
+        `per={"age": 10}` gives a term's ratio for that change instead of one unit.
+        """
+        result, units = self._result, requests.units(self._result, per or {})
+        columns = {"odds_ratio": result.estimates.coef * units}
+        if result.no_errors is None:
+            limits = self._coefficients(data).limits(level, method).T * units
+            columns["lower"], columns["upper"] = np.where(units > 0, limits, limits[::-1])
+        with arithmetic():
+            return pd.DataFrame({name: np.exp(x) for name, x in columns.items()}, result.index)
+
+    def contrast(
+        self, weights: Any, level: float = 0.95, method: str | None = None, *, data: object = None
+    ) -> pd.Series:
+        """A weighted sum of coefficients, such as `{"race[T.b]": 1, "race[T.c]": -1}`, with its
+        interval, p-value and odds ratio. Multinomial coefficients are named `(class, term)`.
+        """
+        function = requests.contrast_weights(self._result, weights)
+        return pd.Series(self._coefficients(data).contrast(function, level, method))
+
+    def wald_tests(self) -> pd.DataFrame:
+        """For each term, `chisq`, `df` and `p_value` of the test that its coefficients are zero."""
+        self._result.require_errors("Wald tests")
+        return terms.wald_tests(self._result.estimates, self.model.encoder.terms)
+
+    def lr_tests(self, *, data: object = None) -> pd.DataFrame:
+        """Type II likelihood-ratio tests of each term: `chisq`, `df` and `p_value`."""
+        self._result.require_likelihood("likelihood-ratio tests")
+        return terms.lr_tests(self._result, self._rows(data).optimum, self.model.encoder.terms)
+
+    def compare(self, other: Fit, *, data: object = None) -> pd.Series:
+        """The likelihood-ratio test of two nested fits to the same rows, in either order."""
+        if not isinstance(other, Fit):
+            raise ValueError(f"compare takes another Fit, not {type(other).__name__}.")
+        comparison.require_comparable(self._result, other._result)
+        both = [
+            comparison.Candidate(rows.model.result, rows.sample.outcomes, rows.optimum)
+            for rows in (self._rows(data), other._rows(data))
+        ]
+        return pd.Series(comparison.compare(*both))
+
+    def gvif(self, *, data: object = None) -> pd.DataFrame:
+        """Each term's generalised variance inflation, `gvif` and `df`, under the model."""
+        result, estimates = self._result, self._result.estimates
+        result.require_errors("GVIF")
+        result.require_finite("GVIF")
+        if not estimates.intercept:
+            raise NotValid("No GVIF: it is defined only for a model with an intercept.")
+        if result.covariance != "model":
+            optimum = self._rows(data).optimum
+            with arithmetic():
+                estimates = Estimates.of(optimum, estimates.predictors, optimum.covariance_root())
+        return terms.gvif(estimates, self.model.encoder.terms)
+
+    def marginal_effects(
+        self, level: float = 0.95, *, derivative: bool = False, data: object = None
+    ) -> pd.DataFrame:
+        """Each variable's average effect on the probability, through all the terms it is in.
+
+        A number gets its mean derivative and a level its mean difference from the reference. A
+        column of 0 and 1 gets the difference too, unless `derivative` is set.
+        """
+        self._result.require_finite("marginal effects")
+        return marginal_effects(self._result, self._rows(data).sample, level, derivative)
+
+    def influence(self, *, data: object = None) -> pd.DataFrame:
+        """`leverage`, `cooks_distance`, `resid_deviance` and `resid_pearson` of each row used."""
+        self._result.require_errors("influence measures")
+        self._result.require_finite("influence measures")
+        rows = self._rows(data)
+        columns = influence(rows.optimum, self._result.family, rows.sample.outcomes, rows.eta)
+        return pd.DataFrame(columns, rows.sample.frame.index)
+
+    def predict(self, data: object) -> pd.Series:
+        """The likeliest label of each row; a probability of one half predicts the event."""
+        return scoring.score(self.model, data).labels()
+
+    def predict_proba(self, data: object) -> pd.DataFrame:
+        """A column for each class. A row that cannot be scored gets NaN, and a warning says why."""
+        return scoring.score(self.model, data).probabilities()
+
+    def predict_interval(self, data: object, level: float = 0.95) -> pd.DataFrame:
+        """The event's `prob`, `lower`, `upper`, `link` and `link_se`; multinomial: by class."""
+        self._result.require_errors("intervals")
+        return scoring.score(self.model, data).intervals(level)
+
+    def evaluate(self, data: object) -> Evaluation:
+        """Accuracy, log loss, AUC, Brier score and calibration on rows that have a response."""
+        return scoring.evaluation(self.model, data)
+
+    def _rows(self, data: object) -> Training:
+        if data is not None:
+            return Training.recovered(self.model, data)
+        if self._training is None:
+            raise ValueError(
+                "This needs the training rows, which a saved or pickled fit does not hold. Pass "
+                "them as data= (for p_value, call p_values(data=...))."
+            )
+        return self._training
+
+    def _coefficients(self, data: object) -> Coefficients:
+        return Coefficients(self._result, cache(lambda: self._rows(data).profiler))
+
+    def _profile_for_display(self, data: object, only_if_quick: bool = False) -> None:
+        has_rows = data is not None or self._training is not None
+        if has_rows and self.method == "firth" and self._result.no_errors is None:
+            rows = self._rows(data)
+            coefficients = Coefficients(self._result, lambda: rows.profiler)
+            coefficients.profile_for_display(rows.optimum, only_if_quick)

@@ -1,0 +1,41 @@
+"""Sparse matrices as the features of a model whose every term is a plain column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from logitkit.design.features import Features
+from logitkit.fitting.checks import require_finite
+from logitkit.formula.encoding import Encoded, Encoder, Variable
+from logitkit.formula.encoding.schema import Coding, Numeric, Schema
+
+
+def matrix_encoder(names: Sequence[str], intercept: bool) -> Encoder:
+    schema = Schema(
+        {name: Variable(name, "number") for name in names},
+        tuple(Numeric(name, ("column", name)) for name in names),
+        tuple(Coding((j,), (((j, False),),)) for j in range(len(names))),
+        intercept,
+    )
+    schema.check_size()
+    return Encoder(schema)
+
+
+def encode_matrix(encoder: Encoder, matrix: Any) -> Encoded:
+    """Columns are matched by position. The result is a copy."""
+    names = encoder.names
+    if names != tuple(encoder.variables):
+        raise ValueError("This model codes or transforms its columns, so it needs a table.")
+    if matrix.ndim != 2 or matrix.shape[1] != len(names):
+        raise ValueError(
+            f"The matrix has shape {matrix.shape}; the model has {len(names)} columns."
+        )
+    rows = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    rows.sum_duplicates()
+    features = Features(np.empty((rows.shape[0], 0)), rows, np.arange(len(names)))
+    require_finite(features, names.__getitem__)
+    return Encoded(features, np.ones(rows.shape[0], dtype=bool), (), ())

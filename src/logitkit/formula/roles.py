@@ -1,0 +1,94 @@
+"""The columns that are not predictors, and how they become `Outcomes`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Floats, Integers
+from logitkit.fitting.checks import checked_numbers, checked_weights
+from logitkit.formula.encoding.columns import read_numbers
+from logitkit.inference.family import Family
+from logitkit.inference.outcomes import Outcomes
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Names of columns. `weights` count repeats of a row, unless they are `sampling` weights."""
+
+    response: str
+    weights: str | None = None
+    sampling: bool = False
+    trials: str | None = None
+    offset: tuple[str, ...] = ()
+    cluster: str | None = None
+
+    def __post_init__(self) -> None:
+        if Counter(self.columns)[self.response] > 1:
+            raise ValueError(f"The response {self.response!r} cannot have another role as well.")
+
+    @property
+    def numbers(self) -> list[str]:
+        return [name for name in (self.weights, self.trials, *self.offset) if name is not None]
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.response, *self.numbers, *([] if self.cluster is None else [self.cluster])]
+
+    def weight(self, frame: pd.DataFrame) -> Floats | None:
+        if self.weights is None:
+            return None
+        values = np.array(read_numbers(self.weights, frame[self.weights]), dtype=np.float64)
+        return checked_weights(values, f"Column {self.weights!r}", len(frame))
+
+    def offsets(self, frame: pd.DataFrame, family: Family) -> Floats | None:
+        """A row for each linear predictor."""
+        if not self.offset:
+            return None
+        if family.event is not None and len(self.offset) > 1:
+            raise ValueError("With two classes, offset is one column: the event's log odds.")
+        if family.event is None and len(self.offset) != len(family.classes):
+            raise ValueError(
+                f"With {len(family.classes)} classes, offset must list a column for each, in the "
+                "sorted order of the classes: one offset added to them all would cancel."
+            )
+        columns = np.array([_finite(frame, name) for name in self.offset])
+        return columns if family.event is not None else columns[1:] - columns[0]
+
+    def outcomes(self, frame: pd.DataFrame, family: Family, labels: Integers | None) -> Outcomes:
+        """Of rows that are complete and present. Without `labels` the response counts successes."""
+        trials = cluster = None
+        if labels is None:
+            labels, trials = self._counts(frame)
+        if self.cluster is not None:
+            cluster = pd.factorize(frame[self.cluster])[0]
+            if not cluster.any():
+                raise ValueError(f"Column {self.cluster!r} has one cluster; two are the least.")
+        offset = self.offsets(frame, family)
+        return Outcomes(labels, trials, self.weight(frame), self.sampling, offset, cluster)
+
+    def _counts(self, frame: pd.DataFrame) -> tuple[Integers, Integers]:
+        assert self.trials is not None
+        successes, trials = (_whole(frame, name) for name in (self.response, self.trials))
+        for row in np.flatnonzero(successes > trials)[:1]:
+            raise ValueError(
+                f"Column {self.response!r} counts more successes ({successes[row]}) than "
+                f"{self.trials!r} has trials ({trials[row]})."
+            )
+        return successes, trials
+
+
+def _finite(frame: pd.DataFrame, name: str) -> Floats:
+    return checked_numbers(read_numbers(name, frame[name]), f"Column {name!r}", (len(frame),))
+
+
+def _whole(frame: pd.DataFrame, name: str) -> Integers:
+    values = _finite(frame, name)
+    for value in values[(values < 0) | (values > 2**53) | (values != np.floor(values))][:1]:
+        raise ValueError(
+            f"With trials, column {name!r} must hold counts: whole numbers from 0, not {value:g}."
+        )
+    return values.astype(np.int64)

@@ -1,0 +1,165 @@
+"""A model applied to new rows. Each keeps its place, whether or not it can be scored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from logitkit.arrays import Flags, Floats
+from logitkit.design.features import Features
+from logitkit.formula.encoding import Encoded, Unscorable, complete_cases
+from logitkit.formula.encoding.columns import read_numbers
+from logitkit.formula.matrices import encode_matrix
+from logitkit.formula.model import Model
+from logitkit.formula.reading import opened, read_for_model, warn_of
+from logitkit.formula.response import positions
+from logitkit.formula.roles import Roles
+from logitkit.formula.sample import is_absent
+from logitkit.inference.evaluation import Evaluation, evaluate
+from logitkit.inference.intervals import COLUMNS, probability_intervals
+from logitkit.inference.linear import linear_predictors
+from logitkit.inference.numerics import critical_value
+from logitkit.sources import Table
+from logitkit.sources.wording import counted
+
+
+@dataclass(frozen=True)
+class Scored:
+    """`features` and `eta` are of the rows marked `scorable`; `causes` account for the others."""
+
+    model: Model
+    index: pd.Index[Any]
+    scorable: Flags
+    features: Features
+    eta: Floats
+    causes: tuple[Unscorable, ...]
+
+    def _spread(self, values: Floats, columns: pd.Index[Any]) -> pd.DataFrame:
+        everywhere = np.full((len(values), len(self.index)), np.nan)
+        everywhere[:, self.scorable] = values
+        return pd.DataFrame(everywhere.T, self.index, columns)
+
+    def probabilities(self) -> pd.DataFrame:
+        family = self.model.result.family
+        return self._spread(family.probabilities(self.eta), pd.Index(family.classes))
+
+    def labels(self) -> pd.Series:
+        family = self.model.result.family
+        codes = np.full(len(self.index), -1)
+        codes[self.scorable] = family.most_likely(family.probabilities(self.eta))
+        classes = pd.Series(family.classes)
+        if not self.scorable.all():
+            # Whole numbers and booleans keep their kind beside a gap.
+            classes = classes.convert_dtypes(convert_string=False, convert_floating=False)
+        return classes.reindex(codes).set_axis(self.index).rename("prediction")
+
+    def intervals(self, level: float) -> pd.DataFrame:
+        result, family = self.model.result, self.model.result.family
+        values = probability_intervals(result, self.features, self.eta, critical_value(level))
+        if family.event is not None:
+            return self._spread(values[family.event], pd.Index(COLUMNS))
+        columns = pd.MultiIndex.from_product([COLUMNS, family.classes])
+        return self._spread(np.concatenate(values.transpose(1, 0, 2)), columns)
+
+
+def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFrame:
+    """The model's predictors and offsets, and `extra` columns with other roles."""
+    variables, roles = model.encoder.variables, model.roles
+    columns = {c.casefold() for c in table.columns}
+    for name in roles.offset:
+        if name.casefold() not in columns:
+            raise ValueError(
+                f"The model was fitted with the offset {name!r}, so the data need that column."
+            )
+    levels = {name: variable.levels for name, variable in variables.items()}
+    levels[roles.response] = model.result.family.classes
+    text = [name for name, known in levels.items() if any(isinstance(v, str) for v in known)]
+    # A column of 0 and 1 may come as true and false, which the encoder reads.
+    numbers = [name for name, v in variables.items() if v.kind == "number" and not v.binary]
+    names = [*variables, *roles.offset, *extra]
+    return read_for_model(table, names, text, [*numbers, *roles.numbers])
+
+
+def score(model: Model, data: object) -> Scored:
+    if sparse.issparse(data):
+        if model.roles.offset:
+            raise ValueError("The model was fitted with an offset: pass a table that holds it.")
+        encoded = encode_matrix(model.encoder, data)
+        frame = pd.DataFrame(index=pd.RangeIndex(len(encoded.scorable)))
+    else:
+        with opened(data) as table:
+            frame = read_columns(model, table, ())
+        encoded = model.encoder.encode(frame)
+    scored = _scored(model, frame, encoded)
+    if scored.causes:
+        lost = counted(np.count_nonzero(~scored.scorable), "row")
+        warn_of([f"No prediction for {lost} of {len(frame):,}: {_joined(scored.causes)}."])
+    return scored
+
+
+def _joined(causes: Sequence[object]) -> str:
+    return "; ".join(map(str, causes))
+
+
+def _scored(model: Model, frame: pd.DataFrame, encoded: Encoded) -> Scored:
+    warn_of(encoded.notes)
+    scorable, features, causes = encoded.scorable.copy(), encoded.features, [*encoded.unscorable]
+    for name in model.roles.offset:
+        values = read_numbers(name, frame[name])
+        scorable &= np.isfinite(values)
+        if count := np.count_nonzero(np.isnan(values)):
+            causes.append(Unscorable(name, "missing", int(count)))
+        if count := np.count_nonzero(np.isinf(values)):
+            causes.append(Unscorable(name, "not finite", int(count), "inf"))
+    if len(causes) > len(encoded.unscorable):
+        features = features.take(np.flatnonzero(scorable[encoded.scorable]))
+    offsets = frame.loc[scorable, list(dict.fromkeys(model.roles.offset))]
+    offset = model.roles.offsets(offsets, model.result.family)
+    with np.errstate(all="ignore"):
+        eta = linear_predictors(model.result.estimates, features, offset)
+    if (overflows := np.isnan(eta).any(axis=0)).any():
+        causes.append(Unscorable("linear predictor", "not finite", int(overflows.sum()), "NaN"))
+        scorable[scorable] = ~overflows
+        features, eta = features.take(np.flatnonzero(~overflows)), eta[:, ~overflows]
+    return Scored(model, frame.index, scorable, features, eta, tuple(causes))
+
+
+def evaluation(model: Model, data: object) -> Evaluation:
+    family = model.result.family
+    with opened(data) as table:
+        roles = _roles_at_hand(model.roles, table)
+        frame = read_columns(model, table, roles.columns)
+    if (absent := is_absent(frame, roles)).any():
+        frame = frame[~absent]
+    scored = _scored(model, frame, model.encoder.encode(frame))
+    complete, gaps = complete_cases(frame, [c for c in roles.columns if c not in roles.offset])
+    causes = [*scored.causes, *(Unscorable(name, "missing", n) for name, n in gaps.items())]
+    used, labels = scored.scorable & complete, None
+    if roles.trials is None:
+        response = frame[roles.response]
+        labels = positions(roles.response, response, family)
+        if (unseen := (labels < 0) & response.notna().to_numpy()).any():
+            example = response[unseen].iloc[:1].tolist()[0]
+            causes.append(Unscorable(roles.response, "unseen level", int(unseen.sum()), example))
+        used &= labels >= 0
+        labels = labels[used]
+    if not used.any():
+        raise ValueError(f"No row can be evaluated: {_joined(causes) or 'every weight is zero'}.")
+    if skipped := int(np.count_nonzero(~used)):
+        warn_of([f"Skipped {counted(skipped, 'row')} of {len(frame):,}: {_joined(causes)}."])
+    outcomes = roles.outcomes(frame.loc[used, list(dict.fromkeys(roles.columns))], family, labels)
+    return evaluate(family, outcomes, scored.eta[:, used[scored.scorable]], skipped)
+
+
+def _roles_at_hand(roles: Roles, table: Table) -> Roles:
+    """New rows need no clusters, and may come without weights."""
+    columns = {name.casefold() for name in table.columns}
+    if roles.weights is None or roles.weights.casefold() in columns:
+        return replace(roles, cluster=None)
+    warn_of([f"The data have no column of weights, {roles.weights!r}, so each row counts once."])
+    return replace(roles, cluster=None, weights=None)

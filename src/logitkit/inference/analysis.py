@@ -1,0 +1,126 @@
+"""From features and outcomes, through the engine, to a `Result`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from logitkit.arrays import Integers
+from logitkit.design.features import Features
+from logitkit.fitting.descent import LARGEST_HESSIAN
+from logitkit.fitting.fit import fit
+from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.problem import Problem, Settings
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.family import Family
+from logitkit.inference.numerics import arithmetic
+from logitkit.inference.outcomes import Outcomes
+from logitkit.inference.result import Result
+from logitkit.inference.sandwich import sandwich_root
+from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.loss import Loss
+
+
+def problem_of(
+    features: Features,
+    family: Family,
+    outcomes: Outcomes,
+    intercept: bool,
+    name: Callable[[int], str],
+) -> Problem:
+    row, labels, weight = outcomes.cases
+    offset = outcomes.offset
+    if outcomes.trials is not None:
+        features, offset = features.take(row), None if offset is None else offset[:, row]
+    return Problem(features, family.likelihood(labels, weight, offset), intercept, name)
+
+
+@arithmetic()
+def result_of(
+    optimum: Optimum,
+    family: Family,
+    outcomes: Outcomes,
+    covariance: str,
+    diagnoses: tuple[str, ...],
+) -> Result:
+    no_errors = _why_no_errors(optimum)
+    root = firth_penalty = None
+    if no_errors is None:
+        factor = Cholesky(optimum.loss.hessian(optimum.solution.coef))
+        root = factor.inverse_root()
+        if optimum.firth:
+            firth_penalty = _log_determinant(optimum, factor) / 2
+        if covariance != "model":
+            root = sandwich_root(optimum, family, outcomes, root, covariance)
+    return Result(
+        family=family,
+        estimates=Estimates.of(optimum, len(family.predictors), root),
+        method=optimum.method,
+        penalty=_penalty(optimum.settings),
+        converged=optimum.solution.converged,
+        no_errors=no_errors,
+        covariance=covariance,
+        n_clusters=None if outcomes.cluster is None else int(outcomes.cluster.max()) + 1,
+        sampling=outcomes.sampling,
+        n_rows=len(outcomes),
+        nobs=outcomes.nobs,
+        total_weight=float(outcomes.totals.sum()),
+        kernel=log_likelihood(optimum),
+        null_kernel=submodel(optimum.problem, np.arange(0))[0],
+        saturated=float(outcomes.weights @ outcomes.saturated()),
+        log_orderings=outcomes.log_orderings(),
+        firth_penalty=firth_penalty,
+        diagnoses=diagnoses,
+    )
+
+
+def log_likelihood(optimum: Optimum) -> float:
+    """Without any penalty; for separated data, its limit."""
+    return -Loss(optimum.loss.rows).evaluate(optimum.solution.coef).value
+
+
+def submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
+    """The greatest log-likelihood with these features alone, and the number of parameters."""
+    features = problem.features.select(columns)
+    if not len(columns):
+        features = Features.from_dense(np.empty((features.shape[0], 0)))
+    smaller = replace(problem, features=features, name=lambda j: problem.name(int(columns[j])))
+    if not (len(columns) or problem.intercept):
+        # The engine needs a column, so give it one and hold its coefficient at zero.
+        loss = fit(replace(smaller, intercept=True), Settings(max_iter=0)).loss
+        return -loss.evaluate(np.zeros(loss.rows.size)).value, 0
+    optimum = fit(smaller, Settings())
+    return log_likelihood(optimum), optimum.loss.rows.size
+
+
+def _log_determinant(optimum: Optimum, factor: Cholesky) -> float:
+    """Of the information about the user's coefficients. Centring does not change it."""
+    coordinates = optimum.coordinates
+    if coordinates.mix is None:
+        return factor.log_determinant()
+    change = np.linalg.slogdet(coordinates.mix[coordinates.kept].toarray())[1]
+    return factor.log_determinant() - 2 * optimum.problem.likelihood.predictors * float(change)
+
+
+def _why_no_errors(optimum: Optimum) -> str | None:
+    if optimum.method == "penalized":
+        return "a penalty biases the estimates, so the usual formulas do not hold; use C=inf"
+    if not optimum.solution.converged:
+        return "the fit did not converge"
+    if optimum.settings.solver == "gd":
+        return (
+            "gradient descent stops short of the optimum and does not look for separation; "
+            "use solver='auto'"
+        )
+    if optimum.loss.rows.size > LARGEST_HESSIAN:
+        return f"the covariance of over {LARGEST_HESSIAN:,} coefficients is too large to form"
+    return None
+
+
+def _penalty(settings: Settings) -> str:
+    if not settings.penalised:
+        return ""
+    scaled = ", on standardised columns" if settings.standardize else ""
+    return f"C={settings.C:g}, l1_ratio={settings.l1_ratio:g}{scaled}"

@@ -1,0 +1,89 @@
+"""Average changes in probability, with standard errors by the delta method."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Floats
+from logitkit.design.features import Features
+from logitkit.inference.linear import centred_design, linear_predictors
+from logitkit.inference.numerics import arithmetic, critical_value, norms, two_sided
+from logitkit.inference.result import Result
+
+
+class Effect(NamedTuple):
+    """A value for each class reported, and for each its gradient in the parameters."""
+
+    value: Floats
+    gradient: Floats
+
+    def less(self, other: Effect) -> Effect:
+        return Effect(self.value - other.value, self.gradient - other.gradient)
+
+
+@dataclass(frozen=True)
+class Averages:
+    """Means over the training rows, with their features altered. `share` sums to one."""
+
+    result: Result
+    share: Floats
+    offset: Floats | None
+
+    @property
+    def positions(self) -> list[int]:
+        family = self.result.family
+        return list(range(len(family.classes))) if family.event is None else [family.event]
+
+    def undefined(self) -> Effect:
+        shape = (len(self.positions), self.result.estimates.size)
+        return Effect(np.full(shape[0], np.nan), np.full(shape, np.nan))
+
+    def _gradients(self, eta: Floats) -> Floats:
+        """Of each reported class's probability in each linear predictor."""
+        family = self.result.family
+        odds = np.exp(-np.abs(family.log_odds(eta)))
+        variance = odds / np.square(1 + odds)
+        return np.stack([variance[k] * family.log_odds_gradient(eta, k) for k in self.positions])
+
+    def _mean(self, features: Features, factors: Floats) -> Floats:
+        """The mean of each row's columns times its factors: classes by predictors by rows."""
+        design = centred_design(self.result.estimates, features)
+        sums = design.sums((factors * self.share).reshape(-1, design.rows))
+        return sums.reshape(len(factors), -1)
+
+    @arithmetic()
+    def probability(self, features: Features) -> Effect:
+        eta = linear_predictors(self.result.estimates, features, self.offset)
+        value = self.result.family.probabilities(eta)[self.positions] @ self.share
+        return Effect(value, self._mean(features, self._gradients(eta)))
+
+    @arithmetic()
+    def slope(self, below: Features, at: Features, above: Features, width: Floats) -> Effect:
+        """Only the columns are differenced, so a steep model costs no accuracy."""
+        estimates, family = self.result.estimates, self.result.family
+        eta = linear_predictors(estimates, at, self.offset)
+        ends = [linear_predictors(estimates, features, None) for features in (below, above)]
+        change, gradients = (ends[1] - ends[0]) / width, self._gradients(eta)
+        bends = np.stack([family.slope_gradient(eta, k, change) for k in self.positions])
+        direct = self._mean(above, gradients / width) - self._mean(below, gradients / width)
+        return Effect((gradients * change).sum(axis=1) @ self.share, direct + self._mean(at, bends))
+
+    @arithmetic()
+    def table(self, effects: Mapping[str, Effect], level: float) -> pd.DataFrame:
+        """A fit without standard errors gets the estimates alone."""
+        family, estimates, z = self.result.family, self.result.estimates, critical_value(level)
+        index: pd.Index = pd.Index(list(effects), name="variable")
+        if family.event is None:
+            index = pd.MultiIndex.from_product([family.classes, index], names=["class", "variable"])
+        value = np.array([effect.value for effect in effects.values()]).T.ravel()
+        if estimates.root is None:
+            return pd.DataFrame({"estimate": value}, index)
+        root = estimates.root
+        se = np.array([norms(effect.gradient @ root) for effect in effects.values()]).T.ravel()
+        columns = {"estimate": value, "se": se, "lower": value - z * se, "upper": value + z * se}
+        return pd.DataFrame({**columns, "p_value": two_sided(value / se)}, index)

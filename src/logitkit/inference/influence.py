@@ -1,0 +1,72 @@
+"""How much each row pulls on a fit (Pregibon, Annals of Statistics 1981).
+
+With several linear predictors a row's hat value is a small matrix, and its leverage the trace
+(Lesaffre and Albert, Applied Statistics 1989). A repeated row gets the values of one repeat.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.fitting.optimum import Optimum
+from logitkit.inference.family import Family
+from logitkit.inference.linear import predictor_covariances
+from logitkit.inference.numerics import arithmetic
+from logitkit.inference.outcomes import Outcomes
+
+
+class Deletion(NamedTuple):
+    """What one Newton step says of leaving out each row; NaN where its leverage is one."""
+
+    leverage: Floats
+    scores: Floats  # predictors by rows: those of the row under the fit without it
+    distance: Floats  # the squared move of the coefficients, in standard errors
+
+
+def row_scores(optimum: Optimum, family: Family, outcomes: Outcomes) -> Floats:
+    """Predictors by rows of the table, for one repeat of each."""
+    scores = optimum.loss.rows.joined(lambda block: family.row_scores(block, optimum.solution.coef))
+    return outcomes.by_row(scores) / outcomes.repeats
+
+
+def deletion(optimum: Optimum, family: Family, outcomes: Outcomes, root: Floats) -> Deletion:
+    rows, coef, size = optimum.loss.rows, optimum.solution.coef, len(family.predictors)
+    information = outcomes.by_row(rows.joined(lambda block: family.row_information(block, coef)))
+    covariances = predictor_covariances(rows.design, root, size)[..., outcomes.first_cases]
+    hat = np.einsum("kli,lmi->ikm", information / outcomes.repeats, covariances)
+    rest = np.eye(size) - hat
+    is_alone = ~(np.linalg.det(rest) > 1e-10)
+    rest[is_alone] = np.eye(size)
+    scores = np.linalg.solve(rest, row_scores(optimum, family, outcomes).T[..., None])[..., 0].T
+    scores[:, is_alone] = np.nan
+    distance = np.einsum("ki,kli,li->i", scores, covariances, scores)
+    return Deletion(np.einsum("ikk->i", hat), scores, distance)
+
+
+@arithmetic()
+def influence(
+    optimum: Optimum, family: Family, outcomes: Outcomes, eta: Floats
+) -> dict[str, Floats]:
+    """Residuals take the event's side; with more than two classes they have no sign."""
+    without = deletion(optimum, family, outcomes, optimum.covariance_root())
+    log_odds, share = family.log_odds(eta), outcomes.weights / outcomes.repeats
+    if outcomes.trials is None:
+        own = log_odds[outcomes.response, np.arange(len(outcomes))]
+        sign = 1.0 if family.event is None else np.where(outcomes.response == family.event, 1, -1)
+        pearson, deviance = sign * np.exp(-own / 2), 2 * np.logaddexp(0.0, -own)
+    else:
+        counts = np.stack([outcomes.trials - outcomes.response, outcomes.response])
+        p = family.probabilities(eta)
+        excess = counts[1] * p[0] - counts[0] * p[1]
+        pearson = np.where(excess == 0, 0.0, excess / np.sqrt(outcomes.trials * p[0] * p[1]))
+        loss = (counts * np.logaddexp(0.0, -log_odds)).sum(axis=0)
+        sign, deviance = np.sign(excess), 2 * np.maximum(outcomes.saturated() + loss, 0.0)
+    return {
+        "leverage": without.leverage,
+        "cooks_distance": without.distance / optimum.loss.rows.size,
+        "resid_deviance": sign * np.sqrt(share * deviance),
+        "resid_pearson": np.sqrt(share) * pearson,
+    }

@@ -1,0 +1,52 @@
+"""Arithmetic that every statistic shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+
+import numpy as np
+from scipy import special
+
+from logitkit.arrays import Floats
+from logitkit.kernels.pool import single_threaded_blas
+
+_RUN_ENTRIES = 2**19
+
+
+@contextmanager
+def arithmetic() -> Iterator[None]:
+    """The engine's conditions: the same bits on any cores, and overflow judged by the results."""
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        yield
+
+
+def norms(matrix: Floats) -> Floats:
+    """The length of each row, even where its square would overflow or vanish."""
+    largest = np.abs(matrix).max(axis=-1, keepdims=True, initial=0.0)
+    scaled = matrix / np.where(largest > 0, largest, 1.0)
+    lengths: Floats = np.linalg.norm(scaled, axis=-1) * largest[..., 0]
+    return lengths
+
+
+def runs(rows: int, width: int) -> list[slice]:
+    """Runs of rows short enough to write out at this width."""
+    length = max(_RUN_ENTRIES // max(width, 1), 64)
+    return [slice(first, min(first + length, rows)) for first in range(0, rows, length)]
+
+
+def critical_value(level: float) -> float:
+    """How many standard errors a two-sided interval reaches."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise ValueError(f"level must lie between 0 and 1, as in 0.95; got {level!r}.")
+    return -float(special.ndtri((1 - level) / 2))
+
+
+def two_sided(z: Floats) -> Floats:
+    return np.asarray(2 * special.ndtr(-np.abs(z)))
+
+
+def chi_square_test(chisq: float, df: int) -> dict[str, float]:
+    chisq = float(np.maximum(chisq, 0.0)) if df > 0 else np.nan
+    return {"chisq": chisq, "df": df, "p_value": float(special.chdtrc(df, chisq))}

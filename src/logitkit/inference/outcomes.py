@@ -1,0 +1,92 @@
+"""The outcomes of a table's rows, and their translation into the engine's one label per row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from logitkit.arrays import Floats, Integers
+
+
+class Cases(NamedTuple):
+    """The engine's rows. A table's row of trials makes two: its failures and its successes."""
+
+    row: Integers  # of the table, ascending
+    labels: Integers
+    weight: Floats | None
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry for each row used; none has a weight of zero, or no trials.
+
+    `response` is a position among the classes or, with `trials`, a count of successes. `weight`
+    counts repeats of the row unless it is a `sampling` weight. `offset` has a row for each linear
+    predictor, and `cluster` numbers the clusters from zero.
+    """
+
+    response: Integers
+    trials: Integers | None = None
+    weight: Floats | None = None
+    sampling: bool = False
+    offset: Floats | None = None
+    cluster: Integers | None = None
+
+    def __len__(self) -> int:
+        return len(self.response)
+
+    @cached_property
+    def cases(self) -> Cases:
+        if self.trials is None:
+            return Cases(np.arange(len(self)), self.response, self.weight)
+        counts = np.column_stack([self.trials - self.response, self.response])
+        row, labels = np.nonzero(counts)
+        return Cases(row, labels, counts[row, labels] * self.weights[row])
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def repeats(self) -> Floats:
+        """How many observations each row stands for."""
+        return np.ones(len(self)) if self.sampling else self.weights
+
+    @property
+    def totals(self) -> Floats:
+        """The weight of all of each row's trials."""
+        return self.weights if self.trials is None else self.weights * self.trials
+
+    @property
+    def nobs(self) -> float:
+        total = float(self.repeats.sum())
+        return int(total) if total.is_integer() else total
+
+    def by_row(self, values: Floats) -> Floats:
+        """Values whose last axis runs over the cases, summed within each row."""
+        if self.trials is None:
+            return values
+        return np.add.reduceat(values, self.first_cases, axis=-1)
+
+    @property
+    def first_cases(self) -> Integers:
+        return np.flatnonzero(np.diff(self.cases.row, prepend=-1))
+
+    def saturated(self) -> Floats:
+        """Each row's unweighted log-likelihood at its own proportion, less `log_orderings`."""
+        if self.trials is None:
+            return np.zeros(len(self))
+        counts = np.stack([self.response, self.trials - self.response])
+        return np.asarray(special.xlogy(counts, counts / self.trials).sum(axis=0))
+
+    def log_orderings(self) -> float:
+        """The binomial coefficients' part of the log-likelihood."""
+        if self.trials is None:
+            return 0.0
+        failures = self.trials - self.response
+        logs = -np.log1p(self.trials) - special.betaln(self.response + 1, failures + 1)
+        return float(self.weights @ logs)

@@ -1,0 +1,135 @@
+"""A finished fit without its rows, and which statistics are valid for it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Floats
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.family import Family
+
+METHODS = ("ml", "firth", "penalized")
+COVARIANCES = ("model", "HC0", "HC1", "HC3")
+
+
+class NotValid(ValueError):
+    """A statistic that has no meaning for this fit; the message says why."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """`kernel`, `null_kernel` and `saturated` are log-likelihoods less `log_orderings`."""
+
+    family: Family
+    estimates: Estimates
+    method: str
+    penalty: str  # in words
+    converged: bool
+    no_errors: str | None  # why there are no standard errors
+    covariance: str
+    n_clusters: int | None
+    sampling: bool
+    n_rows: int
+    nobs: float
+    total_weight: float  # of all trials
+    kernel: float
+    null_kernel: float
+    saturated: float
+    log_orderings: float
+    firth_penalty: float | None  # half the log determinant of the information
+    diagnoses: tuple[str, ...]
+    # Profiling takes the rows, so what it has found is kept: by coefficient, and limits at 95%.
+    profile_limits: dict[int, tuple[float, float]] = field(default_factory=dict)
+    profile_p_values: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def n_params(self) -> int:
+        estimates = self.estimates
+        return estimates.size - estimates.predictors * len(estimates.aliased)
+
+    @property
+    def loglik(self) -> float:
+        return self.kernel + self.log_orderings
+
+    @property
+    def deviance(self) -> float:
+        return 2 * (self.saturated - self.kernel)
+
+    @property
+    def null_deviance(self) -> float:
+        return 2 * (self.saturated - self.null_kernel)
+
+    @property
+    def is_robust(self) -> bool:
+        return self.sampling or self.covariance != "model"
+
+    def criterion(self, name: str, per_parameter: float) -> float:
+        if self.method == "penalized":
+            raise NotValid(f"No {name}: a penalised fit has no plain count of parameters.")
+        if self.method == "firth":
+            raise NotValid(f"No {name}: Firth's fit does not maximise the likelihood.")
+        if self.sampling:
+            raise NotValid(f"No {name}: sampling weights give only a pseudo-likelihood.")
+        if not self.converged:
+            raise NotValid(f"No {name}: the fit did not converge.")
+        return -2 * self.loglik + per_parameter * self.n_params
+
+    def pseudo_r2(self) -> dict[str, float]:
+        """Every trial counts as an observation, so grouping the rows changes nothing."""
+        with np.errstate(all="ignore"):
+            fitted, null = np.array([self.kernel, self.null_kernel]) / self.total_weight
+            cox_snell = -np.expm1(2 * (null - fitted))
+            return {
+                "mcfadden": float(1 - fitted / null),
+                "cox_snell": float(cox_snell),
+                "nagelkerke": float(cox_snell / -np.expm1(2 * null)),
+            }
+
+    @property
+    def aic(self) -> float:
+        return self.criterion("AIC", 2.0)
+
+    @property
+    def bic(self) -> float:
+        return self.criterion("BIC", math.log(self.nobs))
+
+    def require_errors(self, what: str) -> None:
+        if self.no_errors is not None:
+            raise NotValid(f"No {what}: {self.no_errors}.")
+
+    def require_likelihood(self, what: str) -> None:
+        self.require_errors(what)
+        if self.is_robust:
+            cause = "sampling weights" if self.sampling else "robust covariance"
+            raise NotValid(
+                f"No {what}: with {cause}, the likelihood does not describe the data. "
+                "Use Wald's tests and intervals: wald_tests() and confint()."
+            )
+
+    def require_finite(self, what: str) -> None:
+        if self.estimates.unbounded is not None:
+            raise NotValid(
+                f"No {what}: the data are separated and some coefficients are infinite. "
+                "Use Firth's fit, or set C."
+            )
+
+    @property
+    def index(self) -> pd.Index[Any]:
+        """The coefficients' labels: terms or, with several linear predictors, (class, term)."""
+        terms = pd.Index(self.estimates.terms, name="term")
+        if self.estimates.predictors == 1:
+            return terms
+        return pd.MultiIndex.from_product([self.family.predictors, terms], names=["class", "term"])
+
+    def labelled(self, values: Floats, name: str) -> pd.Series | pd.DataFrame:
+        """A value for each coefficient: a series, or a frame with a column for each predictor."""
+        terms = pd.Index(self.estimates.terms, name="term")
+        if self.estimates.predictors == 1:
+            return pd.Series(values, terms, name=name, copy=True)
+        columns = pd.Index(self.family.predictors, name="class")
+        return pd.DataFrame(values.reshape(len(columns), -1).T, terms, columns, copy=True)

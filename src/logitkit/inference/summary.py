@@ -1,0 +1,114 @@
+"""What a summary says: any diagnosis, how the fit was made, and the table of estimates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from logitkit.inference.coefficients import USUAL_LEVEL
+from logitkit.inference.layout import Page, Summary
+from logitkit.inference.numerics import arithmetic, critical_value, two_sided
+from logitkit.inference.result import NotValid, Result
+
+_HEADINGS = ("Term", "Coef", "SE", "p", "Odds ratio", "95% lower", "95% upper")
+_PROFILED = "*"
+
+
+@arithmetic()
+def summary(result: Result, facts: Sequence[tuple[str, str]]) -> Summary:
+    """`facts` are what the caller knows of the data, as labels and text."""
+    estimates, family = result.estimates, result.family
+    tables = {}
+    for k, label in enumerate(family.predictors):
+        first, caption = k * len(estimates.terms), f"Class {label}" * (estimates.predictors > 1)
+        rows = enumerate(estimates.terms, first)
+        tables[caption] = [[term, *_cells(result, position)] for position, term in rows]
+    page = Page(
+        title=f"{family.name.capitalize()} logistic regression",
+        diagnoses=result.diagnoses,
+        facts=[*facts, *_facts(result)],
+        headings=_HEADINGS if result.no_errors is None else ("Term", "Coef", "Odds ratio"),
+        tables=tables,
+        notes=list(_notes(result)),
+    )
+    return Summary(page)
+
+
+def _number(value: float) -> str:
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else str(value)
+    if value == 0 or 1000 <= abs(value) < 1e6:
+        return f"{value:.0f}"
+    return f"{value:#.4g}" if 1e-3 <= abs(value) < 1000 else f"{value:.2e}"
+
+
+def _p_value(value: float) -> str:
+    if math.isnan(value):
+        return ""
+    return f"{value:.4f}" if value >= 1e-4 else f"{value:.0e}" if value >= 1e-99 else "<1e-99"
+
+
+def _cells(result: Result, position: int) -> list[str]:
+    estimates = result.estimates
+    coef = estimates.coef[position]
+    shown, ratio = _number(coef), _number(np.exp(coef))
+    if math.isnan(coef):
+        shown = "+/-inf" if position in estimates.infinite else "aliased"
+    if result.no_errors is not None:
+        return [shown, ratio]
+    se, z = estimates.se[position], critical_value(USUAL_LEVEL)
+    p_value, limits = _p_value(float(two_sided(coef / se))), (coef - z * se, coef + z * se)
+    if result.method != "firth":
+        return [shown, _number(se), p_value, ratio, *map(_number, np.exp(limits))]
+    p_value, mark = p_value + " ", " "
+    if position in result.profile_p_values:
+        p_value = _p_value(result.profile_p_values[position]) + _PROFILED
+    if position in result.profile_limits and position in estimates.infinite:
+        limits, mark = result.profile_limits[position], _PROFILED
+    return [shown, _number(se), p_value, ratio, *(_number(x) + mark for x in np.exp(limits))]
+
+
+def _facts(result: Result) -> Iterator[tuple[str, str]]:
+    methods = {
+        "ml": "maximum likelihood",
+        "firth": "Firth's penalised likelihood",
+        "penalized": f"penalised likelihood ({result.penalty})",
+    }
+    yield "Method", methods[result.method] + ("" if result.converged else ", not converged")
+    if result.no_errors is None:
+        yield "Covariance", _covariance(result)
+    name = "pseudo log-likelihood" if result.sampling else "log-likelihood"
+    figures = [f"{name} {result.loglik:.2f}"]
+    with suppress(NotValid):
+        figures += [f"AIC {result.aic:.2f}", f"BIC {result.bic:.2f}"]
+    yield "Fit", ", ".join(figures)
+    share = f"McFadden's pseudo R2 {result.pseudo_r2()['mcfadden']:z.3f}"
+    yield "Deviance", f"{result.deviance:z.2f}, null {result.null_deviance:z.2f}; {share}"
+
+
+def _covariance(result: Result) -> str:
+    if result.n_clusters is not None:
+        return f"cluster-robust ({result.covariance}), {result.n_clusters:,} clusters"
+    if result.covariance != "model":
+        return f"robust ({result.covariance})"
+    return "model-based" + (", which is not valid for sampling weights" if result.sampling else "")
+
+
+def _notes(result: Result) -> Iterator[str]:
+    if result.no_errors is not None:
+        yield f"No standard errors, p-values or intervals: {result.no_errors}."
+    elif result.method != "firth":
+        yield "P-values and the odds ratios' intervals are Wald's."
+    else:
+        yield (
+            f"{_PROFILED} From the penalised likelihood: a likelihood-ratio p-value or a profile "
+            "limit. Unmarked p-values and limits are Wald's."
+        )
+        if result.estimates.infinite.keys() - result.profile_limits.keys():
+            yield (
+                "Wald's are unreliable for the separating terms. Profiling those takes the "
+                "training rows and some time: call confint() and p_values()."
+            )
