@@ -1,0 +1,46 @@
+"""The `logitkit` command.
+
+`--help` imports every module here, so they import numpy, pandas and the engine only inside the
+functions that need them.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from logitkit import __version__
+from logitkit.cli import demo, evaluate, fit, predict
+from logitkit.cli.flags import with_groups
+from logitkit.cli.running import guarded
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode="rich")
+for _command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate):
+    app.command()(guarded(with_groups(_command)))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"logitkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            metavar=" ",
+            callback=_print_version,
+            is_eager=True,
+            help="Show the version.",
+        ),
+    ] = False,
+) -> None:
+    """Logistic regression on your files. To see it work, run: logitkit demo"""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit with its status."""
+    typer.main.get_command(app).main(arguments, prog_name="logitkit", windows_expand_args=False)

@@ -1,0 +1,50 @@
+"""`logitkit evaluate`."""
+
+import math
+from typing import TYPE_CHECKING
+
+from logitkit.cli.flags import AsJson, DataFile, ModelFile, Reading
+from logitkit.cli.terminal import show, show_json, working
+
+if TYPE_CHECKING:
+    from logitkit.formula import Evaluation
+
+
+def evaluate(model: ModelFile, file: DataFile, reading: Reading, as_json: AsJson = False) -> None:
+    """Measure a saved model on rows whose outcome is known."""
+    with working(f"Evaluating {file}"):
+        from logitkit.formula import load
+
+        fitted = load(model)
+        with reading.open(file) as table:
+            evaluation = fitted.evaluate(table)
+    if as_json:
+        show_json({"positive": fitted.positive, **evaluation.to_dict()})
+        return
+    event = "" if fitted.positive is None else f" The event is {fitted.positive!r}."
+    show(f"Rows: {evaluation.n_used:,} used, {evaluation.n_skipped:,} skipped.{event}\n")
+    show(figures_text(evaluation, in_full=True))
+
+
+def figures_text(evaluation: "Evaluation", *, in_full: bool) -> str:
+    lower, upper = evaluation.auc_ci
+    remarks = [f"95% interval {lower:.4f} to {upper:.4f}"] if math.isfinite(lower) else []
+    if len(evaluation.by_class) > 1:
+        remarks.insert(0, "mean over the classes")
+    figures = {
+        "Accuracy": _figure(evaluation.accuracy),
+        "Log loss": _figure(evaluation.log_loss),
+        "AUC": _figure(evaluation.auc) + (f"  ({'; '.join(remarks)})" if remarks else ""),
+    }
+    if in_full:
+        figures |= {
+            "Brier score": _figure(evaluation.brier),
+            "Calibration slope": _figure(evaluation.calibration_slope),
+            "Calibration intercept": _figure(evaluation.calibration_intercept),
+        }
+    width = max(map(len, figures))
+    return "\n".join(f"{name:<{width}} {figure}" for name, figure in figures.items())
+
+
+def _figure(value: float) -> str:
+    return " not defined on these rows" if math.isnan(value) else f"{value: z.4f}"

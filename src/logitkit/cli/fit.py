@@ -1,0 +1,112 @@
+"""`logitkit fit`."""
+
+import sys
+import textwrap
+import warnings
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from logitkit.cli.advice import in_flags
+from logitkit.cli.evaluate import figures_text
+from logitkit.cli.flags import (
+    AsJson,
+    Choice,
+    DataFile,
+    Holdout,
+    Method,
+    Reading,
+    Roles,
+    flag,
+    given,
+)
+from logitkit.cli.outputs import check_not_input, check_writable
+from logitkit.cli.terminal import WIDTH, say, show, show_json, working
+from logitkit.diagnoses import AliasingWarning, ConvergenceWarning, SeparationWarning
+
+if TYPE_CHECKING:
+    from logitkit.cli.training import Training
+    from logitkit.formula import Evaluation, Fit
+
+
+def fit(
+    file: DataFile,
+    choice: Choice,
+    testing: Holdout,
+    roles: Roles,
+    method: Method,
+    reading: Reading,
+    output: Annotated[
+        Path | None, flag("--output", "-o", value="MODEL", help="Save the model, as JSON.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a model, and print its coefficients, standard errors and odds ratios."""
+    outputs = [] if output is None else [output]
+    for path in outputs:
+        check_writable(path)
+    with working(f"Reading {file}"), reading.open(file) as table:
+        from logitkit.cli.records import fit_record
+        from logitkit.cli.training import prepare
+
+        for path in outputs:
+            check_not_input(path, table.paths)
+        training = prepare(table, choice, roles, testing)
+    with working("Fitting"):
+        fitted = _fitted(training, roles, method)
+        tested = None if training.held_out is None else _tested(fitted, training)
+        record = fit_record(fitted, training, testing, tested) if as_json else None
+        text = "" if as_json else _text(fitted, training, testing, roles, tested)
+        # Saved before anything is printed, so that a closed pipe cannot cost the model.
+        if output is not None:
+            fitted.save(output)
+    if record is None:
+        show(text)
+    else:
+        for diagnosis in record["diagnoses"]:
+            say(f"Warning: {diagnosis}")
+        show_json(record)
+    if output is not None:
+        say(f"Saved the model to {output}.")
+
+
+def _fitted(training: "Training", roles: Roles, method: Method) -> "Fit":
+    from logitkit import formula
+
+    with warnings.catch_warnings(), redirect_stdout(sys.stderr):
+        # These are the fit's diagnoses, which the summary starts with.
+        for category in (AliasingWarning, ConvergenceWarning, SeparationWarning):
+            warnings.simplefilter("ignore", category)
+        return formula.fit(training.formula, training.rows, **given(roles), **given(method))
+
+
+def _tested(fitted: "Fit", training: "Training") -> "Evaluation":
+    if training.held_out is None or training.held_out.empty:
+        raise ValueError("--test-size found nothing to hold out: too few rows or clusters.")
+    with warnings.catch_warnings(record=True) as caught:
+        evaluation = fitted.evaluate(training.held_out)
+    for warning in caught:
+        say(f"Warning, on the held-out rows: {warning.message}")
+    return evaluation
+
+
+def _text(
+    fitted: "Fit", training: "Training", testing: Holdout, roles: Roles, tested: "Evaluation | None"
+) -> str:
+    from logitkit.inference.layout import Summary
+
+    page = fitted.summary().page
+    diagnoses, notes = ([*map(in_flags, texts)] for texts in (page.diagnoses, page.notes))
+    summary = Summary(replace(page, diagnoses=diagnoses, notes=notes))
+    if tested is None or training.held_out is None:
+        return summary
+    held = len(training.held_out)
+    unit = "" if roles.cluster is None else "in whole clusters, "
+    account = (
+        f"Held out {held:,} of {training.n_rows + held:,} rows ({unit}stratified, seed "
+        f"{testing.seed or 0}). The model above, and any saved copy, was fitted on the other "
+        f"{training.n_rows:,} rows alone. On the held-out rows:"
+    )
+    figures = figures_text(tested, in_full=False)
+    return f"{summary}\n\n{textwrap.fill(account, WIDTH)}\n\n{textwrap.indent(figures, '  ')}"

@@ -1,0 +1,196 @@
+"""Flags that come in groups. To add one, add a field to its group.
+
+A command asks for a group by annotating a parameter with its class. The fields of `Roles` and
+`Method` go to `logitkit.fit` under their own names, and those of `Reading` to `ReadOptions`.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from logitkit.cli.terminal import say
+
+if TYPE_CHECKING:
+    from logitkit.sources import Table
+
+
+def flag(*names: str, value: str = " ", help: str, panel: str | None = None) -> Any:
+    """`value` is what the help calls the flag's value; a switch has none."""
+    return typer.Option(*names, metavar=value, help=help, rich_help_panel=panel, show_default=False)
+
+
+def _role(help: str) -> Any:
+    return flag(value="COLUMN", help=help, panel="Columns with a role")
+
+
+def _method(value: str, help: str, *names: str) -> Any:
+    return flag(*names, value=value, help=help, panel="Method")
+
+
+def _reading(value: str, help: str, *names: str) -> Any:
+    return flag(*names, value=value, help=help, panel="Reading the file")
+
+
+DataFile = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE", help="CSV, TSV, Parquet or .xlsx; a quoted glob; or - for standard input."
+    ),
+]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by fit --output.")]
+AsJson = Annotated[bool, flag("--json", help="Print JSON, for scripts.")]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The response and the predictors."""
+
+    target: Annotated[
+        str | None, flag(value="COLUMN", help="Predict this column from the others.")
+    ] = None
+    formula: Annotated[
+        str | None, flag(value="TEXT", help="Or give the model, as in 'low ~ age + race'.")
+    ] = None
+    drop: Annotated[
+        list[str] | None, flag(value="COLUMN", help="Leave this column out. Repeatable.")
+    ] = None
+    categorical: Annotated[
+        list[str] | None, flag(value="COLUMN", help="Take this column as a factor. Repeatable.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if (self.target is None) == (self.formula is None):
+            raise ValueError("Pass either --target COLUMN or --formula 'y ~ a + b'.")
+
+
+@dataclass(frozen=True)
+class Holdout:
+    test_size: Annotated[
+        float | None, flag(value="SHARE", help="Hold out this share of the rows, and test on it.")
+    ] = None
+    seed: Annotated[int | None, flag(value="N", help="Picks those rows. Default: 0.")] = None
+
+    def __post_init__(self) -> None:
+        if self.test_size is not None and not 0 < self.test_size < 1:
+            raise ValueError(
+                f"--test-size must be between 0 and 1, such as 0.2; got {self.test_size:g}."
+            )
+        if self.seed is not None and self.test_size is None:
+            raise ValueError("--seed picks the held-out rows, so it needs --test-size.")
+        if self.seed is not None and self.seed < 0:
+            raise ValueError(f"--seed must be 0 or more; got {self.seed}.")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns that are not predictors."""
+
+    weights: Annotated[str | None, _role("How many times each row counts.")] = None
+    sampling_weights: Annotated[str | None, _role("Survey or inverse-probability weights.")] = None
+    trials: Annotated[str | None, _role("The trials behind a count of successes.")] = None
+    offset: Annotated[
+        list[str] | None, _role("Added to the linear predictor. Multinomial: one for each class.")
+    ] = None
+    cluster: Annotated[str | None, _role("Groups of rows, for clustered errors.")] = None
+
+    def columns(self) -> Iterator[tuple[str, str]]:
+        """Each role with each column that has it."""
+        for role, named in given(self).items():
+            yield from ((role, name) for name in ([named] if isinstance(named, str) else named))
+
+
+@dataclass(frozen=True)
+class Method:
+    """None leaves the choice to `logitkit.fit`."""
+
+    positive: Annotated[
+        str | None, _method("LABEL", "The event. Default: the second label in sorted order.")
+    ] = None
+    missing: Annotated[
+        str | None, _method("HOW", "drop (the default) incomplete rows, or add an indicator.")
+    ] = None
+    cov: Annotated[str | None, _method("KIND", "Covariance: model, HC0, HC1 or HC3.")] = None
+    firth: Annotated[
+        bool | None,
+        _method(" ", "Firth's estimator. Default: only under separation.", "--firth/--no-firth"),
+    ] = None
+    C: Annotated[
+        float | None, _method("NUMBER", "Inverse strength of a penalty. Default: inf, none.", "--C")
+    ] = None
+    l1_ratio: Annotated[float | None, _method("SHARE", "The lasso's share of the penalty.")] = None
+    standardize: Annotated[
+        bool | None, _method(" ", "Penalise, or descend on, z-scored columns.", "--standardize")
+    ] = None
+    solver: Annotated[str | None, _method("NAME", "auto, or gd for gradient descent.")] = None
+    learning_rate: Annotated[float | None, _method("NUMBER", "The step size of gd.")] = None
+    max_iter: Annotated[int | None, _method("N", "The most steps to take.")] = None
+    tol: Annotated[float | None, _method("NUMBER", "The error allowed.", "--tol")] = None
+    verbose: Annotated[
+        bool | None, _method(" ", "Show the loss at every hundredth step of gd.", "--verbose")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """None leaves the choice to the reader."""
+
+    encoding: Annotated[str | None, _reading("CODEC", "Such as cp1252. Default: UTF-8.")] = None
+    separator: Annotated[str | None, _reading("CHAR", "Between fields; or the word tab.")] = None
+    decimal: Annotated[str | None, _reading("MARK", "The decimal mark: '.' or ','.")] = None
+    skip: Annotated[int | None, _reading("N", "Lines above the header.")] = None
+    footer: Annotated[int | None, _reading("N", "Rows below the data.")] = None
+    sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
+    na: Annotated[
+        list[str] | None, _reading("WORD", "Means missing, in place of NA, null... Repeatable.")
+    ] = None
+    merge_case: Annotated[
+        list[str] | None, _reading("COLUMN", "Here Yes and yes are one level. Repeatable.")
+    ] = None
+    keep_case: Annotated[
+        list[str] | None, _reading("COLUMN", "Here Aa and aa are two levels. Repeatable.")
+    ] = None
+
+    @contextmanager
+    def open(self, file: str) -> Iterator["Table"]:
+        """The table. Its notes are told even after an error, which they may explain."""
+        from logitkit.sources import ReadOptions, open_table
+
+        with open_table(file, ReadOptions(**given(self))) as table:
+            try:
+                yield table
+            finally:
+                for note in table.notes:
+                    say(f"Note: {note}")
+
+
+def given(group: object) -> dict[str, Any]:
+    """The flags of a group that the user set."""
+    return {name: value for name, value in vars(group).items() if value not in (None, [])}
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer must see it: with a parameter for each field of each group."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in own.items():
+        is_group = name in groups
+        parameters += (
+            inspect.signature(groups[name]).parameters.values() if is_group else [parameter]
+        )
+
+    def run(**arguments: Any) -> None:
+        for name, group in groups.items():
+            arguments[name] = group(**{f.name: arguments.pop(f.name) for f in fields(group)})
+        command(**arguments)
+
+    flat = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
+    vars(run).update(__signature__=inspect.Signature(flat))
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

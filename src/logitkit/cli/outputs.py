@@ -1,0 +1,50 @@
+"""Whether an output can be written, asked before the work that would fill it."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+_STDIN, _STDOUT = 0, 1
+
+
+def check_writable(output: Path) -> None:
+    if str(output) == "-":
+        raise ValueError("This output needs a file name, not '-'.")
+    if output.is_dir():
+        raise ValueError(f"Cannot write {output}: it is a folder.")
+    if output.exists() and not os.access(output, os.W_OK):
+        raise ValueError(f"Cannot write {output}: it is read-only.")
+    if output.exists() and not output.is_file():
+        return
+    folder = Path(os.path.realpath(output)).parent
+    if not folder.is_dir():
+        raise ValueError(f"Cannot write {output}: the folder {folder} does not exist.")
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ValueError(f"Cannot write {output}: {error.strerror}.") from None
+
+
+def check_not_input(output: Path | None, inputs: Iterable[Path]) -> None:
+    """Refuse a file that is also read, under any name. No `output` means standard output."""
+    written = _identity(output or _STDOUT)
+    if written is None:
+        return
+    for source, name in [*((path, str(path)) for path in inputs), (_STDIN, "on standard input")]:
+        if _identity(source) == written:
+            raise ValueError(
+                f"Cannot write {output or 'to standard output'}: it is the input {name}. "
+                "Choose another --output."
+            )
+
+
+def _identity(file: Path | int) -> tuple[int, int] | None:
+    """What all links to a regular file share. A terminal or a pipe has none."""
+    with suppress(OSError):
+        status = os.fstat(file) if isinstance(file, int) else file.stat()
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None

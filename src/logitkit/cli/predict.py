@@ -1,0 +1,87 @@
+"""`logitkit predict`."""
+
+import io
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from logitkit.cli.flags import DataFile, ModelFile, Reading, flag
+from logitkit.cli.outputs import check_not_input, check_writable
+from logitkit.cli.terminal import say, show, working
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from logitkit.formula import Fit
+    from logitkit.sources import Table
+
+
+def predict(
+    model: ModelFile,
+    file: DataFile,
+    reading: Reading,
+    output: Annotated[
+        Path | None, flag("--output", "-o", value="CSV", help="Default: standard output.")
+    ] = None,
+    threshold: Annotated[
+        float | None, flag(value="P", help="Predict the event from this probability. Default: 0.5.")
+    ] = None,
+) -> None:
+    """Write each row of a file with its prediction and the probability of each class."""
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise ValueError(f"--threshold must be a probability, from 0 to 1; got {threshold:g}.")
+    if output == Path("-"):
+        output = None
+    if output is not None:
+        check_writable(output)
+    from logitkit.formula import load
+    from logitkit.sources import write_scored
+
+    fitted = load(model)
+    if threshold is not None and fitted.positive is None:
+        raise ValueError(f"--threshold needs two classes; this model has {len(fitted.classes)}.")
+    with reading.open(file) as table:
+        check_not_input(output, [model, *table.paths])
+        with working(f"Scoring {file}"):
+            added = _added_columns(fitted, table, threshold)
+        if output is None:
+            _print_scored(table, added)
+            return
+        with working(f"Writing {output}"):
+            write_scored(table, added, output)
+    say(f"Wrote {len(added):,} row{'s' * (len(added) != 1)} to {output}.")
+
+
+def _added_columns(fitted: "Fit", table: "Table", threshold: float | None) -> "pd.DataFrame":
+    import numpy as np
+    import pandas as pd
+
+    from logitkit.formula.scoring import score
+
+    scored = score(fitted.model, table)
+    probabilities = scored.probabilities()
+    added = probabilities.set_axis([f"probability_{label}" for label in fitted.classes], axis=1)
+    if threshold is None or fitted.positive is None:
+        added.insert(0, "prediction", scored.labels())
+        return added
+    event = fitted.classes.index(fitted.positive)
+    codes = np.where(probabilities.iloc[:, event] >= threshold, event, 1 - event)
+    codes[~scored.scorable] = -1
+    labels = pd.Index([str(label) for label in fitted.classes])
+    added.insert(0, "prediction", pd.Categorical.from_codes(codes, labels))
+    return added
+
+
+def _print_scored(table: "Table", added: "pd.DataFrame") -> None:
+    from logitkit.sources import write_scored
+
+    if not sys.stdout.isatty():
+        write_scored(table, added)
+        return
+    # A terminal would obey any escape sequence in the cells.
+    csv = io.BytesIO()
+    with io.TextIOWrapper(csv) as stand_in:
+        with redirect_stdout(stand_in):
+            write_scored(table, added)
+        show(csv.getvalue().decode().removesuffix("\n"))

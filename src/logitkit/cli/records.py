@@ -1,0 +1,80 @@
+"""What `fit --json` prints."""
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.cli.advice import in_flags
+from logitkit.cli.flags import Holdout
+from logitkit.cli.training import Training
+from logitkit.formula import Evaluation, Fit, NotValid
+
+_FIGURES = ("nobs", "n_missing", "loglik", "deviance", "null_deviance", "aic", "bic")
+
+
+def fit_record(
+    fit: Fit, training: Training, testing: Holdout, tested: Evaluation | None
+) -> dict[str, Any]:
+    holdout = None
+    if tested is not None and training.held_out is not None:
+        holdout = {"rows": len(training.held_out), "seed": testing.seed or 0, **tested.to_dict()}
+    return {
+        "formula": fit.formula,
+        "method": fit.method,
+        "converged": fit.converged,
+        "diagnoses": [in_flags(diagnosis) for diagnosis in fit.diagnoses],
+        "classes": fit.classes,
+        "positive": fit.positive,
+        "reference_levels": fit.model.encoder.reference_levels,
+        "left_out": training.left_out,
+        "aliased": fit.aliased,
+        "infinite": fit.infinite,
+        **{name: _if_valid(fit, name) for name in _FIGURES},
+        "coefficients": _coefficients(fit),
+        "holdout": holdout,
+    }
+
+
+def _if_valid(fit: Fit, member: str) -> object:
+    try:
+        return getattr(fit, member)
+    except NotValid:
+        return None
+
+
+def _coefficients(fit: Fit) -> list[dict[str, Any]]:
+    result = fit.model.result
+    names = [(label, term) for label in result.family.predictors for term in result.estimates.terms]
+    coef = result.estimates.coef
+    se, p_value, lower, upper = _inference(fit)
+    with np.errstate(over="ignore"):
+        columns = {
+            "coef": coef,
+            "se": se,
+            "p_value": p_value,
+            "odds_ratio": np.exp(coef),
+            "odds_ratio_lower": np.exp(lower),
+            "odds_ratio_upper": np.exp(upper),
+        }
+    return [
+        {"class": label, "term": term, **{key: values[row] for key, values in columns.items()}}
+        for row, (label, term) in enumerate(names)
+    ]
+
+
+def _inference(fit: Fit) -> tuple[Floats, ...]:
+    """Standard errors, p-values and limits; NaN where they are not valid."""
+    result = fit.model.result
+    size = result.estimates.size
+    if result.no_errors is not None:
+        return (np.full(size, np.nan),) * 4
+    limits = fit.confint(method="wald").to_numpy(copy=True)
+    if fit.method != "firth":
+        return result.estimates.se, np.ravel(fit.p_value.to_numpy(), order="F"), *limits.T
+    # Profiling every term of a large fit could take hours; the summary does as much as is quick.
+    fit.summary()
+    for position in result.estimates.infinite:
+        limits[position] = result.profile_limits.get(position, np.nan)
+    p_value = np.array([result.profile_p_values.get(position, np.nan) for position in range(size)])
+    return result.estimates.se, p_value, *limits.T
