@@ -13,7 +13,7 @@ from logitkit.formula.encoding.columns import suggestion
 from logitkit.formula.estimation import fit_frame
 from logitkit.formula.fitted import Fit
 from logitkit.formula.model import Model
-from logitkit.formula.reading import opened, with_booleans
+from logitkit.formula.reading import opened, read_for_fit
 from logitkit.formula.roles import Roles
 from logitkit.store.model_file import read_model
 
@@ -69,9 +69,7 @@ def fit(
             offset=tuple(name for name in offsets if isinstance(name, str)),
             cluster=cluster,
         )
-        frame = table.read([*roles.columns, *formula.variables], numbers=roles.numbers)
-        # What was read from a file is ours alone; the user may yet change a table in memory.
-        frame = with_booleans(frame if table.paths else frame.copy())
+        frame = read_for_fit(table, formula, roles)
     return fit_frame(formula, frame, roles, settings, cov, positive, missing)
 
 

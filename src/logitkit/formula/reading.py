@@ -12,7 +12,9 @@ from pathlib import Path
 import pandas as pd
 
 from logitkit.diagnoses import DataWarning, LogitkitWarning
-from logitkit.formula.encoding import match_columns
+from logitkit.formula.encoding import Formula, match_columns
+from logitkit.formula.encoding.expressions import plain_column
+from logitkit.formula.roles import Roles
 from logitkit.sources import Table, open_table
 
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
@@ -42,12 +44,35 @@ def opened(data: object) -> Iterator[Table]:
     warn_of(table.notes)
 
 
-def with_booleans(frame: pd.DataFrame) -> pd.DataFrame:
+def _with_booleans(frame: pd.DataFrame) -> pd.DataFrame:
     """A table gives booleans as two levels, but to a formula they are the numbers 0 and 1."""
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.inferred_type == "boolean":
             frame[name] = frame[name].astype("boolean")
     return frame
+
+
+def read_for_fit(table: Table, formula: Formula, roles: Roles) -> pd.DataFrame:
+    """The columns that a fit needs, sharing no memory with a table that the user may change."""
+    names = [*roles.columns, *formula.variables]
+    labels = {plain_column(piece.expression) for piece in formula.pieces if piece.coding == "C"}
+    labels |= {roles.cluster} - {*formula.variables}
+    try:
+        frame = table.read(names, numbers=roles.numbers)
+    except ValueError:
+        # Labels may mix numbers and words, as in 1, 2, 3+. Numbers alone keep their own order.
+        if not (text := [name for name in names if name in labels and _is_mixed(table, name)]):
+            raise
+        frame = table.read(names, text=text, numbers=roles.numbers)
+    return _with_booleans(frame if table.paths else frame.copy())
+
+
+def _is_mixed(table: Table, name: str) -> bool:
+    try:
+        table.read([name])
+    except ValueError:
+        return True
+    return False
 
 
 def read_for_model(
@@ -67,4 +92,4 @@ def read_for_model(
         scoring=True,
     )
     frame.columns = pd.Index(list(found))
-    return with_booleans(frame)
+    return _with_booleans(frame)

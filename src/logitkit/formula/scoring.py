@@ -53,9 +53,9 @@ class Scored:
         codes = np.full(len(self.index), -1)
         codes[self.scorable] = family.most_likely(family.probabilities(self.eta))
         classes = pd.Series(family.classes)
-        if not self.scorable.all():
+        if classes.dtype.kind in "bi" and not self.scorable.all():
             # Whole numbers and booleans keep their kind beside a gap.
-            classes = classes.convert_dtypes(convert_string=False, convert_floating=False)
+            classes = classes.convert_dtypes()
         return classes.reindex(codes).set_axis(self.index).rename("prediction")
 
     def intervals(self, level: float) -> pd.DataFrame:
@@ -79,6 +79,8 @@ def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFra
     levels = {name: variable.levels for name, variable in variables.items()}
     levels[roles.response] = model.result.family.classes
     text = [name for name, known in levels.items() if any(isinstance(v, str) for v in known)]
+    if roles.cluster is not None and roles.cluster not in [*variables, *roles.numbers]:
+        text.append(roles.cluster)
     # A column of 0 and 1 may come as true and false, which the encoder reads.
     numbers = [name for name, v in variables.items() if v.kind == "number" and not v.binary]
     names = [*variables, *roles.offset, *extra]
@@ -97,7 +99,7 @@ def score(model: Model, data: object) -> Scored:
         encoded = model.encoder.encode(frame)
     scored = _scored(model, frame, encoded)
     if scored.causes:
-        lost = counted(np.count_nonzero(~scored.scorable), "row")
+        lost = counted(int(np.count_nonzero(~scored.scorable)), "row")
         warn_of([f"No prediction for {lost} of {len(frame):,}: {_joined(scored.causes)}."])
     return scored
 

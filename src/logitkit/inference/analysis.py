@@ -58,7 +58,7 @@ def result_of(
         family=family,
         estimates=Estimates.of(optimum, len(family.predictors), root),
         method=optimum.method,
-        penalty=_penalty(optimum.settings),
+        penalty=_penalty(optimum),
         converged=optimum.solution.converged,
         no_errors=no_errors,
         covariance=covariance,
@@ -105,8 +105,10 @@ def _log_determinant(optimum: Optimum, factor: Cholesky) -> float:
 
 
 def _why_no_errors(optimum: Optimum) -> str | None:
-    if optimum.method == "penalized":
+    if optimum.settings.penalised:
         return "a penalty biases the estimates, so the usual formulas do not hold; use C=inf"
+    if optimum.method == "penalized":
+        return "the usual formulas do not hold for estimates kept within bounds"
     if not optimum.solution.converged:
         return "the fit did not converge"
     if optimum.settings.solver == "gd":
@@ -119,8 +121,9 @@ def _why_no_errors(optimum: Optimum) -> str | None:
     return None
 
 
-def _penalty(settings: Settings) -> str:
+def _penalty(optimum: Optimum) -> str:
+    settings = optimum.settings
     if not settings.penalised:
-        return ""
+        return "bounds alone" if optimum.method == "penalized" else ""
     scaled = ", on standardised columns" if settings.standardize else ""
     return f"C={settings.C:g}, l1_ratio={settings.l1_ratio:g}{scaled}"

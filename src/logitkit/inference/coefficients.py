@@ -33,7 +33,7 @@ class Coefficients:
     profiler: Callable[[], Profiler]
 
     def _unit(self, position: int) -> Floats:
-        return np.eye(1, self.result.estimates.size, position)[0]
+        return np.eye(1, self.result.estimates.size, position).ravel()
 
     def _is_profiled(self, method: str | None, positions: Iterable[int]) -> bool:
         if method not in (None, "wald", "profile"):

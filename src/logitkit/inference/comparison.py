@@ -77,9 +77,11 @@ def _offset(candidate: Candidate) -> Floats:
 
 def _spans(rows: Blocks, probes: Floats) -> bool:
     root = Cholesky(rows.gram(np.ones(rows.design.rows))).inverse_root()
-    residual = probes.copy()
+
+    def unexplained(values: Floats) -> Floats:
+        sums = rows.total(lambda block: block.design.sums(values[:, block.rows]))
+        return values - rows.scores(sums @ root @ root.T)
+
     # A second round removes what rounding left of the first.
-    for _ in range(2):
-        sums = rows.total(lambda block: block.design.sums(residual[:, block.rows]))
-        residual -= rows.scores(sums @ root @ root.T)
+    residual = unexplained(unexplained(probes))
     return bool((np.linalg.norm(residual, axis=1) <= 1e-7 * np.linalg.norm(probes, axis=1)).all())

@@ -140,7 +140,7 @@ class Nominal(Family):
         # Summing the other classes keeps 1 - p exact where p is nearly one.
         residual[own] = 0.0
         residual[own] = -residual.sum(axis=0)
-        return likelihood.weighted(residual[1:])
+        return np.asarray(likelihood.weighted(residual[1:]))
 
     def row_information(self, block: Block, coef: Floats) -> Floats:
         likelihood, size = _of_classes(block), len(self.classes)

@@ -19,8 +19,9 @@ from logitkit.solvers.factored import FactoredDirections
 from logitkit.solvers.newton import Stopping, newton
 from logitkit.solvers.solution import Status
 
-# Only the least value is wanted, and its error is the square of this.
-_STOPPING = Stopping(tol=1e-6, max_iter=200)
+# The errors allowed in a least value: on the way to an answer, and in the answer.
+_ROUGH, _FINE = 1e-3, 1e-9
+_MOST_STEPS = 200
 _MOST_HALVINGS = 12
 _MOST_TRIALS = 60
 
@@ -62,13 +63,13 @@ class _Path:
         self.whole, self.start, self.direction, self.basis = whole, start, direction, basis
         self.stations = [_Station(0.0, np.zeros(basis.shape[1]), 0.0, 0.0)]
 
-    def at(self, distance: float, halvings: int = 0) -> _Station | None:
+    def at(self, distance: float, error: float, halvings: int = 0) -> _Station | None:
         """A plane too far to start on is approached by way of nearer ones."""
-        station = self._solve(distance)
+        station = self._solve(distance, error)
         if station is not None or halvings == _MOST_HALVINGS:
             return station
         halfway = (self._nearest(distance)[0].distance + distance) / 2
-        return self.at(halfway, halvings + 1) and self.at(distance, halvings + 1)
+        return self.at(halfway, _ROUGH, halvings + 1) and self.at(distance, error, halvings + 1)
 
     def _nearest(self, distance: float) -> list[_Station]:
         return sorted(self.stations, key=lambda station: abs(station.distance - distance))[:2]
@@ -80,11 +81,12 @@ class _Path:
         share = (distance - near.distance) / (other[0].distance - near.distance)
         return near.free + share * (other[0].free - near.free)
 
-    def _solve(self, distance: float) -> _Station | None:
+    def _solve(self, distance: float, error: float) -> _Station | None:
         plane = Restricted(self.whole, self.start.coef + distance * self.direction, self.basis)
         free = self._guess(distance)
         if len(free):
-            solution = newton(plane, FactoredDirections(plane), free, _STOPPING)
+            stopping = Stopping(math.sqrt(error / max(abs(self.start.value), 1.0)), _MOST_STEPS)
+            solution = newton(plane, FactoredDirections(plane), free, stopping)
             # Where only rounding stops progress, the value is as good as it can be.
             stalled = solution.status is Status.STALLED and len(solution.history) > 1
             if not (solution.converged or stalled):
@@ -104,17 +106,20 @@ class _Path:
 
         The root of the rise is nearly straight, so Newton's rule on it needs few trials.
         """
-        inside, outside, distance = 0.0, math.inf, z
+        inside, outside, distance, error = 0.0, math.inf, z, _ROUGH
         for _ in range(_MOST_TRIALS):
-            if (station := self.at(distance)) is None:
+            if (station := self.at(distance, error)) is None:
                 break
             height = math.sqrt(station.rise)
-            inside, outside = (distance, outside) if height < z else (inside, distance)
+            is_near = abs(z - height) < 0.03 * z
+            if error == _FINE or not is_near:
+                inside, outside = (distance, outside) if height < z else (inside, distance)
             step = 2 * height * (z - height) / station.slope if station.slope > 0 else math.inf
-            if abs(step) < 1e-5 * distance and abs(z - height) < 1e-5 * z:
+            if error == _FINE and abs(step) < 1e-4 * distance and abs(z - height) < 1e-4 * z:
                 return distance + step
-            if outside - inside < 1e-10 * distance:
+            if outside - inside < 1e-8 * distance:
                 return distance
+            error = _FINE if is_near else error
             distance += step
             if not inside < distance < min(outside, 4 * max(inside, z)):
                 distance = min((inside + outside) / 2, 4 * max(inside, z))
@@ -157,5 +162,5 @@ class Profiler:
         if not len(functions):
             return 0.0
         rows, estimates, _ = self._spherical(functions)
-        station = self._path(rows, -estimates).at(1.0)
+        station = self._path(rows, -estimates).at(1.0, _FINE)
         return math.nan if station is None else station.rise

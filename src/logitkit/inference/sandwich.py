@@ -31,7 +31,7 @@ def sandwich_root(
     by_case = np.zeros((len(scores), rows.design.rows))
     if outcomes.cluster is None:
         by_case[:, outcomes.first_cases] = scores * np.sqrt(outcomes.repeats)
-        middle = root.T @ _squares_by_row(rows, by_case) @ root
+        middle: Floats = root.T @ _squares_by_row(rows, by_case) @ root
     else:
         by_case[:, outcomes.first_cases] = scores * outcomes.repeats
         cluster = outcomes.cluster[outcomes.cases.row]

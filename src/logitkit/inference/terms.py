@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Protocol
 
@@ -21,7 +21,7 @@ from logitkit.inference.result import Result
 _TEST = ("chisq", "df", "p_value")
 
 
-class Term(Protocol):
+class Term(Hashable, Protocol):
     """Some features. One term contains another if its `factors` include all of the other's."""
 
     @property
@@ -102,4 +102,4 @@ def gvif(estimates: Estimates, terms: Sequence[Term]) -> pd.DataFrame:
 
 
 def _log_volume(rows: Floats) -> float:
-    return float(np.log(np.abs(np.linalg.qr(rows.T, mode="r").diagonal())).sum())
+    return float(np.log(linalg.svdvals(rows)).sum())

@@ -1,0 +1,164 @@
+import json
+import pickle
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import logitkit as lk
+from logitkit.store.model_file import checksum
+
+VERSION_1 = Path(__file__).with_name("version-1.json")
+FITS = {
+    "plain": ("y ~ bs(x, df=4) + g * z", {}),
+    "firth": ("y ~ x + rare", {}),
+    "limit": ("y ~ x + rare", {"cluster": "n"}),
+    "aliased": ("y ~ x + I(2 * x)", {"positive": "no", "offset": "z", "weights": "n"}),
+    "trials": ("rare ~ x", {"trials": "n"}),
+    "multinomial": ("g ~ x + y", {}),
+    "penalised": ("g ~ x + y", {"C": 0.1}),
+}
+
+
+def table(rows=90):
+    """Made without a random generator, whose streams may change."""
+    i = np.arange(rows)
+    x, g = np.sin(i * 1.7), np.array(["a", "b", "é"])[i % 3]
+    y = np.where(np.cos(i * i * 0.37) < x / 2, "yes", "no")
+    rare = 1 * ((y == "yes") & (i < 12))
+    return pd.DataFrame({"y": y, "x": x, "z": np.cos(i), "g": g, "rare": rare, "n": 1 + i % 7})
+
+
+def fitted(name, data=None):
+    formula, options = FITS[name]
+    with warnings.catch_warnings(action="ignore", category=lk.LogitkitWarning):
+        return lk.fit(formula, table() if data is None else data, **options)
+
+
+def reloaded(fit, folder):
+    fit.save(folder / "model.json")
+    return lk.load(folder / "model.json")
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_loaded_or_pickled_fit_is_the_same(name, tmp_path):
+    fit, data = fitted(name), table()
+    for copy in (reloaded(fit, tmp_path), pickle.loads(pickle.dumps(fit))):
+        assert_frame_equal(copy.predict_proba(data), fit.predict_proba(data), check_exact=True)
+        assert_frame_equal(copy.odds_ratios(), fit.odds_ratios(), check_exact=True)
+        assert (copy.summary(), copy.infinite) == (fit.summary(), fit.infinite)
+        assert copy.evaluate(data) == fit.evaluate(data)
+        if name != "limit":
+            assert_allclose(copy.marginal_effects(data=data), fit.marginal_effects())
+        if name not in ("limit", "penalised"):
+            assert_allclose(copy.lr_tests(data=data[::-1]), fit.lr_tests(), rtol=1e-6)
+    assert not any(word in (tmp_path / "model.json").read_text() for word in ("NaN", "Infinity"))
+
+
+def test_no_rows_are_kept(tmp_path):
+    small, large = fitted("plain"), fitted("plain", table(3000))
+    large.marginal_effects()
+    assert len(pickle.dumps(large)) < len(pickle.dumps(small)) + 100
+    with pytest.raises(ValueError, match="data="):
+        reloaded(small, tmp_path).influence()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data[1:],
+        lambda data: data.assign(x=data["x"].where(data.index != 5, 0.25)),
+        lambda data: data.assign(y=data["y"].to_numpy()[::-1]),
+        lambda data: data.assign(g="new"),
+    ],
+)
+def test_other_data_are_not_taken_for_the_training_rows(change, tmp_path):
+    with pytest.raises(ValueError, match="rows that the model was fitted to"):
+        reloaded(fitted("plain"), tmp_path).lr_tests(data=change(table()))
+
+
+def test_a_version_1_file_still_reads():
+    old, new, data = lk.load(VERSION_1), fitted("plain"), table()
+    assert_allclose(old.predict_interval(data), new.predict_interval(data), rtol=1e-6)
+    assert_allclose(old.lr_tests(data=data), new.lr_tests(), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "truncated"),
+        (lambda text: "", "truncated"),
+        (lambda text: "y,x\n1,2\n", "not a logitkit model"),
+        (lambda text: "[]", "not a logitkit model"),
+        (lambda text: "[" * 100_000, "not a logitkit model"),
+        (lambda text: text.replace('"yes"', '"oui"'), "edited"),
+        (lambda text: text.replace('"saturated": 0.0', '"saturated": NaN'), "NaN"),
+        (lambda text: text.replace('"saturated": 0.0', '"saturated": 1e999'), "damaged"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer logitkit"),
+    ],
+)
+def test_bad_files_are_refused(change, message, tmp_path):
+    (tmp_path / "bad.json").write_text(change(VERSION_1.read_text()))
+    with pytest.raises(ValueError, match=message):
+        lk.load(tmp_path / "bad.json")
+
+
+def test_layout_is_free_and_an_unknown_kind_asks_for_an_upgrade(tmp_path):
+    document, path = json.loads(VERSION_1.read_text()), tmp_path / "model.json"
+    path.write_text(json.dumps(document, indent=2, sort_keys=True), newline="\r\n")
+    assert lk.load(path).summary() == lk.load(VERSION_1).summary()
+    document["model"]["result"]["family"]["kind"] = "future"
+    path.write_text(json.dumps(document | {"checksum": checksum(document["model"])}))
+    with pytest.raises(ValueError, match=r"newer logitkit.*future"):
+        lk.load(path)
+    with pytest.raises(ValueError, match="does not exist"):
+        lk.load(tmp_path / "none.json")
+
+
+def places(node):
+    for key in range(len(node))[:4] if isinstance(node, list) else node:
+        yield node, key
+        if isinstance(node[key], list | dict):
+            yield from places(node[key])
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    for name in FITS:
+        fitted(name).save(folder / name)
+    return folder
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-1e308, 1e308) | st.text(max_size=3)
+VALUES = SCALARS | st.lists(SCALARS | st.lists(SCALARS, max_size=2), max_size=3) | st.just({})
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.sampled_from(list(FITS)), st.integers(0, 2**32), VALUES)
+def test_any_edit_under_a_fresh_checksum_is_refused_or_works(saved, name, seed, value):
+    document, rng = json.loads((saved / name).read_text()), np.random.default_rng(seed)
+    choices = list(places(document["model"]))
+    node, key = choices[rng.integers(len(choices))]
+    if rng.random() < 0.2:
+        del node[key]
+    else:
+        node[key] = value
+    (saved / "edited").write_text(json.dumps(document | {"checksum": checksum(document["model"])}))
+    try:
+        with warnings.catch_warnings(action="ignore", category=lk.LogitkitWarning):
+            fit = lk.load(saved / "edited")
+            summary, probabilities = fit.summary(), fit.predict_proba(table(6))
+    except ValueError as error:
+        message = str(error)
+    else:
+        assert max(map(len, summary.splitlines())) <= 80
+        assert_allclose(probabilities.dropna().sum(axis=1), 1)
+        return
+    assert any(cause in message for cause in ("damaged", "newer", "column"))
