@@ -39,6 +39,7 @@ def test_a_two_by_two_table_gives_the_textbook_odds_ratio(run):
     ("flags", "options"),
     [
         ("--C 0.1 --standardize", {"C": 0.1, "standardize": True}),
+        ("--C 0.05 --l1-ratio 1", {"C": 0.05, "l1_ratio": 1}),
         ("--positive no", {"positive": "no"}),
         ("--firth", {"firth": True}),
         ("--cov HC3 --no-firth", {"cov": "HC3", "firth": False}),
@@ -187,6 +188,7 @@ def test_a_holdout_of_grouped_trials(run):
         ("--target bad --weights nothing", ["--weights", "'nothing'"]),
         ("--target bad --weights region", ["'region'"]),
         ("--target bad --positive maybe", ["maybe"]),
+        ("--target bad --l1-ratio 1", ["needs --C"]),
         ("--target bad --C -1", ["--C must"]),
         ("--target bad --firth --C 1", ["--firth", "--C inf"]),
         ("--target bad --test-size 20", ["--test-size"]),

@@ -61,8 +61,9 @@ def demo(
     _heading("4. Your turn")
     _paragraph("Fit all three species, test on a fifth of the flowers, and score a file:")
     data = shlex.quote(str(output / ALL_SPECIES))
-    show(f"  $ logitkit fit {data} --target species --test-size 0.2 -o m.json")
-    show(f"  $ logitkit predict m.json {data}")
+    show(f"  $ logitkit fit {data} --target species \\")
+    show("      --test-size 0.2 --seed 1 --output model.json")
+    show(f"  $ logitkit predict model.json {data} --output scored.csv")
 
 
 def _show_fit(file: Path, same_model: "LogisticRegression") -> None:
@@ -142,7 +143,8 @@ def _compare(
     _paragraph(
         f"Gradient descent follows the slope, and after {descent.n_iter_[0]:,} steps it is still "
         "on its way. The default solver, Newton's method, also uses the curvature: it is ahead "
-        f"after {overtaken} steps and at the optimum after {default.n_iter_[0]}."
+        f"after {overtaken} steps and at the optimum after {default.n_iter_[0]}. Accuracy "
+        "hides the gap, because it ignores how sure each prediction is."
     )
 
 

@@ -134,6 +134,10 @@ class Method:
         bool | None, _method(" ", "Show the loss at every hundredth step of gd.", "--verbose")
     ] = None
 
+    def __post_init__(self) -> None:
+        if self.l1_ratio and self.C is None:
+            raise ValueError("--l1-ratio is a share of the penalty, so it needs --C.")
+
 
 @dataclass(frozen=True)
 class Reading:

@@ -33,7 +33,8 @@ def check_not_input(output: Path | None, inputs: Iterable[Path]) -> None:
     written = _identity(output or _STDOUT)
     if written is None:
         return
-    for source, name in [*((path, str(path)) for path in inputs), (_STDIN, "on standard input")]:
+    sources: dict[Path | int, str] = {path: str(path) for path in inputs}
+    for source, name in {**sources, _STDIN: "on standard input"}.items():
         if _identity(source) == written:
             raise ValueError(
                 f"Cannot write {output or 'to standard output'}: it is the input {name}. "

@@ -69,7 +69,7 @@ def _added_columns(fitted: "Fit", table: "Table", threshold: float | None) -> "p
     codes = np.where(probabilities.iloc[:, event] >= threshold, event, 1 - event)
     codes[~scored.scorable] = -1
     labels = pd.Index([str(label) for label in fitted.classes])
-    added.insert(0, "prediction", pd.Categorical.from_codes(codes, labels))
+    added.insert(0, "prediction", pd.Series(pd.Categorical.from_codes(codes, labels), added.index))
     return added
 
 

@@ -86,5 +86,5 @@ def _warnings_as_sentences() -> Iterator[None]:
             say(f"Warning: {in_flags(str(message))}")
 
     with warnings.catch_warnings(action="always", category=LogitkitWarning):
-        warnings.showwarning = show_warning  # type: ignore[assignment]
+        warnings.showwarning = show_warning
         yield
