@@ -16,7 +16,8 @@ def columns(frame):
 
 def probabilities(X, coef):
     eta = X @ coef.reshape(-1, X.shape[1]).T
-    return special.softmax(np.column_stack([np.zeros(len(X)), eta]), axis=1)
+    odds = np.exp(np.column_stack([np.zeros(len(X)), eta]))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def row_information(x, p):
@@ -108,8 +109,8 @@ def test_marginal_effects_by_finite_differences(frame, response):
         return np.column_stack([slope, mean(coef, flag=1) - mean(coef, flag=0), up - down]).ravel()
 
     coef, got = flat(fit.coef), fit.marginal_effects()
-    steps = 1e-4 * np.eye(len(coef))
-    jacobian = np.array([(effects(coef + s) - effects(coef - s)) / 2e-4 for s in steps])
+    # An imaginary step, since a difference of differences would be mostly rounding.
+    jacobian = np.array([effects(coef + 1e-20j * unit).imag * 1e20 for unit in np.eye(len(coef))])
     assert_allclose(got["estimate"], effects(coef), rtol=1e-6)
     assert_allclose(got["se"], np.sqrt(np.diag(jacobian.T @ fit.cov.values @ jacobian)), rtol=1e-6)
 

@@ -129,18 +129,18 @@ class Nominal(Family):
     def slope_gradient(self, eta: Floats, position: int, change: Floats) -> Floats:
         p, excess = self.probabilities(eta), self._scores(change)
         excess -= (p * excess).sum(axis=0)
-        gradient = -p[position] * p * (excess + excess[position])
+        gradient: Floats = -p[position] * p * (excess + excess[position])
         gradient[position] += p[position] * excess[position]
         return np.delete(gradient, self.baseline, axis=0)
 
     def row_scores(self, block: Block, coef: Floats) -> Floats:
         likelihood = _of_classes(block)
-        residual = -likelihood.probabilities(block.design, coef)
+        residual: Floats = -likelihood.probabilities(block.design, coef)
         own = (likelihood.labels, np.arange(block.design.rows))
         # Summing the other classes keeps 1 - p exact where p is nearly one.
         residual[own] = 0.0
         residual[own] = -residual.sum(axis=0)
-        return np.asarray(likelihood.weighted(residual[1:]))
+        return likelihood.weighted(residual[1:])
 
     def row_information(self, block: Block, coef: Floats) -> Floats:
         likelihood, size = _of_classes(block), len(self.classes)
