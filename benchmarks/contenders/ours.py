@@ -16,7 +16,7 @@ from benchmarks.contenders import (
 from benchmarks.handover import Answer, Data, Runner
 
 _ARRAYS = Package("logitkit", environment=None, preload="sklearn.base")
-_TABLES = Package("logitkit", environment=None, preload="formulaic")
+_TABLES = Package("logitkit", environment=None, preload="pandas")
 
 
 def _logitkit() -> Any:

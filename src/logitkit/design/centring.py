@@ -6,17 +6,14 @@ from scipy import sparse
 from logitkit.arrays import Floats, Integers
 from logitkit.design.features import Features
 
-_TYPICAL_ROWS = 63
 
-
-def typical_rows(rows: int, weight: Floats | None) -> Integers:
+def typical_rows(rows: int, weight: Floats | None, count: int = 63) -> Integers:
     """A few rows spread evenly through the data's weight."""
+    shares = np.arange(0.5, count) / count
     if weight is None:
-        return np.arange(1, 2 * _TYPICAL_ROWS, 2) * rows // (2 * _TYPICAL_ROWS)
+        return (shares * rows).astype(np.intp)
     cumulative = np.cumsum(weight)
-    return np.searchsorted(
-        cumulative, (np.arange(_TYPICAL_ROWS) + 0.5) / _TYPICAL_ROWS * cumulative[-1]
-    )
+    return np.searchsorted(cumulative, shares * cumulative[-1])
 
 
 def centred(features: Features, weight: Floats | None) -> tuple[Features, Floats]:
@@ -25,17 +22,17 @@ def centred(features: Features, weight: Floats | None) -> tuple[Features, Floats
     Any value in the bulk of a column will do. The median of a few rows costs no pass, ignores
     outliers, and turns a constant column into exact zeros.
     """
-    rows = typical_rows(features.shape[0], weight)
+    rows = typical_rows(features.shape[0], weight, 63 if features.dense.shape[1] < 2000 else 7)
     if isinstance(features.indexed, sparse.csr_array):
         features = _with_far_columns_dense(features, features.indexed[rows])
     sample = features.dense[rows]
     sample.sort(axis=0)
-    return features, sample[_TYPICAL_ROWS // 2].astype(np.float64)
+    return features, sample[len(rows) // 2].astype(np.float64)
 
 
 def _with_far_columns_dense(features: Features, sample: sparse.csr_array) -> Features:
     """Only a column with hardly any zeros can lie far from zero, so little is written out."""
-    full = np.flatnonzero(np.bincount(sample.indices) > 0.9 * _TYPICAL_ROWS)
+    full = np.flatnonzero(np.bincount(sample.indices) > 0.9 * sample.shape[0])
     if not len(full):
         return features
     low, high = np.percentile(sample[:, full].toarray(), [25, 75], axis=0)

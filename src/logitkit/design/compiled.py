@@ -22,12 +22,15 @@ def _unsigned(indices: NDArray[Any]) -> NDArray[Any]:
     return frozen(indices).reshape(-1).view(f"u{indices.itemsize}")
 
 
+def _tile_rows(columns: int, column_major: bool) -> int:
+    # Column-major tiles need long runs to stream well; row-major ones fit the first-level cache.
+    return 1024 if column_major else min(max(2**12 // max(columns, 1) // 8 * 8, 8), 256)
+
+
 def _storage(features: Features, centre: Floats) -> Storage:
     dense, indexed = features.dense, features.indexed
     column_major = dense.strides[0] < dense.strides[1] and not dense.flags.c_contiguous
-    # Row-major tiles fit the first-level cache; column-major ones need long runs to stream well.
-    smallest, entries = (256, 2**16) if column_major else (8, 2**12)
-    tile = min(max(entries // max(dense.shape[1], 1) // 8 * 8, smallest), 4 * max(smallest, 64))
+    tile = _tile_rows(dense.shape[1], column_major)
     head = frozen(dense.T if column_major else dense), column_major, frozen(centre)
     if indexed is None:
         return Storage(*head, None, 0, None, None, tile)
@@ -72,12 +75,12 @@ class Compiled(Design):
 
     def sums(self, residual: Floats) -> Floats:
         out = np.zeros((len(residual), self._width))
-        sweeps.sums(self.storage, self.start, self.stop, frozen(residual), out)
+        sweeps.sums(self.storage, self.start, self.stop, np.array(residual, order="C"), out)
         return self.from_stored(out)
 
     def gram_product(self, weight: Floats, vector: Floats) -> Floats:
         out, stored = np.zeros((1, self._width)), self.to_stored(vector[None])[0]
-        sweeps.gram_product(self.storage, self.start, self.stop, frozen(weight), stored, out[0])
+        sweeps.gram_product(self.storage, self.start, self.stop, frozen(weight), stored, out)
         product: Floats = self.from_stored(out)[0]
         return product
 

@@ -50,13 +50,15 @@ def is_table(X: Any) -> bool:
 
 
 def as_frame(X: Any) -> pd.DataFrame:
-    """A pandas, polars or Arrow table as a pandas frame with text for column names."""
+    """A pandas, polars or Arrow table, or a dense matrix, as a pandas frame with text for column names."""
     import pandas as pd
 
     from logitkit.sources import open_table
 
     if isinstance(X, pd.DataFrame):
         return X.rename(columns=str)
+    if not is_table(X):
+        return pd.DataFrame(numeric_features(X).dense, copy=False).add_prefix("x")
     with open_table(X) as table:
         return table.read(table.columns)
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from logitkit.arrays import Floats
+from logitkit.estimator import inputs
 from logitkit.estimator.classifier import Classifier
+from logitkit.estimator.targets import Targets
 from logitkit.fitting.fit import fit
 from logitkit.fitting.problem import (
     DEFAULT_LEARNING_RATE,
@@ -18,6 +20,9 @@ from logitkit.fitting.problem import (
     Problem,
     Settings,
 )
+
+if TYPE_CHECKING:
+    from logitkit.formula import Fit
 
 
 class LogisticRegression(Classifier):
@@ -50,6 +55,11 @@ class LogisticRegression(Classifier):
     standardize : bool, default=False
         Penalise, and with ``solver="gd"`` descend on, columns of unit standard deviation.
         Coefficients are still on the scale of the input.
+    penalty_factor : array or dict, optional
+        Multiplies each column's penalty; 0 leaves a column free. One number per column of
+        `coef_`, or a dict by the names in `terms_`.
+    bounds : (lower, upper), optional
+        Limits on the coefficients. Each is None, one number, one per column, or a dict by name.
     firth : bool, default=False
         Use Firth's penalty, which keeps estimates finite under separation. Needs ``C=inf``.
     learning_rate : float, default=0.1
@@ -85,6 +95,8 @@ class LogisticRegression(Classifier):
         warm_start: bool = False,
         n_jobs: int | None = None,
         standardize: bool = False,
+        penalty_factor: Any = None,
+        bounds: tuple[Any, Any] | None = None,
         firth: bool = False,
         learning_rate: float = DEFAULT_LEARNING_RATE,
     ) -> None:
@@ -103,6 +115,8 @@ class LogisticRegression(Classifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.standardize = standardize
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
         self.firth = firth
         self.learning_rate = learning_rate
 
@@ -120,6 +134,45 @@ class LogisticRegression(Classifier):
         keep(optimum)
         return self
 
+    def infer(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        sampling_weight: Any = None,
+        cov: str | None = None,
+        cluster: Any = None,
+    ) -> Fit:
+        """Fit these data with this estimator's settings, and return a `Fit` for inference.
+
+        The estimator itself is left as it was. Its penalty is kept, so p-values need ``C=inf``.
+        `sample_weight` counts repeats of rows. `sampling_weight` and the class weights are
+        sampling weights, which bring robust standard errors. `cov` and `cluster` (a label per
+        row) are as in `logitkit.fit`.
+        """
+        from logitkit.formula import fit_arrays
+
+        if not sparse.issparse(X):
+            X = inputs.as_frame(X)
+        if sampling_weight is not None and sample_weight is not None:
+            raise ValueError("Give sample_weight or sampling_weight, not both.")
+        weight = sample_weight if sampling_weight is None else sampling_weight
+        if self.class_weight is not None:
+            weight = Targets.of(y, X.shape[0], weight, self.class_weight, None).likelihood.weight
+        return fit_arrays(
+            X,
+            y,
+            self._settings(),
+            weight=weight,
+            sampling=sampling_weight is not None or self.class_weight is not None,
+            offset=offset,
+            intercept=self.fit_intercept,
+            cov=cov,
+            cluster=cluster,
+        )
+
     def _settings(self) -> Settings:
         if self.penalty not in ("deprecated", "l1", "l2", "elasticnet", None):
             raise ValueError(
@@ -132,6 +185,8 @@ class LogisticRegression(Classifier):
             C=math.inf if self.penalty is None else self.C,
             l1_ratio={"l1": 1.0, "l2": 0.0}.get(str(self.penalty), l1_ratio),
             standardize=self.standardize,
+            penalty_factor=self.penalty_factor,
+            bounds=self.bounds,
             firth=self.firth,
             solver=self.solver,
             learning_rate=self.learning_rate,
@@ -150,4 +205,4 @@ class LogisticRegression(Classifier):
         start: Floats = np.column_stack([self.intercept_, coef]) if problem.intercept else coef
         if predictors == 1:
             return start
-        return start - start.mean(axis=0) if settings.penalised else start[1:] - start[0]
+        return start - start.mean(axis=0) if settings.constrained else start[1:] - start[0]

@@ -10,11 +10,6 @@ from scipy import sparse
 
 from logitkit.arrays import Floats
 from logitkit.design.features import Features
-from logitkit.fitting.problem import Problem
-
-# Firth's fit takes a Hessian and every row's leverage at each step.
-_FIRTH_MOST_COEFFICIENTS = 2000
-_FIRTH_MOST_PASSES_TIMES_ENTRIES = 2e10
 
 
 def require_finite(features: Features, name: Callable[[int], str]) -> None:
@@ -70,13 +65,3 @@ def checked_weights(values: Any, name: str, rows: int) -> Floats:
     if not weight.any():
         raise ValueError(f"Every weight in {name} is zero; at least one must be above zero.")
     return weight
-
-
-def firth_obstacle(problem: Problem, size: int, passes_times_entries: float) -> str | None:
-    """Why Firth's fit is out of reach, if it is."""
-    rows, columns = problem.features.shape
-    if size > _FIRTH_MOST_COEFFICIENTS or passes_times_entries > _FIRTH_MOST_PASSES_TIMES_ENTRIES:
-        return f"{rows:,} rows and {size:,} coefficients are too many for Firth's fit"
-    if columns + problem.intercept > rows:
-        return f"there are more columns ({columns + problem.intercept:,}) than rows ({rows:,})"
-    return None

@@ -8,11 +8,11 @@ would. A residual of rounding size means aliasing; any other takes the column's 
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import lapack
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.centring import typical_rows
 from logitkit.fitting.coordinates import Coordinates
+from logitkit.fitting.problem import Problem
 from logitkit.objective.blocks import Block, Blocks
 from logitkit.objective.cholesky import SAFE_RANGE, Cholesky
 from logitkit.objective.likelihood import Likelihood
@@ -33,7 +33,7 @@ def weak_columns(gram: Floats, share: float = _WEAK) -> tuple[Integers, Floats, 
     diagonal = gram.diagonal()
     scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
     shifted = gram * scale * scale[:, None] + 1e-13 * np.eye(len(gram))
-    inverse = lapack.dtrtri(Cholesky(shifted).upper)[0]
+    inverse = Cholesky(shifted).inverse_root()
     is_weak = ~(np.linalg.norm(inverse, axis=0) < 1 / share) | (diagonal <= 0)
     weak, strong = np.flatnonzero(is_weak), np.flatnonzero(~is_weak)
     combinations = np.zeros((len(weak), len(gram)))
@@ -56,15 +56,28 @@ def rescaled(coordinates: Coordinates, likelihood: Likelihood, strength: Floats)
     squares = rows.total(lambda block: block.design.squares(np.ones(block.design.rows)))
     squares += strength
     extreme = np.flatnonzero(~((SAFE_RANGE[0] * 1e20 < squares) & (squares < SAFE_RANGE[1] / 1e20)))
-    sizes = np.array([np.abs(rows.design.select(j[None]).toarray()).max() for j in extreme])
+    sizes = np.array([np.abs(rows.design.select(j).toarray()).max() for j in extreme[:, None]])
     extreme, sizes = extreme[sizes > 0], sizes[sizes > 0]
     combinations = np.zeros((len(extreme), len(squares)))
     combinations[np.arange(len(extreme)), extreme] = 2.0 ** -np.round(np.log2(sizes))
     return coordinates.combine(extreme, combinations)
 
 
-def aliased_columns(coordinates: Coordinates, likelihood: Likelihood, single: Flags) -> Integers:
-    """The user's columns that depend on earlier ones. `single` marks those stored as float32."""
+def without_aliased(coordinates: Coordinates, problem: Problem, among: Flags) -> Coordinates:
+    """Drop each of the columns marked `among` that depends on earlier marked ones."""
+    if not among.any():
+        return coordinates
+    features, single = problem.features, np.zeros(len(among), dtype=bool)
+    if features.dense.dtype == np.float32:
+        single[int(problem.intercept) :] = features.order < features.dense.shape[1]
+    aliased = _aliased(coordinates.select(np.flatnonzero(among)), problem.likelihood, single)
+    if len(aliased) == len(among):
+        raise ValueError("Every column is zero and there is no intercept: nothing to fit.")
+    return coordinates.select(np.setdiff1d(coordinates.kept, aliased))
+
+
+def _aliased(coordinates: Coordinates, likelihood: Likelihood, single: Flags) -> Integers:
+    """`single` marks the user's columns that are stored as float32."""
     weight = _levelling_weights(Blocks(coordinates.design, likelihood))
     given, noise = coordinates, None
     aliased: list[int] = []

@@ -29,7 +29,8 @@ class Coordinates:
 
     @classmethod
     def of(cls, problem: Problem, centring: bool = True) -> Coordinates:
-        features, stored = problem.features, np.zeros(problem.features.dense.shape[1])
+        features = problem.features
+        stored: Floats = np.zeros(features.dense.shape[1])
         if centring and problem.intercept:
             features, stored = centred(features, problem.likelihood.weight)
         centre = np.zeros(problem.intercept + len(features.order))
@@ -43,11 +44,13 @@ class Coordinates:
         coef[:, 0] -= coef @ self.centre
         return coef
 
-    def to_working(self, given: Floats) -> Floats:
-        """The inverse of `to_given`, before any mixing."""
-        coef = given.copy()
-        coef[:, 0] += given @ self.centre
-        return coef
+    def start(self, problem: Problem, given: Floats | None) -> Floats:
+        """Working parameters to start from: `given` ones, before any mixing, or the null model."""
+        start = problem.likelihood.start(self.design.columns, problem.intercept)
+        if given is not None:
+            start[: given.size] = given.ravel()
+            start[: given.size : len(self.centre)] += given @ self.centre
+        return start
 
     def matrix(self) -> sparse.csr_array:
         """`to_given` for one predictor, as a matrix."""

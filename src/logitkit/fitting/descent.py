@@ -63,7 +63,7 @@ def _pilot(sample: Loss, start: Floats) -> tuple[Floats, Cholesky | None]:
     if sample.ridge is not None:
         return start, None
     # A rare column is empty or separated in the sample: hold it back with a slight ridge.
-    curvature = sample.curvature(start)[0][: sample.rows.design.columns]
+    curvature = sample.curvature(start).diagonal()[: sample.rows.design.columns]
     steadied = Loss(sample.rows, Ridge(np.where(curvature > 0, 3e-3 * curvature, 1.0)))
     solution = descend(steadied, start, _SAMPLE_STOPPING)
     return solution.coef if solution.converged else start, None

@@ -24,18 +24,18 @@ def findings(optimum: Optimum) -> Iterator[LogitkitWarning]:
     problem = optimum.problem
     if len(aliased := optimum.aliased):
         yield AliasingWarning(
-            f"Aliased and left out: {listed([problem.term(j) for j in aliased])}. Each is constant "
+            f"Aliased and left out: {listed([problem.term(j) for j in aliased.tolist()])}. Each is constant "
             "or a combination of earlier columns, so it has no effect of its own."
         )
     if optimum.separation is not None:
         coef = optimum.coef
         is_infinite = optimum.infinite()[: coef.size].reshape(coef.shape).any(axis=0)
-        terms = listed([problem.term(j) for j in np.flatnonzero(is_infinite)])
+        terms = listed([problem.term(j) for j in np.flatnonzero(is_infinite).tolist()])
         outcome = (
             "Firth's penalised estimates, which are finite, are given instead."
             if optimum.firth
-            else "Their values here only reproduce the limiting probabilities. For finite "
-            "estimates, use firth=True or set C."
+            else "No finite value estimates them, and predictions are the limiting probabilities. "
+            "A penalty (set C) or, where it applies, firth=True gives finite estimates."
         )
         yield SeparationWarning(
             "The data are separated: some outcomes are predicted perfectly, so maximum likelihood "

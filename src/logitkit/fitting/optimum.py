@@ -42,19 +42,17 @@ class Optimum:
 
     @property
     def method(self) -> Literal["ml", "firth", "penalized"]:
-        return "firth" if self.firth else "penalized" if self.settings.penalised else "ml"
+        return "firth" if self.firth else "penalized" if self.settings.constrained else "ml"
 
     @property
     def coef(self) -> Floats:
         """A row per linear predictor, the intercept first; aliased columns have zero."""
-        shape = (self.problem.likelihood.predictors, self.coordinates.design.columns)
-        return self.coordinates.to_given(self.solution.coef[: shape[0] * shape[1]].reshape(shape))
+        return self.coordinates.to_given(self.loss.rows.by_column(self.solution.coef))
 
     @property
     def mean_losses(self) -> Floats:
         """The objective per unit of weight, at the start and after each step."""
-        total = self.problem.likelihood.total_weight(self.coordinates.design.rows)
-        return np.array(self.solution.history) / total
+        return np.array(self.solution.history) / self.loss.rows.total_weight
 
     @property
     def aliased(self) -> Integers:

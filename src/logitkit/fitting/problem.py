@@ -16,6 +16,7 @@ from logitkit.objective.binary import Binary
 from logitkit.objective.classes import ClassLikelihood
 from logitkit.objective.likelihood import Likelihood
 from logitkit.objective.multinomial import Multinomial
+from logitkit.solvers.newton import Stopping
 
 DEFAULT_TOL = 1e-8
 DEFAULT_MAX_ITER = 1000
@@ -64,6 +65,9 @@ class Settings:
     C: float = math.inf
     l1_ratio: float = 0.0
     standardize: bool = False
+    # Each of these is one number, one per column, or numbers by column name.
+    penalty_factor: Any = None
+    bounds: tuple[Any, Any] | None = None
     firth: bool | Literal["auto"] = False  # "auto": only where the data are separated
     solver: str = "auto"
     learning_rate: float = DEFAULT_LEARNING_RATE
@@ -81,12 +85,12 @@ class Settings:
         self._require("standardize", (bool, np.bool_), lambda _: True, "True or False")
         choices = (True, False, "auto")
         self._require("firth", (bool, np.bool_, str), choices.__contains__, "True, False or 'auto'")
-        if self.firth not in (False, "auto") and (self.penalised or self.solver == "gd"):
+        if self.firth not in (False, "auto") and (self.constrained or self.solver == "gd"):
             raise ValueError(
-                "firth=True is a penalty of its own: it needs C=inf and the default solver."
+                "firth=True is a penalty of its own: it needs C=inf, no bounds and solver='auto'."
             )
-        if self.penalised and self.l1_ratio > 0:
-            raise ValueError("l1_ratio above 0 (the lasso) is not supported; use l1_ratio=0.")
+        if self.solver == "gd" and (self.bounds is not None or (self.penalised and self.l1_ratio)):
+            raise ValueError("solver='gd' needs a smooth objective: l1_ratio=0 and no bounds.")
 
     def _require(self, name: str, kind: Any, holds: Callable[[Any], bool], wanted: str) -> None:
         value = getattr(self, name)
@@ -95,4 +99,13 @@ class Settings:
 
     @property
     def penalised(self) -> bool:
-        return math.inf > self.C
+        return math.isfinite(self.C)
+
+    @property
+    def constrained(self) -> bool:
+        """Whether a penalty or bounds hold the estimates back from maximum likelihood."""
+        return self.penalised or self.bounds is not None
+
+    def stopping(self, condition_limit: float | None = None) -> Stopping:
+        # Rounding allows no finer tolerance.
+        return Stopping(max(self.tol, 1e-12), self.max_iter, condition_limit)

@@ -8,7 +8,7 @@ a small subspace, and the program is solved there, on the suspects alone.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, sparse
@@ -16,9 +16,10 @@ from scipy import linalg, sparse
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.fitting.conditioning import weak_columns
 from logitkit.fitting.cone import Cone
-from logitkit.fitting.descent import descend
+from logitkit.fitting.descent import LARGEST_HESSIAN, descend
 from logitkit.objective.blocks import Blocks
 from logitkit.objective.loss import Loss
+from logitkit.objective.multinomial import Multinomial
 from logitkit.solvers.newton import Stopping
 from logitkit.solvers.solution import Solution
 
@@ -89,6 +90,23 @@ def find_separation(rows: Blocks, doubtful: Solution) -> Separation | None:
     separated = np.zeros_like(suspects)
     separated[suspects] = raised
     return Separation(separated, directions, pinned, cone, inside, start)
+
+
+def separation_among(rows: Blocks, columns: Integers, intercept: bool) -> Separation | None:
+    """Whether these columns, the unpenalised ones of a larger model, separate by themselves."""
+    likelihood, skipped = rows.likelihood, 0
+    if isinstance(likelihood, Multinomial):
+        likelihood, skipped = replace(likelihood, symmetric=False), len(columns)
+    if not intercept < len(columns) <= LARGEST_HESSIAN / likelihood.predictors:
+        return None
+    part = Blocks(rows.design.select(columns), likelihood)
+    attempt = descend(Loss(part), likelihood.start(len(columns), intercept), _PROOF)
+    if attempt.converged or (found := find_separation(part, attempt)) is None:
+        return None
+    places = rows.places(columns)[skipped:]
+    directions, start = np.zeros((rows.size, len(found.pinned))), np.zeros(rows.size)
+    directions[places], start[places] = found.directions, found.start
+    return replace(found, directions=directions, pinned=places[found.pinned], start=start)
 
 
 # Directions that move only the suspects' margins, a parameter for each, and those margins.

@@ -8,7 +8,7 @@ from logitkit.arrays import Floats
 from logitkit.fitting.checks import require_finite
 from logitkit.fitting.coordinates import Coordinates
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.penalties import moments, ridge_strength
+from logitkit.fitting.penalties import Penalty, moments
 from logitkit.fitting.problem import Problem, Settings
 from logitkit.objective.blocks import Blocks
 from logitkit.objective.loss import Loss
@@ -16,12 +16,14 @@ from logitkit.objective.penalty import Ridge
 from logitkit.solvers.gradient_descent import gradient_descent
 
 
-def fit_by_gradient_descent(problem: Problem, settings: Settings) -> Optimum:
+def fit_by_gradient_descent(
+    problem: Problem, settings: Settings, coordinates: Coordinates, penalty: Penalty
+) -> Optimum:
     require_finite(problem.features, problem.name)
-    coordinates = Coordinates.of(problem, centring=settings.standardize)
-    strength = ridge_strength(problem, settings, coordinates)
+    strength = penalty.ridge / settings.C
     loss = Loss(Blocks(coordinates.design, problem.likelihood), Ridge(strength))
-    shift, spread = np.zeros(len(strength)), np.ones(len(strength))
+    shift = np.zeros(len(strength))
+    spread: Floats = np.ones(len(strength))
     if settings.standardize:
         mean, spread = moments(problem, coordinates)
         if problem.intercept:
@@ -45,7 +47,7 @@ class _Standardised:
 
     def __init__(self, loss: Loss, shift: Floats, spread: Floats) -> None:
         self.loss, self.shift, self.spread = loss, shift, spread
-        self.total_weight = loss.rows.likelihood.total_weight(loss.rows.design.rows)
+        self.total_weight = loss.rows.total_weight
 
     def working(self, coef: Floats) -> Floats:
         working = coef.reshape(-1, len(self.spread)) / self.spread

@@ -29,8 +29,10 @@ def settle_covariance(cov: str | None, roles: Roles, settings: Settings) -> tupl
         raise ValueError(f"cov must be one of {', '.join(map(repr, COVARIANCES))}; got {cov!r}.")
     if roles.cluster is not None and cov in ("model", "HC3"):
         raise ValueError(f"cluster gives a covariance of its own; it cannot go with cov={cov!r}.")
-    if settings.penalised and (roles.cluster is not None or cov not in (None, "model")):
-        raise ValueError("A penalised fit has no standard errors: cov and cluster need C=inf.")
+    if settings.constrained and (roles.cluster is not None or cov not in (None, "model")):
+        raise ValueError(
+            "A penalised or bounded fit has no standard errors: cov and cluster need C=inf."
+        )
     covariance = cov or ("HC0" if roles.sampling or roles.cluster is not None else "model")
     if covariance == "model" and not roles.sampling:
         return covariance, settings

@@ -21,9 +21,9 @@ from logitkit.inference.evaluation import Evaluation
 from logitkit.inference.family import Label
 from logitkit.inference.influence import influence
 from logitkit.inference.layout import Summary
-from logitkit.inference.numerics import arithmetic
 from logitkit.inference.result import NotValid
 from logitkit.inference.summary import summary
+from logitkit.kernels.pool import arithmetic
 from logitkit.store.model_file import write_model
 
 
@@ -277,6 +277,22 @@ class Fit:
     def evaluate(self, data: object) -> Evaluation:
         """Accuracy, log loss, AUC, Brier score and calibration on rows that have a response."""
         return scoring.evaluation(self.model, data)
+
+    def to_sql(self, table: str, dialect: str = "duckdb") -> str:
+        """A `SELECT` that adds `predict`'s columns to a table: "duckdb", "sqlite" or "postgres"."""
+        from logitkit.export import to_sql
+
+        return to_sql(self.model, table, dialect)
+
+    def report(
+        self, path: str | os.PathLike[str], *, data: object = None, test: object = None
+    ) -> None:
+        """Write a self-contained HTML page. Its performance figures are those of `test`, a table
+        of held-out rows, if one is given, and otherwise in sample.
+        """
+        from logitkit.report import write_report
+
+        write_report(self, path, data=data, test=test)
 
     def _rows(self, data: object) -> Training:
         if data is not None:

@@ -16,8 +16,8 @@ from logitkit.formula.reading import opened
 from logitkit.formula.sample import Sample, usable_rows
 from logitkit.formula.scoring import read_columns
 from logitkit.inference.linear import linear_predictors
-from logitkit.inference.numerics import arithmetic
 from logitkit.inference.profile import Profiler
+from logitkit.kernels.pool import arithmetic
 
 _OTHER_DATA = "data must be the rows that the model was fitted to"
 

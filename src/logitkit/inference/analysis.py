@@ -15,10 +15,10 @@ from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem, Settings
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.family import Family
-from logitkit.inference.numerics import arithmetic
 from logitkit.inference.outcomes import Outcomes
 from logitkit.inference.result import Result
 from logitkit.inference.sandwich import sandwich_root
+from logitkit.kernels.pool import arithmetic
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.loss import Loss
 

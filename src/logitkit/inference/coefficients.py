@@ -9,15 +9,10 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
-from logitkit.inference.numerics import (
-    arithmetic,
-    chi_square_test,
-    critical_value,
-    norms,
-    two_sided,
-)
+from logitkit.inference.numerics import chi_square_test, critical_value, norms, two_sided
 from logitkit.inference.profile import Profiler
 from logitkit.inference.result import NotValid, Result
+from logitkit.kernels.pool import arithmetic
 
 USUAL_LEVEL = 0.95
 # The most work, in multiplications or so per evaluation, spent unasked on profiling.

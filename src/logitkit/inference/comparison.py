@@ -8,9 +8,10 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
-from logitkit.inference.numerics import arithmetic, chi_square_test
+from logitkit.inference.numerics import chi_square_test
 from logitkit.inference.outcomes import Outcomes
 from logitkit.inference.result import NotValid, Result
+from logitkit.kernels.pool import arithmetic
 from logitkit.objective.blocks import Blocks
 from logitkit.objective.cholesky import Cholesky
 

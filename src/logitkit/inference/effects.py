@@ -12,8 +12,9 @@ import pandas as pd
 from logitkit.arrays import Floats
 from logitkit.design.features import Features
 from logitkit.inference.linear import centred_design, linear_predictors
-from logitkit.inference.numerics import arithmetic, critical_value, norms, two_sided
+from logitkit.inference.numerics import critical_value, norms, two_sided
 from logitkit.inference.result import Result
+from logitkit.kernels.pool import arithmetic
 
 
 class Effect(NamedTuple):

@@ -13,8 +13,9 @@ from logitkit.design.features import Features
 from logitkit.fitting.fit import fit
 from logitkit.fitting.problem import Problem, Settings, class_likelihood
 from logitkit.inference.family import Family
-from logitkit.inference.numerics import arithmetic, critical_value
+from logitkit.inference.numerics import critical_value
 from logitkit.inference.outcomes import Outcomes
+from logitkit.kernels.pool import arithmetic
 
 
 @dataclass(frozen=True)

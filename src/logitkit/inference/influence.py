@@ -14,8 +14,8 @@ from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.family import Family
 from logitkit.inference.linear import predictor_covariances
-from logitkit.inference.numerics import arithmetic
 from logitkit.inference.outcomes import Outcomes
+from logitkit.kernels.pool import arithmetic
 
 
 class Deletion(NamedTuple):

@@ -8,8 +8,8 @@ from scipy import special
 from logitkit.arrays import Floats
 from logitkit.design.features import Features
 from logitkit.inference.linear import centred_design, is_unbounded, predictor_covariances
-from logitkit.inference.numerics import arithmetic
 from logitkit.inference.result import Result
+from logitkit.kernels.pool import arithmetic
 
 COLUMNS = ("prob", "lower", "upper", "link", "link_se")
 

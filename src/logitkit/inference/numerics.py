@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Real
 
 import numpy as np
 from scipy import special
 
 from logitkit.arrays import Floats
-from logitkit.kernels.pool import single_threaded_blas
 
 _RUN_ENTRIES = 2**19
-
-
-@contextmanager
-def arithmetic() -> Iterator[None]:
-    """The engine's conditions: the same bits on any cores, and overflow judged by the results."""
-    with single_threaded_blas(), np.errstate(all="ignore"):
-        yield
 
 
 def norms(matrix: Floats) -> Floats:

@@ -13,7 +13,8 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
-from logitkit.inference.numerics import arithmetic, norms
+from logitkit.inference.numerics import norms
+from logitkit.kernels.pool import arithmetic
 from logitkit.objective.loss import Objective, Point
 from logitkit.solvers.factored import FactoredDirections
 from logitkit.solvers.newton import Stopping, newton

@@ -10,8 +10,9 @@ import numpy as np
 
 from logitkit.inference.coefficients import USUAL_LEVEL
 from logitkit.inference.layout import Page, Summary
-from logitkit.inference.numerics import arithmetic, critical_value, two_sided
+from logitkit.inference.numerics import critical_value, two_sided
 from logitkit.inference.result import NotValid, Result
+from logitkit.kernels.pool import arithmetic
 
 _HEADINGS = ("Term", "Coef", "SE", "p", "Odds ratio", "95% lower", "95% upper")
 _PROFILED = "*"

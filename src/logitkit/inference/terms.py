@@ -14,9 +14,10 @@ from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.analysis import submodel
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.numerics import arithmetic, chi_square_test, norms
+from logitkit.inference.numerics import chi_square_test, norms
 from logitkit.inference.profile import Profiler
 from logitkit.inference.result import Result
+from logitkit.kernels.pool import arithmetic
 
 _TEST = ("chisq", "df", "p_value")
 

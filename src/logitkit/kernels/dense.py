@@ -65,8 +65,22 @@ def column_major_scores(X: Floats, centre: Floats, first: int, coef: Floats, eta
 
 @summing
 def column_major_sums(X: Floats, centre: Floats, first: int, residual: Floats, out: Floats) -> None:
-    for j in range(len(X)):
-        x, c, total = X[j, first:], centre[j], 0.0
-        for i in range(len(residual)):
-            total += (x[i] - c) * residual[i]
-        out[j] += total
+    columns, count = len(X), len(residual)
+    for j in range(0, columns - 3, 4):
+        x0, x1, x2, x3 = X[j, first:], X[j + 1, first:], X[j + 2, first:], X[j + 3, first:]
+        c0, c1, c2, c3 = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
+        s0 = s1 = s2 = s3 = 0.0
+        for i in range(count):
+            s0 += (x0[i] - c0) * residual[i]
+            s1 += (x1[i] - c1) * residual[i]
+            s2 += (x2[i] - c2) * residual[i]
+            s3 += (x3[i] - c3) * residual[i]
+        out[j] += s0
+        out[j + 1] += s1
+        out[j + 2] += s2
+        out[j + 3] += s3
+    for j in range(columns - columns % 4, columns):
+        x0, c0, s0 = X[j, first:], centre[j], 0.0
+        for i in range(count):
+            s0 += (x0[i] - c0) * residual[i]
+        out[j] += s0

@@ -13,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -50,7 +52,7 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         for index in unclaimed:
             results[index] = task(items[index])
 
-    with single_threaded_blas():
+    with arithmetic():
         # The context carries NumPy's floating-point error state into the other threads.
         others = [
             _executor().submit(contextvars.copy_context().run, work)
@@ -104,12 +106,17 @@ _hold = _BlasHold()
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS from competing with the pool, and its rounding from depending on the cores."""
+def arithmetic() -> Iterator[None]:
+    """The conditions for all sums over rows.
+
+    BLAS neither competes with the pool nor rounds by the number of cores. Overflow is expected
+    in trial steps, and is judged by the results.
+    """
     hold = _hold
     hold.acquire()
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     finally:
         hold.release()
 

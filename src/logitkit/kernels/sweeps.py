@@ -26,14 +26,20 @@ def _tile_scores(X: Storage, first: int, coef: Floats, eta: Floats) -> None:
 
 
 @ordered
-def _tile_sums(X: Storage, first: int, residual: Floats, out: Floats) -> None:
-    out[0] += total(residual)
-    if X.column_major:
-        dense.column_major_sums(X.dense, X.centre, first, residual, out[1:])
-    elif len(X.centre):
-        dense.row_major_sums(X.dense, X.centre, first, residual, out[1:])
-    rest = out[1 + len(X.centre) :]
-    indexed.indexed_sums(X.starts, X.stride, X.indices, X.values, first, residual, rest)
+def _tile_sums(X: Storage, first: int, count: int, residual: Floats, row: int, out: Floats) -> None:
+    """For every predictor; the tile's residuals are the `count` from `row`."""
+    split = 1 + len(X.centre)
+    for k in range(len(out)):
+        own = residual[k, row : row + count]
+        out[k, 0] += total(own)
+        if split > 1 and not X.column_major:
+            dense.row_major_sums(X.dense, X.centre, first, own, out[k, 1:])
+        indexed.indexed_sums(X.starts, X.stride, X.indices, X.values, first, own, out[k, split:])
+    # A wide column-major tile outgrows the cache, so all predictors take a few columns in turn.
+    for j in range(0, len(X.dense) if X.column_major else 0, 16):
+        for k in range(len(out)):
+            own = residual[k, row : row + count]
+            dense.column_major_sums(X.dense[j : j + 16], X.centre[j:], first, own, out[k, 1 + j :])
 
 
 @kernel
@@ -46,8 +52,7 @@ def scores(X: Storage, start: int, stop: int, coef: Floats, out: Floats) -> None
 @kernel
 def sums(X: Storage, start: int, stop: int, residual: Floats, out: Floats) -> None:
     for first in range(start, stop, X.tile):
-        for k in range(len(out)):
-            _tile_sums(X, first, residual[k, first - start : first - start + X.tile], out[k])
+        _tile_sums(X, first, min(X.tile, stop - first), residual, first - start, out)
 
 
 @kernel
@@ -75,7 +80,7 @@ def binary_gradient(
             multiply(weight[row:], eta)
             multiply(weight[row:], loss)
         value += total(loss)
-        _tile_sums(X, first, eta, gradient[0])
+        _tile_sums(X, first, count, work, 0, gradient)
     return value
 
 
@@ -110,8 +115,7 @@ def multinomial_gradient(
             for k in range(classes):
                 multiply(weight[row:], eta[k, :count])
         value += total(loss)
-        for k in range(len(coef)):
-            _tile_sums(X, first, eta[k + skipped, :count], gradient[k])
+        _tile_sums(X, first, count, eta[skipped:], 0, gradient)
     return value
 
 
@@ -120,9 +124,9 @@ def gram_product(
     X: Storage, start: int, stop: int, weight: Floats, vector: Floats, out: Floats
 ) -> None:
     """Add X' diag(weight) X vector to `out`."""
-    work = np.empty(X.tile)
+    work = np.empty((1, X.tile))
     for first in range(start, stop, X.tile):
-        eta = work[: min(X.tile, stop - first)]
+        eta = work[0, : min(X.tile, stop - first)]
         _tile_scores(X, first, vector, eta)
         multiply(weight[first - start :], eta)
-        _tile_sums(X, first, eta, out)
+        _tile_sums(X, first, len(eta), work, 0, out)

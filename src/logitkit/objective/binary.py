@@ -52,6 +52,9 @@ class Binary(ClassLikelihood):
         residual = self.weighted(self._signs / (-1.0 - np.exp(margin)))
         return float(self.weighted(loss).sum()), design.sums(residual[None])[0]
 
+    def residuals(self, design: Design, coef: Floats) -> Floats:
+        return self.weighted(self._signs / (-1.0 - np.exp(self.margins(design, coef, True))))[None]
+
     def probabilities(self, design: Design, coef: Floats) -> Floats:
         return sigmoids(self._eta(design, coef))
 
@@ -64,7 +67,7 @@ class Binary(ClassLikelihood):
 
     def curvature(self, design: Design, coef: Floats) -> Curvature:
         weight = self.row_curvature(design, coef)
-        return design.squares(weight), partial(design.gram_product, weight)
+        return Curvature(partial(design.squares, weight), partial(design.gram_product, weight))
 
     def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
         eta = self._eta(design, coef) if with_offset else design.scores(coef[None])[0]

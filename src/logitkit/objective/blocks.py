@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Integers
 from logitkit.design.base import Design
 from logitkit.kernels import pool
 from logitkit.objective.likelihood import Likelihood
@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 
 # A block is enough work to be worth a thread, and few enough rows that its temporaries are small.
 _LEAST_ENTRIES = 2**17
+_LEAST_ROWS = 500
 _MOST_ROWS = 2**16
 _MOST_THREADS = 64
 
@@ -35,18 +36,28 @@ class Blocks:
         self.design, self.likelihood = design, likelihood
         self.size = likelihood.predictors * design.columns + likelihood.extras
         self.entries = design.rows * design.row_entries
+        self._is_short = (self.entries + 30 * design.rows) * likelihood.predictors < 1.5e6
         self.blocks = [Block(design, likelihood, slice(0, design.rows))]
         if self.entries >= 2 * _LEAST_ENTRIES:
             # Each block returns a gradient, which must be small beside the block itself.
             worthwhile = self.entries / max(_LEAST_ENTRIES, 16 * design.columns)
-            count = max(min(int(worthwhile**0.6), _MOST_THREADS), design.rows // _MOST_ROWS, 2)
+            count = min(int(worthwhile**0.6), _MOST_THREADS, design.rows // _LEAST_ROWS)
+            count = max(count, design.rows // _MOST_ROWS, 2)
             count += count % 2
             cuts = np.unique(likelihood.cuts(np.arange(count + 1) * design.rows // count))
             runs = [slice(*ends) for ends in pairwise(cuts.tolist())]
             self.blocks = [Block(design.block(run), likelihood.take(run), run) for run in runs]
 
     def each(self, task: Callable[[Block], Result]) -> list[Result]:
-        return pool.run(task, self.blocks)
+        return self._run(task, self.blocks, size=1)
+
+    def _run(
+        self, task: Callable[[Item], Result], items: Sequence[Item], size: int
+    ) -> list[Result]:
+        # Waking a thread costs more than a short pass; only a matrix of sums is long work.
+        if self._is_short and size < self.design.columns**2:
+            return [task(item) for item in items]
+        return pool.run(task, items)
 
     def joined(self, task: Callable[[Block], Floats]) -> Floats:
         """Results with a value per row, or per margin, joined along their last axis."""
@@ -71,7 +82,8 @@ class Blocks:
         # Large results are summed in few groups, to hold few of them at once.
         count = min(len(items), 2 * max(int(self.entries // (32 * size)), 1))
         cuts = [group * len(items) // count for group in range(count + 1)]
-        first, *rest = pool.run(subtotal, [items[start:stop] for start, stop in pairwise(cuts)])
+        groups = [items[start:stop] for start, stop in pairwise(cuts)]
+        first, *rest = self._run(subtotal, groups, size)
         for part in rest:
             first += part
         return first
@@ -83,8 +95,29 @@ class Blocks:
     def scores(self, coef: Floats) -> Floats:
         return self.joined(lambda block: block.design.scores(coef))
 
+    def sums(self, residual: Floats) -> Floats:
+        size = len(residual) * self.design.columns
+        return self.total(lambda block: block.design.sums(residual[:, block.rows]), size)
+
+    def residuals(self, coef: Floats) -> Floats:
+        return self.joined(lambda block: block.likelihood.residuals(block.design, coef))
+
     def margins(self, coef: Floats, with_offset: bool = False) -> Floats:
         return self.joined(lambda block: block.likelihood.margins(block.design, coef, with_offset))
+
+    def by_column(self, coef: Floats) -> Floats:
+        """A view of the columns' coefficients, with a row per predictor."""
+        return coef[: self.size - self.likelihood.extras].reshape(self.likelihood.predictors, -1)
+
+    def places(self, columns: Integers) -> Integers:
+        """Where these columns' coefficients, and then the extras, lie among all parameters."""
+        slopes = np.add.outer(np.arange(self.likelihood.predictors) * self.design.columns, columns)
+        return np.concatenate([slopes.ravel(), np.arange(-self.likelihood.extras, 0) + self.size])
+
+    @property
+    def total_weight(self) -> float:
+        weight = self.likelihood.weight
+        return float(self.design.rows if weight is None else weight.sum())
 
     def row_weights(self) -> Floats:
         weight = self.likelihood.weight

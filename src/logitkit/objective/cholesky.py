@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from logitkit.arrays import Floats
 
@@ -22,23 +24,36 @@ class Cholesky:
         diagonal = matrix.diagonal()
         in_range = SAFE_RANGE[0] < diagonal.min() and diagonal.max() < SAFE_RANGE[1]
         self.scale = (diagonal if in_range else np.where(diagonal > 0, diagonal, 1.0)) ** -0.5
-        unit = matrix * self.scale * self.scale[:, None]
-        self.upper, failed = lapack.dpotrf(unit.T)
-        reciprocal = lapack.dpocon(self.upper, 1.0)[0] if in_range and not failed else 0.0
-        self.condition = 1 / reciprocal if reciprocal > 0 else np.inf
+        unit = matrix * self.scale
+        unit *= self.scale[:, None]
+        self.lower, failed = lapack.dpotrf(unit.T, lower=True)
+        self._is_sound = in_range and not failed
         shift = 1e-14
         while failed and shift < 1e3:
-            self.upper, failed = lapack.dpotrf(unit + shift * np.eye(len(unit)))
+            self.lower, failed = lapack.dpotrf(unit + shift * np.eye(len(unit)), lower=True)
             shift *= 100
 
-    def solve(self, vector: Floats) -> Floats:
-        solution: Floats = lapack.dpotrs(self.upper, vector * self.scale)[0] * self.scale
+    @cached_property
+    def condition(self) -> float:
+        reciprocal = lapack.dpocon(self.lower, 1.0, uplo="L")[0] if self._is_sound else 0.0
+        return 1 / reciprocal if reciprocal > 0 else np.inf
+
+    def forward(self, vector: Floats) -> Floats:
+        """R' vector, where R R' is the inverse."""
+        return blas.dtrsv(self.lower, vector * self.scale, lower=True)
+
+    def backward(self, vector: Floats) -> Floats:
+        """R vector."""
+        solution: Floats = blas.dtrsv(self.lower, vector, lower=True, trans=True) * self.scale
         return solution
 
+    def solve(self, vector: Floats) -> Floats:
+        return self.backward(self.forward(vector))
+
     def inverse_root(self) -> Floats:
-        """R such that R R' is the inverse."""
-        root: Floats = lapack.dtrtri(self.upper)[0] * self.scale[:, None]
+        """R."""
+        root: Floats = lapack.dtrtri(self.lower, lower=True)[0].T * self.scale[:, None]
         return root
 
     def log_determinant(self) -> float:
-        return 2 * float(np.log(self.upper.diagonal() / self.scale).sum())
+        return 2 * float(np.log(self.lower.diagonal() / self.scale).sum())

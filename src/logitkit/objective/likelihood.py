@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Self
-
-import numpy as np
+from typing import NamedTuple, Self
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.base import Design
 
-# The Hessian's diagonal, and its product with a vector.
-Curvature = tuple[Floats, Callable[[Floats], Floats]]
+
+class Curvature(NamedTuple):
+    """A Hessian that is never formed."""
+
+    diagonal: Callable[[], Floats]
+    product: Callable[[Floats], Floats]
 
 
 class Likelihood(ABC):
@@ -30,6 +32,8 @@ class Likelihood(ABC):
     weight: Floats | None
     predictors = 1
     extras = 0
+    # Whether adding the same vector to every predictor's coefficients changes nothing.
+    symmetric = False
 
     @abstractmethod
     def take(self, rows: slice | Integers) -> Self:
@@ -52,12 +56,16 @@ class Likelihood(ABC):
         """The loss and its gradient."""
 
     @abstractmethod
+    def residuals(self, design: Design, coef: Floats) -> Floats:
+        """The loss's derivative in each row's linear predictors, with a row per predictor."""
+
+    @abstractmethod
     def hessian(self, design: Design, coef: Floats) -> Floats: ...
 
     def curvature(self, design: Design, coef: Floats) -> Curvature:
         """The Hessian as an operator. Likelihoods meant for very many columns never form it."""
         hessian = self.hessian(design, coef)
-        return hessian.diagonal(), hessian.dot
+        return Curvature(hessian.diagonal().copy, hessian.dot)
 
     @abstractmethod
     def row_curvature(self, design: Design, coef: Floats) -> Floats:
@@ -78,6 +86,3 @@ class Likelihood(ABC):
     @abstractmethod
     def in_limit(self, separated: Flags) -> Self:
         """The likelihood once these margins have gone to infinity."""
-
-    def total_weight(self, rows: int) -> float:
-        return float(rows if self.weight is None else np.sum(self.weight))

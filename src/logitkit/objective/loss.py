@@ -1,4 +1,4 @@
-"""The function that solvers minimise: a likelihood's loss over all blocks, plus a ridge."""
+"""The function that solvers minimise: a likelihood's loss over all blocks, plus penalties."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from logitkit.arrays import Floats, Integers
 from logitkit.objective.blocks import Block, Blocks
 from logitkit.objective.likelihood import Curvature
-from logitkit.objective.penalty import Ridge
+from logitkit.objective.penalty import Lasso, Ridge
 
 # Beyond this margin exp underflows, and a row has no part in any sum.
 _SATURATED = 700.0
@@ -42,15 +42,19 @@ class Objective(Protocol):
 
 class Loss:
     """`pinned` names a parameter for each direction in which the loss is flat; steps leave those
-    parameters where they are.
+    parameters where they are. A lasso counts in the value but not in the derivatives.
     """
 
     hessian_is_exact = True
 
     def __init__(
-        self, rows: Blocks, ridge: Ridge | None = None, pinned: Integers | None = None
+        self,
+        rows: Blocks,
+        ridge: Ridge | None = None,
+        pinned: Integers | None = None,
+        lasso: Lasso | None = None,
     ) -> None:
-        self.rows, self.ridge, self.pinned = rows, ridge, pinned
+        self.rows, self.ridge, self.pinned, self.lasso = rows, ridge, pinned, lasso
         self._shape = (rows.likelihood.predictors, rows.design.columns)
         self._slopes = self._shape[0] * self._shape[1]
 
@@ -71,17 +75,24 @@ class Loss:
 
         total = self.rows.total(sums, len(coef))
         value, gradient = float(total[-1]), total[:-1]
+        if self.lasso is not None:
+            value += self.lasso.value(coef)
         return Point(coef, value + self._add_ridge(coef, gradient), gradient)
 
     def _add_ridge(self, coef: Floats, gradient: Floats) -> float:
         if self.ridge is None:
             return 0.0
-        value, pull = self.ridge.evaluate(coef[: self._slopes].reshape(self._shape))
+        value, pull = self.ridge.evaluate(self.rows.by_column(coef))
         gradient[: self._slopes] += pull.ravel()
         return value
 
-    def hessian(self, coef: Floats) -> Floats:
+    def hessian(self, coef: Floats, invertible: bool = True) -> Floats:
         hessian = self.rows.total(lambda b: b.likelihood.hessian(b.design, coef), len(coef) ** 2)
+        if invertible and self.rows.likelihood.symmetric:
+            # The loss is flat where every class shifts alike. Curvature that way leaves steps
+            # as they were, with each column's sum over the classes kept at zero.
+            shifts = np.einsum("kjlj->klj", hessian.reshape(self._shape * 2))
+            shifts += np.einsum("kkj->j", shifts) / len(shifts) ** 2
         if self.ridge is not None:
             for first in range(0, self._slopes, self._shape[1]):
                 own = slice(first, first + self._shape[1])
@@ -92,18 +103,20 @@ class Loss:
         return hessian
 
     def curvature(self, coef: Floats) -> Curvature:
-        """The Hessian's diagonal and its product with a vector, for when it is too big to form."""
         parts = self.rows.each(lambda block: block.likelihood.curvature(block.design, coef))
-        diagonal = sum((part[0] for part in parts), np.zeros(len(coef)))
-        if self.ridge is not None:
-            diagonal[: self._slopes] += np.tile(self.ridge.diagonal(), self._shape[0])
+
+        def diagonal() -> Floats:
+            result = self.rows.total_over(lambda part: part.diagonal(), parts, len(coef))
+            if self.ridge is not None:
+                result[: self._slopes] += np.tile(self.ridge.diagonal(), self._shape[0])
+            return result
 
         def product(vector: Floats) -> Floats:
-            result = self.rows.total_over(lambda part: part[1](vector), parts, len(coef))
+            result = self.rows.total_over(lambda part: part.product(vector), parts, len(coef))
             self._add_ridge(vector, result)
             return result
 
-        return diagonal, product
+        return Curvature(diagonal, product)
 
     def moves_less_than(self, limit: float, start: Floats, end: Floats) -> bool:
         def holds(block: Block) -> bool:

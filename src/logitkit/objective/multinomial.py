@@ -40,9 +40,6 @@ class Multinomial(ClassLikelihood):
             eta = np.vstack([np.zeros(design.rows), eta])
         return eta + self.offset if with_offset and self.offset is not None else eta
 
-    def _sums(self, design: Design, residual: Floats) -> Floats:
-        return design.sums(self.weighted(residual[-self.predictors :])).ravel()
-
     def _other_classes(self) -> Flags:
         """Rows by classes: where the margins are."""
         other: Flags = self.labels[:, None] != np.arange(self.classes)
@@ -64,6 +61,10 @@ class Multinomial(ClassLikelihood):
             return fused.multinomial_loss(
                 by_class, self.classes, self.labels, self.weight, self.offset
             )
+        loss, residuals = self._row_terms(design, coef)
+        return float(loss.sum()), design.sums(residuals).ravel()
+
+    def _row_terms(self, design: Design, coef: Floats) -> tuple[Floats, Floats]:
         eta = self._eta(design, coef)
         eta -= eta.max(axis=0)
         own = (self.labels, np.arange(design.rows))
@@ -74,31 +75,30 @@ class Multinomial(ClassLikelihood):
         others = odds.sum(axis=0)
         odds[own] = -others
         loss = np.log1p(others + (own_odds - 1.0)) - eta[own]
-        return float(self.weighted(loss).sum()), self._sums(design, odds / (own_odds + others))
+        return self.weighted(loss), self.weighted(odds[-self.predictors :] / (own_odds + others))
+
+    def residuals(self, design: Design, coef: Floats) -> Floats:
+        return self._row_terms(design, coef)[1]
 
     def probabilities(self, design: Design, coef: Floats) -> Floats:
         return softmax(self._eta(design, coef))
 
     def hessian(self, design: Design, coef: Floats) -> Floats:
-        hessian = self.pair_gram(design, self.pairs(self.probabilities(design, coef)))
-        if self.symmetric:
-            # Shifting a column's coefficient in every class changes nothing. Curvature that way
-            # makes the Hessian invertible, and steps keep each column's sum at zero.
-            grid = hessian.reshape(self.classes, design.columns, self.classes, design.columns)
-            shifts = np.einsum("kjlj->klj", grid)
-            shifts += np.einsum("kkj->j", shifts) / self.classes**2
-        return hessian
+        return self.pair_gram(design, self.pairs(self.probabilities(design, coef)))
 
     def curvature(self, design: Design, coef: Floats) -> Curvature:
         probabilities = self.probabilities(design, coef)
-        variances = self.weighted(probabilities * (1.0 - probabilities))[-self.predictors :]
+
+        def diagonal() -> Floats:
+            variances = self.weighted(probabilities * (1.0 - probabilities))[-self.predictors :]
+            return np.concatenate([design.squares(variance) for variance in variances])
 
         def product(vector: Floats) -> Floats:
             change = self._eta(design, vector, with_offset=False)
             change -= np.einsum("ki,ki->i", probabilities, change)
-            return self._sums(design, probabilities * change)
+            return design.sums(self.weighted(probabilities * change)[-self.predictors :]).ravel()
 
-        return np.concatenate([design.squares(variance) for variance in variances]), product
+        return Curvature(diagonal, product)
 
     def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
         eta = self._eta(design, coef, with_offset)

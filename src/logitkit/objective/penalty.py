@@ -1,4 +1,4 @@
-"""The smooth part of a penalty."""
+"""Penalties: the smooth ridge, and the lasso with its corners."""
 
 from __future__ import annotations
 
@@ -36,3 +36,44 @@ class Ridge:
             np.einsum("jj->j", gram)[...] += self.strength
         else:
             gram += (self.mix.T @ self.mix.multiply(self.strength[:, None])).toarray()
+
+
+@dataclass(frozen=True)
+class Lasso:
+    """The sum of `strength` times |coef|, inside bounds. Each array has a value per parameter.
+
+    Zero and the bounds are its corners; between corners it is linear.
+    """
+
+    strength: Floats
+    lower: Floats
+    upper: Floats
+
+    def value(self, coef: Floats) -> float:
+        return float(self.strength @ np.abs(coef))
+
+    def change(self, coef: Floats, step: Floats) -> float:
+        """The change in value, exact even where it is far below the value's rounding."""
+        end = coef + step
+        same_side = np.sign(coef) == np.sign(end)
+        return float(
+            self.strength @ np.where(same_side, np.sign(coef) * step, abs(end) - abs(coef))
+        )
+
+    def slope(self, coef: Floats, gradient: Floats) -> Floats:
+        """The objective's slope along each parameter, or zero where neither way leads down.
+
+        It is zero throughout exactly when the optimality conditions hold.
+        """
+        rightward = gradient + np.where(coef < 0, -self.strength, self.strength)
+        leftward = gradient + np.where(coef > 0, self.strength, -self.strength)
+        slope: Floats = np.minimum(rightward, 0) * (coef < self.upper)
+        return slope + np.maximum(leftward, 0) * (coef > self.lower)
+
+    def cell(self, coef: Floats, slope: Floats) -> tuple[Floats, Floats]:
+        """The corners either side of each parameter; one at zero looks the way that leads down."""
+        side = np.where(coef == 0, -slope, coef)
+        has_corner = self.strength > 0
+        lower = np.where(has_corner & (side >= 0), np.maximum(self.lower, 0), self.lower)
+        upper = np.where(has_corner & (side <= 0), np.minimum(self.upper, 0), self.upper)
+        return lower, upper

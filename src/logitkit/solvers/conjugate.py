@@ -5,48 +5,81 @@ Each inner iteration is one pass over the rows. The preconditioner is the Hessia
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
+from logitkit.arrays import Floats
 from logitkit.objective.loss import Loss, Point
 from logitkit.solvers.newton import Proposal
+
+Operator = Callable[[Floats], Floats]
+
+
+def conjugate_gradients(
+    product: Operator,
+    precondition: Operator,
+    target: Floats,
+    is_enough: Callable[[float, float], bool],
+) -> tuple[Floats, Floats]:
+    """An x whose `product` is near `target`, and the difference that is left.
+
+    `is_enough` is asked after each product, given the share of the squared residual that is left
+    and the decrement gained so far.
+    """
+    x, residual = np.zeros_like(target), target.copy()
+    direction = precondition(residual)
+    size = first_size = float(residual @ direction)
+    decrement = 0.0
+    for _ in range(max(4 * len(x), 100) if size > 0 else 0):
+        image = product(direction)
+        curvature = float(direction @ image)
+        if not curvature > 0:
+            break
+        x += size / curvature * direction
+        residual -= size / curvature * image
+        decrement += size**2 / curvature
+        scaled = precondition(residual)
+        previous_size, size = size, float(residual @ scaled)
+        if not size > 0 or is_enough(size / first_size, decrement):
+            break
+        direction = scaled + size / previous_size * direction
+    return x, residual
+
+
+def share_to_leave(decrement: float, value: float, goal: float) -> float:
+    """Solving more closely than the quadratic model fits the loss is wasted."""
+    return min(max(decrement / abs(value), goal / decrement), 0.05) if decrement > 0 else 0.05
+
+
+def reciprocal(diagonal: Floats) -> Floats:
+    inverse: Floats = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+    return inverse
 
 
 class ConjugateDirections:
     """Once `budget` passes are spent, the proposals report an infinite condition number."""
 
+    may_extend = True
+
     def __init__(self, loss: Loss, budget: float = np.inf) -> None:
         self._loss, self._budget = loss, budget
 
     def propose(self, point: Point, goal: float) -> Proposal:
-        diagonal, product = self._loss.curvature(point.coef)
-        inverse = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
-        step, residual = np.zeros_like(point.coef), -point.gradient
-        direction = inverse * residual
-        size = first_size = float(residual @ direction)
-        decrement = 0.0
-        for _ in range(max(4 * len(step), 100)):
-            if size <= 0 or self._budget <= 0:
-                break
+        curvature = self._loss.curvature(point.coef)
+        diagonal = curvature.diagonal()
+        inverse = reciprocal(diagonal)
+
+        def is_enough(share: float, decrement: float) -> bool:
             self._budget -= 1
-            image = product(direction)
-            curvature = float(direction @ image)
-            if not curvature > 0:
-                break
-            step += size / curvature * direction
-            residual -= size / curvature * image
-            decrement += size**2 / curvature
-            scaled = inverse * residual
-            previous_size, size = size, float(residual @ scaled)
-            if size / first_size <= _share_to_leave(decrement, abs(point.value), goal):
-                break
-            direction = scaled + size / previous_size * direction
+            return self._budget <= 0 or share <= share_to_leave(decrement, point.value, goal)
+
+        step, _ = conjugate_gradients(
+            curvature.product, inverse.__mul__, -point.gradient, is_enough
+        )
         usable = self._budget > 0 and np.isfinite(diagonal).all()
+        decrement = -float(point.gradient @ step)
         return Proposal(step, decrement, True, point.coef, 1.0 if usable else np.inf)
 
     def forget(self) -> bool:
         return False
-
-
-def _share_to_leave(decrement: float, value: float, goal: float) -> float:
-    """Solving more closely than the quadratic model fits the loss is wasted."""
-    return min(max(decrement / value, goal / decrement), 0.05)

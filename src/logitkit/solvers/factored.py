@@ -22,6 +22,8 @@ _MOST_UPDATES = 30
 class FactoredDirections:
     """`factor`, if given, is from a sample whose own fit converged, and serves while it can."""
 
+    may_extend = True
+
     def __init__(self, objective: Objective, factor: Cholesky | None = None) -> None:
         self._objective, self._factor, self._cost = objective, factor, objective.hessian_cost
         self._anchor: Floats | None = None

@@ -23,7 +23,8 @@ def gradient_descent(
     verbose: bool,
 ) -> Solution:
     """Descend from zero, until a step changes the loss by less than `tol`."""
-    coef = step = np.zeros(size)
+    coef: Floats = np.zeros(size)
+    step = coef
     loss, gradient = loss_and_gradient(coef)
     history = [loss]
     for number in range(1, max_iter + 1):

@@ -11,14 +11,19 @@ _ROUNDING = 1e-11
 _MOST_TRIALS = 80
 
 
-def line_search(objective: Objective, point: Point, step: Floats, extend: bool) -> Point | None:
-    """A better point along `step`, or None. With `extend`, it may lie beyond the step's end."""
-    slope = float(point.gradient @ step)
+def line_search(
+    objective: Objective, point: Point, step: Floats, slope: float, extend: bool
+) -> Point | None:
+    """A better point along `step`, or None. With `extend`, it may lie beyond the step's end.
+
+    `slope` is the objective's along the step, a lasso's change included.
+    """
     noise = _ROUNDING * abs(point.value)
     length = 1.0
     for _ in range(_MOST_TRIALS):
         trial = objective.evaluate(point.coef + length * step)
-        rise, end_slope = trial.value - point.value, float(trial.gradient @ step)
+        rise = trial.value - point.value
+        end_slope = slope + float((trial.gradient - point.gradient) @ step)
         # Near the optimum the values are all rounding, but the slopes still tell.
         if rise <= _SUFFICIENT_SHARE * length * slope or (rise <= noise and end_slope <= -slope):
             if extend and length == 1.0 and end_slope < 0.3 * slope:

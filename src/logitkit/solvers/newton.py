@@ -11,7 +11,7 @@ separating direction exists.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -37,6 +37,8 @@ class Proposal(NamedTuple):
 
 
 class Directions(Protocol):
+    may_extend: bool  # whether it is safe to go beyond a step's end
+
     def propose(self, point: Point, goal: float) -> Proposal:
         """A Newton step, more or less; a decrement below `goal` is not worth resolving."""
 
@@ -50,6 +52,11 @@ class Stopping:
     max_iter: int
     # With a limit, the solver is wary: it gives up early on a worse Hessian, or on divergence.
     condition_limit: float | None = None
+    negligible: float = 0.0  # a decrement that ends the fit however long the step
+
+    def for_limit(self, total_weight: float) -> Stopping:
+        """For data that may be separated: stop once the probabilities are at their limits."""
+        return replace(self, negligible=1e-2 * self.tol**2 * total_weight)
 
 
 def newton(
@@ -57,7 +64,7 @@ def newton(
 ) -> Solution:
     wary = stopping.condition_limit is not None
     point = objective.evaluate(start)
-    history, step, idle_steps = [point.value], np.zeros(len(start)), 0
+    history, step, idle_steps = [point.value], np.zeros_like(start), 0
     if not np.isfinite(point.value + point.gradient.sum()):
         return Solution(start, Status.ILL_CONDITIONED, history, step)
 
@@ -69,6 +76,9 @@ def newton(
         if proposal.condition > (stopping.condition_limit or np.inf):
             status = Status.ILL_CONDITIONED
             break
+        if proposal.fresh and abs(proposal.decrement) < stopping.negligible:
+            status = Status.CONVERGED
+            break
         if _is_last(objective, point, proposal, stopping.tol):
             if _curvature_holds(objective, point, proposal):
                 history.append(point.value - proposal.decrement / 2)
@@ -79,7 +89,8 @@ def newton(
             status = Status.DIVERGING
             break
         idle_steps += proposal.decrement <= goal
-        better = line_search(objective, point, step, extend=proposal.fresh and not wary)
+        extend = directions.may_extend and proposal.fresh and not (wary or stopping.negligible)
+        better = line_search(objective, point, step, -proposal.decrement, extend)
         if better is not None and idle_steps < _MOST_IDLE_STEPS:
             point = better
             history.append(point.value)

@@ -1,0 +1,70 @@
+"""Fits with a lasso or bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.fitting.checks import require_finite
+from logitkit.fitting.conditioning import without_aliased
+from logitkit.fitting.coordinates import Coordinates
+from logitkit.fitting.descent import LARGEST_HESSIAN
+from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.penalties import Penalty
+from logitkit.fitting.problem import Problem, Settings
+from logitkit.fitting.screening import screened_fits
+from logitkit.fitting.separation import Separation, separation_among
+from logitkit.objective.blocks import Blocks
+from logitkit.solvers.solution import Solution
+
+
+def cornered_optima(
+    problem: Problem,
+    settings: Settings,
+    coordinates: Coordinates,
+    penalty: Penalty,
+    Cs: Floats,
+    given: Floats | None,
+) -> Iterator[Optimum]:
+    """The optimum at each of the ascending `Cs`."""
+    start, stopping = coordinates.start(problem, given), settings.stopping()
+    rows = Blocks(coordinates.design, problem.likelihood)
+    if penalty.is_free.sum() > problem.intercept:
+        require_finite(problem.features, problem.name)
+        stopping = stopping.for_limit(rows.total_weight)
+        # Bounds can make either of two equal columns necessary.
+        droppable = penalty.is_free & ~penalty.is_bounded
+        if droppable.sum() <= LARGEST_HESSIAN:
+            coordinates = without_aliased(coordinates, problem, droppable)
+            start, penalty = start[rows.places(coordinates.kept)], penalty.select(coordinates.kept)
+            rows = Blocks(coordinates.design, problem.likelihood)
+    verdicts: dict[bytes, Separation | None] = {}
+    for C, solution in zip(Cs, screened_fits(rows, penalty, Cs, start, stopping), strict=True):
+        if not solution.converged:
+            require_finite(problem.features, problem.name)
+        coef = rows.by_column(solution.coef)
+        is_inside = (penalty.lower < coef) & (coef < penalty.upper)
+        is_open = (penalty.lower == -np.inf) | (penalty.upper == np.inf)
+        free = np.flatnonzero(penalty.is_free & is_open & is_inside.any(axis=0))
+        if free.tobytes() not in verdicts:
+            verdicts[free.tobytes()] = separation_among(rows, free, problem.intercept)
+        yield Optimum(
+            problem,
+            replace(settings, C=float(C)),
+            coordinates,
+            penalty.cornered_loss(rows, C),
+            _balanced(solution, rows, penalty),
+            verdicts[free.tobytes()],
+        )
+
+
+def _balanced(solution: Solution, rows: Blocks, penalty: Penalty) -> Solution:
+    """Of a symmetric model's equal optima, the one whose unconstrained columns sum to zero."""
+    if not rows.likelihood.symmetric:
+        return solution
+    coef = rows.by_column(solution.coef)
+    shift = coef.mean(axis=0) * (penalty.is_free & ~penalty.is_bounded)
+    return replace(solution, coef=(coef - shift).ravel())

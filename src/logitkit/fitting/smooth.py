@@ -1,0 +1,117 @@
+"""Fits with no penalty or a ridge.
+
+Most data need one run of Newton's method, whose convergence also proves that the columns have
+full rank and the maximum is finite. Only when that run gives up is the cause looked for: first in
+the columns, then in separation.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.fitting import conditioning
+from logitkit.fitting.checks import require_finite
+from logitkit.fitting.coordinates import Coordinates
+from logitkit.fitting.descent import ACCURATE_CONDITION, LARGEST_HESSIAN, descend
+from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.penalties import Penalty
+from logitkit.fitting.problem import Problem, Settings
+from logitkit.fitting.separation import USABLE_CONDITION, find_separation, separation_among
+from logitkit.objective.blocks import Blocks
+from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.loss import Loss
+from logitkit.objective.penalty import Ridge
+from logitkit.solvers.solution import Status
+
+_SETTLED = (Status.CONVERGED, Status.ITERATION_LIMIT)
+
+
+def smooth_optimum(
+    problem: Problem,
+    settings: Settings,
+    centred: Coordinates,
+    penalty: Penalty,
+    start: Floats | None,
+) -> Optimum:
+    stages = _Stages(problem, settings, penalty.ridge / settings.C)
+    best = stages.attempt(centred, ACCURATE_CONDITION, start)
+    if best.solution.status in _SETTLED:
+        return best
+    require_finite(problem.features, problem.name)
+    if best.loss.rows.size > LARGEST_HESSIAN:
+        return stages.persist(stages.separate(best)) if settings.penalised else best
+    if best.solution.status is not Status.DIVERGING or start is not None:
+        best = stages.attempt(stages.repair(centred), USABLE_CONDITION)
+    if best.solution.status not in _SETTLED:
+        best = stages.persist(stages.separate(best))
+    return stages.sharpen(best)
+
+
+@dataclass(frozen=True)
+class _Stages:
+    problem: Problem
+    settings: Settings
+    strength: Floats  # of the ridge on each column
+
+    def _loss(self, coordinates: Coordinates) -> Loss:
+        ridge = Ridge(self.strength, coordinates.mix) if self.strength.any() else None
+        return Loss(Blocks(coordinates.design, self.problem.likelihood), ridge)
+
+    def attempt(
+        self, coordinates: Coordinates, condition_limit: float | None, given: Floats | None = None
+    ) -> Optimum:
+        loss, stopping = self._loss(coordinates), self.settings.stopping(condition_limit)
+        start = coordinates.start(self.problem, given)
+        solution = descend(loss, start, stopping, warm=given is not None)
+        return Optimum(self.problem, self.settings, coordinates, loss, solution)
+
+    def repair(self, centred: Coordinates) -> Coordinates:
+        likelihood = self.problem.likelihood
+        coordinates = conditioning.rescaled(centred, likelihood, self.strength)
+        coordinates = conditioning.without_aliased(coordinates, self.problem, self.strength == 0)
+        weight = Blocks(coordinates.design, likelihood).row_weights() / 4
+        return conditioning.untangled(coordinates, likelihood, weight, self.strength)
+
+    def separate(self, doubtful: Optimum) -> Optimum:
+        rows = doubtful.loss.rows
+        if self.settings.penalised:
+            free = np.flatnonzero(self.strength[doubtful.coordinates.kept] == 0)
+            return replace(
+                doubtful, separation=separation_among(rows, free, self.problem.intercept)
+            )
+        if (separation := find_separation(rows, doubtful.solution)) is None:
+            return doubtful
+        limit = Blocks(rows.design, rows.likelihood.in_limit(separation.separated))
+        return replace(
+            doubtful,
+            loss=Loss(limit, pinned=separation.pinned),
+            solution=replace(doubtful.solution, coef=separation.start),
+            separation=separation,
+        )
+
+    def persist(self, best: Optimum) -> Optimum:
+        """Go on to the optimum, now that it is known whether it is finite."""
+        stopping = self.settings.stopping()
+        if best.separation is not None and self.settings.penalised:
+            stopping = stopping.for_limit(best.loss.rows.total_weight)
+        solution = descend(best.loss, best.solution.coef, stopping, warm=True)
+        coef = solution.coef
+        if best.separation is not None and not self.settings.penalised:
+            coef = best.separation.towards_limit(self._loss(best.coordinates).rows, coef)
+        history = best.solution.history + solution.history[1:]
+        return replace(best, solution=replace(solution, coef=coef, history=history))
+
+    def sharpen(self, best: Optimum) -> Optimum:
+        """Columns can be collinear on just those rows that carry weight at the optimum."""
+        coef = best.solution.coef
+        if best.separation is not None or best.solution.status is Status.ITERATION_LIMIT:
+            return best
+        if Cholesky(best.loss.hessian(coef)).condition < ACCURATE_CONDITION:
+            return best
+        weight = best.loss.rows.joined(lambda b: b.likelihood.row_curvature(b.design, coef))
+        likelihood = self.problem.likelihood
+        coordinates = conditioning.untangled(best.coordinates, likelihood, weight, self.strength)
+        return best if coordinates is best.coordinates else self.attempt(coordinates, None)
