@@ -23,7 +23,7 @@ from logitkit.cli.flags import (
 )
 from logitkit.cli.outputs import check_not_input, check_writable
 from logitkit.cli.terminal import WIDTH, say, show, show_json, working
-from logitkit.diagnoses import AliasingWarning, ConvergenceWarning, SeparationWarning
+from logitkit.diagnoses import AliasingWarning, ConvergenceWarning, DataWarning, SeparationWarning
 
 if TYPE_CHECKING:
     from logitkit.cli.training import Training
@@ -40,12 +40,17 @@ def fit(
     output: Annotated[
         Path | None, flag("--output", "-o", value="MODEL", help="Save the model, as JSON.")
     ] = None,
+    report: Annotated[
+        Path | None, flag("--report", value="PAGE", help="Write a report, as one HTML page.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a model, and print its coefficients, standard errors and odds ratios."""
-    outputs = [] if output is None else [output]
+    outputs = [path for path in (output, report) if path is not None]
     for path in outputs:
         check_writable(path)
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise ValueError(f"--output and --report both name {report}. Give each its own file.")
     with working(f"Reading {file}"), reading.open(file) as table:
         from logitkit.cli.records import fit_record
         from logitkit.cli.training import prepare
@@ -58,9 +63,12 @@ def fit(
         tested = None if training.held_out is None else _tested(fitted, training)
         record = fit_record(fitted, training, testing, tested) if as_json else None
         text = "" if as_json else _text(fitted, training, testing, roles, tested)
-        # Saved before anything is printed, so that a closed pipe cannot cost the model.
-        if output is not None:
-            fitted.save(output)
+    # Saved before anything is printed, so that a closed pipe cannot cost the model. The report
+    # goes first: if that long step is interrupted, neither file has changed.
+    if report is not None:
+        _report(fitted, training, report)
+    if output is not None:
+        fitted.save(output)
     if record is None:
         show(text)
     else:
@@ -69,6 +77,17 @@ def fit(
         show_json(record)
     if output is not None:
         say(f"Saved the model to {output}.")
+    if report is not None:
+        say(f"Wrote the report to {report}.")
+
+
+def _report(fitted: "Fit", training: "Training", path: Path) -> None:
+    # Whatever is amiss in the held-out rows was said when they were evaluated.
+    with (
+        working("Writing the report"),
+        warnings.catch_warnings(action="ignore", category=DataWarning),
+    ):
+        fitted.report(path, test=training.held_out)
 
 
 def _fitted(training: "Training", roles: Roles, method: Method) -> "Fit":

@@ -2,6 +2,31 @@
 
 from logitkit.plots.boundary import decision_boundary
 from logitkit.plots.curves import loss_curves, sigmoid
+from logitkit.plots.effects import effect_plot
+from logitkit.plots.forest import forest_plot
 from logitkit.plots.history import loss_history
+from logitkit.plots.influence import influence_plot
+from logitkit.plots.performance import (
+    calibration_curve,
+    confusion_matrix,
+    ks_curve,
+    lift_curve,
+    precision_recall_curve,
+    roc_curve,
+)
 
-__all__ = ["decision_boundary", "loss_curves", "loss_history", "sigmoid"]
+__all__ = [
+    "calibration_curve",
+    "confusion_matrix",
+    "decision_boundary",
+    "effect_plot",
+    "forest_plot",
+    "influence_plot",
+    "ks_curve",
+    "lift_curve",
+    "loss_curves",
+    "loss_history",
+    "precision_recall_curve",
+    "roc_curve",
+    "sigmoid",
+]

@@ -1,9 +1,18 @@
-"""What the plots share: the axes to draw on, and labels that stay text."""
+"""What the plots share: the axes to draw on, colours, and labels that stay text."""
 
+import itertools
+import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+
+from logitkit.inference.layout import harmless
+
+# Blue and orange come first: they differ for every kind of colour blindness.
+COLOURS = ("#1f62a8", "#d9701a", "#1f8f6b", "#b8407f", "#6f55b5", "#8a6a3b", "#2ba5c9", "#555f6b")
+GUIDE: dict[str, Any] = {"color": "#8b95a1", "linewidth": 0.9, "linestyle": "--", "zorder": 1}
 
 
 def given_or_new(ax: Axes | None) -> Axes:
@@ -17,11 +26,36 @@ def given_or_new(ax: Axes | None) -> Axes:
 
 def literal(label: object) -> str:
     """Text that matplotlib shows as written; it reads a pair of dollar signs as mathematics."""
-    return str(label).replace("$", r"\$")
+    return harmless(str(label)).replace("$", r"\$")
 
 
-def add_legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[object]) -> None:
+def shortened(label: object, width: int) -> str:
+    """The label within `width` narrow characters. Labels tend to differ at one end or the other."""
+    text = harmless(str(label))
+    widths = [2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text]
+    if sum(widths) <= width:
+        return text
+    head, tail = (
+        sum(total <= (width - 1) / 2 for total in itertools.accumulate(side))
+        for side in (widths, reversed(widths))
+    )
+    return f"{text[:head]}…{text[len(text) - tail :]}"
+
+
+def room(ax: Axes, share: float) -> int:
+    """About how many characters fit across this share of the figure."""
+    return max(int(share * 13 * ax.figure.bbox.width / ax.figure.dpi), 12)
+
+
+def amount(weight: float) -> str:
+    """A count, or a sum of weights."""
+    return f"{weight:,.0f}" if weight >= 1000 else f"{round(weight, 10):.4g}"
+
+
+def add_legend(
+    ax: Axes, handles: Sequence[Artist], labels: Iterable[object], loc: Any = "upper right"
+) -> None:
     """A legend that keeps every label; matplotlib drops those that start with an underscore."""
-    legend = ax.legend(handles, ["label"] * len(handles), loc="upper right")
+    legend = ax.legend(handles, ["label"] * len(handles), loc=loc)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(literal(label))

@@ -1,0 +1,180 @@
+"""How well a fit's probabilities rank and match outcomes.
+
+Each plot judges the rows of `data` or, without it, the training rows. With more than two classes
+there is a curve for each of the commonest, against the rest.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from logitkit.formula import Fit
+from logitkit.inference.ranking import Ranking
+from logitkit.plots.canvas import (
+    COLOURS,
+    GUIDE,
+    add_legend,
+    amount,
+    given_or_new,
+    literal,
+    room,
+    shortened,
+)
+from logitkit.plots.predictions import Predictions
+
+BINS = 10
+_STEPS = 300
+_UNIT = (-0.02, 1.02)
+_NAME_WIDTH = 16
+
+
+def roc_curve(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the share of events flagged against the share of others flagged, over all thresholds."""
+    return draw_roc(Predictions.of(fit, data), ax)
+
+
+def precision_recall_curve(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+    """Draw precision against recall, over all thresholds."""
+    return draw_precision_recall(Predictions.of(fit, data), ax)
+
+
+def calibration_curve(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the observed share of events against the mean probability, in ten groups of rows."""
+    return draw_calibration(Predictions.of(fit, data), ax)
+
+
+def ks_curve(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the shares of events and of others at or above each threshold, and their widest gap."""
+    return draw_ks(Predictions.of(fit, data), ax)
+
+
+def lift_curve(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the event rate among the highest-scoring rows, as a multiple of the overall rate."""
+    return draw_lift(Predictions.of(fit, data), ax)
+
+
+def confusion_matrix(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+    """Draw observed against predicted classes, shaded by each cell's share of its row."""
+    return draw_confusion(Predictions.of(fit, data), ax)
+
+
+def _curves(predictions: Predictions, what: str) -> list[tuple[Ranking, str, str]]:
+    """Each ranking, with its colour and its class's name."""
+    classes, drawn = predictions.family.classes, predictions.drawn
+    return [
+        (ranking, COLOURS[drawn.index(k)], shortened(classes[k], _NAME_WIDTH))
+        for k, ranking in predictions.contested(what).items()
+    ]
+
+
+def draw_roc(predictions: Predictions, ax: Axes | None) -> Axes:
+    curves, lines = _curves(predictions, "ROC curve"), []
+    ax = given_or_new(ax)
+    for ranking, colour, _ in curves:
+        kept = ranking.outline(_STEPS)
+        lines += ax.plot(ranking.false_alarms[kept], ranking.recall[kept], color=colour)
+    ax.plot([0, 1], [0, 1], **GUIDE)
+    ax.set(xlabel="False positive rate", ylabel="True positive rate", xlim=_UNIT, ylim=_UNIT)
+    add_legend(ax, lines, (f"{name}: AUC {r.auc:.3f}" for r, _, name in curves), "lower right")
+    return ax
+
+
+def draw_precision_recall(predictions: Predictions, ax: Axes | None) -> Axes:
+    curves, lines = _curves(predictions, "precision-recall curve"), []
+    ax = given_or_new(ax)
+    for ranking, colour, _ in curves:
+        kept = ranking.outline(_STEPS)
+        recall, precision = ranking.recall[kept], ranking.precision[kept]
+        lines += ax.plot(recall, precision, color=colour, drawstyle="steps-pre")
+    if len(curves) == 1:
+        ax.axhline(curves[0][0].rate, **GUIDE)
+    ax.set(xlabel="Recall", ylabel="Precision", xlim=_UNIT, ylim=_UNIT)
+    add_legend(
+        ax, lines, (f"{name}: AP {r.average_precision:.3f}" for r, _, name in curves), "best"
+    )
+    return ax
+
+
+def draw_calibration(predictions: Predictions, ax: Axes | None) -> Axes:
+    curves, lines, top = _curves(predictions, "calibration curve"), [], 0.0
+    ax = given_or_new(ax)
+    for ranking, colour, _ in curves:
+        predicted, observed, _ = ranking.bins(BINS)
+        lines += ax.plot(predicted, observed, color=colour, marker="o", markersize=4)
+        top = max(top, predicted.max(), observed.max())
+    ax.plot([0, 1], [0, 1], **GUIDE)
+    # Rare events would otherwise huddle in one corner.
+    limits = np.multiply(_UNIT, min(1.1 * top, 1.0))
+    ax.set(xlabel="Mean predicted probability", ylabel="Observed share", xlim=limits, ylim=limits)
+    add_legend(ax, lines, (name for _, _, name in curves), "upper left")
+    return ax
+
+
+def draw_ks(predictions: Predictions, ax: Axes | None) -> Axes:
+    curves = _curves(predictions, "KS curve")
+    ax = given_or_new(ax)
+    if predictions.family.event is None:
+        labels = list(_gaps(ax, curves))
+    else:
+        labels = _distributions(ax, curves[0][0], predictions)
+    ax.set(xlabel="Threshold", ylim=(min(ax.get_ylim()[0], _UNIT[0]), _UNIT[1]))
+    add_legend(ax, list(ax.lines[-len(labels) :]), labels, "best")
+    return ax
+
+
+def _gaps(ax: Axes, curves: list[tuple[Ranking, str, str]]) -> Iterator[str]:
+    ax.set_ylabel("True less false positive rate")
+    for ranking, colour, name in curves:
+        kept = ranking.outline(_STEPS)
+        gap = (ranking.recall - ranking.false_alarms)[kept]
+        ax.plot(ranking.threshold[kept], gap, color=colour, drawstyle="steps-post")
+        yield f"{name}: KS {ranking.ks:.3f}"
+
+
+def _distributions(ax: Axes, ranking: Ranking, predictions: Predictions) -> list[str]:
+    kept, widest, (event,) = ranking.outline(_STEPS), ranking.widest, predictions.drawn
+    threshold, shares = ranking.threshold, (ranking.recall, ranking.false_alarms)
+    for share, colour in zip(shares, COLOURS, strict=False):
+        ax.plot(threshold[kept], share[kept], color=colour, drawstyle="steps-post")
+    ax.plot([threshold[widest]] * 2, [share[widest] for share in shares], ":", color="0.15")
+    ax.set_ylabel("Share at or above the threshold")
+    # The highest probability ends the axis, so that rare events fill it too.
+    ax.set_xlim(*np.multiply(_UNIT, max(threshold[1], 1e-12)))
+    names = (shortened(predictions.family.classes[k], _NAME_WIDTH) for k in (event, 1 - event))
+    return [*names, f"KS {ranking.ks:.3f}"]
+
+
+def draw_lift(predictions: Predictions, ax: Axes | None) -> Axes:
+    curves, lines, shares = _curves(predictions, "lift curve"), [], np.arange(1, 101) / 100
+    ax = given_or_new(ax)
+    for ranking, colour, _ in curves:
+        lines += ax.plot(shares, ranking.captured(shares) / shares, color=colour)
+    ax.axhline(1, **GUIDE)
+    ax.set(xlabel="Highest-scoring share of rows", ylabel="Lift", xlim=_UNIT, ylim=(0, None))
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    add_legend(ax, lines, (name for _, _, name in curves))
+    return ax
+
+
+def draw_confusion(predictions: Predictions, ax: Axes | None) -> Axes:
+    names, counts = predictions.confusion()
+    totals, places = counts.sum(axis=1, keepdims=True), np.arange(len(names))
+    shares, is_small = counts / np.where(totals > 0, totals, 1), len(names) <= 3
+    ax = given_or_new(ax)
+    ax.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.65 else "0.1"
+        size = "large" if is_small else "small" if len(names) <= 6 else "xx-small"
+        ax.text(column, row, amount(count), ha="center", va="center", color=colour, fontsize=size)
+    labels = [literal(shortened(name, room(ax, 0.2))) for name in names]
+    is_level = max(map(len, labels)) * len(labels) <= room(ax, 0.4)
+    ax.set_xticks(places, labels, rotation=0 if is_level else 40, rotation_mode="anchor")
+    for label in ax.get_xticklabels():
+        label.set_horizontalalignment("center" if is_level else "right")
+    ax.set_yticks(places, labels)
+    ax.set(xlabel="Predicted", ylabel="Observed", ylim=(len(names) - 0.5, -0.5), frame_on=False)
+    ax.tick_params(length=0)
+    ax.grid(False)
+    return ax

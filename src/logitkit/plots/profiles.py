@@ -1,0 +1,154 @@
+"""The mean probability of the training rows, with one variable set to each of some values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from logitkit.arrays import Floats
+from logitkit.design.features import Features
+from logitkit.formula import Fit, NotValid
+from logitkit.formula.encoding import Variable
+from logitkit.formula.encoding.columns import read_codes, read_numbers, suggestion
+from logitkit.formula.encoding.expressions import columns_of
+from logitkit.formula.encoding.levels import match_levels
+from logitkit.formula.encoding.schema import MISSING_LABEL
+from logitkit.inference.effects import Averages
+from logitkit.inference.linear import linear_predictors
+from logitkit.inference.numerics import critical_value, norms
+from logitkit.kernels.pool import arithmetic
+from logitkit.plots.predictions import checked, commonest, drawn_classes, training_of
+
+MOST_LEVELS = 12
+_POINTS = 30
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2000, 100, 200_000
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`probability` has a row for each of `classes`; `limits` are its lower and upper at 95%.
+
+    `values` are numbers along an axis or, if there are `levels` in all, the labels of those drawn.
+    """
+
+    name: str
+    values: list[Any]
+    levels: int | None
+    classes: list[str]
+    probability: Floats
+    limits: Floats | None
+
+
+class Profiler:
+    """Many rows are stood in for by a seeded sample, drawn in proportion to their weight."""
+
+    def __init__(self, fit: Fit, data: object) -> None:
+        self.fit, self.result = fit, checked(fit).model.result
+        self.result.require_finite("effects on the probability")
+        self.sample = sample = training_of(fit, data).sample
+        if not sample.encoder.variables.keys() <= set(sample.frame.columns):
+            raise NotValid("No effects on the probability: this fit had a sparse matrix.")
+        self.weight = totals = sample.outcomes.totals
+        width = len(sample.encoder.variables) + sample.features.dense.shape[1]
+        most = _MOST_CELLS // (width + len(sample.family.classes))
+        most = min(max(most, _FEWEST_ROWS), _MOST_ROWS)
+        self.rows, self.share = np.arange(len(totals)), totals / totals.sum()
+        if len(totals) > most:
+            self.rows = np.random.default_rng(0).choice(len(totals), most, p=self.share)
+            self.share = np.full(most, 1 / most)
+        offset = sample.outcomes.offset
+        self.offset = None if offset is None else offset[:, self.rows]
+        self.drawn = drawn_classes(sample.family, sample.outcomes)
+
+    def strongest(self, most: int) -> list[str]:
+        """The variables whose columns, times their coefficients, vary most among the rows."""
+        encoder, schema = self.sample.encoder, self.sample.encoder.schema
+        if len(encoder.variables) <= most:
+            return list(encoder.variables)
+        rows = self.rows[: max(50 * _MOST_CELLS // len(encoder.names), _FEWEST_ROWS)]
+        coef = pd.DataFrame(self.fit.coef).loc[list(encoder.names)].fillna(0.0).to_numpy()
+        sizes = self.sample.features.take(rows).toarray().std(axis=0) * norms(coef)
+        spread = dict.fromkeys(encoder.variables, 0.0)
+        for term, coding in zip(encoder.terms, schema.codings, strict=True):
+            parts = (schema.components[index].expression for index in coding.members)
+            for name in {name for part in parts for name in columns_of(part)}:
+                spread[name] += float(np.square(sizes[term.columns]).sum())
+        names = list(spread)
+        return [names[j] for j in commonest(np.array(list(spread.values())), most)]
+
+    def profile(self, name: str) -> Profile:
+        variables, family = self.sample.encoder.variables, self.sample.family
+        if name not in variables:
+            hint = suggestion(str(name), list(variables))
+            raise ValueError(f"The model has no variable {name!r}.{hint}")
+        variable, levels = variables[name], None
+        if variable.kind == "factor":
+            values, levels = self._levels(variable), len(variable.levels) + variable.missing_level
+        elif variable.binary:
+            values, levels = [0, 1], 2
+        else:
+            values = self._numbers(name)
+        probability, limits = self._means(self._altered(name, values))
+        if levels is not None:
+            values = [MISSING_LABEL if value is None else str(value) for value in values]
+        classes = [str(family.classes[k]) for k in self.drawn]
+        return Profile(name, values, levels, classes, probability, limits)
+
+    def _levels(self, variable: Variable) -> list[Any]:
+        levels = [*variable.levels, *[None] * variable.missing_level]
+        if len(levels) <= MOST_LEVELS:
+            return levels
+        codes, found = read_codes(variable.name, self.sample.frame[variable.name])
+        places = np.array([*match_levels(found, variable.levels)[0], len(variable.levels)])[codes]
+        weights = np.bincount(places, self.weight).astype(np.float64)
+        return [levels[k] for k in commonest(weights, MOST_LEVELS)]
+
+    def _numbers(self, name: str) -> list[Any]:
+        """Observed values, which every transform accepts, over the middle 98% of the rows."""
+        x = read_numbers(name, self.sample.frame[name]).astype(np.float64)
+        distinct, codes = np.unique(x[known := ~np.isnan(x)], return_inverse=True)
+        if len(distinct) > _POINTS:
+            below = np.cumsum(np.bincount(codes, self.weight[known]))
+            # Steps of equal length follow the tails, and steps of equal weight the bulk.
+            by_weight = np.searchsorted(below, np.linspace(0.01, 0.99, _POINTS // 3) * below[-1])
+            first, last = by_weight[[0, -1]] if np.ptp(by_weight) else (0, -1)
+            steps = np.linspace(distinct[first], distinct[last], _POINTS - len(by_weight))
+            distinct = distinct[np.union1d(by_weight, np.searchsorted(distinct, steps))]
+        return list(distinct.tolist())
+
+    def _altered(self, name: str, values: list[Any]) -> list[Features | None]:
+        """The features at each value, or None where some row would have no probability."""
+        size, encoder = len(self.rows), self.sample.encoder
+        frame = self.sample.frame.iloc[np.tile(self.rows, len(values))].reset_index(drop=True)
+        known = [value for value in values if value is not None]
+        codes = np.repeat([-1 if value is None else k for k, value in enumerate(values)], size)
+        column = pd.Categorical.from_codes(codes, pd.Index(known))
+        encoded = encoder.encode(
+            pd.concat([frame.drop(columns=name), pd.Series(column, name=name)], axis=1)
+        )
+        places = (np.cumsum(encoded.scorable) - 1).reshape(-1, size)
+        is_whole = encoded.scorable.reshape(-1, size).all(axis=1)
+        return [
+            encoded.features.take(p) if w else None for p, w in zip(places, is_whole, strict=True)
+        ]
+
+    @arithmetic()
+    def _means(self, altered: list[Features | None]) -> tuple[Floats, Floats | None]:
+        """Limits are the delta method's on the log odds, so they stay between 0 and 1."""
+        family, estimates = self.sample.family, self.result.estimates
+        means = np.full((len(self.drawn), len(altered)), np.nan)
+        for j, features in enumerate(altered):
+            if features is not None:
+                eta = linear_predictors(estimates, features, self.offset)
+                means[:, j] = family.probabilities(eta)[self.drawn] @ self.share
+        if family.event is None or estimates.root is None:
+            return means, None
+        averages = Averages(self.result, self.share, self.offset)
+        effects = (averages.undefined() if f is None else averages.probability(f) for f in altered)
+        se = norms(np.concatenate([effect.gradient for effect in effects]) @ estimates.root)
+        reach = critical_value(0.95) * se / (means * (1 - means))
+        return means, special.expit(special.logit(means) + [[-1], [1]] * reach)

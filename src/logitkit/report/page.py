@@ -1,0 +1,116 @@
+"""The page as a whole: what it holds, in what order, and which rows its figures are of."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from importlib.resources import files
+
+from logitkit.files import replacing
+from logitkit.formula import Fit, NotValid
+from logitkit.inference.layout import Page
+from logitkit.plots.canvas import amount, shortened
+from logitkit.plots.predictions import Predictions, training_of
+from logitkit.report import model
+from logitkit.report.markup import Html, joined, left_out, tag
+from logitkit.report.performance import headline, performance
+from logitkit.sources.wording import counted
+
+_HEAD = Html(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+)
+_NO_ROWS = "a saved fit holds no training rows. Pass them as data="
+_MOST_CHARACTERS = 600
+
+
+def write_report(
+    fit: Fit, path: str | os.PathLike[str], *, data: object = None, test: object = None
+) -> None:
+    """Write the page; an existing file is replaced only on success.
+
+    `data` is a loaded fit's training table, and `test` holds rows that the fit has not seen.
+    """
+    if data is not None:
+        fit = Fit(fit.model, training_of(fit, data))
+    document = _document(fit, test)
+    with replacing(path) as draft:
+        draft.write_text(document, encoding="utf-8")
+
+
+def _document(fit: Fit, test: object) -> str:
+    page, has_test = fit.summary().page, test is not None
+    overview, judged = _judgement(fit, test)
+    sections = {
+        "Model": [_facts(page)],
+        "Odds ratios": list(model.odds_ratios(fit, page)),
+        "Performance": judged,
+        "Effects": _from_rows(fit, "effects on the probability", lambda: model.effects(fit)),
+        "Influential rows": _from_rows(
+            fit, "influence measures", lambda: model.influential_rows(fit, has_test)
+        ),
+    }
+    anchors = {title: title.lower().replace(" ", "-") for title in sections}
+    title = f"Model of {shortened(fit.model.roles.response, 120)}"
+    body = tag(
+        "main",
+        tag("header", tag("p", page.title, kind="kicker"), tag("h1", title)),
+        _diagnosis(page),
+        *overview,
+        tag("nav", *(tag("a", name, href=f"#{anchor}") for name, anchor in anchors.items())),
+        *(tag("section", tag("h2", n), *parts, id=anchors[n]) for n, parts in sections.items()),
+        tag("footer", "Made with logitkit"),
+    )
+    style = Html(files("logitkit.report").joinpath("style.css").read_text(encoding="utf-8"))
+    head = tag("head", _HEAD, tag("title", title), tag("style", style))
+    return f"<!DOCTYPE html>\n{tag('html', head, tag('body', body), lang='en')}\n"
+
+
+def _diagnosis(page: Page) -> Html:
+    if not page.diagnoses:
+        return tag("p", "The fit converged, with no warnings.", kind="diagnosis clear")
+    return joined(tag("p", text, kind="diagnosis") for text in page.diagnoses)
+
+
+def _facts(page: Page) -> Html:
+    pairs = ((tag("dt", a), tag("dd", shortened(b, _MOST_CHARACTERS))) for a, b in page.facts)
+    return tag("dl", *map(joined, pairs), kind="facts")
+
+
+def _from_rows(fit: Fit, what: str, parts: Callable[[], Iterable[Html]]) -> list[Html]:
+    if fit._training is None:
+        return [left_out(f"No {what}: {_NO_ROWS}.")]
+    try:
+        return list(parts())
+    except NotValid as reason:
+        return [left_out(reason)]
+
+
+def _judgement(fit: Fit, test: object) -> tuple[list[Html], list[Html]]:
+    """The headline figures, and the section on performance. Each says which rows it is of."""
+    if test is None and fit._training is None:
+        return [], [left_out(f"No performance figures: {_NO_ROWS}, or held-out rows as test=.")]
+    try:
+        predictions = Predictions.of(fit, test)
+    except NotValid as reason:
+        return [], [left_out(reason)]
+    basis = _basis(predictions, is_held_out=test is not None)
+    tiles = headline(predictions, is_clustered=fit.model.roles.cluster is not None)
+    return [basis, tiles], [basis, *performance(predictions)]
+
+
+def _basis(predictions: Predictions, is_held_out: bool) -> Html:
+    outcomes = predictions.outcomes
+    rows = counted(len(outcomes), "row")
+    if is_held_out:
+        badge, text = "Held out", f"Measured on {rows} set aside for testing."
+    else:
+        badge = "In sample"
+        text = f"Measured on the {rows} that the model was fitted to, so new rows may do worse."
+    if predictions.skipped:
+        text += f" Skipped {counted(predictions.skipped, 'row')} with no prediction or no outcome."
+    if outcomes.weight is not None or outcomes.trials is not None:
+        unit = "weight" if outcomes.trials is None else "trials"
+        text += f" Rows count by their {unit}, {amount(outcomes.totals.sum())} in all."
+    return tag("p", tag("b", badge, kind="held" * is_held_out), " ", text, kind="basis")

@@ -1,0 +1,171 @@
+"""The part of the page that judges the probabilities against outcomes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from logitkit.formula import NotValid
+from logitkit.inference.evaluation import evaluate
+from logitkit.inference.ranking import Ranking
+from logitkit.plots import performance as plots
+from logitkit.plots.canvas import amount
+from logitkit.plots.predictions import FEW_CLASSES, Predictions
+from logitkit.report.figures import drawing, figure
+from logitkit.report.markup import Html, left_out, note, table, tag
+
+_PANELS = (
+    ("ROC curve", plots.draw_roc, "The nearer the top left, the better. Chance is dashed."),
+    (
+        "Precision and recall",
+        plots.draw_precision_recall,
+        "How pure the flagged rows stay as more events are found. AP is average precision.",
+    ),
+    (
+        "Calibration",
+        plots.draw_calibration,
+        f"Up to {plots.BINS} groups of like size. Honest probabilities lie on the dashed line.",
+    ),
+    (
+        "Kolmogorov-Smirnov",
+        plots.draw_ks,
+        "KS is the widest gap between the shares of events and of others that a threshold flags.",
+    ),
+    ("Lift", plots.draw_lift, "The event rate in the top rows, as a multiple of the overall rate."),
+    (
+        "Confusion matrix",
+        plots.draw_confusion,
+        "Each row is given its likeliest class. Shading is the share of the observed class.",
+    ),
+)
+
+
+def _decimal(value: float, places: int = 3) -> str:
+    return "n/a" if math.isnan(value) else f"{value:z.{places}f}"
+
+
+def _percent(share: float) -> str:
+    if math.isnan(share):
+        return "n/a"
+    return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{share:.1%}"
+
+
+def headline(predictions: Predictions, is_clustered: bool) -> Html:
+    tiles = (
+        tag("div", tag("dt", name), tag("dd", value), tag("dd", remark, kind="remark"))
+        for name, value, remark in _headline_figures(predictions, is_clustered)
+    )
+    return tag("dl", *tiles, kind="tiles")
+
+
+def _headline_figures(predictions: Predictions, is_clustered: bool) -> Iterator[tuple[str, ...]]:
+    family, labels, weight = (
+        predictions.family,
+        predictions.outcomes.cases.labels,
+        predictions.weight,
+    )
+    commonest = f"commonest class: {_percent(np.bincount(labels, weight).max() / weight.sum())}"
+    if len(family.classes) > FEW_CLASSES:
+        predicted, own, _ = predictions.verdicts
+        with np.errstate(divide="ignore"):
+            loss = float(np.average(-np.log(own), weights=weight))
+        yield "Accuracy", _percent(np.average(predicted == labels, weights=weight)), commonest
+        yield "Log loss", _decimal(loss), "lower is better"
+        return
+    figures = evaluate(family, predictions.outcomes, predictions.eta, predictions.skipped)
+    remark = "95%: {:.3f} to {:.3f}".format(*figures.auc_ci)
+    # DeLong's interval takes the rows as independent.
+    remark = "chance is 0.5" if is_clustered or math.isnan(figures.auc_se) else remark
+    mean = "Mean " * (family.event is None)
+    yield f"{mean}AUC", _decimal(figures.auc), remark
+    if family.event is not None and (ranking := predictions.rankings[family.event]).has_both:
+        yield "KS", _decimal(ranking.ks), f"Gini {_decimal(2 * figures.auc - 1)}"
+    yield "Accuracy", _percent(figures.accuracy), commonest
+    yield "Log loss", _decimal(figures.log_loss), "lower is better"
+    yield "Brier score", _decimal(figures.brier), "lower is better"
+    shift = f"ideally 1; intercept {_decimal(figures.calibration_intercept, 2)}"
+    yield f"{mean}calibration slope".capitalize(), _decimal(figures.calibration_slope, 2), shift
+
+
+def performance(predictions: Predictions) -> Iterator[Html]:
+    family = predictions.family
+    if family.event is None:
+        yield note(_classes_drawn(predictions))
+    panels, reasons = [], []
+    for title, draw, explanation in _PANELS:
+        try:
+            panels.append(figure(title, drawing(partial(draw, predictions), title), explanation))
+        except NotValid as reason:
+            reasons.append(left_out(reason))
+    yield tag("div", *panels, kind="grid")
+    yield from reasons
+    if family.event is None:
+        yield _by_class(predictions)
+        yield left_out("No threshold table: with several classes, the likeliest is predicted.")
+    elif (ranking := predictions.rankings[family.event]).has_both:
+        yield from _thresholds(ranking, str(family.classes[family.event]))
+        yield _gains(ranking)
+    else:
+        yield left_out("No threshold or lift table: these rows all have the same outcome.")
+
+
+def _classes_drawn(predictions: Predictions) -> str:
+    text = "Each curve sets one class against all the others."
+    drawn, total = len(predictions.drawn), len(predictions.family.classes)
+    if drawn < total:
+        text += f" Only the commonest {drawn} of {total:,} classes are shown."
+    if total > FEW_CLASSES:
+        text += " For the AUC and calibration of them all, call evaluate()."
+    return text
+
+
+def _by_class(predictions: Predictions) -> Html:
+    rows, labels = [], predictions.outcomes.cases.labels
+    for k, ranking in predictions.rankings.items():
+        chosen = predictions.weight * (predictions.verdicts.predicted == k)
+        hits, areas = chosen[labels == k].sum(), [math.nan] * 4
+        if ranking.has_both:
+            lift = ranking.captured(np.array([0.1]))[0] / 0.1
+            areas = [ranking.auc, ranking.average_precision, ranking.ks, lift]
+        with np.errstate(invalid="ignore"):
+            shares = map(_percent, [ranking.rate, hits / chosen.sum(), hits / ranking.events[-1]])
+        rows.append([str(predictions.family.classes[k]), *shares, *map(_decimal, areas)])
+    headings = ["Class", "Share", "Precision", "Recall", "AUC", "AP", "KS", "Lift in top 10%"]
+    return table(headings, rows, "By class")
+
+
+def _thresholds(ranking: Ranking, event: str) -> Iterator[Html]:
+    small = [t for t in (0.001, 0.002, 0.005, 0.01, 0.02, 0.05) if t >= ranking.rate / 4]
+    best = _short_threshold(ranking)
+    thresholds = sorted({*small, *(np.arange(1, 10) / 10).tolist(), best})
+    rows = [
+        [f"{threshold:.15g}", _percent(row[0]), *map(amount, row[1:5]), *map(_percent, row[5:])]
+        for threshold, row in zip(thresholds, ranking.at(np.array(thresholds)).values, strict=True)
+    ]
+    headings = ["Threshold", "Flagged", "True pos.", "False pos.", "False neg.", "True neg."]
+    headings += ["Precision", "Recall", "Specificity", "F1"]
+    yield table(headings, rows, "Thresholds", [thresholds.index(best)])
+    yield note(
+        f"A row is flagged as {event} if its probability is at least the threshold. The shaded "
+        "threshold attains KS on these rows; the best one for you depends on what each error costs."
+    )
+
+
+def _short_threshold(ranking: Ranking) -> float:
+    """The threshold of fewest digits that flags the same rows as the one that attains KS."""
+    exact, below = np.append(ranking.threshold, 0.0)[ranking.widest :][:2].tolist()
+    shorter = (math.floor(exact * 10**places) / 10**places for places in range(1, 16))
+    return float(next((value for value in shorter if below < value <= exact), exact))
+
+
+def _gains(ranking: Ranking) -> Html:
+    shares = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0])
+    rows = [
+        [f"{share:.0%}", _percent(found), _percent(lift * ranking.rate), _decimal(lift, 2)]
+        for share, found in zip(shares, ranking.captured(shares), strict=True)
+        for lift in [found / share]
+    ]
+    return table(["Top rows", "Events captured", "Event rate", "Lift"], rows, "Lift and gains")
