@@ -18,10 +18,12 @@ __all__ = [
     "DataWarning",
     "Fit",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "LogitkitWarning",
     "SeparationWarning",
     "fit",
     "load",
+    "logistic_path",
     "plots",
 ]
 
@@ -29,13 +31,15 @@ __all__ = [
 _HOMES = {
     "Fit": "formula",
     "LogisticRegression": "estimator",
+    "LogisticRegressionCV": "estimator",
     "fit": "formula",
     "load": "formula",
+    "logistic_path": "estimator",
 }
 
 if TYPE_CHECKING:
     from logitkit import plots
-    from logitkit.estimator import LogisticRegression
+    from logitkit.estimator import LogisticRegression, LogisticRegressionCV, logistic_path
     from logitkit.formula import Fit, fit, load
 else:
 

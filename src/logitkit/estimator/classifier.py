@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,12 +18,13 @@ from logitkit.arrays import Floats
 from logitkit.design.features import Features
 from logitkit.estimator import inputs
 from logitkit.estimator.targets import Targets, checked_offset
+from logitkit.estimator.training import Training
 from logitkit.fitting.checks import require_finite
-from logitkit.fitting.findings import findings
-from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.problem import Problem
+from logitkit.fitting.problem import Settings
+from logitkit.fitting.selection import without_reference
 
 if TYPE_CHECKING:
+    from logitkit.formula import Fit
     from logitkit.formula.encoding import Encoder
 
 
@@ -33,9 +33,10 @@ class ConvergenceWarning(diagnoses.ConvergenceWarning, exceptions.ConvergenceWar
 
 
 def warn(finding: Warning) -> None:
+    """Warn at the line that called our caller."""
     if isinstance(finding, diagnoses.ConvergenceWarning):
         finding = ConvergenceWarning(*finding.args)
-    warnings.warn(finding, stacklevel=4)
+    warnings.warn(finding, stacklevel=3)
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -55,35 +56,66 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def _problem(
+    def _settings(self) -> Settings:
+        raise NotImplementedError
+
+    def _training(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, penalised: bool
-    ) -> tuple[Problem, Callable[[Optimum], None]]:
-        """The problem, and a function that keeps its optimum: a failed fit changes nothing."""
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise ValueError(f"fit_intercept must be True or False; got {self.fit_intercept!r}.")
-        intercept, encoder = bool(self.fit_intercept), None
-        if (frame := inputs.frame_with_factors(X)) is None:
-            features = inputs.numeric_features(X)
-            targets = Targets.of(y, len(features.dense), sample_weight, self.class_weight, offset)
-            likelihood = targets.likelihood
+    ) -> Training:
+        return Training.of(
+            X, y, sample_weight, offset, self.class_weight, self.fit_intercept, penalised
+        )
+
+    def _keep(self, X: Any, training: Training, coef: Floats, has_offset: bool) -> None:
+        """Called last, so that a failed fit changes nothing. `coef` is the engine's."""
+        inputs.note_columns(self, X, fitting=True)
+        self.classes_, self._encoder = training.classes, training.encoder
+        self._needs_offset = has_offset
+        if 1 < len(coef) < len(self.classes_):
+            coef = without_reference(coef)
+        if training.problem.intercept:
+            self.coef_, self.intercept_ = coef[:, 1:].copy(), coef[:, 0].copy()
         else:
-            targets = Targets.of(y, len(frame), sample_weight, self.class_weight, offset)
-            likelihood = targets.likelihood
-            if likelihood.weight is not None and not likelihood.weight.all():
-                rows = np.flatnonzero(likelihood.weight)
-                frame, likelihood = frame.iloc[rows], likelihood.take(rows)
-            encoder = inputs.learn_encoder(frame, intercept, penalised, likelihood.weight)
-            features = inputs.encoded_features(encoder, frame)
+            self.coef_, self.intercept_ = coef, np.zeros(len(coef))
 
-        def keep(optimum: Optimum) -> None:
-            inputs.note_columns(self, X, fitting=True)
-            self.classes_, self._encoder = targets.classes, encoder
-            self._needs_offset = offset is not None
-            self.coef_, self.intercept_ = split_coef(optimum.coef, intercept, len(self.classes_))
-            for finding in findings(optimum):
-                warn(finding)
+    def infer(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        sampling_weight: Any = None,
+        cov: str | None = None,
+        cluster: Any = None,
+    ) -> Fit:
+        """Fit these data with this estimator's settings, and return a `Fit` for inference.
 
-        return Problem(features, likelihood, intercept, inputs.namer(X, encoder)), keep
+        The estimator itself is left as it was. Its penalty is kept, so p-values need ``C=inf``.
+        `sample_weight` counts repeats of rows. `sampling_weight` and the class weights are
+        sampling weights, which bring robust standard errors. `cov` and `cluster` (a label per
+        row) are as in `logitkit.fit`.
+        """
+        from logitkit.formula import fit_arrays
+
+        if not sparse.issparse(X):
+            X = inputs.as_frame(X)
+        if sampling_weight is not None and sample_weight is not None:
+            raise ValueError("Give sample_weight or sampling_weight, not both.")
+        weight = sample_weight if sampling_weight is None else sampling_weight
+        if self.class_weight is not None:
+            weight = Targets.of(y, X.shape[0], weight, self.class_weight, None).likelihood.weight
+        return fit_arrays(
+            X,
+            y,
+            self._settings(),
+            weight=weight,
+            sampling=sampling_weight is not None or self.class_weight is not None,
+            offset=offset,
+            intercept=self.fit_intercept,
+            cov=cov,
+            cluster=cluster,
+        )
 
     @property
     def terms_(self) -> NDArray[Any]:
@@ -162,14 +194,3 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if sparse.issparse(self.coef_):
             self.coef_ = self.coef_.toarray()
         return self
-
-
-def split_coef(coef: Floats, intercept: bool, classes: int) -> tuple[Floats, Floats]:
-    """`coef_` and `intercept_` from the engine's coefficients."""
-    if 1 < len(coef) < classes:
-        # scikit-learn has no reference class: each column sums to zero over the classes.
-        coef = np.vstack([np.zeros(coef.shape[1]), coef])
-        coef -= coef.mean(axis=0)
-    if not intercept:
-        return coef, np.zeros(len(coef))
-    return coef[:, 1:].copy(), coef[:, 0].copy()

@@ -50,7 +50,7 @@ def is_table(X: Any) -> bool:
 
 
 def as_frame(X: Any) -> pd.DataFrame:
-    """A pandas, polars or Arrow table, or a dense matrix, as a pandas frame with text for column names."""
+    """A table or a dense matrix as a pandas frame, with text for column names."""
     import pandas as pd
 
     from logitkit.sources import open_table
@@ -94,5 +94,6 @@ def namer(X: Any, encoder: Encoder | None) -> Callable[[int], str]:
     if encoder is not None:
         return encoder.names.__getitem__
     if is_table(X):
-        return lambda column: str(as_frame(X).columns[column])
+        # An Arrow table's `columns` are its data.
+        return list(map(str, X.columns if hasattr(X, "dtypes") else X.column_names)).__getitem__
     return "x{}".format

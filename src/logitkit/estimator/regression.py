@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from logitkit.arrays import Floats
-from logitkit.estimator import inputs
-from logitkit.estimator.classifier import Classifier
-from logitkit.estimator.targets import Targets
+from logitkit.estimator.classifier import Classifier, warn
+from logitkit.fitting.findings import findings
 from logitkit.fitting.fit import fit
 from logitkit.fitting.problem import (
     DEFAULT_LEARNING_RATE,
@@ -20,9 +19,6 @@ from logitkit.fitting.problem import (
     Problem,
     Settings,
 )
-
-if TYPE_CHECKING:
-    from logitkit.formula import Fit
 
 
 class LogisticRegression(Classifier):
@@ -127,51 +123,14 @@ class LogisticRegression(Classifier):
         three classes or more it has a column for each.
         """
         settings = self._settings()
-        problem, keep = self._problem(X, y, sample_weight, offset, settings.penalised)
-        optimum = fit(problem, settings, self._start(problem, settings))
+        training = self._training(X, y, sample_weight, offset, settings.penalised)
+        optimum = fit(training.problem, settings, self._start(training.problem, settings))
+        self._keep(X, training, optimum.coef, offset is not None)
         self.loss_history_ = optimum.mean_losses
         self.n_iter_ = np.array([len(self.loss_history_) - 1], dtype=np.int32)
-        keep(optimum)
+        for finding in findings(optimum):
+            warn(finding)
         return self
-
-    def infer(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        offset: Any = None,
-        *,
-        sampling_weight: Any = None,
-        cov: str | None = None,
-        cluster: Any = None,
-    ) -> Fit:
-        """Fit these data with this estimator's settings, and return a `Fit` for inference.
-
-        The estimator itself is left as it was. Its penalty is kept, so p-values need ``C=inf``.
-        `sample_weight` counts repeats of rows. `sampling_weight` and the class weights are
-        sampling weights, which bring robust standard errors. `cov` and `cluster` (a label per
-        row) are as in `logitkit.fit`.
-        """
-        from logitkit.formula import fit_arrays
-
-        if not sparse.issparse(X):
-            X = inputs.as_frame(X)
-        if sampling_weight is not None and sample_weight is not None:
-            raise ValueError("Give sample_weight or sampling_weight, not both.")
-        weight = sample_weight if sampling_weight is None else sampling_weight
-        if self.class_weight is not None:
-            weight = Targets.of(y, X.shape[0], weight, self.class_weight, None).likelihood.weight
-        return fit_arrays(
-            X,
-            y,
-            self._settings(),
-            weight=weight,
-            sampling=sampling_weight is not None or self.class_weight is not None,
-            offset=offset,
-            intercept=self.fit_intercept,
-            cov=cov,
-            cluster=cluster,
-        )
 
     def _settings(self) -> Settings:
         if self.penalty not in ("deprecated", "l1", "l2", "elasticnet", None):

@@ -93,13 +93,18 @@ def _coded(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     return classes.astype(y.dtype), positions[labels]
 
 
+def balancing_weights(labels: Integers, weight: Floats | None, classes: int) -> Floats:
+    """For each class, the factor that gives it an equal share of the total weight."""
+    totals = np.bincount(labels, weight, classes)
+    shares: Floats = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+    return shares
+
+
 def _class_weights(
     class_weight: Any, classes: NDArray[Any], labels: Integers, weight: Floats | None
 ) -> Floats:
     if isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(labels, weight, len(classes))
-        shares: Floats = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
-        return shares
+        return balancing_weights(labels, weight, len(classes))
     if not isinstance(class_weight, dict):
         raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {class_weight!r}.")
     by_class = compute_class_weight(class_weight, classes=classes, y=classes)

@@ -1,0 +1,108 @@
+"""`logistic_path`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit.arrays import Floats
+from logitkit.estimator.classifier import warn
+from logitkit.estimator.training import Training
+from logitkit.fitting.grid import grid
+from logitkit.fitting.problem import DEFAULT_MAX_ITER, DEFAULT_TOL, Problem, Settings
+from logitkit.fitting.selection import trace
+
+
+@dataclass(frozen=True, eq=False)
+class LogisticPath:
+    """`coefs[i]` and `intercepts[i]` are the estimator's `coef_` and `intercept_` at `Cs[i]`.
+
+    It unpacks as `Cs, coefs, intercepts`.
+    """
+
+    Cs: Floats
+    coefs: Floats
+    intercepts: Floats
+    classes: NDArray[Any]
+    _name: Callable[[int], str] = field(repr=False)
+
+    @cached_property
+    def terms(self) -> NDArray[Any]:
+        """The name of each column of `coefs`."""
+        return np.array([self._name(j) for j in range(self.coefs.shape[2])], dtype=object)
+
+    def __iter__(self) -> Any:
+        return iter((self.Cs, self.coefs, self.intercepts))
+
+
+def logistic_path(
+    X: Any,
+    y: Any,
+    *,
+    Cs: Any = 100,
+    l1_ratio: float = 1.0,
+    sample_weight: Any = None,
+    offset: Any = None,
+    class_weight: dict[Any, float] | str | None = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    bounds: tuple[Any, Any] | None = None,
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+) -> LogisticPath:
+    """Fit at many values of C, each fit starting from its neighbour.
+
+    `Cs` lists the values, whose order is kept, or says how many to pick from the data. The other
+    arguments are those of `LogisticRegression` and its `fit`.
+    """
+    settings = Settings(
+        C=1.0,
+        l1_ratio=l1_ratio,
+        standardize=standardize,
+        penalty_factor=penalty_factor,
+        bounds=bounds,
+        tol=tol,
+        max_iter=max_iter,
+    )
+    wanted = checked_grid(Cs)
+    training = Training.of(
+        X, y, sample_weight, offset, class_weight, fit_intercept, is_penalised(wanted)
+    )
+    problem = training.problem
+    values = settled_grid(wanted, problem, [settings])
+    path = trace(problem, settings, values)
+    for finding in path.findings:
+        warn(finding)
+    coefs = path.coefs[..., int(problem.intercept) :]
+    intercepts = path.coefs[..., 0].copy() if problem.intercept else np.zeros(coefs.shape[:2])
+    return LogisticPath(values, coefs, intercepts, training.classes, problem.name)
+
+
+def checked_grid(Cs: Any) -> int | Floats:
+    """The number of values to pick, or the values."""
+    if isinstance(Cs, Integral) and not isinstance(Cs, bool) and int(Cs) > 0:
+        return int(Cs)
+    try:
+        values = np.array(Cs, dtype=np.float64)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.ndim != 1 or not len(values) or not (values > 0).all():
+        raise ValueError(
+            f"Cs must be a number of steps, 1 or more, or a list of values above 0; got {Cs!r}."
+        )
+    return values
+
+
+def is_penalised(Cs: int | Floats) -> bool:
+    return bool(np.isfinite(Cs).any())
+
+
+def settled_grid(Cs: int | Floats, problem: Problem, candidates: Sequence[Settings]) -> Floats:
+    return grid(problem, candidates, Cs) if isinstance(Cs, int) else Cs

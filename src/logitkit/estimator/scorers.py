@@ -1,0 +1,56 @@
+"""scikit-learn's scorers, applied to models that may have an offset or lack a class."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from logitkit.arrays import Floats, Integers
+from logitkit.estimator import inputs
+from logitkit.estimator.classifier import Classifier
+
+
+class OnRows(Classifier):
+    """A fitted model that knows the offset of the rows to be scored: scorers cannot pass one."""
+
+    _offset: Any = None
+
+    @classmethod
+    def of(cls, model: Classifier, offset: Any) -> OnRows:
+        bound = cls()
+        vars(bound).update(vars(model), _offset=offset)
+        return bound
+
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
+        return super().decision_function(X, self._offset if offset is None else offset)
+
+
+def checked_scorer(scoring: Any) -> Any:
+    if not (callable(scoring) or (isinstance(scoring, str) and scoring in get_scorer_names())):
+        raise ValueError(
+            f"scoring must be None, a callable or a scikit-learn scorer's name; got {scoring!r}."
+        )
+    return get_scorer(scoring)
+
+
+def score_of(scorer: Any, model: OnRows, X: Any, y: Any, weight: Any) -> float:
+    metric = getattr(scorer, "_score_func", None)
+    takes_labels = metric is not None and "labels" in inspect.signature(metric).parameters
+    if takes_labels and len(np.unique(y)) < len(model.classes_):
+        # Otherwise the metric takes the classes from these rows alone.
+        scorer = copy.copy(scorer)
+        scorer._kwargs = {"labels": model.classes_} | scorer._kwargs
+    return float(scorer(model, X, y, **({} if weight is None else {"sample_weight": weight})))
+
+
+def rows_of(X: Any, rows: Integers) -> Any:
+    if sparse.issparse(X):
+        return X.tocsr()[rows]
+    if inputs.is_table(X):
+        return (X if hasattr(X, "iloc") else inputs.as_frame(X)).iloc[rows]
+    return np.asarray(X)[rows]

@@ -1,0 +1,60 @@
+"""The arguments of `fit`, read into a problem."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit.arrays import Integers
+from logitkit.estimator import inputs
+from logitkit.estimator.targets import Targets
+from logitkit.fitting.problem import Problem
+
+if TYPE_CHECKING:
+    from logitkit.formula.encoding import Encoder
+
+
+@dataclass(frozen=True)
+class Training:
+    """`rows` are those of X that the problem holds, where it does not hold them all."""
+
+    problem: Problem
+    classes: NDArray[Any]
+    encoder: Encoder | None = None
+    rows: Integers | None = None
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        offset: Any,
+        class_weight: Any,
+        fit_intercept: object,
+        penalised: bool,
+    ) -> Training:
+        intercept = require_flag("fit_intercept", fit_intercept)
+        if (frame := inputs.frame_with_factors(X)) is None:
+            features = inputs.numeric_features(X)
+            targets = Targets.of(y, len(features.dense), sample_weight, class_weight, offset)
+            problem = Problem(features, targets.likelihood, intercept, inputs.namer(X, None))
+            return cls(problem, targets.classes)
+        targets = Targets.of(y, len(frame), sample_weight, class_weight, offset)
+        likelihood, rows = targets.likelihood, None
+        if likelihood.weight is not None and not likelihood.weight.all():
+            rows = np.flatnonzero(likelihood.weight)
+            frame, likelihood = frame.iloc[rows], likelihood.take(rows)
+        encoder = inputs.learn_encoder(frame, intercept, penalised, likelihood.weight)
+        features = inputs.encoded_features(encoder, frame)
+        problem = Problem(features, likelihood, intercept, inputs.namer(X, encoder))
+        return cls(problem, targets.classes, encoder, rows)
+
+
+def require_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)

@@ -1,0 +1,142 @@
+"""Paths of fits, their losses on held-out rows, and the choice among them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.design.explicit import ExplicitDense
+from logitkit.diagnoses import LogitkitWarning
+from logitkit.fitting.findings import findings
+from logitkit.fitting.fit import fit, fit_path
+from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.problem import Problem, Settings
+from logitkit.kernels import pool
+from logitkit.objective.multinomial import Multinomial
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Smaller fits wait on the interpreter's lock. Larger ones fill the cores by themselves, and each
+# fold under way holds a copy of its rows.
+_ENTRIES_FOR_THREADS = range(1_000_000, 50_000_000)
+_MOST_SCORES = 2**22
+
+
+@dataclass(frozen=True)
+class Path:
+    """A fit for each C. `coefs` is steps by predictors by columns, the intercept first.
+
+    Every class of a multinomial model is a predictor. `findings` has the first of each kind.
+    """
+
+    coefs: Floats
+    extras: Floats
+    iterations: Integers
+    findings: tuple[LogitkitWarning, ...]
+
+
+def trace(
+    problem: Problem, settings: Settings, Cs: Floats, advance: Callable[[], None] = lambda: None
+) -> Path:
+    """Fit at `Cs`, which may be in any order, repeated or inf. `advance` follows each fit."""
+    if settings.solver == "gd" or settings.firth not in (False, "auto"):
+        raise ValueError("A path of values of C cannot go with solver='gd' or firth=True.")
+    likelihood = _symmetric(problem).likelihood
+    columns = problem.intercept + problem.features.shape[1]
+    coefs = np.zeros((len(Cs), likelihood.predictors, columns))
+    extras, iterations = np.empty((len(Cs), likelihood.extras)), np.empty(len(Cs), np.int32)
+    found: dict[type, LogitkitWarning] = {}
+    states = set()
+    for optimum in _optima(problem, settings, np.unique(Cs)):
+        steps, coef, solution = Cs == optimum.settings.C, optimum.coef, optimum.solution
+        if len(coef) < likelihood.predictors:
+            coef = without_reference(coef)
+        coefs[steps], iterations[steps] = coef, len(solution.history) - 1
+        extras[steps] = solution.coef[len(solution.coef) - likelihood.extras :]
+        state = solution.status, optimum.separation is None, len(optimum.coordinates.kept)
+        if state not in states:
+            states.add(state)
+            for finding in findings(optimum):
+                found.setdefault(type(finding), finding)
+        advance()
+    return Path(coefs, extras, iterations, tuple(found.values()))
+
+
+def without_reference(coef: Floats) -> Floats:
+    """The same multinomial model with a row for its first class; each column sums to zero."""
+    coef = np.vstack([np.zeros(coef.shape[1]), coef])
+    return np.asarray(coef - coef.mean(axis=0))
+
+
+def _symmetric(problem: Problem) -> Problem:
+    if not isinstance(problem.likelihood, Multinomial):
+        return problem
+    return replace(problem, likelihood=replace(problem.likelihood, symmetric=True))
+
+
+def _optima(problem: Problem, settings: Settings, Cs: Floats) -> Iterator[Optimum]:
+    if np.isfinite(Cs[0]):
+        yield from fit_path(problem, settings, Cs[np.isfinite(Cs)])
+    if np.isinf(Cs[-1]):
+        yield fit(problem, replace(settings, C=np.inf, firth=False))
+
+
+def held_out_losses(path: Path, held_out: Problem) -> Floats:
+    """The loss per unit of weight at each step of the path."""
+    held_out = _symmetric(held_out.without_absent_rows())
+    features, likelihood = held_out.features, held_out.likelihood
+    slopes = path.coefs[..., int(held_out.intercept) :]
+    used = np.flatnonzero(slopes.any(axis=(0, 1)))
+    if 4 * len(used) < slopes.shape[-1]:
+        features, slopes = features.select(used).compact()[0], slopes[..., used]
+    rows, predictors = features.shape[0], likelihood.predictors
+    # The linear predictors of many steps come from one product, then serve as a design's columns.
+    identity, batch = np.eye(predictors).ravel(), 1 + _MOST_SCORES // (rows * predictors)
+    losses = []
+    with pool.arithmetic():
+        for first in range(0, len(slopes), batch):
+            scores = features.scores(np.concatenate(slopes[first : first + batch]))
+            for step, eta in enumerate(scores.T.reshape(-1, predictors, rows), first):
+                design = ExplicitDense(eta + path.coefs[step, :, :1] if held_out.intercept else eta)
+                losses.append(
+                    likelihood.evaluate(design, np.append(identity, path.extras[step]))[0]
+                )
+    return np.array(losses) / (rows if likelihood.weight is None else likelihood.weight.sum())
+
+
+def each_fold(
+    task: Callable[[Item], Result], folds: Sequence[Item], whole: Problem
+) -> list[Result]:
+    """`task` of each fold of `whole`, side by side where that pays. The bits are the same."""
+    if whole.features.entries in _ENTRIES_FOR_THREADS:
+        return pool.run(task, folds)
+    return [task(fold) for fold in folds]
+
+
+def mean_and_error(losses: Floats) -> tuple[Floats, Floats]:
+    """Over the first axis, the folds. A fold with a loss that is NaN is left out."""
+    losses = losses[~np.isnan(losses).reshape(len(losses), -1).any(axis=1)]
+    if not len(losses):
+        raise ValueError(
+            "No fold can be scored. A fold needs two classes to train on, and held-out rows on "
+            "which the score is defined."
+        )
+    with np.errstate(invalid="ignore"):
+        return losses.mean(axis=0), losses.std(axis=0) / np.sqrt(max(len(losses) - 1, 1))
+
+
+def choose(losses: Floats, Cs: Floats, one_standard_error: bool = False) -> tuple[int, int]:
+    """The best candidate and step, from losses by fold, candidate and step.
+
+    Of the steps that tie with the best, or come within its standard error, the smallest C wins.
+    """
+    mean, error = mean_and_error(losses)
+    candidate, best = np.unravel_index(mean.argmin(), mean.shape)
+    margin = np.nan_to_num(error[candidate, best]) if one_standard_error else 0.0
+    near = np.flatnonzero(mean[candidate] <= mean[candidate, best] + margin)
+    return int(candidate), int(near[Cs[near].argmin()])
