@@ -10,12 +10,12 @@ from typing import Annotated
 import typer
 
 from logitkit import __version__
-from logitkit.cli import demo, evaluate, fit, predict
+from logitkit.cli import demo, evaluate, export, fit, predict
 from logitkit.cli.flags import with_groups
 from logitkit.cli.running import guarded
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode="rich")
-for _command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate):
+for _command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate, export.export):
     app.command()(guarded(with_groups(_command)))
 
 

@@ -1,0 +1,114 @@
+"""How each engine spells names, text and numbers, and where it differs in arithmetic."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from logitkit.sources.wording import shown
+
+_POSTGRES_NAME_BYTES = 63
+_NUMERAL = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})?$"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    double: str
+    greatest: str
+    bytewise: str  # the collation under which only identical texts are equal
+    # Without it the planner pastes a step into each of its uses, and the query grows exponentially.
+    fence: str
+    most_columns: int
+
+    def number(self, value: float) -> str:
+        if math.isnan(value):
+            return f"CAST(NULL AS {self.double})"
+        if math.isinf(value) and self is not SQLITE:
+            return f"CAST('{value}' AS {self.double})"
+        digits = repr(float(value)).replace("inf", "9e999")
+        if self is POSTGRES:
+            digits += "::float8"
+        elif "e" not in digits:
+            digits += "e0"  # DuckDB would take it for a DECIMAL
+        return f"({digits})" if digits.startswith("-") else digits
+
+    def text(self, value: str) -> str:
+        _check_characters(value)
+        quoted = "'" + value.replace("'", "''") + "'"
+        if self is POSTGRES and "\\" in value:
+            # This form means the same whatever standard_conforming_strings says.
+            return "E" + quoted.replace("\\", "\\\\")
+        return quoted
+
+    def label(self, value: str | float) -> str:
+        if isinstance(value, str):
+            return self.text(value)
+        return self.number(value) if isinstance(value, float) else str(value).upper()
+
+    def identifier(self, name: str) -> str:
+        _check_characters(name)
+        if not name:
+            raise ValueError("SQL cannot refer to a table or column whose name is empty.")
+        if self is POSTGRES and len(name.encode()) > _POSTGRES_NAME_BYTES:
+            raise ValueError(
+                f"The name {shown(name)} is longer than the {_POSTGRES_NAME_BYTES} bytes that "
+                "PostgreSQL keeps. Use a shorter name or label."
+            )
+        return '"' + name.replace('"', '""') + '"'
+
+    def folded(self, name: str) -> bytes:
+        """What two names share if the engine takes them for one."""
+        _check_characters(name)
+        return name.encode() if self is POSTGRES else name.encode().lower()
+
+    def check_distinct(self, names: Iterable[str]) -> None:
+        seen: dict[bytes, str] = {}
+        for name in names:
+            if (other := seen.setdefault(self.folded(name), name)) != name:
+                raise ValueError(
+                    f"{self.name} cannot tell the columns {shown(other)} and {shown(name)} apart: "
+                    "they differ only in letter case. Rename one and fit again."
+                )
+
+    def without_nan(self, value: str) -> str:
+        """SQLite has no NaN but NULL; the others take NaN for the greatest number."""
+        return value if self is SQLITE else f"nullif({value}, 'NaN')"
+
+    def as_text(self, column: str) -> str:
+        return f"CAST({column} AS TEXT) COLLATE {self.bytewise}"
+
+    def as_number(self, column: str) -> str:
+        cast = f"CAST({column} AS {self.double})"
+        if self is SQLITE:
+            # Any column may hold a word, which the cast alone would turn into 0.
+            return f"CASE WHEN CAST({column} AS NUMERIC) = {column} THEN {cast} END"
+        return cast
+
+    def as_spelled_number(self, column: str) -> str:
+        """By way of its digits, so that 0.1 is the same at either precision; NULL for a word."""
+        if self is SQLITE:
+            return self.as_number(column)
+        text = self.as_text(column)
+        if self is DUCKDB:
+            return f"TRY_CAST({text} AS DOUBLE)"
+        return f"CASE WHEN {text} ~ '{_NUMERAL}' THEN CAST({text} AS float8) END"
+
+
+DUCKDB = Dialect("DuckDB", "DOUBLE", "greatest", '"binary"', "", 100_000)
+SQLITE = Dialect("SQLite", "REAL", "max", "BINARY", " LIMIT -1 OFFSET 0", 2000)
+POSTGRES = Dialect("PostgreSQL", "float8", "greatest", '"C"', " OFFSET 0", 1600)
+_BY_NAME = {"duckdb": DUCKDB, "sqlite": SQLITE, "postgres": POSTGRES, "postgresql": POSTGRES}
+
+
+def dialect_named(name: str) -> Dialect:
+    if (dialect := _BY_NAME.get(str(name).lower())) is None:
+        raise ValueError(
+            f"There is no SQL dialect {shown(str(name))}. Choose duckdb, sqlite or postgres."
+        )
+    return dialect
+
+
+def _check_characters(text: str) -> None:
+    if found := re.search("[\0\ud800-\udfff]", text):
+        raise ValueError(f"SQL cannot hold the character U+{ord(found[0]):04X} in {text[:80]!r}.")

@@ -1,0 +1,124 @@
+"""Each query, run on the real engines, gives what `predict` gives."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import logitkit as lk
+from logitkit.diagnoses import AliasingWarning, SeparationWarning
+from logitkit.export.arithmetic import Arithmetic
+from logitkit.export.dialects import dialect_named
+from logitkit.export.steps import Steps
+from logitkit.formula.encoding.expressions import OPERATIONS, evaluate
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ 1",
+        "y ~ x + z + g + flag + n",
+        "y ~ 0 + g + x:h",
+        "y ~ x * g + g * h + x:z + C(n) + C(flag)",
+        "y ~ C(g, contr.sum) * x + C(h, contr.helmert) * C(n, contr.diff)",
+        "y ~ C(n, contr.poly) + C(g, contr.treatment('c')) * C(h, contr.sum)",
+        "y ~ log(z) + sqrt(z) + I(x / n) + I(n / 2) + scale(x) + I(g == 'b')",
+        "y ~ C(n) + I(x * n) + C(floor(z / 4)) + clip(log(z), 0, 1)",
+        "y ~ poly(x, 3) * h + poly(z, 2, raw=True)",
+        "y ~ bs(x, df=5) + cr(z, df=4, constraints='center')",
+        "y ~ bs(x, degree=2):poly(z, 2):flag + bs(n, knots=[2], degree=1):h",
+        "kind ~ x * h + g + cr(z, df=3, constraints='center')",
+        "flag ~ x",
+    ],
+)
+def test_formulas(engine, train, new, formula):
+    assert engine.agrees(lk.fit(formula, train), new)[:10].all()
+
+
+def test_gaps_and_unknown_levels_are_null(engine, train, new):
+    scored = engine.agrees(lk.fit("y ~ x + log(z) + g + C(n)", train), new)
+    assert np.flatnonzero(~scored).tolist() == [16, 17, *range(20, 29)]
+
+
+def test_missing_indicators(engine, train, new):
+    train = train.assign(x=train.x.mask(train.index % 9 == 0), g=train.g.mask(train.index % 7 == 0))
+    train["n"] = train.n.mask(train.index % 11 == 0)
+    fit = lk.fit("kind ~ x + g + C(n)", train, missing="indicator")
+    assert engine.agrees(fit, new)[[20, 23, 26]].all()
+    assert engine.agrees(fit, new.astype({"n": float, "x": "Float64"}))[[20, 23, 26]].all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ z + g", {"offset": "x"}),
+        ("y ~ x + g", {"positive": 0}),
+        ("kind ~ g", {"offset": ["x", "z", "n"]}),
+        ("kind ~ x + g * h", {"C": 0.1}),
+    ],
+)
+def test_options(engine, train, new, formula, options):
+    assert engine.agrees(lk.fit(formula, train, **options), new)[:10].all()
+
+
+def test_aliased_and_separated_fits(engine, train, new):
+    with pytest.warns(AliasingWarning):
+        fit = lk.fit("y ~ x + I(2 * x) + g + I(g == 'b')", train)
+    engine.agrees(fit, new)
+    train.loc[train.g == "a", ["y", "kind"]] = [1, "high"]
+    for response, firth in itertools.product(["y", "kind"], ["auto", False]):
+        with pytest.warns(SeparationWarning):
+            fit = lk.fit(f"{response} ~ x + g", train, firth=firth)
+        engine.agrees(fit, new)
+
+
+def test_a_far_origin_and_odd_scales_lose_no_digits(engine, train):
+    rows = train.assign(x=train.x + 1.7e12, z=train.z * 1e-25, n=train.n * 1e30)
+    assert engine.agrees(lk.fit("y ~ x + z + n", rows), rows.head(20)).all()
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + z", "kind ~ x * z + g:x", "y ~ bs(x, df=4) + poly(z, 3) + exp(x)"]
+)
+def test_extreme_scores(engine, train, formula):
+    sizes = [0, 5e-324, 1e-200, 600, 745, 1e4, 1e90, 1e200]
+    pairs = [*itertools.product([*sizes, *np.negative(sizes[1:])], repeat=2), (1e301, 1)]
+    rows = pd.DataFrame(pairs[:: 1 + 3 * (engine.name == "duckdb")], columns=["x", "z"])
+    assert engine.agrees(lk.fit(formula, train), rows.assign(g="b")).sum() > len(rows) / 2
+
+
+def test_a_score_that_overflows_is_a_certainty(engine, train):
+    fit = lk.fit("y ~ x", train.assign(x=train.x / 100))
+    assert engine.agrees(fit, pd.DataFrame({"x": [1.7e308, -1.7e308]})).all()
+
+
+def test_hundreds_of_terms_and_levels(engine):
+    rng = np.random.default_rng(2)
+    rows = pd.DataFrame(rng.normal(size=(1500, 1100 if engine.name == "sqlite" else 400)))
+    rows = rows.add_prefix("x").assign(g=np.arange(1500).astype(str), y=rng.integers(0, 2, 1500))
+    assert engine.agrees(lk.fit("y ~ .", rows, C=1.0), rows.head(3)).all()
+
+
+def test_deep_expressions_and_high_degrees(engine, train, new):
+    nested = "abs(1 - " * 20 + "x" + ")" * 20
+    assert engine.agrees(lk.fit(f"y ~ {nested} + poly(z, 12)", train), new)[:10].all()
+
+
+def test_every_operation_is_numpys(engine):
+    sizes = [0.1, 0.5, 1, 2, 3, 8, 1000, 1e-12, 1e-310, 1e200, 1.5e308, np.inf]
+    values = [0.0, np.nan, *sizes, *np.negative(sizes)]
+    rows = pd.DataFrame(itertools.product(values, values), columns=["a", "b"])
+    engine.load(rows.assign(place=rows.index))
+    steps = Steps(dialect_named(engine.name))
+    sql, leaves = Arithmetic(steps), [("column", name) for name in "aba"]
+    inputs = [steps.read(steps.dialect.without_nan(name)) for _, name in leaves]
+    outputs = {name: sql.operations[name](*inputs[:n]) for name, (n, _) in OPERATIONS.items()}
+    place = steps.read("place")
+    chain, last = steps.chain([place, *outputs.values()], "rows")
+    found = engine.query(
+        f"{chain} SELECT {', '.join(outputs.values())} FROM {last} ORDER BY {place}"
+    )
+    for (name, (count, _)), column in zip(OPERATIONS.items(), found.to_numpy(float).T, strict=True):
+        expected = evaluate((name, *leaves[:count]), lambda leaf: rows[leaf[1]])
+        np.testing.assert_allclose(column, expected, rtol=1e-13, atol=1e-320, err_msg=name)
