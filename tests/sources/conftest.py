@@ -3,16 +3,20 @@ import pytest
 from logitkit.sources import ReadOptions, delimited, open_table, table
 
 
-@pytest.fixture(params=["duckdb", "csv module"])
+@pytest.fixture(params=["arrow", "csv module"])
 def parser(request, monkeypatch):
-    """Large files go through DuckDB and small ones do not; both must give the same answer."""
-    limit = 0 if request.param == "duckdb" else 1 << 60
-    monkeypatch.setattr(delimited, "SMALL_FILE_BYTES", limit)
+    """Regular files go through Arrow and others do not; both must give the same answer."""
+
+    def give_up(*arguments):
+        raise delimited.IrregularError
+
+    if request.param == "csv module":
+        monkeypatch.setattr(delimited, "strict_batches", give_up)
 
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    """Batches of 2,048 rows."""
+    """Batches of about 2,048 rows."""
     monkeypatch.setattr(table, "BATCH_CELLS", 1)
 
 

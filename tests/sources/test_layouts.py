@@ -168,7 +168,45 @@ def test_awkward_cells_survive(opened):
 @pytest.mark.parametrize(
     "form", ["clean", "crlf", "bom", "title", "padded title", "trailing separator"]
 )
-@pytest.mark.parametrize("parser", ["duckdb"], indirect=True)
-def test_common_forms_stay_with_duckdb(form, opened, values, monkeypatch):
+@pytest.mark.parametrize("parser", ["arrow"], indirect=True)
+def test_common_forms_stay_with_arrow(form, opened, values, monkeypatch):
     monkeypatch.delattr(delimited.DelimitedFile, "_careful_batches")
     assert values(opened(SAVED[form], name="it's [a] *.csv").read()) == EXPECTED
+
+
+@pytest.mark.parametrize("parser", ["arrow"], indirect=True)
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.usefixtures("small_batches")
+def test_values_of_several_lines_cross_batches(end, opened, values, monkeypatch):
+    monkeypatch.delattr(delimited.DelimitedFile, "_careful_batches")
+    notes = [f'say "{i}",{end}{end}0,then{end}stop' for i in range(9000)]
+    rows = (f'{i},"{note.replace(chr(34), 2 * chr(34))}"' for i, note in enumerate(notes))
+    frame = opened(end.join(["n,note", *rows])).read()
+    assert values(frame) == {"n": list(range(9000)), "note": notes}
+
+
+@pytest.mark.parametrize("parser", ["arrow"], indirect=True)
+def test_both_splitters_agree_on_any_bytes(opened, monkeypatch):
+    def give_up(*arguments):
+        raise delimited.IrregularError
+
+    def outcome(content):
+        try:
+            with opened(content, separator=",", skip=0) as table:
+                rows = [zip(*(c.to_pylist() for c in b), strict=True) for b in table.as_written()]
+                return [row for batch in rows for row in batch], table.notes
+        except ValueError as error:
+            return str(error)
+
+    rng = random.Random(0)
+    cells = ["", "a", "b", " ", '"', '""', '"a"', '"a"b', 'a"', '"a\nb"', '"a,""', "\ufeff", "\0"]
+    ends = [*["\n"] * 6, "\r\n", "\r", "\n\n", ",\n", ""]
+    files = [
+        rng.choice(["x,y\n", 'x,y"\n', 'x,"y\nz"\r\n'])
+        + "".join(",".join(rng.choices(cells, k=2)) + rng.choice(ends) for _ in range(3))
+        for _ in range(600)
+    ]
+    fast = [outcome(content) for content in files]
+    monkeypatch.setattr(delimited, "strict_batches", give_up)
+    assert fast == [outcome(content) for content in files]
+    assert 100 < sum(isinstance(found, str) for found in fast) < 500

@@ -2,7 +2,6 @@
 
 import datetime
 import io
-import subprocess
 import sys
 import tempfile
 from decimal import Decimal
@@ -60,15 +59,6 @@ def test_standard_input_can_be_read_twice_and_leaves_no_file(tmp_path, monkeypat
         assert table.paths == ()
         assert len(list(tmp_path.iterdir())) == 1
     assert not list(tmp_path.iterdir())
-
-
-def test_small_file_does_not_import_duckdb(tmp_path):
-    (tmp_path / "a.csv").write_text("a,b\n1,2\n")
-    code = (
-        "import sys; from logitkit.sources import open_table; open_table('a.csv').read(); "
-        "print('duckdb' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).strip() == b"False"
 
 
 def test_workbook(tmp_path, values):

@@ -11,17 +11,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.sources.duck import IrregularError, strict_batches
 from logitkit.sources.layout import Record, find_layout, split
 from logitkit.sources.options import ReadOptions
+from logitkit.sources.strict import IrregularError, strict_batches
 from logitkit.sources.table import batch_rows
 from logitkit.sources.wording import counted, shown
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale?|合计|合計|总计)\s*:?", re.I)
-# Below this size, the csv module has finished before DuckDB has been imported.
-SMALL_FILE_BYTES = 1 << 20
-# DuckDB holds 2,048 rows of every column several times over, however few the file has.
-_WIDE = 1000
 
 
 class DelimitedFile:
@@ -79,10 +75,9 @@ class DelimitedFile:
 
     def _raw_batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:
         layout, done = self.layout, 0
-        large = self.path.stat().st_size >= SMALL_FILE_BYTES
-        if large and not layout.padded and len(layout.names) <= _WIDE:
-            # DuckDB's strict reader stops at harmless things too, such as mixed line ends,
-            # and its lax one loses data. Going on line by line tells the two apart.
+        if not layout.padded:
+            # The strict reader stops at harmless things too, such as a line of spaces.
+            # Going on line by line tells them from faults, and finds where a fault is.
             with suppress(IrregularError):
                 for batch in strict_batches(self.path, layout, positions):
                     empty = batch.columns[-1].null_count if len(layout.names) > 1 else 0

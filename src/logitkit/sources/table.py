@@ -24,8 +24,8 @@ BATCH_CELLS = 250_000
 
 
 def batch_rows(width: int) -> int:
-    """A multiple of DuckDB's own 2,048."""
-    return 2048 * max(BATCH_CELLS // (2048 * max(width, 1)), 1)
+    """Each column of a batch costs some calls, so even a wide table takes many rows at once."""
+    return max(BATCH_CELLS // max(width, 1), 2048)
 
 
 class Table(ABC):

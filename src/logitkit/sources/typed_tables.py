@@ -110,8 +110,6 @@ class ArrowTable(TypedTable):
 
 
 class ParquetTable(TypedTable):
-    """Arrow reads these: DuckDB would rename columns that differ in case and drop level order."""
-
     def __init__(
         self,
         name: str,
