@@ -25,6 +25,13 @@ _PHRASES = {
     "so positive does not": "so --positive does not",
     "offset must list a column": "--offset must be repeated, with a column",
     "offset is one column": "--offset is one column",
+    "give their order": "give their --order",
+    "The order must name": "--order must name",
+    "order cannot go with strata": "--order cannot go with --strata",
+    "order cannot go with trials": "--order cannot go with --trials",
+    "strata cannot go with trials": "--strata cannot go with --trials",
+    "strata cannot go with weights": "--strata cannot go with --weights",
+    "strata cannot go with cov": "--strata cannot go with cov",
     "call confint() and p_values()": "call confint() and p_values() in Python",
 }
 

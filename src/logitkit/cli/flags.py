@@ -97,6 +97,7 @@ class Roles:
         list[str] | None, _role("Added to the linear predictor. Multinomial: one for each class.")
     ] = None
     cluster: Annotated[str | None, _role("Groups of rows, for clustered errors.")] = None
+    strata: Annotated[str | None, _role("Matched sets, for conditional logit.")] = None
 
     def columns(self) -> Iterator[tuple[str, str]]:
         """Each role with each column that has it."""
@@ -110,6 +111,10 @@ class Method:
 
     positive: Annotated[
         str | None, _method("LABEL", "The event. Default: the second label in sorted order.")
+    ] = None
+    order: Annotated[
+        list[str] | None,
+        _method("LABELS", "Low to high, for proportional odds: a,b,c, or repeat the flag."),
     ] = None
     missing: Annotated[
         str | None, _method("HOW", "drop (the default) incomplete rows, or add an indicator.")
@@ -137,6 +142,8 @@ class Method:
     def __post_init__(self) -> None:
         if self.l1_ratio and self.C is None:
             raise ValueError("--l1-ratio is a share of the penalty, so it needs --C.")
+        if self.order is not None and len(self.order) == 1:
+            object.__setattr__(self, "order", [label.strip() for label in self.order[0].split(",")])
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ def predict(
     fitted = load(model)
     if threshold is not None and fitted.positive is None:
         raise ValueError(f"--threshold needs two classes; this model has {len(fitted.classes)}.")
+    if fitted.strata is not None:
+        say("Note: Probabilities are within the stratum, given one event in it.")
     with reading.open(file) as table:
         check_not_input(output, [model, *table.paths])
         with working(f"Scoring {file}"):

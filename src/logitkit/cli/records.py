@@ -21,6 +21,7 @@ def fit_record(
         holdout = {"rows": len(training.held_out), "seed": testing.seed or 0, **tested.to_dict()}
     return {
         "formula": fit.formula,
+        "family": fit.family,
         "method": fit.method,
         "converged": fit.converged,
         "diagnoses": [in_flags(diagnosis) for diagnosis in fit.diagnoses],
@@ -32,6 +33,9 @@ def fit_record(
         "infinite": fit.infinite,
         **{name: _if_valid(fit, name) for name in _FIGURES},
         "coefficients": _coefficients(fit),
+        "thresholds": _thresholds(fit),
+        "proportional_odds": _proportional_odds(fit),
+        "strata": None if fit.strata is None else fit.strata._asdict(),
         "holdout": holdout,
     }
 
@@ -43,9 +47,25 @@ def _if_valid(fit: Fit, member: str) -> object:
         return None
 
 
+def _thresholds(fit: Fit) -> list[dict[str, Any]] | None:
+    if fit.family != "ordinal":
+        return None
+    has_errors = fit.model.result.no_errors is None
+    errors = fit.thresholds_se if has_errors else fit.thresholds * np.nan
+    rows = zip(fit.thresholds.items(), errors, strict=True)
+    return [{"threshold": name, "estimate": value, "se": se} for (name, value), se in rows]
+
+
+def _proportional_odds(fit: Fit) -> object:
+    if not fit.model.result.proportional_odds:
+        return None
+    return fit.proportional_odds_test().reset_index().to_dict("records")
+
+
 def _coefficients(fit: Fit) -> list[dict[str, Any]]:
     result = fit.model.result
-    names = [(label, term) for label in result.family.predictors for term in result.estimates.terms]
+    labels = [None] if fit.family == "ordinal" else result.family.predictors
+    names = [(label, term) for label in labels for term in result.estimates.terms]
     coef = result.estimates.coef
     se, p_value, lower, upper = _inference(fit)
     with np.errstate(over="ignore"):

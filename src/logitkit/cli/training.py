@@ -37,8 +37,10 @@ def prepare(table: Table, choice: Choice, roles: Roles, testing: Holdout) -> Tra
         outcome = rows[formula.response]
         if roles.trials is not None:
             outcome = _none_some_or_all(outcome, rows[roles.trials])
-        cluster = None if roles.cluster is None else rows[roles.cluster]
-        held = holdout.held_out(outcome, cluster, testing.test_size, testing.seed or 0)
+        # Strata nest within clusters, so whole clusters keep them whole too.
+        unit = roles.strata if roles.cluster is None else roles.cluster
+        groups = None if unit is None else rows[unit]
+        held = holdout.held_out(outcome, groups, testing.test_size, testing.seed or 0)
         rows, held_out = holdout.split(rows, held)
     left_out: dict[str, str] = {}
     if choice.target is not None and not rows.empty:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from logitkit.formula.estimation import fit_frame
 from logitkit.formula.fitted import Fit
 from logitkit.formula.model import Model
 from logitkit.formula.reading import opened, read_for_fit
+from logitkit.formula.response import checked_order
 from logitkit.formula.roles import Roles
 from logitkit.store.model_file import read_model
 
@@ -29,11 +30,15 @@ def fit(
     offset: str | Sequence[str] | None = None,
     cov: str | None = None,
     cluster: str | None = None,
+    order: Iterable[object] | None = None,
+    strata: str | None = None,
     firth: bool | Literal["auto"] = "auto",
     missing: str = "drop",
     **options: Any,
 ) -> Fit:
     """Fit a logistic regression: binary for two labels, multinomial for more.
+
+    With `order` it is ordinal, and with `strata` conditional.
 
     Args:
         formula: Such as `"low ~ age + race"`. `y ~ .` takes every column that has no role below.
@@ -45,6 +50,9 @@ def fit(
         offset: The column added to the linear predictor; multinomial: one for each class.
         cov: `"model"`, `"HC0"`, `"HC1"` or `"HC3"`; by default HC0 under sampling weights.
         cluster: The column of clusters, for cluster-robust covariance.
+        order: The labels from low to high, for proportional odds. An ordered categorical
+            response of three levels or more brings its own.
+        strata: The column of matched sets (not survey strata), for conditional logit.
         firth: Whether to use Firth's estimator; `"auto"` does so if the data are separated.
         missing: `"drop"` incomplete rows, or keep them with an `"indicator"`.
         options: As in `LogisticRegression`: `C` (by default inf, no penalty), `l1_ratio`,
@@ -53,10 +61,22 @@ def fit(
     settings = _settings(firth=firth, **options)
     if weights is not None and sampling_weights is not None:
         raise ValueError("Give weights or sampling_weights, not both.")
+    for other, value in (("strata", strata), ("trials", trials)):
+        if order is not None and value is not None:
+            raise ValueError(
+                f"order cannot go with {other}: proportional odds needs a grade in each row, and "
+                f"{other} a response of events."
+            )
+    levels = None if order is None else checked_order(order)
     offsets = tuple(offset) if isinstance(offset, list | tuple) else (offset,)
     named = {"weights": weights, "sampling_weights": sampling_weights, "trials": trials}
     reserved = _column_names(
-        [*named.items(), ("cluster", cluster), *(("offset", c) for c in offsets)]
+        [
+            *named.items(),
+            ("cluster", cluster),
+            ("strata", strata),
+            *(("offset", c) for c in offsets),
+        ]
     )
     with opened(data) as table:
         if not isinstance(formula, Formula):
@@ -68,9 +88,10 @@ def fit(
             trials=trials,
             offset=tuple(name for name in offsets if isinstance(name, str)),
             cluster=cluster,
+            strata=strata,
         )
-        frame = read_for_fit(table, formula, roles)
-    return fit_frame(formula, frame, roles, settings, cov, positive, missing)
+        frame = read_for_fit(table, formula, roles, is_ordered=levels is not None)
+    return fit_frame(formula, frame, roles, settings, cov, positive, missing, levels)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

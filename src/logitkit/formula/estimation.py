@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from logitkit.diagnoses import LogitkitWarning
 from logitkit.fitting.findings import findings
 from logitkit.fitting.fit import fit
-from logitkit.fitting.problem import Settings
-from logitkit.formula.encoding import Encoder, Formula
+from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.problem import Problem, Settings
+from logitkit.formula.encoding import Encoder, Formula, Level
 from logitkit.formula.fitted import Fit
+from logitkit.formula.matching import unvarying, unvarying_warning
 from logitkit.formula.model import Dropped, Model
 from logitkit.formula.reading import warn
 from logitkit.formula.response import learn_family
@@ -20,7 +25,9 @@ from logitkit.formula.sample import Sample, usable_rows
 from logitkit.formula.training import Training
 from logitkit.inference.analysis import result_of
 from logitkit.inference.family import Family, Nominal
-from logitkit.inference.result import COVARIANCES
+from logitkit.inference.proportional import require_testable, score_tests
+from logitkit.inference.result import COVARIANCES, NotValid, Result
+from logitkit.inference.strata import less_means
 
 
 def settle_covariance(cov: str | None, roles: Roles, settings: Settings) -> tuple[str, Settings]:
@@ -29,6 +36,8 @@ def settle_covariance(cov: str | None, roles: Roles, settings: Settings) -> tupl
         raise ValueError(f"cov must be one of {', '.join(map(repr, COVARIANCES))}; got {cov!r}.")
     if roles.cluster is not None and cov in ("model", "HC3"):
         raise ValueError(f"cluster gives a covariance of its own; it cannot go with cov={cov!r}.")
+    if roles.strata is not None and cov == "HC3":
+        raise ValueError("strata cannot go with cov='HC3': a row of a stratum has no leverage.")
     if settings.constrained and (roles.cluster is not None or cov not in (None, "model")):
         raise ValueError(
             "A penalised or bounded fit has no standard errors: cov and cluster need C=inf."
@@ -41,9 +50,22 @@ def settle_covariance(cov: str | None, roles: Roles, settings: Settings) -> tupl
     return covariance, replace(settings, firth=False)
 
 
-def family_of(frame: pd.DataFrame, roles: Roles, positive: object) -> Family:
+def _settle_method(family: Family, settings: Settings) -> Settings:
+    if not family.has_own_intercepts:
+        return settings
+    if settings.firth not in (False, "auto"):
+        raise ValueError(f"firth=True does not apply to {family.name} fits. Set C for a penalty.")
+    if settings.solver == "gd":
+        raise ValueError(f"solver='gd' does not apply to {family.name} fits. Use solver='auto'.")
+    return replace(settings, firth=False)
+
+
+def family_of(
+    frame: pd.DataFrame, roles: Roles, positive: object, order: list[Level] | None = None
+) -> Family:
     if roles.trials is None:
-        return learn_family(roles.response, frame[roles.response], positive)
+        in_strata = roles.strata is not None
+        return learn_family(roles.response, frame[roles.response], positive, order, in_strata)
     if positive is not None:
         raise ValueError("With trials the response counts the events, so positive does not apply.")
     return Nominal((0, 1))
@@ -57,15 +79,22 @@ def fit_frame(
     cov: str | None,
     positive: object = None,
     missing: str = "drop",
+    order: list[Level] | None = None,
 ) -> Fit:
     """The fit keeps `frame`, which must share no memory with the user's data."""
     covariance, settings = settle_covariance(cov, roles, settings)
     frame, dropped = usable_rows(frame, roles, formula.variables if missing == "drop" else ())
-    family = family_of(frame, roles, positive)
+    family = family_of(frame, roles, positive, order)
+    settings = _settle_method(family, settings)
+    if family.has_own_intercepts:
+        # Factors are coded as they are beside an intercept, though the model will have none.
+        formula = replace(formula, intercept=True)
     repeats = None if roles.sampling else roles.weight(frame)
     encoder = Encoder.learn(
         formula, frame, all_levels=settings.penalised, missing=missing, weights=repeats
     )
+    if family.has_own_intercepts:
+        encoder = Encoder(replace(encoder.schema, intercept=False))
     sample = Sample.of(frame, encoder, family, roles)
     return fit_sample(formula.text, sample, roles, dropped, settings, covariance)
 
@@ -74,14 +103,42 @@ def fit_sample(
     text: str, sample: Sample, roles: Roles, dropped: Dropped, settings: Settings, covariance: str
 ) -> Fit:
     _require_information(sample, roles, settings)
-    optimum = fit(sample.problem(), settings)
-    found = list(findings(optimum))
-    diagnoses = tuple(map(str, found))
-    result = result_of(optimum, sample.family, sample.outcomes, covariance, diagnoses)
+    problem = _problem(sample, settings)
+    level = [] if roles.strata is None else unvarying(problem, roles)
+    optimum = fit(problem, settings)
+    result = result_of(optimum, sample.family, sample.outcomes, covariance)
+    found = list(_findings(optimum, result, roles, level))
+    result = replace(result, diagnoses=tuple(map(str, found)))
+    with suppress(NotValid):
+        require_testable(result)
+        tests = score_tests(result, optimum, sample.encoder.terms)
+        result = replace(result, proportional_odds=tests)
     for finding in found:
         warn(finding)
     model = Model(text, sample.encoder, roles, dropped, result)
     return Fit(model, Training(model, sample, optimum))
+
+
+def _problem(sample: Sample, settings: Settings) -> Problem:
+    problem, stratum = sample.problem(), sample.outcomes.stratum
+    if stratum is None or not (settings.standardize and settings.penalised):
+        return problem
+    # The spread that counts is the one within strata, whichever row comes first.
+    stratum = pd.factorize(stratum[sample.outcomes.cases.row])[0]
+    return replace(problem, features=less_means(problem.features, stratum))
+
+
+def _findings(
+    optimum: Optimum, result: Result, roles: Roles, level: list[str]
+) -> Iterator[LogitkitWarning]:
+    """`level` names the columns that do not vary within strata."""
+    estimates, infinite = result.estimates, None
+    if level:
+        yield unvarying_warning(level, roles)
+    if estimates.thresholds:
+        infinite = [result.index[position] for position in estimates.infinite]
+    aliased = [estimates.terms[j] for j in estimates.aliased if estimates.terms[j] not in level]
+    yield from findings(optimum, aliased, infinite)
 
 
 def _require_information(sample: Sample, roles: Roles, settings: Settings) -> None:

@@ -10,18 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from logitkit.arrays import Floats
 from logitkit.formula import requests, scoring
 from logitkit.formula.counterfactuals import marginal_effects
 from logitkit.formula.model import Model
 from logitkit.formula.training import Training
-from logitkit.inference import comparison, terms
+from logitkit.inference import comparison, proportional, terms
 from logitkit.inference.coefficients import Coefficients
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.evaluation import Evaluation
 from logitkit.inference.family import Label
 from logitkit.inference.influence import influence
 from logitkit.inference.layout import Summary
+from logitkit.inference.numerics import chi_square_test
 from logitkit.inference.result import NotValid
+from logitkit.inference.strata import StrataCounts
 from logitkit.inference.summary import summary
 from logitkit.kernels.pool import arithmetic
 from logitkit.store.model_file import write_model
@@ -52,6 +55,11 @@ class Fit:
     @property
     def formula(self) -> str:
         return self.model.formula
+
+    @property
+    def family(self) -> str:
+        """One of "binary", "multinomial", "ordinal" and "conditional"."""
+        return self._result.family.name
 
     @property
     def method(self) -> str:
@@ -85,11 +93,13 @@ class Fit:
     def infinite(self) -> dict[Any, Any]:
         """`{term: sign}` where maximum likelihood is infinite; multinomial: that for each class."""
         estimates = self._result.estimates
+        if estimates.predictors == 1:
+            return {self._result.index[j]: sign for j, sign in estimates.infinite.items()}
         by_class: dict[Label, dict[str, int]] = {}
         for position, sign in estimates.infinite.items():
             k, j = divmod(position, len(estimates.terms))
             by_class.setdefault(self._result.family.predictors[k], {})[estimates.terms[j]] = sign
-        return by_class if estimates.predictors > 1 else next(iter(by_class.values()), {})
+        return by_class
 
     @property
     def coef(self) -> pd.Series | pd.DataFrame:
@@ -102,6 +112,21 @@ class Fit:
         return self._result.labelled(self._result.estimates.se, "se")
 
     @property
+    def thresholds(self) -> pd.Series:
+        """An ordinal fit's cut points, by "low|high": P(Y <= low) = expit(threshold - terms)."""
+        return self._by_threshold(self._result.estimates.coef, "thresholds")
+
+    @property
+    def thresholds_se(self) -> pd.Series:
+        self._result.require_errors("standard errors")
+        return self._by_threshold(self._result.estimates.se, "thresholds_se")
+
+    @property
+    def strata(self) -> StrataCounts | None:
+        """For a conditional fit: how many `strata`, `informative` ones and `informative_rows`."""
+        return self._result.strata
+
+    @property
     def p_value(self) -> pd.Series | pd.DataFrame:
         """Wald's; for Firth's fit, from penalised likelihood ratios, computed when first asked."""
         return self.p_values()
@@ -112,7 +137,7 @@ class Fit:
 
     @property
     def cov(self) -> pd.DataFrame:
-        """The covariance of the coefficients: the one that `se` comes from."""
+        """The covariance of the coefficients, and then any thresholds, that `se` comes from."""
         self._result.require_errors("covariance")
         root, index = self._result.estimates.coef_root, self._result.index
         with arithmetic():
@@ -177,7 +202,7 @@ class Fit:
         The default is Wald's, but the profile for the infinite terms of a Firth fit.
         """
         limits = self._coefficients(data).limits(level, method)
-        return pd.DataFrame(limits, self._result.index, ["lower", "upper"])
+        return pd.DataFrame(limits, self._result.index[: len(limits)], ["lower", "upper"])
 
     def odds_ratios(
         self,
@@ -192,12 +217,13 @@ class Fit:
         `per={"age": 10}` gives a term's ratio for that change instead of one unit.
         """
         result, units = self._result, requests.units(self._result, per or {})
-        columns = {"odds_ratio": result.estimates.coef * units}
+        columns = {"odds_ratio": result.estimates.coef[: len(units)] * units}
         if result.no_errors is None:
             limits = self._coefficients(data).limits(level, method).T * units
             columns["lower"], columns["upper"] = np.where(units > 0, limits, limits[::-1])
         with arithmetic():
-            return pd.DataFrame({name: np.exp(x) for name, x in columns.items()}, result.index)
+            ratios = {name: np.exp(x) for name, x in columns.items()}
+        return pd.DataFrame(ratios, result.index[: len(units)])
 
     def contrast(
         self, weights: Any, level: float = 0.95, method: str | None = None, *, data: object = None
@@ -218,6 +244,15 @@ class Fit:
         self._result.require_likelihood("likelihood-ratio tests")
         return terms.lr_tests(self._result, self._rows(data).optimum, self.model.encoder.terms)
 
+    def proportional_odds_test(self) -> pd.DataFrame:
+        """Score tests that effects are the same at every threshold: `chisq`, `df` and `p_value`,
+        first for all terms together and then for each. A small p-value speaks against the model.
+        """
+        proportional.require_testable(self._result)
+        tests = self._result.proportional_odds
+        index = pd.Index([name for name, _, _ in tests], name="term")
+        return pd.DataFrame([chi_square_test(chisq, df) for _, chisq, df in tests], index)
+
     def compare(self, other: Fit, *, data: object = None) -> pd.Series:
         """The likelihood-ratio test of two nested fits to the same rows, in either order."""
         if not isinstance(other, Fit):
@@ -234,12 +269,12 @@ class Fit:
         result, estimates = self._result, self._result.estimates
         result.require_errors("GVIF")
         result.require_finite("GVIF")
-        if not estimates.intercept:
+        if not (estimates.intercept or result.family.has_own_intercepts):
             raise NotValid("No GVIF: it is defined only for a model with an intercept.")
         if result.covariance != "model":
             optimum = self._rows(data).optimum
             with arithmetic():
-                estimates = Estimates.of(optimum, estimates.predictors, optimum.covariance_root())
+                estimates = Estimates.of(optimum, result.family, optimum.covariance_root())
         return terms.gvif(estimates, self.model.encoder.terms)
 
     def marginal_effects(
@@ -250,11 +285,13 @@ class Fit:
         A number gets its mean derivative and a level its mean difference from the reference. A
         column of 0 and 1 gets the difference too, unless `derivative` is set.
         """
+        self._result.require_no_strata("marginal effects", "the strata's own odds are unknown")
         self._result.require_finite("marginal effects")
         return marginal_effects(self._result, self._rows(data).sample, level, derivative)
 
     def influence(self, *, data: object = None) -> pd.DataFrame:
         """`leverage`, `cooks_distance`, `resid_deviance` and `resid_pearson` of each row used."""
+        self._result.require_no_strata("influence measures", "its rows are not independent")
         self._result.require_errors("influence measures")
         self._result.require_finite("influence measures")
         rows = self._rows(data)
@@ -266,7 +303,10 @@ class Fit:
         return scoring.score(self.model, data).labels()
 
     def predict_proba(self, data: object) -> pd.DataFrame:
-        """A column for each class. A row that cannot be scored gets NaN, and a warning says why."""
+        """A column for each class. A row that cannot be scored gets NaN, and a warning says why.
+
+        A conditional fit gives probabilities within the stratum, given one event in it.
+        """
         return scoring.score(self.model, data).probabilities()
 
     def predict_interval(self, data: object, level: float = 0.95) -> pd.DataFrame:
@@ -293,6 +333,13 @@ class Fit:
         from logitkit.report import write_report
 
         write_report(self, path, data=data, test=test)
+
+    def _by_threshold(self, values: Floats, name: str) -> pd.Series:
+        estimates = self._result.estimates
+        if not estimates.thresholds:
+            raise NotValid(f"No thresholds: this fit is {self.family}, not ordinal. Give order=.")
+        index = pd.Index(estimates.thresholds, name="threshold")
+        return pd.Series(values[estimates.n_coef :], index, name=name, copy=True)
 
     def _rows(self, data: object) -> Training:
         if data is not None:

@@ -9,6 +9,7 @@ from typing import Any
 from logitkit.formula.encoding import Encoder
 from logitkit.formula.roles import Roles
 from logitkit.inference.result import Result
+from logitkit.inference.strata import StrataCounts
 from logitkit.store.checked import Record
 from logitkit.store.results import read_result, write_result
 
@@ -53,10 +54,21 @@ class Model:
             yield "Weights", f"{roles.weights} ({'sampling' if roles.sampling else repeats})"
         if roles.offset:
             yield "Offset", ", ".join(roles.offset)
+        if result.strata is not None:
+            yield "Strata", f"{roles.strata}: {self._strata(result.strata)}"
         if roles.cluster is not None:
             yield "Clusters", roles.cluster
         if references := self.encoder.reference_levels:
             yield "Reference", "; ".join(f"{name} = {level}" for name, level in references.items())
+
+    def _strata(self, counts: StrataCounts) -> str:
+        if not (idle := counts.strata - counts.informative):
+            return f"{counts.strata:,}, all informative"
+        rows = self.result.n_rows - counts.informative_rows
+        return (
+            f"{counts.strata:,}, of which {counts.informative:,} informative; no information in "
+            f"{idle:,} with only one outcome ({rows:,} rows)"
+        )
 
     def _rows(self) -> str:
         dropped, text = self.dropped, f"{self.result.n_rows:,} used"
@@ -83,9 +95,10 @@ class Model:
         terms = ("Intercept",) * encoder.intercept + encoder.names
         agree = estimates.terms == terms and estimates.intercept == encoder.intercept
         record.require(agree, "result.estimates.terms")
-        offsets = len(family.classes) if family.event is None else 1
+        offsets = len(family.classes) if len(family.predictors) > 1 else 1
         record.require(len(roles.offset) in (0, offsets), "roles.offset")
         record.require(roles.trials is None or family.event == 1, "roles.trials")
+        record.require((roles.strata is None) == (result.strata is None), "roles.strata")
         dropped = _dropped(record.record("dropped"))
         return cls(record.text("formula"), encoder, roles, dropped, result)
 
@@ -98,6 +111,7 @@ def _roles(record: Record) -> Roles:
         trials=record.optional("trials", record.text),
         offset=record.texts("offset"),
         cluster=record.optional("cluster", record.text),
+        strata=record.optional("strata", record.text) if "strata" in record.content else None,
     )
 
 

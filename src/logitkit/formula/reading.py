@@ -52,11 +52,11 @@ def _with_booleans(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def read_for_fit(table: Table, formula: Formula, roles: Roles) -> pd.DataFrame:
+def read_for_fit(table: Table, formula: Formula, roles: Roles, is_ordered: bool) -> pd.DataFrame:
     """The columns that a fit needs, sharing no memory with a table that the user may change."""
     names = [*roles.columns, *formula.variables]
     labels = {plain_column(piece.expression) for piece in formula.pieces if piece.coding == "C"}
-    labels |= {roles.cluster} - {*formula.variables}
+    labels |= {*roles.groups, *[roles.response] * is_ordered} - {*formula.variables}
     try:
         frame = table.read(names, numbers=roles.numbers)
     except ValueError:

@@ -49,7 +49,7 @@ def _by_label(
     for label, value in given.items():
         if label not in position:
             hint = suggestion(str(label), result.estimates.terms)
-            if isinstance(labels[-1], tuple):
+            if labels and isinstance(labels[-1], tuple):
                 hint = f" Name it by class and term, as in {labels[-1]!r}."
             raise ValueError(f"The fit has no coefficient {label!r}.{hint}")
         if not (isinstance(value, Real) and math.isfinite(value)):

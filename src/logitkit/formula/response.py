@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Set
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,8 @@ import pandas as pd
 from logitkit.arrays import Integers
 from logitkit.formula.encoding.columns import kind_of, read_codes
 from logitkit.formula.encoding.levels import Level, as_level, match_levels
-from logitkit.inference.family import Family, Nominal
+from logitkit.inference.family import Family, Matched, Nominal
+from logitkit.inference.ordered import Ordered
 from logitkit.sources.wording import listed, shown
 
 # More distinct numbers than this are taken for a measurement or a count.
@@ -18,9 +21,58 @@ _MOST_NUMERIC_CLASSES = 20
 _MOST_CLASSES = 1000
 
 
-def learn_family(name: str, series: pd.Series, positive: object) -> Family:
+def checked_order(order: object) -> list[Level]:
+    if isinstance(order, str | bytes | Set | Mapping) or not isinstance(order, Iterable):
+        raise ValueError(f"order must list the labels from low to high; got {order!r}.")
+    levels = [as_level(level) for level in order]
+    if not 2 <= len(levels) <= _MOST_CLASSES:
+        raise ValueError(f"order must list 2 to {_MOST_CLASSES:,} labels; got {listed(levels)}.")
+    return levels
+
+
+def learn_family(
+    name: str, series: pd.Series, positive: object, order: list[Level] | None, in_strata: bool
+) -> Family:
     """From the training rows, none of which lacks its response."""
-    is_numeric = kind_of(name, series) == "number"
+    labels = _labels(name, series)
+    is_ranked = isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered
+    if order is None and is_ranked and len(series.cat.categories) > 2 and not in_strata:
+        order = checked_order(series.cat.categories)
+    if order is not None:
+        if positive is not None:
+            raise ValueError("Ordered classes have no one event, so positive does not apply.")
+        return Ordered(_in_order(name, labels, order))
+    _require_classes(name, labels, kind_of(name, series) == "number", len(series))
+    if not is_ranked:
+        labels.sort(key=lambda label: (isinstance(label, str), label))
+    if in_strata and len(labels) > 2:
+        raise ValueError(
+            f"strata needs a response of two classes, but {name!r} has {len(labels)}: "
+            f"{listed(labels)}. For choices, give each alternative a row and mark the chosen one."
+        )
+    classes = tuple(labels)
+    baseline = 0 if positive is None else _baseline(name, classes, positive)
+    return Matched(classes, baseline) if in_strata else Nominal(classes, baseline)
+
+
+def _in_order(name: str, labels: list[Level], order: list[Level]) -> tuple[Level, ...]:
+    """The labels as the data spell them."""
+    found, _ = match_levels(order, labels)
+    faults = []
+    if unlisted := [labels[j] for j in sorted(set(range(len(labels))) - set(found))]:
+        faults.append(f"it lacks {listed(unlisted)}")
+    if empty := [level for level, j in zip(order, found, strict=True) if j < 0]:
+        faults.append(f"it has {listed(empty)}, with no rows among those used")
+    if repeated := [labels[j] for j, count in Counter(found).items() if j >= 0 and count > 1]:
+        faults.append(f"it repeats {listed(repeated)}")
+    if faults:
+        raise ValueError(
+            f"The order must name each label of {name!r} once, but {' and '.join(faults)}."
+        )
+    return tuple(labels[j] for j in found)
+
+
+def _labels(name: str, series: pd.Series) -> list[Level]:
     codes, values = read_codes(name, series)
     labels = [values[code] for code in np.flatnonzero(np.bincount(codes))]
     if any(isinstance(label, float) and math.isinf(label) for label in labels):
@@ -28,10 +80,10 @@ def learn_family(name: str, series: pd.Series, positive: object) -> Family:
     if all(isinstance(label, float) and label.is_integer() for label in labels):
         # Only a missing value made them floats.
         labels = [int(label) for label in labels]
-    _require_classes(name, labels, is_numeric, len(series))
-    classes = tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
-    if positive is None:
-        return Nominal(classes)
+    return labels
+
+
+def _baseline(name: str, classes: tuple[Level, ...], positive: object) -> int:
     if len(classes) > 2:
         raise ValueError(
             f"positive names the event of two classes, but {name!r} has {len(classes)}: "
@@ -42,7 +94,7 @@ def learn_family(name: str, series: pd.Series, positive: object) -> Family:
         raise ValueError(
             f"positive={shown(positive)} is not a label of {name!r}, which has {listed(classes)}."
         )
-    return Nominal(classes, baseline=1 - event)
+    return 1 - event
 
 
 def _require_classes(name: str, labels: list[Level], is_numeric: bool, rows: int) -> None:

@@ -25,18 +25,34 @@ class Roles:
     trials: str | None = None
     offset: tuple[str, ...] = ()
     cluster: str | None = None
+    strata: str | None = None
 
     def __post_init__(self) -> None:
         if Counter(self.columns)[self.response] > 1:
             raise ValueError(f"The response {self.response!r} cannot have another role as well.")
+        if self.strata is not None and self.trials is not None:
+            raise ValueError(
+                "strata cannot go with trials: the conditional likelihood compares single rows. "
+                "Give each trial a row of its own."
+            )
+        if self.strata is not None and self.weights is not None and not self.sampling:
+            raise ValueError(
+                "strata cannot go with weights, which could mean repeats of a row within its "
+                "stratum or of the whole stratum. Repeat the rows that you mean or, to weight "
+                "whole strata, use sampling_weights."
+            )
 
     @property
     def numbers(self) -> list[str]:
         return [name for name in (self.weights, self.trials, *self.offset) if name is not None]
 
     @property
+    def groups(self) -> list[str]:
+        return [name for name in (self.cluster, self.strata) if name is not None]
+
+    @property
     def columns(self) -> list[str]:
-        return [self.response, *self.numbers, *([] if self.cluster is None else [self.cluster])]
+        return [self.response, *self.numbers, *self.groups]
 
     def weight(self, frame: pd.DataFrame) -> Floats | None:
         if self.weights is None:
@@ -50,13 +66,16 @@ class Roles:
             return None
         if family.event is not None and len(self.offset) > 1:
             raise ValueError("With two classes, offset is one column: the event's log odds.")
-        if family.event is None and len(self.offset) != len(family.classes):
+        if family.thresholds and len(self.offset) > 1:
+            raise ValueError("With ordered classes, offset is one column, added to the terms.")
+        is_multinomial = len(family.predictors) > 1
+        if is_multinomial and len(self.offset) != len(family.classes):
             raise ValueError(
                 f"With {len(family.classes)} classes, offset must list a column for each, in the "
                 "sorted order of the classes: one offset added to them all would cancel."
             )
         columns = np.array([_finite(frame, name) for name in self.offset])
-        return columns if family.event is not None else columns[1:] - columns[0]
+        return columns[1:] - columns[0] if is_multinomial else columns
 
     def outcomes(self, frame: pd.DataFrame, family: Family, labels: Integers | None) -> Outcomes:
         """Of rows that are complete and present. Without `labels` the response counts successes."""
@@ -67,8 +86,11 @@ class Roles:
             cluster = pd.factorize(frame[self.cluster])[0]
             if not cluster.any():
                 raise ValueError(f"Column {self.cluster!r} has one cluster; two are the least.")
-        offset = self.offsets(frame, family)
-        return Outcomes(labels, trials, self.weight(frame), self.sampling, offset, cluster)
+        offset, weight = self.offsets(frame, family), self.weight(frame)
+        stratum = None if self.strata is None else pd.factorize(frame[self.strata])[0]
+        if stratum is not None:
+            labels = (labels == family.event).astype(np.int32)
+        return Outcomes(labels, trials, weight, self.sampling, offset, cluster, stratum)
 
     def _counts(self, frame: pd.DataFrame) -> tuple[Integers, Integers]:
         assert self.trials is not None

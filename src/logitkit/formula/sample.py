@@ -13,6 +13,7 @@ from logitkit.design.features import Features
 from logitkit.fitting.problem import Problem
 from logitkit.formula.encoding import Encoder, complete_cases
 from logitkit.formula.encoding.columns import read_numbers
+from logitkit.formula.matching import check_strata
 from logitkit.formula.model import Dropped
 from logitkit.formula.response import positions
 from logitkit.formula.roles import Roles
@@ -75,7 +76,10 @@ class Sample:
             labels = positions(roles.response, frame[roles.response], family)
             if labels.min() < 0:
                 raise ValueError(f"Column {roles.response!r} has a label that is not a class.")
-        return cls(frame, encoder, family, features, roles.outcomes(frame, family, labels))
+        outcomes = roles.outcomes(frame, family, labels)
+        if roles.strata is not None:
+            check_strata(frame, roles, outcomes)
+        return cls(frame, encoder, family, features, outcomes)
 
     def problem(self) -> Problem:
         intercept, name = self.encoder.intercept, self.encoder.names.__getitem__

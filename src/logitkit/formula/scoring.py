@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from logitkit.arrays import Flags, Floats
+from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
 from logitkit.formula.encoding import Encoded, Unscorable, complete_cases
 from logitkit.formula.encoding.columns import read_numbers
@@ -24,6 +24,7 @@ from logitkit.inference.evaluation import Evaluation, evaluate
 from logitkit.inference.intervals import COLUMNS, probability_intervals
 from logitkit.inference.linear import linear_predictors
 from logitkit.inference.numerics import critical_value
+from logitkit.inference.strata import OneEventEach, first_rows, less_rows
 from logitkit.sources import Table
 from logitkit.sources.wording import counted
 
@@ -38,6 +39,7 @@ class Scored:
     features: Features
     eta: Floats
     causes: tuple[Unscorable, ...]
+    within: OneEventEach | None = None  # for a conditional model
 
     def _spread(self, values: Floats, columns: pd.Index[Any]) -> pd.DataFrame:
         everywhere = np.full((len(values), len(self.index)), np.nan)
@@ -60,7 +62,10 @@ class Scored:
 
     def intervals(self, level: float) -> pd.DataFrame:
         result, family = self.model.result, self.model.result.family
-        values = probability_intervals(result, self.features, self.eta, critical_value(level))
+        features = self.features
+        if self.within is not None:
+            features = self.within.gradients(features)
+        values = probability_intervals(result, features, self.eta, critical_value(level))
         if family.event is not None:
             return self._spread(values[family.event], pd.Index(COLUMNS))
         columns = pd.MultiIndex.from_product([COLUMNS, family.classes])
@@ -68,7 +73,7 @@ class Scored:
 
 
 def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFrame:
-    """The model's predictors and offsets, and `extra` columns with other roles."""
+    """The model's predictors, offsets and strata, and `extra` columns with other roles."""
     variables, roles = model.encoder.variables, model.roles
     columns = {c.casefold() for c in table.columns}
     for name in roles.offset:
@@ -76,21 +81,26 @@ def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFra
             raise ValueError(
                 f"The model was fitted with the offset {name!r}, so the data need that column."
             )
+    if roles.strata is not None and roles.strata.casefold() not in columns:
+        raise ValueError(
+            "A conditional model gives probabilities within the stratum, so the data need the "
+            f"column of strata, {roles.strata!r}."
+        )
     levels = {name: variable.levels for name, variable in variables.items()}
     levels[roles.response] = model.result.family.classes
     text = [name for name, known in levels.items() if any(isinstance(v, str) for v in known)]
-    if roles.cluster is not None and roles.cluster not in [*variables, *roles.numbers]:
-        text.append(roles.cluster)
+    text += [name for name in roles.groups if name not in [*variables, *roles.numbers]]
     # A column of 0 and 1 may come as true and false, which the encoder reads.
     numbers = [name for name, v in variables.items() if v.kind == "number" and not v.binary]
-    names = [*variables, *roles.offset, *extra]
+    names = [*variables, *roles.offset, *([] if roles.strata is None else [roles.strata]), *extra]
     return read_for_model(table, names, text, [*numbers, *roles.numbers])
 
 
 def score(model: Model, data: object) -> Scored:
     if sparse.issparse(data):
-        if model.roles.offset:
-            raise ValueError("The model was fitted with an offset: pass a table that holds it.")
+        if model.roles.offset or model.roles.strata is not None:
+            needed = "an offset" if model.roles.offset else "strata"
+            raise ValueError(f"The model was fitted with {needed}: pass a table that holds it.")
         encoded = encode_matrix(model.encoder, data)
         frame = pd.DataFrame(index=pd.RangeIndex(len(encoded.scorable)))
     else:
@@ -100,8 +110,34 @@ def score(model: Model, data: object) -> Scored:
     scored = _scored(model, frame, encoded)
     if scored.causes:
         lost = counted(int(np.count_nonzero(~scored.scorable)), "row")
-        warn_of([f"No prediction for {lost} of {len(frame):,}: {_joined(scored.causes)}."])
-    return scored
+        rest = "" if model.roles.strata is None else " The rest of a stratum share its one event."
+        warn_of([f"No prediction for {lost} of {len(frame):,}: {_joined(scored.causes)}.{rest}"])
+    return _within_strata(scored, frame, scored.scorable)
+
+
+def _strata(model: Model, frame: pd.DataFrame, rows: Flags) -> Integers:
+    return pd.factorize(frame[model.roles.strata][rows])[0]
+
+
+def _within_strata(scored: Scored, frame: pd.DataFrame, rows: Flags) -> Scored:
+    """For a conditional model, these scorable rows set against each other."""
+    model = scored.model
+    if model.roles.strata is None or not rows.any():
+        return scored
+    stratum = _strata(model, frame, rows)
+    features, first = (
+        scored.features.take(np.flatnonzero(rows[scored.scorable])),
+        first_rows(stratum),
+    )
+    offset = model.roles.offsets(frame[rows], model.result.family) if model.roles.offset else None
+    with np.errstate(all="ignore"):
+        # A large origin that a stratum shares would cost digits.
+        shifted = None if offset is None else offset - offset[:, first]
+        eta = linear_predictors(model.result.estimates, less_rows(features, first), shifted)
+    within = OneEventEach(eta[0], stratum)
+    return replace(
+        scored, scorable=rows, features=features, eta=within.log_odds[None], within=within
+    )
 
 
 def _joined(causes: Sequence[object]) -> str:
@@ -118,6 +154,9 @@ def _scored(model: Model, frame: pd.DataFrame, encoded: Encoded) -> Scored:
             causes.append(Unscorable(name, "missing", int(count)))
         if count := np.count_nonzero(np.isinf(values)):
             causes.append(Unscorable(name, "not finite", int(count), "inf"))
+    if (strata := model.roles.strata) is not None and frame[strata].hasnans:
+        scorable &= frame[strata].notna().to_numpy()
+        causes.append(Unscorable(strata, "missing", int(frame[strata].isna().sum())))
     if len(causes) > len(encoded.unscorable):
         features = features.take(np.flatnonzero(scorable[encoded.scorable]))
     offsets = frame.loc[scorable, list(dict.fromkeys(model.roles.offset))]
@@ -139,8 +178,12 @@ def evaluation(model: Model, data: object) -> Evaluation:
     if (absent := is_absent(frame, roles)).any():
         frame = frame[~absent]
     scored = _scored(model, frame, model.encoder.encode(frame))
-    complete, gaps = complete_cases(frame, [c for c in roles.columns if c not in roles.offset])
-    causes = [*scored.causes, *(Unscorable(name, "missing", n) for name, n in gaps.items())]
+    others = [name for name in roles.columns if name not in (*roles.offset, roles.strata)]
+    complete, gaps = complete_cases(frame, others)
+    causes: list[object] = [
+        *scored.causes,
+        *(Unscorable(name, "missing", n) for name, n in gaps.items()),
+    ]
     used, labels = scored.scorable & complete, None
     if roles.trials is None:
         response = frame[roles.response]
@@ -149,6 +192,15 @@ def evaluation(model: Model, data: object) -> Evaluation:
             example = response[unseen].iloc[:1].tolist()[0]
             causes.append(Unscorable(roles.response, "unseen level", int(unseen.sum()), example))
         used &= labels >= 0
+        if roles.strata is not None:
+            unfit = _lack_one_event(_strata(model, frame, used), labels[used] == family.event)
+            if unfit.any():
+                causes.append(
+                    f"{counted(int(unfit.sum()), 'row')} in strata that do not have one event "
+                    "among several rows, which the probabilities assume"
+                )
+            used[used] = ~unfit
+            scored, roles = _within_strata(scored, frame, used), replace(roles, strata=None)
         labels = labels[used]
     if not used.any():
         raise ValueError(f"No row can be evaluated: {_joined(causes) or 'every weight is zero'}.")
@@ -156,6 +208,10 @@ def evaluation(model: Model, data: object) -> Evaluation:
         warn_of([f"Skipped {counted(skipped, 'row')} of {len(frame):,}: {_joined(causes)}."])
     outcomes = roles.outcomes(frame.loc[used, list(dict.fromkeys(roles.columns))], family, labels)
     return evaluate(family, outcomes, scored.eta[:, used[scored.scorable]], skipped)
+
+
+def _lack_one_event(stratum: Integers, is_event: Flags) -> Flags:
+    return np.asarray((np.bincount(stratum, is_event) != 1) | (np.bincount(stratum) < 2))[stratum]
 
 
 def _roles_at_hand(roles: Roles, table: Table) -> Roles:

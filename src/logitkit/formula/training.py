@@ -15,7 +15,7 @@ from logitkit.formula.model import Model
 from logitkit.formula.reading import opened
 from logitkit.formula.sample import Sample, usable_rows
 from logitkit.formula.scoring import read_columns
-from logitkit.inference.linear import linear_predictors
+from logitkit.inference.linear import centred_design, linear_predictors
 from logitkit.inference.profile import Profiler
 from logitkit.kernels.pool import arithmetic
 
@@ -56,6 +56,10 @@ class Training:
 
     @arithmetic()
     def _kernel(self) -> float:
+        if self.sample.outcomes.stratum is not None:
+            problem, estimates = self.sample.problem(), self.model.result.estimates
+            design = centred_design(estimates, problem.features)
+            return -problem.likelihood.evaluate(design, estimates.centred)[0]
         row, labels, weight = self.sample.outcomes.cases
         losses = np.logaddexp(0.0, -self.sample.family.log_odds(self.eta)[labels, row])
         return -float(losses.sum() if weight is None else losses @ weight)

@@ -18,8 +18,10 @@ from logitkit.inference.family import Family
 from logitkit.inference.outcomes import Outcomes
 from logitkit.inference.result import Result
 from logitkit.inference.sandwich import sandwich_root
+from logitkit.inference.strata import first_rows, is_zero, less_rows
 from logitkit.kernels.pool import arithmetic
 from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.conditional import Conditional
 from logitkit.objective.loss import Loss
 
 
@@ -31,9 +33,15 @@ def problem_of(
     name: Callable[[int], str],
 ) -> Problem:
     row, labels, weight = outcomes.cases
-    offset = outcomes.offset
+    offset = outcomes.case_offset
+    if outcomes.stratum is not None:
+        stratum = outcomes.stratum[row]
+        features = less_rows(features.take(row), first_rows(stratum))
+        shift = None if offset is None else offset[0]
+        return Problem(features, Conditional(labels == 1, stratum, weight, shift), False, name)
     if outcomes.trials is not None:
-        features, offset = features.take(row), None if offset is None else offset[:, row]
+        features = features.take(row)
+    intercept = intercept or bool(family.thresholds)
     return Problem(features, family.likelihood(labels, weight, offset), intercept, name)
 
 
@@ -43,7 +51,6 @@ def result_of(
     family: Family,
     outcomes: Outcomes,
     covariance: str,
-    diagnoses: tuple[str, ...],
 ) -> Result:
     no_errors = _why_no_errors(optimum)
     root = firth_penalty = None
@@ -56,13 +63,13 @@ def result_of(
             root = sandwich_root(optimum, family, outcomes, root, covariance)
     return Result(
         family=family,
-        estimates=Estimates.of(optimum, len(family.predictors), root),
+        estimates=Estimates.of(optimum, family, root),
         method=optimum.method,
         penalty=_penalty(optimum),
         converged=optimum.solution.converged,
         no_errors=no_errors,
         covariance=covariance,
-        n_clusters=None if outcomes.cluster is None else int(outcomes.cluster.max()) + 1,
+        n_clusters=outcomes.n_clusters,
         sampling=outcomes.sampling,
         n_rows=len(outcomes),
         nobs=outcomes.nobs,
@@ -72,7 +79,8 @@ def result_of(
         saturated=float(outcomes.weights @ outcomes.saturated()),
         log_orderings=outcomes.log_orderings(),
         firth_penalty=firth_penalty,
-        diagnoses=diagnoses,
+        diagnoses=(),
+        strata=outcomes.strata,
     )
 
 
@@ -83,6 +91,8 @@ def log_likelihood(optimum: Optimum) -> float:
 
 def submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
     """The greatest log-likelihood with these features alone, and the number of parameters."""
+    if len(columns) and not problem.intercept:
+        columns = columns[~is_zero(problem.features)[columns]]
     features = problem.features.select(columns)
     if not len(columns):
         features = Features.from_dense(np.empty((features.shape[0], 0)))

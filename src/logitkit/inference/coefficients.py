@@ -28,7 +28,8 @@ class Coefficients:
     profiler: Callable[[], Profiler]
 
     def _unit(self, position: int) -> Floats:
-        return np.eye(1, self.result.estimates.size, position).ravel()
+        estimates = self.result.estimates
+        return estimates.on_engine(np.eye(1, estimates.size, position).ravel())
 
     def _is_profiled(self, method: str | None, positions: Iterable[int]) -> bool:
         if method not in (None, "wald", "profile"):
@@ -54,14 +55,14 @@ class Coefficients:
 
     @arithmetic()
     def limits(self, level: float, method: str | None) -> Floats:
-        """A row of lower and upper for each coefficient."""
+        """A row of lower and upper for each coefficient, but not for thresholds."""
         self.result.require_errors("intervals")
         estimates, z = self.result.estimates, critical_value(level)
         limits = estimates.coef[:, None] + estimates.se[:, None] * [-z, z]
-        for position in np.flatnonzero(estimates.is_estimated).tolist():
+        for position in np.flatnonzero(estimates.is_estimated[: estimates.n_coef]).tolist():
             if self._is_profiled(method, [position]):
                 limits[position] = self.profile_limits(position, level)
-        return limits
+        return limits[: estimates.n_coef]
 
     @arithmetic()
     def wald_p_values(self) -> Floats:
@@ -86,6 +87,7 @@ class Coefficients:
         centred = estimates.on_centred(function)
         estimate, se = centred @ estimates.centred, norms(centred @ estimates.root)
         if self._is_profiled(method, used.tolist()):
+            function = estimates.on_engine(function)
             lower, upper = self.profiler().limits(function, z)
             p_value = chi_square_test(self.profiler().rise(function[None]), 1)["p_value"]
         else:

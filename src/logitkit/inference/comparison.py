@@ -30,6 +30,11 @@ def require_comparable(first: Result, second: Result) -> None:
                 "No likelihood-ratio test: Firth's fits of two models have different penalties. "
                 "Use lr_tests() on the larger one, or fit both with firth=False."
             )
+    if first.family.name != second.family.name:
+        raise NotValid(
+            f"No likelihood-ratio test: one fit is {first.family.name} and the other "
+            f"{second.family.name}, so neither is nested in the other."
+        )
     if first.n_rows != second.n_rows:
         raise NotValid(
             f"The fits use different rows ({first.n_rows:,} and {second.n_rows:,}). Fit both to "
@@ -42,6 +47,8 @@ def compare(first: Candidate, second: Candidate) -> dict[str, float]:
     small, large = sorted((first, second), key=lambda candidate: candidate.result.n_params)
     if not _same_outcomes(small, large):
         raise NotValid("The fits must have the same rows, response and weights, and they do not.")
+    if not _same_strata(small.outcomes, large.outcomes):
+        raise NotValid("The fits must have the same strata, and they do not.")
     if not _spans(large.optimum.loss.rows, _probes(small, large)):
         raise NotValid(
             "The fits are not nested: on the same rows, the larger model must be able to "
@@ -62,6 +69,12 @@ def _same_outcomes(one: Candidate, other: Candidate) -> bool:
     )
 
 
+def _same_strata(one: Outcomes, other: Outcomes) -> bool:
+    if one.stratum is None or other.stratum is None:
+        return one.stratum is other.stratum
+    return np.array_equal(one.stratum, other.stratum)
+
+
 def _probes(small: Candidate, large: Candidate) -> Floats:
     """A random mixture of the small model's columns, and the difference between the offsets."""
     rows = small.optimum.loss.rows
@@ -72,8 +85,8 @@ def _probes(small: Candidate, large: Candidate) -> Floats:
 
 
 def _offset(candidate: Candidate) -> Floats:
-    offset, row = candidate.outcomes.offset, candidate.outcomes.cases.row
-    return np.zeros((1, len(row))) if offset is None else offset[:, row]
+    offset, row = candidate.outcomes.case_offset, candidate.outcomes.cases.row
+    return np.zeros((1, len(row))) if offset is None else offset
 
 
 def _spans(rows: Blocks, probes: Floats) -> bool:

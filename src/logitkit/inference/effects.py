@@ -18,7 +18,7 @@ from logitkit.kernels.pool import arithmetic
 
 
 class Effect(NamedTuple):
-    """A value for each class reported, and for each its gradient in the parameters."""
+    """A value for each class reported, and for each its gradient in every predictor's terms."""
 
     value: Floats
     gradient: Floats
@@ -41,7 +41,8 @@ class Averages:
         return list(range(len(family.classes))) if family.event is None else [family.event]
 
     def undefined(self) -> Effect:
-        shape = (len(self.positions), self.result.estimates.size)
+        estimates = self.result.estimates
+        shape = (len(self.positions), len(estimates.by_predictor(estimates.centred)))
         return Effect(np.full(shape[0], np.nan), np.full(shape, np.nan))
 
     def _gradients(self, eta: Floats) -> Floats:
@@ -84,7 +85,7 @@ class Averages:
         value = np.array([effect.value for effect in effects.values()]).T.ravel()
         if estimates.root is None:
             return pd.DataFrame({"estimate": value}, index)
-        root = estimates.root
+        root = estimates.by_predictor(estimates.root)
         se = np.array([norms(effect.gradient @ root) for effect in effects.values()]).T.ravel()
         columns = {"estimate": value, "se": se, "lower": value - z * se, "upper": value + z * se}
         return pd.DataFrame({**columns, "p_value": two_sided(value / se)}, index)

@@ -10,13 +10,15 @@ from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.fitting.optimum import Optimum
+from logitkit.inference.family import Family
 from logitkit.inference.numerics import norms
 
 
 @dataclass(frozen=True)
 class Estimates:
     """The parameters are the coefficients of each linear predictor in turn, on the columns `terms`
-    less their `centre`. On the columns as given, a far origin would cancel their digits.
+    less their `centre`. On the columns as given, a far origin would cancel their digits. After them
+    come the `thresholds` of ordered classes, which take the intercept's place.
 
     A *function* is a row of weights on the coefficients as the user sees them.
     """
@@ -31,47 +33,81 @@ class Estimates:
     infinite: dict[int, int]  # the sign of each coefficient that maximum likelihood sends away
     # Where `centred` only stands in for a limit, the columns here are the directions to it.
     unbounded: Floats | None
+    thresholds: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, optimum: Optimum, predictors: int, working_root: Floats | None) -> Estimates:
+    def of(cls, optimum: Optimum, family: Family, working_root: Floats | None) -> Estimates:
         problem, coordinates, separation = optimum.problem, optimum.coordinates, optimum.separation
-        count = problem.likelihood.predictors
-        mix = sparse.csr_array(sparse.block_diag([coordinates.mixing()] * count))
+        count, predictors = problem.likelihood.predictors, len(family.predictors)
+        skipped = int(bool(family.thresholds))
+        arrange = _from_engine(optimum.to_given.shape[0], len(family.thresholds))
+        parts = [coordinates.mixing()] * count + [sparse.eye_array(problem.likelihood.extras)]
+        mix = sparse.csr_array(arrange @ sparse.block_diag(parts))
         centred = mix @ optimum.solution.coef
         if count > predictors:
             # The engine gave the first class coefficients too; only differences from it matter.
             by_class = centred.reshape(count, -1)
             centred = (by_class[1:] - by_class[0]).ravel()
-        infinite: dict[int, int] = {}
-        if separation is not None and len(which := np.flatnonzero(optimum.infinite())):
-            signs = separation.signs(optimum.to_given[which])
-            infinite = dict(zip(which.tolist(), signs.tolist(), strict=True))
         return cls(
-            terms=tuple(problem.term(j) for j in range(len(coordinates.centre))),
-            intercept=problem.intercept,
+            terms=tuple(problem.term(j) for j in range(skipped, len(coordinates.centre))),
+            intercept=problem.intercept and not skipped,
             predictors=predictors,
-            centre=coordinates.centre,
+            centre=coordinates.centre[skipped:],
             centred=centred,
             root=None if working_root is None else np.ascontiguousarray(mix @ working_root),
-            aliased=tuple(optimum.aliased.tolist()),
-            infinite=infinite,
+            aliased=tuple((optimum.aliased - skipped).tolist()),
+            infinite=_infinite(optimum, family),
             unbounded=None if separation is None or optimum.firth else mix @ separation.directions,
+            thresholds=family.thresholds,
         )
 
     @property
     def size(self) -> int:
         return len(self.centred)
 
+    @property
+    def n_coef(self) -> int:
+        """How many of the parameters are coefficients of `terms`."""
+        return self.size - len(self.thresholds)
+
+    @property
+    def centred_coef(self) -> Floats:
+        """A row for each linear predictor."""
+        return self.centred[: self.n_coef].reshape(self.predictors, len(self.terms))
+
+    @property
+    def centred_thresholds(self) -> Floats:
+        return self.centred[self.n_coef :]
+
     def given(self, centred: Floats) -> Floats:
         """From the parameters to the user's coefficients, along the first axis."""
+        if self.thresholds:
+            slopes = centred[: self.n_coef]
+            return np.concatenate([slopes, centred[self.n_coef :] + self.centre @ slopes])
         by_predictor = centred.reshape(self.predictors, len(self.terms), -1).copy()
         by_predictor[:, 0] -= self.centre @ by_predictor
         return by_predictor.reshape(centred.shape)
 
-    def on_centred(self, functions: Floats) -> Floats:
-        """The same functions as weights on the parameters."""
-        by_predictor = functions.reshape(-1, len(self.terms))
-        return (by_predictor - by_predictor[:, :1] * self.centre).reshape(functions.shape)
+    def on_centred(self, function: Floats) -> Floats:
+        """The same function as weights on the parameters."""
+        if self.thresholds:
+            slopes, cuts = np.split(function, [self.n_coef])
+            return np.concatenate([slopes + cuts.sum() * self.centre, cuts])
+        by_predictor = function.reshape(-1, len(self.terms))
+        return (by_predictor - by_predictor[:, :1] * self.centre).ravel()
+
+    def on_engine(self, function: Floats) -> Floats:
+        """The same function as weights on the rows of `Optimum.to_given`."""
+        return np.asarray(function @ _from_engine(self.size, len(self.thresholds)))
+
+    def by_predictor(self, centred: Floats) -> Floats:
+        """From the parameters, along the first axis, to the coefficients of `centred_design` in
+        each row of `linear_predictors` in turn.
+        """
+        if not self.thresholds:
+            return centred
+        slopes, cuts = np.split(centred, [self.n_coef])
+        return np.concatenate([part for cut in cuts for part in (-cut[None], slopes)])
 
     def positions(self, columns: range) -> Integers:
         """The coefficients of these features in every predictor, but for aliased ones."""
@@ -81,11 +117,12 @@ class Estimates:
     @cached_property
     def is_estimated(self) -> Flags:
         """The coefficients that have a finite value."""
-        estimated = np.ones((self.predictors, len(self.terms)), dtype=bool)
-        estimated[:, list(self.aliased)] = False
+        by_column = np.ones((self.predictors, len(self.terms)), dtype=bool)
+        by_column[:, list(self.aliased)] = False
+        estimated = np.append(by_column, np.ones(len(self.thresholds), dtype=bool))
         if self.unbounded is not None:
-            estimated.flat[list(self.infinite)] = False
-        return estimated.ravel()
+            estimated[list(self.infinite)] = False
+        return estimated
 
     @cached_property
     def coef(self) -> Floats:
@@ -104,3 +141,24 @@ class Estimates:
     @cached_property
     def se(self) -> Floats:
         return norms(self.coef_root)
+
+
+def _from_engine(size: int, thresholds: int) -> sparse.csr_array:
+    """The engine has an intercept, slopes, and the later thresholds' distances from the first."""
+    if not thresholds:
+        return sparse.eye_array(size, format="csr")
+    matrix, slopes = sparse.lil_array((size, size)), np.arange(size - thresholds)
+    later = np.arange(len(slopes) + 1, size)
+    matrix[slopes, slopes + 1] = matrix[later, later] = 1.0
+    matrix[len(slopes) :, 0] = -1.0
+    return sparse.csr_array(matrix)
+
+
+def _infinite(optimum: Optimum, family: Family) -> dict[int, int]:
+    if (separation := optimum.separation) is None:
+        return {}
+    arrange = _from_engine(optimum.to_given.shape[0], len(family.thresholds))
+    functions = sparse.csr_array(arrange @ optimum.to_given)
+    if not len(which := np.flatnonzero(separation.moves(functions))):
+        return {}
+    return dict(zip(which.tolist(), separation.signs(functions[which]).tolist(), strict=True))

@@ -12,7 +12,7 @@ from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
 from logitkit.fitting.fit import fit
 from logitkit.fitting.problem import Problem, Settings, class_likelihood
-from logitkit.inference.family import Family
+from logitkit.inference.family import Family, Matched
 from logitkit.inference.numerics import critical_value
 from logitkit.inference.outcomes import Outcomes
 from logitkit.kernels.pool import arithmetic
@@ -64,7 +64,9 @@ def evaluate(family: Family, outcomes: Outcomes, eta: Floats, skipped: int) -> E
     by_class = pd.DataFrame(list(parts.values()), pd.Index(list(parts), name="class"), names, float)
     auc, slope, intercept = map(float, by_class.mean(skipna=False))
     copies = weight / outcomes.weights[row] if outcomes.sampling else weight
-    se = _delong_error(np.mean(pulls, axis=0), labels, weight, copies) if pulls else np.nan
+    # DeLong's error is for independent rows, which those of a stratum are not.
+    has_error = pulls and not isinstance(family, Matched)
+    se = _delong_error(np.mean(pulls, axis=0), labels, weight, copies) if has_error else np.nan
     lower, upper = np.clip(auc + critical_value(0.95) * np.array([-se, se]), 0, 1).tolist()
     return Evaluation(
         accuracy=float(weight[is_right].sum() / weight.sum()),

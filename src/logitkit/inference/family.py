@@ -39,6 +39,16 @@ class Family(ABC):
         """The position of the class that a model of two classes is about."""
         return None
 
+    @property
+    def thresholds(self) -> tuple[str, ...]:
+        """The names of the cut points between ordered classes."""
+        return ()
+
+    @property
+    def has_own_intercepts(self) -> bool:
+        """Whether thresholds or strata take the intercept's place."""
+        return self.name in ("ordinal", "conditional")
+
     @abstractmethod
     def describe(self) -> str:
         """What the coefficients compare, to follow the response's name."""
@@ -64,13 +74,19 @@ class Family(ABC):
     def slope_gradient(self, eta: Floats, position: int, change: Floats) -> Floats:
         """The Hessian of one class's probability in `eta`, times `change`."""
 
-    @abstractmethod
     def row_scores(self, block: Block, coef: Floats) -> Floats:
         """The derivative of each row's weighted log-likelihood in each linear predictor."""
+        return -block.likelihood.residuals(block.design, coef)
 
     @abstractmethod
     def row_information(self, block: Block, coef: Floats) -> Floats:
         """The derivative of `row_scores`, negated: predictors by predictors by rows."""
+
+    def by_predictor(self, working: Floats) -> Floats:
+        """From the engine's parameters, along the first axis, to the coefficients of its columns
+        in each row of `eta` in turn.
+        """
+        return working
 
     def most_likely(self, probabilities: Floats) -> Integers:
         if self.event is None:
@@ -133,17 +149,9 @@ class Nominal(Family):
         gradient[position] += p[position] * excess[position]
         return np.delete(gradient, self.baseline, axis=0)
 
-    def row_scores(self, block: Block, coef: Floats) -> Floats:
-        likelihood = _of_classes(block)
-        residual: Floats = -likelihood.probabilities(block.design, coef)
-        own = (likelihood.labels, np.arange(block.design.rows))
-        # Summing the other classes keeps 1 - p exact where p is nearly one.
-        residual[own] = 0.0
-        residual[own] = -residual.sum(axis=0)
-        return likelihood.weighted(residual[1:])
-
     def row_information(self, block: Block, coef: Floats) -> Floats:
-        likelihood, size = _of_classes(block), len(self.classes)
+        likelihood, size = block.likelihood, len(self.classes)
+        assert isinstance(likelihood, ClassLikelihood)
         information = np.zeros((size, size, block.design.rows))
         for k, other, weight in likelihood.pairs(likelihood.probabilities(block.design, coef)):
             information[k, k] += weight
@@ -152,6 +160,10 @@ class Nominal(Family):
         return information[1:, 1:]
 
 
-def _of_classes(block: Block) -> ClassLikelihood:
-    assert isinstance(block.likelihood, ClassLikelihood)
-    return block.likelihood
+@dataclass(frozen=True)
+class Matched(Nominal):
+    """Two classes within strata. `eta` is a row's log odds of being its stratum's one event."""
+
+    @property
+    def name(self) -> str:
+        return "conditional"

@@ -33,9 +33,10 @@ def row_scores(optimum: Optimum, family: Family, outcomes: Outcomes) -> Floats:
 
 
 def deletion(optimum: Optimum, family: Family, outcomes: Outcomes, root: Floats) -> Deletion:
-    rows, coef, size = optimum.loss.rows, optimum.solution.coef, len(family.predictors)
+    rows, coef = optimum.loss.rows, optimum.solution.coef
     information = outcomes.by_row(rows.joined(lambda block: family.row_information(block, coef)))
-    covariances = predictor_covariances(rows.design, root, size)[..., outcomes.first_cases]
+    covariances = predictor_covariances(rows.design, family.by_predictor(root))
+    covariances, size = covariances[..., outcomes.first_cases], len(information)
     hat = np.einsum("kli,lmi->ikm", information / outcomes.repeats, covariances)
     rest = np.eye(size) - hat
     is_alone = ~(np.linalg.det(rest) > 1e-10)

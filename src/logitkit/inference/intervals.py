@@ -22,7 +22,7 @@ def probability_intervals(result: Result, features: Features, eta: Floats, z: fl
     if not features.shape[0]:
         return np.empty((len(family.classes), len(COLUMNS), 0))
     design = centred_design(estimates, features)
-    covariances = predictor_covariances(design, estimates.root, estimates.predictors)
+    covariances = predictor_covariances(design, estimates.by_predictor(estimates.root))
     gradients = (family.log_odds_gradient(eta, k) for k in range(len(family.classes)))
     se = np.sqrt([np.einsum("ki,kli,li->i", g, covariances, g) for g in gradients])
     link = family.log_odds(eta)

@@ -25,16 +25,18 @@ def _aligned(estimates: Estimates, features: Features) -> tuple[Features, Floats
 
 
 def centred_design(estimates: Estimates, features: Features) -> Design:
-    return design_of(*_aligned(estimates, features), estimates.intercept)
+    intercept = estimates.intercept or bool(estimates.thresholds)
+    return design_of(*_aligned(estimates, features), intercept)
 
 
 def linear_predictors(estimates: Estimates, features: Features, offset: Floats | None) -> Floats:
     """A row's value depends on that row alone, to the last bit, so equal rows tie.
 
-    BLAS would not promise that, and the compiled kernels take a second to load.
+    BLAS would not promise that, and the compiled kernels take a second to load. Ordered classes
+    get a row for each threshold.
     """
     features, centre = _aligned(estimates, features)
-    coef = estimates.centred.reshape(estimates.predictors, -1)
+    coef = estimates.centred_coef
     stored = np.zeros((estimates.predictors, features.stored_width))
     stored[:, features.order] = coef[:, int(estimates.intercept) :]
     eta = np.zeros((estimates.predictors, features.shape[0]))
@@ -49,11 +51,14 @@ def linear_predictors(estimates: Estimates, features: Features, offset: Floats |
             eta += rest.take(codes, axis=1)
     elif indexed is not None:
         eta += (indexed @ rest.T).T
-    return eta if offset is None else eta + offset
+    if offset is not None:
+        eta += offset
+    return eta - estimates.centred_thresholds[:, None] if estimates.thresholds else eta
 
 
-def predictor_covariances(design: Design, root: Floats, predictors: int) -> Floats:
+def predictor_covariances(design: Design, root: Floats) -> Floats:
     """Predictors by predictors by rows, where the coefficients have covariance root @ root.T."""
+    predictors = len(root) // design.columns
     parts = root.reshape(predictors, design.columns, -1).transpose(0, 2, 1)
     directions = np.ascontiguousarray(parts).reshape(-1, design.columns)
 
@@ -68,7 +73,7 @@ def is_unbounded(estimates: Estimates, design: Design) -> Flags:
     """The rows that a separating direction moves."""
     moved = np.zeros(design.rows, dtype=bool)
     if estimates.unbounded is not None:
-        for direction in estimates.unbounded.T.reshape(-1, design.columns):
+        for direction in estimates.by_predictor(estimates.unbounded).T.reshape(-1, design.columns):
             if direction.any():
                 size = np.sqrt(design.quadratic_forms(np.diag(direction**2)))
                 moved |= np.abs(design.scores(direction[None].copy())[0]) > 1e-8 * size

@@ -10,12 +10,16 @@ import numpy as np
 from scipy import special
 
 from logitkit.arrays import Floats, Integers
+from logitkit.inference.strata import StrataCounts, first_rows, informative_rows
 
 
 class Cases(NamedTuple):
-    """The engine's rows. A table's row of trials makes two: its failures and its successes."""
+    """The engine's rows. A table's row of trials makes two: its failures and its successes.
 
-    row: Integers  # of the table, ascending
+    With strata they are the rows of informative ones, in order of stratum.
+    """
+
+    row: Integers  # of the table; without strata, ascending
     labels: Integers
     weight: Floats | None
 
@@ -24,9 +28,9 @@ class Cases(NamedTuple):
 class Outcomes:
     """One entry for each row used; none has a weight of zero, or no trials.
 
-    `response` is a position among the classes or, with `trials`, a count of successes. `weight`
-    counts repeats of the row unless it is a `sampling` weight. `offset` has a row for each linear
-    predictor, and `cluster` numbers the clusters from zero.
+    `response` is a position among the classes or, with `trials`, a count of successes; in
+    strata it is 1 for an event. `weight` counts repeats of the row unless it is for `sampling`.
+    `offset` has a row for each linear predictor; `cluster` and `stratum` number groups from zero.
     """
 
     response: Integers
@@ -35,17 +39,43 @@ class Outcomes:
     sampling: bool = False
     offset: Floats | None = None
     cluster: Integers | None = None
+    stratum: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.response)
 
     @cached_property
     def cases(self) -> Cases:
+        if self.stratum is not None:
+            row = informative_rows(self.stratum, self.response)
+            return Cases(row, self.response[row], None if self.weight is None else self.weight[row])
         if self.trials is None:
             return Cases(np.arange(len(self)), self.response, self.weight)
         counts = np.column_stack([self.trials - self.response, self.response])
         row, labels = np.nonzero(counts)
         return Cases(row, labels, counts[row, labels] * self.weights[row])
+
+    @property
+    def case_offset(self) -> Floats | None:
+        """In strata, measured from each one's first case."""
+        if self.offset is None:
+            return None
+        offset = self.offset.take(self.cases.row, axis=1)
+        if self.stratum is None:
+            return offset
+        return offset - offset[:, first_rows(self.stratum[self.cases.row])]
+
+    @property
+    def n_clusters(self) -> int | None:
+        """Those that reach the engine."""
+        return None if self.cluster is None else _distinct(self.cluster[self.cases.row])
+
+    @property
+    def strata(self) -> StrataCounts | None:
+        if self.stratum is None:
+            return None
+        used = self.stratum[self.cases.row]
+        return StrataCounts(_distinct(self.stratum), _distinct(used), len(used))
 
     @property
     def weights(self) -> Floats:
@@ -90,3 +120,7 @@ class Outcomes:
         failures = self.trials - self.response
         logs = -np.log1p(self.trials) - special.betaln(self.response + 1, failures + 1)
         return float(self.weights @ logs)
+
+
+def _distinct(groups: Integers) -> int:
+    return int(np.count_nonzero(np.bincount(groups)))

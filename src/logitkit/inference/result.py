@@ -12,6 +12,7 @@ import pandas as pd
 from logitkit.arrays import Floats
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.family import Family
+from logitkit.inference.strata import StrataCounts
 
 METHODS = ("ml", "firth", "penalized")
 COVARIANCES = ("model", "HC0", "HC1", "HC3")
@@ -43,6 +44,9 @@ class Result:
     log_orderings: float
     firth_penalty: float | None  # half the log determinant of the information
     diagnoses: tuple[str, ...]
+    strata: StrataCounts | None = None
+    # The name, chi-square and degrees of freedom for all terms together, and then for each.
+    proportional_odds: tuple[tuple[str, float, int], ...] = ()
     # Profiling takes the rows, so what it has found is kept: by coefficient, and limits at 95%.
     profile_limits: dict[int, tuple[float, float]] = field(default_factory=dict)
     profile_p_values: dict[int, float] = field(default_factory=dict)
@@ -96,6 +100,8 @@ class Result:
 
     @property
     def bic(self) -> float:
+        if self.strata is not None:
+            raise NotValid("No BIC: a conditional likelihood has no agreed number of observations.")
         return self.criterion("BIC", math.log(self.nobs))
 
     def require_errors(self, what: str) -> None:
@@ -115,13 +121,17 @@ class Result:
         if self.estimates.unbounded is not None:
             raise NotValid(
                 f"No {what}: the data are separated and some coefficients are infinite. "
-                "Use Firth's fit, or set C."
+                + ("Set C." if self.family.has_own_intercepts else "Use Firth's fit, or set C.")
             )
+
+    def require_no_strata(self, what: str, reason: str) -> None:
+        if self.strata is not None:
+            raise NotValid(f"No {what} for a conditional fit: {reason}.")
 
     @property
     def index(self) -> pd.Index[Any]:
-        """The coefficients' labels: terms or, with several linear predictors, (class, term)."""
-        terms = pd.Index(self.estimates.terms, name="term")
+        """The labels: terms and then thresholds or, with several predictors, (class, term)."""
+        terms = pd.Index(self.estimates.terms + self.estimates.thresholds, name="term")
         if self.estimates.predictors == 1:
             return terms
         return pd.MultiIndex.from_product([self.family.predictors, terms], names=["class", "term"])
@@ -130,6 +140,6 @@ class Result:
         """A value for each coefficient: a series, or a frame with a column for each predictor."""
         terms = pd.Index(self.estimates.terms, name="term")
         if self.estimates.predictors == 1:
-            return pd.Series(values, terms, name=name, copy=True)
+            return pd.Series(values[: len(terms)], terms, name=name, copy=True)
         columns = pd.Index(self.family.predictors, name="class")
         return pd.DataFrame(values.reshape(len(columns), -1).T, terms, columns, copy=True)

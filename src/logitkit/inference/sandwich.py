@@ -20,7 +20,29 @@ from logitkit.objective.blocks import Blocks
 def sandwich_root(
     optimum: Optimum, family: Family, outcomes: Outcomes, root: Floats, kind: str
 ) -> Floats:
-    rows = optimum.loss.rows
+    if outcomes.stratum is None:
+        middle = _middle_of_rows(optimum, family, outcomes, root, kind)
+    else:
+        middle = _middle_of_strata(optimum, outcomes, root)
+    variances, axes = np.linalg.eigh(middle * _correction(kind, outcomes, len(root)))
+    # Few clusters leave a singular matrix; tests must see exact zeros there, not rounding.
+    variances[variances < 1e-14 * variances[-1]] = 0.0
+    return np.asarray(root @ (axes * np.sqrt(variances)))
+
+
+def _middle_of_strata(optimum: Optimum, outcomes: Outcomes, root: Floats) -> Floats:
+    """Only a whole stratum has a score."""
+    rows, units = optimum.loss.rows, outcomes.cluster
+    units = outcomes.stratum if units is None else units
+    assert units is not None
+    residuals = rows.residuals(optimum.solution.coef)
+    return _squares_by_cluster(rows.design, residuals, units[outcomes.cases.row], root)
+
+
+def _middle_of_rows(
+    optimum: Optimum, family: Family, outcomes: Outcomes, root: Floats, kind: str
+) -> Floats:
+    rows, spread = optimum.loss.rows, family.by_predictor(root)
     if kind == "HC3":
         scores = deletion(optimum, family, outcomes, root).scores
         if np.isnan(scores).any():
@@ -31,22 +53,19 @@ def sandwich_root(
     by_case = np.zeros((len(scores), rows.design.rows))
     if outcomes.cluster is None:
         by_case[:, outcomes.first_cases] = scores * np.sqrt(outcomes.repeats)
-        middle: Floats = root.T @ _squares_by_row(rows, by_case) @ root
-    else:
-        by_case[:, outcomes.first_cases] = scores * outcomes.repeats
-        cluster = outcomes.cluster[outcomes.cases.row]
-        middle = _squares_by_cluster(rows.design, by_case, cluster, root)
-    variances, axes = np.linalg.eigh(middle * _correction(kind, outcomes, rows.size))
-    # Few clusters leave a singular matrix; tests must see exact zeros there, not rounding.
-    variances[variances < 1e-14 * variances[-1]] = 0.0
-    return np.asarray(root @ (axes * np.sqrt(variances)))
+        return spread.T @ _squares_by_row(rows, by_case) @ spread
+    by_case[:, outcomes.first_cases] = scores * outcomes.repeats
+    return _squares_by_cluster(rows.design, by_case, outcomes.cluster[outcomes.cases.row], spread)
 
 
 def _correction(kind: str, outcomes: Outcomes, size: int) -> float:
-    nobs, factor = outcomes.nobs, 1.0
-    if outcomes.cluster is not None:
-        clusters = int(outcomes.cluster.max()) + 1
-        factor = clusters / (clusters - 1)
+    strata, clusters = outcomes.strata, outcomes.n_clusters
+    nobs = outcomes.nobs if strata is None else strata.informative
+    if clusters == 1 or (strata is not None and nobs == 1):
+        raise ValueError(
+            "Robust covariance needs informative strata in two clusters or more; these lie in one."
+        )
+    factor = 1.0 if clusters is None else clusters / (clusters - 1)
     if kind != "HC1":
         return factor
     if nobs <= size:
@@ -64,13 +83,14 @@ def _squares_by_row(rows: Blocks, scores: Floats) -> Floats:
         if k != other:
             gram -= rows.gram(np.maximum(-weight, 0.0))
         grid[k, :, other] = grid[other, :, k] = gram
-    return grid.reshape(rows.size, rows.size)
+    return grid.reshape(len(scores) * columns, -1)
 
 
 def _squares_by_cluster(design: Design, scores: Floats, cluster: Integers, root: Floats) -> Floats:
     """Rows are written out a run at a time, in the order of their clusters."""
     order = np.argsort(cluster, kind="stable")
-    middle, unfinished, last = np.zeros_like(root), np.zeros((1, len(root))), -1
+    size = root.shape[1]
+    middle, unfinished, last = np.zeros((size, size)), np.zeros((1, size)), -1
     for run in runs(design.rows, len(root)):
         rows = order[run]
         columns = design.take(rows).toarray()

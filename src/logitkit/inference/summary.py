@@ -10,7 +10,7 @@ import numpy as np
 
 from logitkit.inference.coefficients import USUAL_LEVEL
 from logitkit.inference.layout import Page, Summary
-from logitkit.inference.numerics import critical_value, two_sided
+from logitkit.inference.numerics import chi_square_test, critical_value, two_sided
 from logitkit.inference.result import NotValid, Result
 from logitkit.kernels.pool import arithmetic
 
@@ -27,13 +27,16 @@ def summary(result: Result, facts: Sequence[tuple[str, str]]) -> Summary:
         first, caption = k * len(estimates.terms), f"Class {label}" * (estimates.predictors > 1)
         rows = enumerate(estimates.terms, first)
         tables[caption] = [[term, *_cells(result, position)] for position, term in rows]
+    if estimates.thresholds:
+        cuts = enumerate(estimates.thresholds, estimates.n_coef)
+        tables["Thresholds"] = [[name, *_threshold_cells(result, j)] for j, name in cuts]
     page = Page(
         title=f"{family.name.capitalize()} logistic regression",
         diagnoses=result.diagnoses,
         facts=[*facts, *_facts(result)],
         headings=_HEADINGS if result.no_errors is None else ("Term", "Coef", "Odds ratio"),
-        tables=tables,
-        notes=list(_notes(result)),
+        tables={caption: rows for caption, rows in tables.items() if rows},
+        notes=[*_readings(result), *_notes(result)],
     )
     return Summary(page)
 
@@ -72,6 +75,12 @@ def _cells(result: Result, position: int) -> list[str]:
     return [shown, _number(se), p_value, ratio, *(_number(x) + mark for x in np.exp(limits))]
 
 
+def _threshold_cells(result: Result, position: int) -> list[str]:
+    """A threshold has no odds ratio, and zero is no special value for it."""
+    cells, shown = _cells(result, position), 2 if result.no_errors is None else 1
+    return cells[:shown] + [""] * len(cells[shown:])
+
+
 def _facts(result: Result) -> Iterator[tuple[str, str]]:
     methods = {
         "ml": "maximum likelihood",
@@ -84,10 +93,15 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     name = "pseudo log-likelihood" if result.sampling else "log-likelihood"
     figures = [f"{name} {result.loglik:.2f}"]
     with suppress(NotValid):
-        figures += [f"AIC {result.aic:.2f}", f"BIC {result.bic:.2f}"]
+        figures.append(f"AIC {result.aic:.2f}")
+        figures.append(f"BIC {result.bic:.2f}")
     yield "Fit", ", ".join(figures)
     share = f"McFadden's pseudo R2 {result.pseudo_r2()['mcfadden']:z.3f}"
     yield "Deviance", f"{result.deviance:z.2f}, null {result.null_deviance:z.2f}; {share}"
+    for _, chisq, df in result.proportional_odds[:1]:
+        p_value = _p_value(chi_square_test(chisq, df)["p_value"]) or "undefined"
+        test = f"chi-square {chisq:.2f} on {df} df, p {p_value}"
+        yield "Assumption", f"score test of proportional odds: {test}"
 
 
 def _covariance(result: Result) -> str:
@@ -96,6 +110,20 @@ def _covariance(result: Result) -> str:
     if result.covariance != "model":
         return f"robust ({result.covariance})"
     return "model-based" + (", which is not valid for sampling weights" if result.sampling else "")
+
+
+def _readings(result: Result) -> Iterator[str]:
+    """How to read the models whose coefficients are not plain log odds."""
+    if result.estimates.thresholds:
+        yield (
+            "The log odds of a class at or below a threshold are the threshold less the terms, so "
+            "an odds ratio above 1 favours higher classes."
+        )
+    if result.strata is not None:
+        yield (
+            "Odds ratios compare rows of the same stratum. Predictions are probabilities within "
+            "the stratum, given one event in it."
+        )
 
 
 def _notes(result: Result) -> Iterator[str]:

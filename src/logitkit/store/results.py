@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any
 
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.family import Family, Nominal
+from logitkit.inference.family import Family, Matched, Nominal
+from logitkit.inference.ordered import Ordered
 from logitkit.inference.result import COVARIANCES, METHODS, Result
+from logitkit.inference.strata import StrataCounts
 from logitkit.store.checked import Record, is_number
 from logitkit.store.model_file import NeedsUpgrade
+
+_KINDS = {Nominal: "nominal", Ordered: "ordinal", Matched: "conditional"}
 
 
 def write_result(result: Result) -> dict[str, Any]:
     family, estimates = result.family, result.estimates
-    assert isinstance(family, Nominal)
     limits, p_values = result.profile_limits.items(), result.profile_p_values.items()
     return {field.name: getattr(result, field.name) for field in fields(result)} | {
-        "family": {"kind": "nominal", **asdict(family)},
+        "family": {"kind": _KINDS[type(family)], **vars(family)},
         "estimates": {
             "terms": estimates.terms,
             "intercept": estimates.intercept,
@@ -36,7 +39,7 @@ def write_result(result: Result) -> dict[str, Any]:
 
 def read_result(record: Record) -> Result:
     family = _family(record.record("family"))
-    estimates = _estimates(record.record("estimates"), len(family.predictors))
+    estimates = _estimates(record.record("estimates"), family)
     no_errors = record.optional("no_errors", record.text)
     record.require((no_errors is None) != (estimates.root is None), "no_errors")
     limits = _by_coefficient(record, "profile_limits", estimates.size, 2)
@@ -60,6 +63,8 @@ def read_result(record: Record) -> Result:
         log_orderings=record.number("log_orderings"),
         firth_penalty=record.optional("firth_penalty", record.number),
         diagnoses=record.texts("diagnoses"),
+        strata=_strata(record) if isinstance(family, Matched) else None,
+        proportional_odds=_tests(record) if family.thresholds else (),
         profile_limits={j: (float(lower), float(upper)) for j, lower, upper in limits},
         profile_p_values={j: float(p) for j, p in p_values},
     )
@@ -83,20 +88,45 @@ def _by_coefficient(record: Record, key: str, size: int, width: int) -> tuple[An
     return record.items(key, is_valid)
 
 
+def _is_count(value: Any) -> bool:
+    return _is_position(value, 2**63)
+
+
+def _strata(record: Record) -> StrataCounts:
+    counts = record.items("strata", _is_count)
+    record.require(len(counts) == len(StrataCounts._fields), "strata")
+    return StrataCounts(*counts)
+
+
+def _tests(record: Record) -> tuple[tuple[str, float, int], ...]:
+    def is_valid(item: Any) -> bool:
+        is_row = isinstance(item, list) and len(item) == 3
+        return is_row and isinstance(item[0], str) and is_number(item[1]) and _is_count(item[2])
+
+    tests = record.items("proportional_odds", is_valid)
+    return tuple((name, float(chisq), df) for name, chisq, df in tests)
+
+
 def _family(record: Record) -> Family:
-    if (kind := record.text("kind")) != "nominal":
+    if (kind := record.text("kind")) not in _KINDS.values():
         raise NeedsUpgrade(f"this one knows no model of the kind {kind[:40]!r}.")
     classes = record.items("classes", lambda c: isinstance(c, str | bool) or is_number(c))
     record.require(len(set(classes)) == len(classes) > 1, "classes")
-    return Nominal(classes, record.get("baseline", lambda j: _is_position(j, len(classes))))
+    if kind == "ordinal":
+        return Ordered(classes)
+    record.require(kind == "nominal" or len(classes) == 2, "classes")
+    baseline = record.get("baseline", lambda j: _is_position(j, len(classes)))
+    return Nominal(classes, baseline) if kind == "nominal" else Matched(classes, baseline)
 
 
-def _estimates(record: Record, predictors: int) -> Estimates:
+def _estimates(record: Record, family: Family) -> Estimates:
     terms, intercept = record.texts("terms"), record.flag("intercept")
-    size = predictors * len(terms)
+    predictors = len(family.predictors)
+    size = predictors * len(terms) + len(family.thresholds)
     record.require(size, "terms")
+    record.require(not (intercept and family.has_own_intercepts), "intercept")
     centre = record.vector("centre", len(terms))
-    record.require(centre[0] == 0 and (intercept or not centre.any()), "centre")
+    record.require(family.thresholds or not centre[: 1 if intercept else None].any(), "centre")
     infinite = dict(_by_coefficient(record, "infinite", size, 1))
     record.require(set(infinite.values()) <= {-1, 0, 1}, "infinite")
     return Estimates(
@@ -109,4 +139,5 @@ def _estimates(record: Record, predictors: int) -> Estimates:
         aliased=record.items("aliased", lambda j: _is_position(j, len(terms))),
         infinite=infinite,
         unbounded=record.optional("unbounded", lambda key: record.matrix(key, size)),
+        thresholds=family.thresholds,
     )
