@@ -121,7 +121,8 @@ def _text(
     if tested is None or training.held_out is None:
         return summary
     held = len(training.held_out)
-    unit = "" if roles.cluster is None else "in whole clusters, "
+    unit = "" if roles.strata is None else "in whole strata, "
+    unit = unit if roles.cluster is None else "in whole clusters, "
     account = (
         f"Held out {held:,} of {training.n_rows + held:,} rows ({unit}stratified, seed "
         f"{testing.seed or 0}). The model above, and any saved copy, was fitted on the other "

@@ -6,6 +6,7 @@ from logitkit.plots.effects import effect_plot
 from logitkit.plots.forest import forest_plot
 from logitkit.plots.history import loss_history
 from logitkit.plots.influence import influence_plot
+from logitkit.plots.paths import coefficient_path, cross_validation_curve
 from logitkit.plots.performance import (
     calibration_curve,
     confusion_matrix,
@@ -17,7 +18,9 @@ from logitkit.plots.performance import (
 
 __all__ = [
     "calibration_curve",
+    "coefficient_path",
     "confusion_matrix",
+    "cross_validation_curve",
     "decision_boundary",
     "effect_plot",
     "forest_plot",

@@ -34,7 +34,7 @@ def strength(fit: Fit) -> Floats:
         size = np.abs(estimates.coef / (estimates.se if result.no_errors is None else 1.0))
     size[np.isnan(size)] = -1.0
     size[list(estimates.infinite)] = np.inf
-    return size
+    return np.asarray(size)
 
 
 def criterion(fit: Fit) -> str:
@@ -43,9 +43,9 @@ def criterion(fit: Fit) -> str:
 
 @dataclass(frozen=True)
 class Forest:
-    """In log odds. `total` counts the terms that could have been drawn."""
+    """In log odds. A name is a term, after its class if any. `total` could have been drawn."""
 
-    names: list[str]
+    names: list[tuple[object, ...]]
     coef: Floats
     limits: Floats | None
     total: int
@@ -53,7 +53,10 @@ class Forest:
     @classmethod
     def of(cls, fit: Fit, data: object) -> Forest:
         result, estimates = checked(fit).model.result, fit.model.result.estimates
-        terms, coef = np.tile(estimates.terms, estimates.predictors), estimates.coef
+        terms, coef = (
+            np.tile(estimates.terms, estimates.predictors),
+            estimates.coef[: estimates.n_coef],
+        )
         candidates = np.flatnonzero(np.isin(terms, fit.model.encoder.names) & ~np.isnan(coef))
         if not len(candidates):
             raise NotValid("No forest plot: no term but the intercept has an estimate.")
@@ -65,8 +68,7 @@ class Forest:
             for position in estimates.infinite.keys() & result.profile_limits.keys():
                 limits[position] = result.profile_limits[position]
             limits = limits[kept]
-        labels = result.index[kept]
-        names = [f"{x[0]}: {x[1]}" if isinstance(x, tuple) else str(x) for x in labels]
+        names = [x if isinstance(x, tuple) else (x,) for x in result.index[kept]]
         return cls(names, coef[kept], limits, len(candidates))
 
     @property
@@ -95,14 +97,19 @@ def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
             at_edge = np.full(len(rows), math.exp(edge))
             ax.plot(at_edge, rows, marker, color=COLOURS[1], markersize=6, clip_on=False)
     ax.axvline(1, **GUIDE)
-    ax.set_yticks(places, [literal(shortened(name, room(ax, 0.42))) for name in forest.names])
+    ax.set_yticks(places, [_label(name, room(ax, 0.5)) for name in forest.names])
     ax.tick_params(axis="y", length=0)
-    label = "Odds ratio" if forest.limits is None else "Odds ratio and 95% interval"
+    label = "Odds ratio" if forest.limits is None else "Odds ratio, 95% interval"
     if len(places) < forest.total:
         label += f" ({len(places)} of {forest.total:,})"
     ax.set(xlabel=label, xlim=np.exp([low, high]), ylim=(len(places) - 0.4, -0.6))
     _mark_ratios(ax, (high - low) / math.log(10))
     return ax
+
+
+def _label(name: tuple[object, ...], width: int) -> str:
+    prefix = "".join(f"{shortened(label, width // 3)}: " for label in name[:-1])
+    return literal(prefix + shortened(name[-1], width - len(prefix)))
 
 
 def _span(forest: Forest) -> tuple[float, float]:
@@ -113,11 +120,13 @@ def _span(forest: Forest) -> tuple[float, float]:
 
 
 def _mark_ratios(ax: Axes, decades: float) -> None:
-    most = room(ax, 0.55) // 6 + 1
+    most = room(ax, 0.45) // 7 + 1
     if decades < 0.7:
         ax.xaxis.set_major_locator(MaxNLocator(most - 1, steps=[1, 2, 5, 10]))
     elif 3 * decades <= most + 1:
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=99))
+    elif 2 * decades <= most + 1:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3), numticks=99))
     else:
         ax.xaxis.set_major_locator(LogLocator(10.0 ** math.ceil(decades / most), numticks=99))
     ax.xaxis.set_minor_locator(NullLocator())

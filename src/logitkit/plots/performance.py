@@ -167,7 +167,9 @@ def draw_confusion(predictions: Predictions, ax: Axes | None) -> Axes:
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if shares[row, column] > 0.65 else "0.1"
         size = "large" if is_small else "small" if len(names) <= 6 else "xx-small"
-        ax.text(column, row, amount(count), ha="center", va="center", color=colour, fontsize=size)
+        ax.text(
+            column, row, amount(float(count)), ha="center", va="center", color=colour, fontsize=size
+        )
     labels = [literal(shortened(name, room(ax, 0.2))) for name in names]
     is_level = max(map(len, labels)) * len(labels) <= room(ax, 0.4)
     ax.set_xticks(places, labels, rotation=0 if is_level else 40, rotation_mode="anchor")

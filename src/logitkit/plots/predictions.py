@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Flags, Floats, Integers
 from logitkit.formula import Fit, NotValid
 from logitkit.formula.encoding import complete_cases
 from logitkit.formula.model import Model
@@ -78,6 +79,8 @@ class Predictions:
         if data is not None:
             return _of_table(checked(fit).model, data)
         rows = training_of(fit, None)
+        if fit.strata is not None:
+            return _of_table(fit.model, rows.sample.frame)
         return cls(rows.sample.family, rows.sample.outcomes, rows.eta)
 
     @cached_property
@@ -99,6 +102,11 @@ class Predictions:
                 own = p[labels[run], np.arange(p.shape[1])]
                 parts.append((self.family.most_likely(p), own, p[self.drawn]))
         return Verdicts(*(np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)))
+
+    @property
+    def log_loss(self) -> float:
+        with np.errstate(divide="ignore"):
+            return float(np.average(-np.log(self.verdicts.own), weights=self.weight))
 
     @cached_property
     def rankings(self) -> dict[int, Ranking]:
@@ -144,13 +152,28 @@ def _of_table(model: Model, data: object) -> Predictions:
     frame = frame[~is_absent(frame, roles)]
     if frame.empty:
         raise ValueError("No row can be evaluated: every weight is zero.")
-    scored = score(replace(model, roles=roles), frame)
+    scored = score(model, frame)
     used, labels = scored.scorable & complete_cases(frame, roles.columns)[0], None
     if roles.trials is None:
         labels = positions(roles.response, frame[roles.response], family)
         used &= labels >= 0
-        labels = labels[used]
     if not used.any():
         raise ValueError("No row can be evaluated: none has both a known outcome and a prediction.")
-    outcomes = roles.outcomes(frame.loc[used], family, labels)
-    return Predictions(family, outcomes, scored.eta[:, used[scored.scorable]], int((~used).sum()))
+    eta = scored.eta[:, used[scored.scorable]]
+    if roles.strata is not None and labels is not None:
+        used[used] = _has_one_event(frame[roles.strata][used], labels[used] == family.event)
+        # Rows that were skipped must not share in their stratum's event.
+        eta, roles = score(model, frame[used]).eta, replace(roles, strata=None)
+    outcomes = roles.outcomes(frame[used], family, None if labels is None else labels[used])
+    return Predictions(family, outcomes, eta, int(np.count_nonzero(~used)))
+
+
+def _has_one_event(strata: pd.Series, is_event: Flags) -> Flags:
+    stratum = pd.factorize(strata)[0]
+    suits = (np.bincount(stratum, is_event) == 1) & (np.bincount(stratum) > 1)
+    if not suits.any():
+        raise NotValid(
+            "No performance figures: a conditional fit's probabilities assume one event among "
+            "several rows, and no stratum here is like that."
+        )
+    return np.asarray(suits[stratum])

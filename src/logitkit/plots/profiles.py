@@ -24,6 +24,7 @@ from logitkit.kernels.pool import arithmetic
 from logitkit.plots.predictions import checked, commonest, drawn_classes, training_of
 
 MOST_LEVELS = 12
+_WHAT = "effects on the probability"
 _POINTS = 30
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2000, 100, 200_000
 
@@ -48,10 +49,11 @@ class Profiler:
 
     def __init__(self, fit: Fit, data: object) -> None:
         self.fit, self.result = fit, checked(fit).model.result
-        self.result.require_finite("effects on the probability")
+        self.result.require_no_strata(_WHAT, "the strata's own odds are unknown")
+        self.result.require_finite(_WHAT)
         self.sample = sample = training_of(fit, data).sample
         if not sample.encoder.variables.keys() <= set(sample.frame.columns):
-            raise NotValid("No effects on the probability: this fit had a sparse matrix.")
+            raise NotValid(f"No {_WHAT}: this fit had a sparse matrix.")
         self.weight = totals = sample.outcomes.totals
         width = len(sample.encoder.variables) + sample.features.dense.shape[1]
         most = _MOST_CELLS // (width + len(sample.family.classes))
@@ -131,7 +133,7 @@ class Profiler:
             pd.concat([frame.drop(columns=name), pd.Series(column, name=name)], axis=1)
         )
         places = (np.cumsum(encoded.scorable) - 1).reshape(-1, size)
-        is_whole = encoded.scorable.reshape(-1, size).all(axis=1)
+        is_whole = encoded.scorable.reshape(-1, size).min(axis=1)
         return [
             encoded.features.take(p) if w else None for p, w in zip(places, is_whole, strict=True)
         ]

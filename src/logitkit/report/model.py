@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -46,16 +46,24 @@ def odds_ratios(fit: Fit, page: Page) -> Iterator[Html]:
     dropped = set(range(len(size))) - set(commonest(size, MOST_COEFFICIENTS))
     first = 0
     for caption, rows in page.tables.items():
-        kept = [row for position, row in enumerate(rows, first) if position not in dropped]
+        if kept := [row for position, row in enumerate(rows, first) if position not in dropped]:
+            yield _estimates(page.headings, kept, caption)
         first += len(rows)
-        if kept:
-            yield table(page.headings, ([cell.strip() for cell in row] for row in kept), caption)
     if dropped:
         yield note(
             f"The table has the {MOST_COEFFICIENTS} coefficients of {criterion(fit)}, out of "
             f"{len(size):,}. For all of them, call odds_ratios()."
         )
     yield from map(note, page.notes)
+
+
+def _estimates(headings: Sequence[str], rows: list[list[str]], caption: str) -> Html:
+    """The ratio and its limits come first, where a phone shows them. Empty columns are left out."""
+    ratio = headings.index("Odds ratio")
+    order = [0, *range(ratio, len(headings)), *range(1, ratio)]
+    order = [j for j in order if any(row[j].strip() for row in rows)]
+    cells = ([row[j].strip() for j in order] for row in rows)
+    return table([headings[j] for j in order], cells, caption)
 
 
 def _forest(fit: Fit) -> Iterator[Html]:
@@ -117,9 +125,10 @@ def _effect(profile: Profile, top: float) -> Html:
 
 def influential_rows(fit: Fit, has_test: bool) -> Iterator[Html]:
     result = fit.model.result
-    result.require_errors("influence measures")
-    work = result.n_rows * result.estimates.size**2
-    if work > _INFLUENCE_WORK or result.n_rows * result.estimates.predictors**2 > _INFLUENCE_CELLS:
+    rows, side = result.n_rows, len(fit.classes) - 1
+    is_slow = rows * (side * len(result.estimates.terms)) ** 2 > _INFLUENCE_WORK
+    is_valid = result.no_errors is None and result.strata is None
+    if is_valid and (is_slow or rows * side**2 > _INFLUENCE_CELLS):
         raise NotValid("No influence measures: they are slow at this size. Call influence().")
     measures, frame = numbered_influence(fit, None), training_of(fit, None).sample.frame
     worst = most_influential(measures)
@@ -130,8 +139,8 @@ def influential_rows(fit: Fit, has_test: bool) -> Iterator[Html]:
     )
     plot = drawing(partial(draw_influence, measures), "Residuals against leverage")
     crowded = "The listed rows are orange. Where many others overlap, one is drawn."
-    listing = _listing(fit, measures.iloc[worst], frame, worst)
-    yield tag("div", figure("Residuals against leverage", plot, crowded), listing, kind="beside")
+    yield _listing(fit, measures.iloc[worst], frame, worst)
+    yield tag("div", figure("Residuals against leverage", plot, crowded), kind="single")
 
 
 def _listing(fit: Fit, measures: pd.DataFrame, frame: pd.DataFrame, worst: Integers) -> Html:
@@ -150,10 +159,10 @@ def _listing(fit: Fit, measures: pd.DataFrame, frame: pd.DataFrame, worst: Integ
     headings = ["Row", "Cook's D", "Leverage", "Residual", *(shortened(n, 24) for n in names)]
     more = f"Only the first {_MOST_VALUES} of {len(predictors):,} variables are listed."
     notes = [note(more)] if len(predictors) > _MOST_VALUES else []
-    return tag("div", table(headings, zip(*columns, strict=True)), *notes)
+    return tag("div", table(headings, zip(*columns, strict=True)), *notes, kind="numbers")
 
 
 def _value(value: object) -> str:
     if isinstance(value, float | np.floating) and not np.isnan(value):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e15 else f"{value:.5g}"
     return "" if pd.isna(np.array(value, dtype=object)) else shortened(value, 24)

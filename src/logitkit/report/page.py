@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib.resources import files
 
 from logitkit.files import replacing
@@ -95,9 +97,20 @@ def _judgement(fit: Fit, test: object) -> tuple[list[Html], list[Html]]:
         predictions = Predictions.of(fit, test)
     except NotValid as reason:
         return [], [left_out(reason)]
-    basis = _basis(predictions, is_held_out=test is not None)
+    basis = _basis(predictions, test is not None and not _are_training_rows(fit, predictions))
     tiles = headline(predictions, is_clustered=fit.model.roles.cluster is not None)
     return [basis, tiles], [basis, *performance(predictions)]
+
+
+def _are_training_rows(fit: Fit, predictions: Predictions) -> bool:
+    """They are known by their count and likelihood, in any order."""
+    result = fit.model.result
+    known = result.n_rows, -result.kernel / result.total_weight
+    if result.strata is not None and fit._training is not None:
+        with suppress(NotValid):
+            own = Predictions.of(fit, None)
+            known = len(own.outcomes), own.log_loss
+    return len(predictions.outcomes) == known[0] and math.isclose(predictions.log_loss, known[1])
 
 
 def _basis(predictions: Predictions, is_held_out: bool) -> Html:
@@ -107,9 +120,13 @@ def _basis(predictions: Predictions, is_held_out: bool) -> Html:
         badge, text = "Held out", f"Measured on {rows} set aside for testing."
     else:
         badge = "In sample"
-        text = f"Measured on the {rows} that the model was fitted to, so new rows may do worse."
+        text = f"Measured on {rows} that the model was fitted to, so new rows may do worse."
+    lacks = "with no prediction or no outcome"
+    if predictions.family.name == "conditional":
+        text += " Probabilities are within the stratum, given one event in it."
+        lacks += ", or in strata that do not have one event among several rows"
     if predictions.skipped:
-        text += f" Skipped {counted(predictions.skipped, 'row')} with no prediction or no outcome."
+        text += f" Skipped {counted(predictions.skipped, 'row')} {lacks}."
     if outcomes.weight is not None or outcomes.trials is not None:
         unit = "weight" if outcomes.trials is None else "trials"
         text += f" Rows count by their {unit}, {amount(outcomes.totals.sum())} in all."

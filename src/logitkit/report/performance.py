@@ -67,13 +67,11 @@ def _headline_figures(predictions: Predictions, is_clustered: bool) -> Iterator[
         predictions.outcomes.cases.labels,
         predictions.weight,
     )
-    commonest = f"commonest class: {_percent(np.bincount(labels, weight).max() / weight.sum())}"
+    commonest = f"largest class {_percent(np.bincount(labels, weight).max() / weight.sum())}"
     if len(family.classes) > FEW_CLASSES:
-        predicted, own, _ = predictions.verdicts
-        with np.errstate(divide="ignore"):
-            loss = float(np.average(-np.log(own), weights=weight))
+        predicted = predictions.verdicts.predicted
         yield "Accuracy", _percent(np.average(predicted == labels, weights=weight)), commonest
-        yield "Log loss", _decimal(loss), "lower is better"
+        yield "Log loss", _decimal(predictions.log_loss), "lower is better"
         return
     figures = evaluate(family, predictions.outcomes, predictions.eta, predictions.skipped)
     remark = "95%: {:.3f} to {:.3f}".format(*figures.auc_ci)
@@ -86,7 +84,7 @@ def _headline_figures(predictions: Predictions, is_clustered: bool) -> Iterator[
     yield "Accuracy", _percent(figures.accuracy), commonest
     yield "Log loss", _decimal(figures.log_loss), "lower is better"
     yield "Brier score", _decimal(figures.brier), "lower is better"
-    shift = f"ideally 1; intercept {_decimal(figures.calibration_intercept, 2)}"
+    shift = f"intercept {_decimal(figures.calibration_intercept, 2)}"
     yield f"{mean}calibration slope".capitalize(), _decimal(figures.calibration_slope, 2), shift
 
 
@@ -147,9 +145,13 @@ def _thresholds(ranking: Ranking, event: str) -> Iterator[Html]:
     ]
     headings = ["Threshold", "Flagged", "True pos.", "False pos.", "False neg.", "True neg."]
     headings += ["Precision", "Recall", "Specificity", "F1"]
-    yield table(headings, rows, "Thresholds", [thresholds.index(best)])
+    yield tag(
+        "div",
+        table(headings, rows, "Decision thresholds", [thresholds.index(best)]),
+        kind="numbers",
+    )
     yield note(
-        f"A row is flagged as {event} if its probability is at least the threshold. The shaded "
+        f"A row is flagged if its probability of {event} is at least the threshold. The shaded "
         "threshold attains KS on these rows; the best one for you depends on what each error costs."
     )
 
@@ -168,4 +170,5 @@ def _gains(ranking: Ranking) -> Html:
         for share, found in zip(shares, ranking.captured(shares), strict=True)
         for lift in [found / share]
     ]
-    return table(["Top rows", "Events captured", "Event rate", "Lift"], rows, "Lift and gains")
+    headings = ["Top rows", "Events found", "Event rate", "Lift"]
+    return tag("div", table(headings, rows, "Lift and gains"), kind="numbers single")
