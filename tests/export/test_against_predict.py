@@ -62,6 +62,27 @@ def test_options(engine, train, new, formula, options):
     assert engine.agrees(lk.fit(formula, train, **options), new)[:10].all()
 
 
+@pytest.mark.parametrize("formula", ["n ~ x * h + bs(z, df=4)", "n ~ 1", "kind ~ x + g"])
+def test_ordered_classes(engine, train, new, formula):
+    order = ["low", "mid", "high"] if formula.startswith("kind") else [1, 2, 3, 4, 5]
+    new.loc[:3, "x"] = [1e4, -1e4, 1e200, -1e200]
+    fit = lk.fit(formula, train.assign(o=train.z / 9), order=order, offset="o")
+    assert engine.agrees(fit, new.assign(o=0.25))[:10].all()
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_matched_sets(engine, train, new, positive):
+    fit = lk.fit(
+        "y ~ x + g + log(z)", train.assign(s=train.index // 5), strata="s", positive=positive
+    )
+    new.loc[:3, "x"] = [1e4, -1e4, 1e200, -1e200]
+    sets = pd.Series(np.arange(len(new)) % 7).mask(new.index == 9).mask(new.index == 8, 99)
+    labels = pd.Categorical(sets.map(dict(enumerate(["a", "A", "b", "c", "d", "e", "it's"]))))
+    collated = {} if engine.name == "postgres" else {"s": "TEXT COLLATE NOCASE"}
+    assert engine.agrees(fit, new.assign(s=sets))[:10].tolist() == [*[True] * 9, False]
+    assert engine.agrees(fit, new.assign(s=labels), types=collated)[:8].all()
+
+
 def test_aliased_and_separated_fits(engine, train, new):
     with pytest.warns(AliasingWarning):
         fit = lk.fit("y ~ x + I(2 * x) + g + I(g == 'b')", train)
@@ -93,11 +114,13 @@ def test_a_score_that_overflows_is_a_certainty(engine, train):
     assert engine.agrees(fit, pd.DataFrame({"x": [1.7e308, -1.7e308]})).all()
 
 
-def test_hundreds_of_terms_and_levels(engine):
+def test_a_thousand_terms(engine):
     rng = np.random.default_rng(2)
-    rows = pd.DataFrame(rng.normal(size=(1500, 1100 if engine.name == "sqlite" else 400)))
-    rows = rows.add_prefix("x").assign(g=np.arange(1500).astype(str), y=rng.integers(0, 2, 1500))
-    assert engine.agrees(lk.fit("y ~ .", rows, C=1.0), rows.head(3)).all()
+    rows = pd.DataFrame(rng.normal(size=(300, 45))).add_prefix("x")
+    rows = rows.assign(g=np.arange(300).astype(str), y=rng.integers(0, 2, 300))
+    # Over a thousand terms, which is the depth of expression that SQLite and DuckDB allow.
+    fit = lk.fit(f"y ~ g + ({' + '.join(rows.columns[:45])})**2", rows, C=0.01)
+    assert engine.agrees(fit, rows.head(3)).all()
 
 
 def test_deep_expressions_and_high_degrees(engine, train, new):

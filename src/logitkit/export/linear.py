@@ -17,8 +17,7 @@ from logitkit.formula.model import Model
 def linear_predictors(model: Model, columns: Columns) -> list[str]:
     schema, estimates, sql = model.encoder.schema, model.result.estimates, columns.math
     start = int(estimates.intercept)
-    coef = estimates.centred[: estimates.predictors * len(estimates.terms)]
-    coef = coef.reshape(estimates.predictors, -1)
+    coef = estimates.centred_coef
     constant = coef[:, :start].sum(axis=1)
     terms = _offsets(model, columns) or [[] for _ in coef]
     for block in schema.blocks:
@@ -76,7 +75,8 @@ def _factor_terms(columns: Columns, schema: Schema, block: Block, coef: Floats) 
     """Contrasts are multiplied out, leaving a coefficient to look up for each cell of levels."""
     members = [(schema.components[index], reduced) for index, reduced in reversed(block)]
     table = coef.reshape([member.width(reduced) for member, reduced in members])
-    axes, cell = [], []
+    axes: list[int] = []
+    cell: list[str] = []
     for axis, (member, reduced) in enumerate(members):
         if isinstance(member, Factor):
             table = _by_level(table, axis, member) if reduced else table

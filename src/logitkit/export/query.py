@@ -8,6 +8,7 @@ from logitkit.export.dialects import DUCKDB, SQLITE, Dialect, dialect_named
 from logitkit.export.linear import linear_predictors
 from logitkit.export.probabilities import class_probabilities
 from logitkit.export.steps import Steps
+from logitkit.export.strata import Strata
 from logitkit.formula.model import Model
 from logitkit.inference.family import Family
 
@@ -16,15 +17,19 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
     """Dots in `table` separate a schema from a name; all else in it is taken literally."""
     engine, family = dialect_named(dialect), model.result.family
     source = f"{'.'.join(map(engine.identifier, table.split('.')))} AS {ROW}"
-    inputs = [*model.encoder.variables, *model.roles.offset]
+    stratum = model.roles.strata
+    inputs = [*model.encoder.variables, *model.roles.offset, *filter(None, [stratum])]
     names = _added_names(engine, family, inputs)
     steps = Steps(engine)
     columns = Columns(steps, model.encoder.variables)
-    probabilities = class_probabilities(columns.math, family, linear_predictors(model, columns))
+    strata = None if stratum is None else Strata(columns, stratum)
+    eta = linear_predictors(model, columns)
+    probabilities = class_probabilities(columns.math, model.result, eta, strata)
     choice = _choice(columns.math, family, probabilities)
     values = [choice, *probabilities]
     outputs = [_label(engine, family, choice), *probabilities]
     if engine is SQLITE:
+        source += "" if strata is None else strata.as_join(source)
         added = [_correlated(steps, *pair) for pair in zip(values, outputs, strict=True)]
         return _select(f"{ROW}.*", added, names, source)
     # The whole row travels through the steps as one value, and is unpacked at the end.

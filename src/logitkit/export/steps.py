@@ -32,6 +32,10 @@ class Steps:
         uses = _NAME.findall(sql)
         return sql if uses in ([], [sql]) else self._define(sql, uses)
 
+    def read_instead(self, name: str, sql: str) -> None:
+        """Take a value from the table, in place of computing it."""
+        self._sql[name], self._uses[name], self._stage[name] = sql, [], 1
+
     def _define(self, sql: str, uses: list[str]) -> str:
         if sql not in self._names:
             name = self._names[sql] = f"v{len(self._names) + 1}"
