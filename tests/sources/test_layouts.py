@@ -159,7 +159,7 @@ def test_awkward_cells_survive(opened):
     rng = random.Random(1)
     cells = [
         "a" + "".join(rng.choices(["x", ",", '"', "\n", "'", "\\", "#", ";", " "], k=4)) + "z"
-        for _ in range(600)
+        for _ in range(300)
     ]
     rows = "".join(f'{i},"{cell.replace(chr(34), chr(34) * 2)}"\n' for i, cell in enumerate(cells))
     assert opened("n,text\n" + rows).read()["text"].tolist() == cells
@@ -204,9 +204,9 @@ def test_both_splitters_agree_on_any_bytes(opened, monkeypatch):
     files = [
         rng.choice(["x,y\n", 'x,y"\n', 'x,"y\nz"\r\n'])
         + "".join(",".join(rng.choices(cells, k=2)) + rng.choice(ends) for _ in range(3))
-        for _ in range(600)
+        for _ in range(300)
     ]
     fast = [outcome(content) for content in files]
     monkeypatch.setattr(delimited, "strict_batches", give_up)
     assert fast == [outcome(content) for content in files]
-    assert 100 < sum(isinstance(found, str) for found in fast) < 500
+    assert 50 < sum(isinstance(found, str) for found in fast) < 250

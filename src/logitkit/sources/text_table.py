@@ -63,9 +63,9 @@ class TextTable(Table):
         if again := [name for name, reader in readers.items() if reader.misjudged]:
             readers |= {n: ColumnReader(n, demands[n], context, room, guess=False) for n in again}
             self._fill({name: readers[name] for name in again})
+        columns = {name: readers.pop(name).finish() for name in demands}
         # Arrow would otherwise keep the batches' memory for itself, through the whole fit.
         pa.default_memory_pool().release_unused()
-        columns = {name: readers.pop(name).finish() for name in demands}
         rows = pd.RangeIndex(sum(file.rows for file in self._files))
         return pd.DataFrame(columns, index=rows, copy=False)
 
