@@ -39,6 +39,10 @@ def weak_columns(gram: Floats, share: float = _WEAK) -> tuple[Integers, Floats, 
     combinations = np.zeros((len(weak), len(gram)))
     combinations[np.arange(len(weak)), weak] = 1.0
     _remove_strong_part(combinations, gram[weak], gram, strong)
+    # Duplicates and indicator columns combine by whole numbers, which leave no rounding at all.
+    whole, sizes = np.round(combinations), np.sqrt(diagonal)
+    is_whole = np.abs(combinations - whole) * sizes <= 1e-10 * sizes[weak, None]
+    combinations[is_whole] = whole[is_whole]
     return weak, combinations, strong
 
 
@@ -53,8 +57,7 @@ def _remove_strong_part(
 def rescaled(coordinates: Coordinates, likelihood: Likelihood, strength: Floats) -> Coordinates:
     """Bring to unit size the columns whose squares would overflow or vanish."""
     rows = Blocks(coordinates.design, likelihood)
-    squares = rows.total(lambda block: block.design.squares(np.ones(block.design.rows)))
-    squares += strength
+    squares = rows.squares(np.ones(rows.design.rows)) + strength
     extreme = np.flatnonzero(~((SAFE_RANGE[0] * 1e20 < squares) & (squares < SAFE_RANGE[1] / 1e20)))
     sizes = np.array([np.abs(rows.design.select(j).toarray()).max() for j in extreme[:, None]])
     extreme, sizes = extreme[sizes > 0], sizes[sizes > 0]
@@ -78,7 +81,8 @@ def without_aliased(coordinates: Coordinates, problem: Problem, among: Flags) ->
 
 def _aliased(coordinates: Coordinates, likelihood: Likelihood, single: Flags) -> Integers:
     """`single` marks the user's columns that are stored as float32."""
-    weight = _levelling_weights(Blocks(coordinates.design, likelihood))
+    # Rank does not depend on the sizes of rows, but one huge row would hide all the others.
+    weight = levelling_weights(Blocks(coordinates.design, likelihood))
     given, noise = coordinates, None
     aliased: list[int] = []
     for _ in range(_ROUNDS):
@@ -86,6 +90,8 @@ def _aliased(coordinates: Coordinates, likelihood: Likelihood, single: Flags) ->
         gram = rows.gram(weight)
         if noise is None:
             noise = _noise(given, np.sqrt(gram.diagonal()), weight.sum(), single)
+            is_noise = np.sqrt(gram.diagonal()) <= noise @ given.mixing()
+            gram[is_noise] = gram[:, is_noise] = 0.0
         weak, combinations, strong = weak_columns(gram)
         if not len(weak):
             break
@@ -100,17 +106,19 @@ def _aliased(coordinates: Coordinates, likelihood: Likelihood, single: Flags) ->
     return np.array(sorted(aliased), dtype=np.intp)
 
 
-def _levelling_weights(rows: Blocks) -> Floats:
-    """Rank does not depend on the rows' sizes, but one huge row would hide all the others."""
-    design = rows.design
+def levelling_weights(rows: Blocks) -> Floats:
+    """One for ordinary rows; for far outliers, what brings their squares down to size."""
+    design, ones = rows.design, np.ones(rows.design.rows)
     sample = np.abs(design.take(typical_rows(design.rows, rows.likelihood.weight)).toarray())
     sample[sample == 0] = np.nan
     sample.sort(axis=0)
     middle = np.maximum(np.isfinite(sample).sum(axis=0) - 1, 0) // 2
     inverse_squares = np.nan_to_num(sample[middle, np.arange(design.columns)] ** -2.0, posinf=0)
+    if not np.any(rows.squares(ones) * inverse_squares > 1e4 * design.rows):
+        return ones
     metric = np.diag(inverse_squares / design.columns)
     sizes = rows.joined(lambda block: block.design.quadratic_forms(metric))
-    return 1 / np.clip(sizes / 100, 1, 1e100)
+    return 1 / np.clip(sizes / 100, 1, 1e200)
 
 
 def _noise(coordinates: Coordinates, norms: Floats, total_weight: float, single: Flags) -> Floats:

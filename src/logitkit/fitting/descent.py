@@ -27,15 +27,16 @@ _SAMPLE_STOPPING = Stopping(tol=2e-3, max_iter=40, condition_limit=ACCURATE_COND
 
 def descend(loss: Loss, start: Floats, stopping: Stopping, warm: bool = False) -> Solution:
     """Minimise the loss. Unless `start` is `warm`, a fit to a sample may take its place."""
+    iterative = stopping.for_iterative_steps(loss.rows.size)
     if loss.rows.size > LARGEST_HESSIAN:
-        return newton(loss, ConjugateDirections(loss), start, stopping)
+        return newton(loss, ConjugateDirections(loss), start, iterative)
     factor = None
     if not warm and (sample := _sample(loss)) is not None:
         start, factor = _pilot(sample, start)
     # Without a ridge only a Hessian can show the rank, so it is formed at any cost.
     if factor is None and loss.ridge is not None and loss.hessian_cost > _USUAL_PASSES:
         directions = ConjugateDirections(loss, budget=max(loss.hessian_cost, 2 * _USUAL_PASSES))
-        attempt = newton(loss, directions, start, replace(stopping, condition_limit=1.0))
+        attempt = newton(loss, directions, start, replace(iterative, condition_limit=1.0))
         if attempt.status in (Status.CONVERGED, Status.ITERATION_LIMIT):
             return attempt
         start = attempt.coef

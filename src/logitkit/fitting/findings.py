@@ -19,18 +19,22 @@ from logitkit.solvers.solution import Status
 _MOST_NAMES = 100
 
 
-def findings(optimum: Optimum) -> Iterator[LogitkitWarning]:
-    """A warning for each thing that the user should know of a fit."""
-    problem = optimum.problem
-    if len(aliased := optimum.aliased):
+def findings(
+    optimum: Optimum, aliased: Sequence[str] | None = None, infinite: Sequence[str] | None = None
+) -> Iterator[LogitkitWarning]:
+    """A warning for each thing that the user should know of a fit.
+
+    A door that has its own names for the `aliased` or `infinite` terms may give them.
+    """
+    if aliased is None:
+        aliased = [optimum.problem.term(j) for j in optimum.aliased.tolist()]
+    if aliased:
         yield AliasingWarning(
-            f"Aliased and left out: {listed([problem.term(j) for j in aliased.tolist()])}. Each is constant "
-            "or a combination of earlier columns, so it has no effect of its own."
+            f"Aliased and left out: {listed(aliased)}. Each is constant or a combination of "
+            "earlier columns, so it has no effect of its own."
         )
     if optimum.separation is not None:
-        coef = optimum.coef
-        is_infinite = optimum.infinite()[: coef.size].reshape(coef.shape).any(axis=0)
-        terms = listed([problem.term(j) for j in np.flatnonzero(is_infinite).tolist()])
+        terms = listed(_infinite_columns(optimum) if infinite is None else infinite)
         outcome = (
             "Firth's penalised estimates, which are finite, are given instead."
             if optimum.firth
@@ -43,6 +47,12 @@ def findings(optimum: Optimum) -> Iterator[LogitkitWarning]:
         )
     if not optimum.solution.converged:
         yield _stopped_short(optimum)
+
+
+def _infinite_columns(optimum: Optimum) -> list[str]:
+    coef = optimum.coef
+    is_infinite = optimum.infinite()[: coef.size].reshape(coef.shape).any(axis=0)
+    return [optimum.problem.term(j) for j in np.flatnonzero(is_infinite).tolist()]
 
 
 def listed(names: Sequence[str]) -> str:

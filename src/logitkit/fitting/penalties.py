@@ -121,6 +121,6 @@ def moments(problem: Problem, coordinates: Coordinates) -> tuple[Floats, Floats]
     rows = Blocks(coordinates.design, problem.likelihood)
     share = rows.row_weights() / rows.total_weight
     mean = rows.sums(share[None])[0]
-    squares = rows.total(lambda block: block.design.squares(share[block.rows]))
+    squares = rows.squares(share)
     variance = squares - mean**2
     return mean + coordinates.centre, np.sqrt(np.where(variance > 1e-12 * squares, variance, 1.0))

@@ -20,56 +20,88 @@ from logitkit.solvers.preconditioner import Preconditioner
 from logitkit.solvers.proximal import ProximalDirections
 from logitkit.solvers.solution import Solution, Status
 
+# The fewest new columns that a working set has room for.
 _LEAST_ROOM = 100
 # One working set serves values of C up to this factor apart.
 _REACH = 1.4
-# Enough to rank the columns that are still outside.
-_ROUGH_STEPS = 3
-FAR = 1.25
-EXP = 30
-GROW = 1.0
-NEAR = 0.9
+# A column pulled this near to its threshold joins the set ahead of need.
+_NEAR = 0.9
+# While one outside is pulled this far beyond it, a rough fit is enough to rank the columns.
+_FAR = 1.2
+_ROUGH_STEPS = 4
+_MOST_ROUGH_ROUNDS = 12
+
+# The latest values of C, with their coefficients.
+_Trail = list[tuple[float, Floats]]
+
+
+class Screen:
+    def __init__(self, rows: Blocks, penalty: Penalty) -> None:
+        self.rows, self.penalty = rows, penalty
+        self._always = (penalty.lasso == 0) | (penalty.lower > 0) | (penalty.upper < 0)
+        weight = np.where(self._always, np.inf, penalty.lasso)
+        self._may_rise, self._may_fall = (penalty.upper > 0) / weight, (penalty.lower < 0) / weight
+
+    def pulls(self, part: Blocks, coefs: list[Floats]) -> Floats:
+        """For each fit to `part`, how hard the loss pulls each column, over its lasso's weight.
+
+        Zero is optimal for a column while its pull is at most 1 / C.
+        """
+        residuals = np.vstack([part.residuals(coef) for coef in coefs])
+        gradient = self.rows.sums(residuals).reshape(len(coefs), -1, len(self._always))
+        rise, fall = -gradient.min(axis=1) * self._may_rise, gradient.max(axis=1) * self._may_fall
+        return np.maximum(rise, fall)
+
+    def working_set(self, coef: Floats, pull: Floats, C: float) -> Integers:
+        """The columns in use, and the likeliest to join them by this C."""
+        kept = self._always | self.rows.by_column(coef).any(axis=0)
+        # A face with nearly as many columns as rows gives poor Newton steps.
+        rows = self.rows.design.rows
+        room = max(min(max(2 * int(kept.sum()), rows // 10), rows // 4), _LEAST_ROOM)
+        if kept.sum() + room >= len(pull):
+            return np.arange(len(pull))
+        strongest = np.argpartition(np.where(kept, 0.0, -pull), room)[:room]
+        kept[strongest[pull[strongest] * C > _NEAR]] = True
+        kept[0] = True
+        return np.flatnonzero(kept)
 
 
 def screened_fits(
     rows: Blocks, penalty: Penalty, Cs: Floats, start: Floats, stopping: Stopping
 ) -> Iterator[Solution]:
     """The solution for each of the ascending `Cs`, each fit starting from those before."""
-    screen = Screen(rows, penalty)
-    coef = start.copy()
+    screen, coef = Screen(rows, penalty), start.copy()
     rows.by_column(coef)[:] = rows.by_column(coef).clip(penalty.lower, penalty.upper)
     pull = screen.pulls(rows, [coef])[0]
+    outside, rounds = pull.max(), 0
     history: list[float] = []
-    trail: list[tuple[float, Floats]] = []
+    trail: _Trail = []
     while len(Cs):
         batch = Cs[: np.searchsorted(Cs, Cs[0] * _REACH, side="right")]
-        columns, is_far = screen.working_set(coef, pull, batch)
-        # Rough fits carry no promise of progress, so only so many are tried.
-        is_far = is_far and len(history) < 15 * _ROUGH_STEPS
-        steps_left = max(stopping.max_iter - len(history[1:]), 0)
-        limits = replace(stopping, max_iter=min(_ROUGH_STEPS, steps_left) if is_far else steps_left)
-        batch = batch[:1] if is_far else batch
-        is_whole = len(columns) == rows.design.columns
+        columns = screen.working_set(coef, pull, batch[-1])
+        is_whole = len(columns) == len(pull)
+        rough = not is_whole and outside * Cs[0] > _FAR and rounds < _MOST_ROUGH_ROUNDS
+        steps = max(stopping.max_iter - len(history[1:]), 0)
+        limits = replace(stopping, max_iter=min(_ROUGH_STEPS, steps) if rough else steps)
         part = rows if is_whole else Blocks(rows.design.select(columns), rows.likelihood)
-        places = rows.places(columns)
+        places, batch = rows.places(columns), batch[:1] if rough else batch
         recent = [] if history else [(C, earlier[places]) for C, earlier in trail]
-        fits = list(
-            _fits(part, penalty.select(columns), batch, coef[places], recent, limits, is_far)
-        )
+        fits = _fits(part, penalty.select(columns), batch, coef[places], recent, limits, rough)
         pulls = np.zeros((len(fits), len(pull)))
         if not is_whole:
             pulls = screen.pulls(part, [solution.coef for solution in fits])
         for C, solution, pull in zip(batch, fits, pulls, strict=True):
             coef = np.zeros(rows.size)
             coef[places] = solution.coef
-            history += solution.history[1:] or solution.history if history else solution.history
-            outside = np.delete(pull, columns).max(initial=0.0)
-            if np.isnan(outside):
-                solution = replace(solution, status=Status.ILL_CONDITIONED)
-            elif len(history) <= stopping.max_iter and (is_far or outside > 1 / C):
-                break
-            yield Solution(coef, solution.status, history, np.zeros(rows.size))
-            Cs, history, trail = Cs[1:], [], [*trail[-1:], (C, coef)]
+            history += solution.history[1:] if history else solution.history
+            outside, rounds = np.delete(pull, columns).max(initial=0.0), rounds + 1
+            status = solution.status if np.isfinite(outside) else Status.ILL_CONDITIONED
+            if rough or (status is Status.CONVERGED and outside > 1 / C):
+                if len(history) <= stopping.max_iter:
+                    break
+                status = Status.ITERATION_LIMIT
+            yield Solution(coef, status, history, np.zeros(rows.size))
+            Cs, history, rounds, trail = Cs[1:], [], 0, [*trail[-1:], (C, coef)]
 
 
 def _fits(
@@ -77,11 +109,13 @@ def _fits(
     penalty: Penalty,
     Cs: Floats,
     coef: Floats,
-    trail: list[tuple[float, Floats]],
+    trail: _Trail,
     stopping: Stopping,
     rough: bool,
-) -> Iterator[Solution]:
-    preconditioner = Preconditioner(expected_passes=0 if rough else EXP * len(Cs))
+) -> list[Solution]:
+    # A full fit takes a hundred passes or so by the diagonal alone.
+    preconditioner = Preconditioner(expected_passes=0 if rough else 100 * len(Cs))
+    stopping, solutions = stopping.for_iterative_steps(rows.size), []
     for C in Cs:
         loss = penalty.cornered_loss(rows, C)
         assert loss.lasso is not None
@@ -92,42 +126,11 @@ def _fits(
         # A step that ends on a bound may pass it by a rounding.
         coef = solution.coef.clip(loss.lasso.lower, loss.lasso.upper)
         trail.append((C, coef))
-        yield replace(solution, coef=coef)
+        solutions.append(replace(solution, coef=coef))
+    return solutions
 
 
-def _extrapolated(trail: list[tuple[float, Floats]], C: float) -> Floats:
+def _extrapolated(trail: _Trail, C: float) -> Floats:
     (first_C, first), (last_C, last) = trail[-2:]
     ahead = np.log(C / last_C) / np.log(last_C / first_C)
     return last + (last - first) * (float(ahead) if 0 < ahead < 2 else 0.0)
-
-
-class Screen:
-    def __init__(self, rows: Blocks, penalty: Penalty) -> None:
-        self.rows, self.penalty = rows, penalty
-        self.always = (penalty.lasso == 0) | (penalty.lower > 0) | (penalty.upper < 0)
-        self._may_rise = (penalty.upper > 0) / np.where(self.always, np.inf, penalty.lasso)
-        self._may_fall = (penalty.lower < 0) / np.where(self.always, np.inf, penalty.lasso)
-
-    def pulls(self, part: Blocks, coefs: list[Floats]) -> Floats:
-        """For each fit to `part`, how hard the loss pulls each column, over its lasso's weight.
-
-        Zero is optimal for a column while its pull is at most 1 / C.
-        """
-        residuals = np.vstack([part.residuals(coef) for coef in coefs])
-        gradient = self.rows.sums(residuals).reshape(len(coefs), -1, len(self.always))
-        rise, fall = -gradient.min(axis=1) * self._may_rise, gradient.max(axis=1) * self._may_fall
-        return np.maximum(rise, fall)
-
-    def working_set(self, coef: Floats, pull: Floats, Cs: Floats) -> tuple[Integers, bool]:
-        """The columns to fit for these `Cs`, and whether there was no room for some that should."""
-        kept = self.always | self.rows.by_column(coef).any(axis=0)
-        # With no more rows than a face has columns, its Newton step says little.
-        capacity = self.rows.design.rows * self.rows.likelihood.predictors
-        room = max(min(max(int(GROW * kept.sum()), capacity // 10), capacity // 4), _LEAST_ROOM)
-        if kept.sum() + room >= len(pull):
-            return np.arange(len(pull)), False
-        pull = np.where(kept, 0.0, pull)
-        strongest = np.argpartition(-pull, room)[:room]
-        kept[strongest[pull[strongest] * Cs[-1] > NEAR]] = True
-        kept[strongest[0]] = True
-        return np.flatnonzero(kept), bool(pull.max() * Cs[0] > FAR)

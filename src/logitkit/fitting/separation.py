@@ -140,7 +140,6 @@ def _flat_directions(rows: Blocks, suspects: Flags) -> _Flat | None:
     pinned, directions, _ = weak_columns(gram, share=1e-5)
     sizes = np.sqrt(gram.diagonal())
     parts = np.abs(directions) * sizes
-    directions[parts < 1e-11 * parts.max(axis=1, keepdims=True, initial=0.0)] = 0.0
     columns = [sparse.csc_array((int(suspects.sum()), 0))]
     for direction, part in zip(directions, parts, strict=True):
         margins = rows.margins(direction)

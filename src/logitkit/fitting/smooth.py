@@ -22,11 +22,14 @@ from logitkit.fitting.problem import Problem, Settings
 from logitkit.fitting.separation import USABLE_CONDITION, find_separation, separation_among
 from logitkit.objective.blocks import Blocks
 from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.classes import ClassLikelihood
 from logitkit.objective.loss import Loss
 from logitkit.objective.penalty import Ridge
 from logitkit.solvers.solution import Status
 
 _SETTLED = (Status.CONVERGED, Status.ITERATION_LIMIT)
+# Steps from such a Hessian are short for want of digits, not for being near the optimum.
+_HOPELESS_CONDITION = 1e15
 
 
 def smooth_optimum(
@@ -38,11 +41,13 @@ def smooth_optimum(
 ) -> Optimum:
     stages = _Stages(problem, settings, penalty.ridge / settings.C)
     best = stages.attempt(centred, ACCURATE_CONDITION, start)
-    if best.solution.status in _SETTLED:
+    if best.solution.status in _SETTLED and not stages.rests_on_rounding(best):
         return best
     require_finite(problem.features, problem.name)
     if best.loss.rows.size > LARGEST_HESSIAN:
         return stages.persist(stages.separate(best)) if settings.penalised else best
+    if not best.solution.converged and (cleared := stages.past_outliers(centred)) is not None:
+        return cleared
     if best.solution.status is not Status.DIVERGING or start is not None:
         best = stages.attempt(stages.repair(centred), USABLE_CONDITION)
     if best.solution.status not in _SETTLED:
@@ -67,6 +72,28 @@ class _Stages:
         start = coordinates.start(self.problem, given)
         solution = descend(loss, start, stopping, warm=given is not None)
         return Optimum(self.problem, self.settings, coordinates, loss, solution)
+
+    def rests_on_rounding(self, best: Optimum) -> bool:
+        """Whether a free column may vary only in its last digits, which centring brings out."""
+        products = best.coef * best.coordinates.centre * (self.strength == 0)
+        return bool(np.abs(products).max() > 1e10)
+
+    def past_outliers(self, centred: Coordinates) -> Optimum | None:
+        """The optimum, if it is near that of the ordinary rows and far outliers agree with it.
+
+        From any other start they swamp the Hessian until their probabilities have run out.
+        """
+        likelihood, loss = self.problem.likelihood, self._loss(centred)
+        if not isinstance(likelihood, ClassLikelihood):
+            return None
+        if (weight := conditioning.levelling_weights(loss.rows)).min() == 1:
+            return None
+        levelled = replace(likelihood, weight=likelihood.weighted(weight**2))
+        stages = replace(self, problem=replace(self.problem, likelihood=levelled))
+        best = stages.attempt(centred, ACCURATE_CONDITION)
+        if best.solution.converged:
+            best = self.attempt(centred, ACCURATE_CONDITION, best.coef)
+        return best if best.solution.converged else None
 
     def repair(self, centred: Coordinates) -> Coordinates:
         likelihood = self.problem.likelihood
@@ -114,4 +141,8 @@ class _Stages:
         weight = best.loss.rows.joined(lambda b: b.likelihood.row_curvature(b.design, coef))
         likelihood = self.problem.likelihood
         coordinates = conditioning.untangled(best.coordinates, likelihood, weight, self.strength)
-        return best if coordinates is best.coordinates else self.attempt(coordinates, None)
+        if coordinates is not best.coordinates:
+            best = self.attempt(coordinates, None)
+        if Cholesky(best.loss.hessian(best.solution.coef)).condition < _HOPELESS_CONDITION:
+            return best
+        return replace(best, solution=replace(best.solution, status=Status.STALLED))

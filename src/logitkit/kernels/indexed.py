@@ -7,7 +7,9 @@ has `stride` entries, and no `values`, since all are one; numba compiles the dif
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.kernels.jit import scalar, summing
+from logitkit.kernels.jit import ordered, scalar
+
+_ONE = np.uint64(1)
 
 
 @scalar
@@ -19,13 +21,13 @@ def row_start(starts: Integers | None, stride: int, row: int) -> np.uint64:
 
 
 @scalar
-def entry(values: Floats | None, position: int) -> float:
+def entry(values: Floats | None, position: int | np.uint64) -> float:
     if values is None:
         return 1.0
     return np.float64(values[position])
 
 
-@summing
+@ordered
 def indexed_scores(
     starts: Integers | None,
     stride: int,
@@ -38,14 +40,19 @@ def indexed_scores(
     if indices is None:
         return
     for i in range(len(eta)):
-        total = 0.0
-        start, stop = row_start(starts, stride, first + i), row_start(starts, stride, first + i + 1)
-        for position in range(start, stop):
-            total += entry(values, position) * coef[indices[position]]
-        eta[i] += total
+        at, stop = row_start(starts, stride, first + i), row_start(starts, stride, first + i + 1)
+        # Unrolled by hand: the compiler's own longer unrolling doubles the cost of short rows.
+        even = odd = 0.0
+        while at + _ONE < stop:
+            even += entry(values, at) * coef[indices[at]]
+            odd += entry(values, at + _ONE) * coef[indices[at + _ONE]]
+            at += _ONE + _ONE
+        if at < stop:
+            even += entry(values, at) * coef[indices[at]]
+        eta[i] += even + odd
 
 
-@summing
+@ordered
 def indexed_sums(
     starts: Integers | None,
     stride: int,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -92,6 +93,9 @@ class Blocks:
         size = self.design.columns**2
         return self.total(lambda block: block.design.gram(weight[block.rows]), size)
 
+    def squares(self, weight: Floats) -> Floats:
+        return self.total(lambda block: block.design.squares(weight[block.rows]))
+
     def scores(self, coef: Floats) -> Floats:
         return self.joined(lambda block: block.design.scores(coef))
 
@@ -113,6 +117,13 @@ class Blocks:
         """Where these columns' coefficients, and then the extras, lie among all parameters."""
         slopes = np.add.outer(np.arange(self.likelihood.predictors) * self.design.columns, columns)
         return np.concatenate([slopes.ravel(), np.arange(-self.likelihood.extras, 0) + self.size])
+
+    @cached_property
+    def means(self) -> Floats:
+        """Each later column's slope on the first: its mean, where the first is the intercept."""
+        weight, first = self.row_weights(), np.eye(1, self.design.columns)[0]
+        sums = self.total(lambda b: b.design.gram_product(weight[b.rows], first), len(first))
+        return sums / sums[0] - first if sums[0] > 0 else np.zeros(len(first))
 
     @property
     def total_weight(self) -> float:

@@ -27,7 +27,7 @@ class Cholesky:
         unit = matrix * self.scale
         unit *= self.scale[:, None]
         self.lower, failed = lapack.dpotrf(unit.T, lower=True)
-        self._is_sound = in_range and not failed
+        self.is_sound = in_range and not failed
         shift = 1e-14
         while failed and shift < 1e3:
             self.lower, failed = lapack.dpotrf(unit + shift * np.eye(len(unit)), lower=True)
@@ -35,7 +35,7 @@ class Cholesky:
 
     @cached_property
     def condition(self) -> float:
-        reciprocal = lapack.dpocon(self.lower, 1.0, uplo="L")[0] if self._is_sound else 0.0
+        reciprocal = lapack.dpocon(self.lower, 1.0, uplo="L")[0] if self.is_sound else 0.0
         return 1 / reciprocal if reciprocal > 0 else np.inf
 
     def forward(self, vector: Floats) -> Floats:

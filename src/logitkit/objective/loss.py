@@ -102,6 +102,14 @@ class Loss:
             hessian[self.pinned, self.pinned] = np.where(diagonal > 0, 2 * diagonal, 1.0)
         return hessian
 
+    def balanced(self, step: Floats) -> Floats:
+        """A symmetric model's step, less the part that shifts every class alike."""
+        if not self.rows.likelihood.symmetric:
+            return step
+        by_column = self.rows.by_column(step)
+        balanced: Floats = (by_column - by_column.mean(axis=0)).ravel()
+        return balanced
+
     def curvature(self, coef: Floats) -> Curvature:
         parts = self.rows.each(lambda block: block.likelihood.curvature(block.design, coef))
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.objective.loss import Loss, Point
+from logitkit.solvers.diagonal import Operator, diagonal_inverse
 from logitkit.solvers.newton import Proposal
-
-Operator = Callable[[Floats], Floats]
 
 
 def conjugate_gradients(
@@ -52,11 +51,6 @@ def share_to_leave(decrement: float, value: float, goal: float) -> float:
     return min(max(decrement / abs(value), goal / decrement), 0.05) if decrement > 0 else 0.05
 
 
-def reciprocal(diagonal: Floats) -> Floats:
-    inverse: Floats = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
-    return inverse
-
-
 class ConjugateDirections:
     """Once `budget` passes are spent, the proposals report an infinite condition number."""
 
@@ -64,22 +58,27 @@ class ConjugateDirections:
 
     def __init__(self, loss: Loss, budget: float = np.inf) -> None:
         self._loss, self._budget = loss, budget
+        self._inverse: Operator | None = None
 
     def propose(self, point: Point, goal: float) -> Proposal:
         curvature = self._loss.curvature(point.coef)
-        diagonal = curvature.diagonal()
-        inverse = reciprocal(diagonal)
+        if (inverse := self._inverse) is None:
+            if not np.isfinite(diagonal := curvature.diagonal()).all():
+                return Proposal(np.zeros_like(diagonal), np.nan, False, point.coef, np.inf)
+            inverse = diagonal_inverse(self._loss, diagonal)
+
+        def precondition(vector: Floats) -> Floats:
+            return self._loss.balanced(inverse(vector))
 
         def is_enough(share: float, decrement: float) -> bool:
             self._budget -= 1
             return self._budget <= 0 or share <= share_to_leave(decrement, point.value, goal)
 
-        step, _ = conjugate_gradients(
-            curvature.product, inverse.__mul__, -point.gradient, is_enough
-        )
-        usable = self._budget > 0 and np.isfinite(diagonal).all()
+        step, _ = conjugate_gradients(curvature.product, precondition, -point.gradient, is_enough)
         decrement = -float(point.gradient @ step)
-        return Proposal(step, decrement, True, point.coef, 1.0 if usable else np.inf)
+        # Late steps are short, and leave the diagonal as it was.
+        self._inverse = inverse if goal < decrement < 1e-2 * abs(point.value) else None
+        return Proposal(step, decrement, True, point.coef, 1.0 if self._budget > 0 else np.inf)
 
     def forget(self) -> bool:
         return False

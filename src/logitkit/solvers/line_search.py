@@ -19,7 +19,8 @@ def line_search(
     `slope` is the objective's along the step, a lasso's change included.
     """
     noise = _ROUNDING * abs(point.value)
-    length = 1.0
+    # A nearly flat Hessian can promise a fall far larger than the whole loss.
+    length = min(1.0, 100 * abs(point.value) / -slope) if slope < 0 and point.value > 0 else 1.0
     for _ in range(_MOST_TRIALS):
         trial = objective.evaluate(point.coef + length * step)
         rise = trial.value - point.value
@@ -36,10 +37,12 @@ def line_search(
 def _shortening(slope: float, rise: float, end_slope: float) -> float:
     if not (math.isfinite(rise) and math.isfinite(end_slope) and slope < min(rise, end_slope)):
         return 0.05
-    parabola = slope / (2 * (slope - rise))
     # Far out a log loss is straight, so its minimum is near where the two tangents cross.
     crossing = (end_slope - rise) / (end_slope - slope)
-    return min(max(min(parabola, crossing), 1e-3), 0.5)
+    if crossing < 0.3:
+        return max(crossing, 1e-6)
+    parabola = slope / (2 * (slope - rise))
+    return min(max(parabola, 0.1), 0.5)
 
 
 def _extended(objective: Objective, point: Point, step: Floats, noise: float) -> Point:

@@ -54,6 +54,10 @@ class Stopping:
     condition_limit: float | None = None
     negligible: float = 0.0  # a decrement that ends the fit however long the step
 
+    def for_iterative_steps(self, size: int) -> Stopping:
+        """Where each digit costs passes, the error allowed is shared among the coefficients."""
+        return replace(self, tol=self.tol * min(max(size / 30, 1.0), 30.0))
+
     def for_limit(self, total_weight: float) -> Stopping:
         """For data that may be separated: stop once the probabilities are at their limits."""
         return replace(self, negligible=1e-2 * self.tol**2 * total_weight)
@@ -89,7 +93,8 @@ def newton(
             status = Status.DIVERGING
             break
         idle_steps += proposal.decrement <= goal
-        extend = directions.may_extend and proposal.fresh and not (wary or stopping.negligible)
+        on_tail = proposal.fresh and proposal.decrement < _FAINT * abs(point.value)
+        extend = on_tail and directions.may_extend and not (wary or stopping.negligible)
         better = line_search(objective, point, step, -proposal.decrement, extend)
         if better is not None and idle_steps < _MOST_IDLE_STEPS:
             point = better

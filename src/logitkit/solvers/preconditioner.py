@@ -8,10 +8,9 @@ from scipy.linalg import blas, lapack
 from logitkit.arrays import Flags, Floats
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.loss import Loss
-from logitkit.solvers.conjugate import Operator, reciprocal
+from logitkit.solvers.diagonal import Operator, diagonal_inverse
 
 _LARGEST_FACTOR = 3000
-RENT = 1.0
 
 
 class Preconditioner:
@@ -29,7 +28,7 @@ class Preconditioner:
     def product_at(self, loss: Loss, coef: Floats) -> Operator:
         """The Hessian's exact product at `coef`; the preconditioner is renewed first if due."""
         cost = loss.hessian_cost
-        if len(coef) <= _LARGEST_FACTOR and (cost < 4 or self._passes > cost * RENT):
+        if len(coef) <= _LARGEST_FACTOR and (cost < 4 or self._passes > cost / 2):
             self._hessian = loss.hessian(coef, invertible=False)
             self.diagonal, self._passes = self._hessian.diagonal(), 0
             self._base = self._face = None
@@ -44,10 +43,11 @@ class Preconditioner:
 
         return product
 
-    def on(self, free: Flags, damping: Floats) -> Operator:
+    def on(self, loss: Loss, free: Flags, damping: Floats) -> Operator:
         """The solver for these parameters, the others held at zero."""
         if self._hessian is None:
-            return (reciprocal(self.diagonal + damping) * free).__mul__
+            inverse = diagonal_inverse(loss, self.diagonal + damping)
+            return lambda vector: inverse(vector * free) * free
         if self._face is None or not np.array_equal(self._face[0], free):
             if (
                 self._base is None

@@ -16,11 +16,13 @@ import numpy as np
 from logitkit.arrays import Flags, Floats
 from logitkit.objective.loss import Loss, Point
 from logitkit.objective.penalty import Lasso
-from logitkit.solvers.conjugate import conjugate_gradients, reciprocal, share_to_leave
+from logitkit.solvers.conjugate import conjugate_gradients, share_to_leave
+from logitkit.solvers.diagonal import reciprocal
 from logitkit.solvers.newton import Proposal
 from logitkit.solvers.preconditioner import Preconditioner
 
 _MOST_FACES = 200
+_ROUGH_FACES, _ROUGH_SHARE = 10, 0.04
 _MOST_PRODUCTS_ON_A_FACE = 400
 
 
@@ -37,10 +39,10 @@ class ProximalDirections:
 
     def propose(self, point: Point, goal: float) -> Proposal:
         def share(decrement: float) -> float:
-            return RS if self._rough else share_to_leave(decrement, point.value, goal)
+            return _ROUGH_SHARE if self._rough else share_to_leave(decrement, point.value, goal)
 
         model = _Model(self._loss, self._lasso, self._preconditioner, point, share)
-        solved = model.minimise(RF if self._rough else _MOST_FACES) and not self._rough
+        solved = model.minimise(_ROUGH_FACES if self._rough else _MOST_FACES) and not self._rough
         step = model.coef - point.coef
         decrement = -float(point.gradient @ step) - self._lasso.change(point.coef, step)
         return Proposal(step, decrement, solved, point.coef, 1.0)
@@ -61,13 +63,13 @@ class _Model:
         share: Callable[[float], float],
     ) -> None:
         self.lasso, self.preconditioner, self.share = lasso, preconditioner, share
-        self.coef, self.gradient = point.coef, point.gradient
+        self.loss, self.coef, self.gradient = loss, point.coef, point.gradient
         self._undamped = preconditioner.product_at(loss, point.coef)
         self.inverse = reciprocal(preconditioner.diagonal)
         self.first_size = self._size(lasso.slope(self.coef, self.gradient))
         # A face may have more columns than there are rows. Damping that fades with the slope
         # keeps its steps finite without slowing the last ones (Li and others, 2004).
-        share = min(max(self.first_size / max(abs(point.value), 1e-300), 1e-13), 1e-2) * DAMP
+        share = min(max(self.first_size / max(abs(point.value), 1e-300), 1e-13), 1e-2)
         self.damping = share * preconditioner.diagonal
         self.decrement = 0.0
 
@@ -104,7 +106,7 @@ class _Model:
             allowed = self.share(self.decrement + decrement)
             return share * min(progress, 1.0) <= allowed / 2 or products >= _MOST_PRODUCTS_ON_A_FACE
 
-        precondition = self.preconditioner.on(free, self.damping)
+        precondition = self.preconditioner.on(self.loss, free, self.damping)
         direction, residual = conjugate_gradients(self.product, precondition, -slope, is_enough)
         return direction, -slope - residual
 
@@ -127,8 +129,3 @@ class _Model:
         self.coef, self.gradient = target, self.gradient + moved
         self.decrement += fall
         return blocked
-
-
-DAMP = 1.0
-RS = 0.1
-RF = 6

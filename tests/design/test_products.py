@@ -1,0 +1,91 @@
+"""Every storage gives the products of the same matrix, written out."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from logitkit.design.build import design_of
+from logitkit.design.features import Codes, Features
+from logitkit.objective.binary import Binary
+from logitkit.objective.multinomial import Multinomial
+
+ROWS = 1103  # more than a tile, and no multiple of four
+
+
+def stored(kind, rng):
+    """Features, the centre of their dense part, and the design that they stand for."""
+    dense = (rng.standard_normal((ROWS, 19)) + 1e4).astype("f4" if kind == "float32" else "f8")
+    dense, indexed = np.asfortranarray(dense) if kind == "fortran" else dense, None
+    dense.flags.writeable = False
+    centre = dense[0].astype(float)
+    full = dense - centre
+    if kind == "codes":
+        indexed = Codes(
+            np.column_stack([rng.integers(0, 3, ROWS), rng.integers(3, 9, ROWS)]).astype("i4"), 9
+        )
+        full = np.hstack([full, np.eye(9)[indexed.codes].sum(axis=1)])
+    if kind == "sparse":
+        indexed = sparse.csr_array(rng.standard_normal((ROWS, 30)) * (rng.random((ROWS, 30)) < 0.1))
+        full = np.hstack([full, indexed.toarray()])
+    order = rng.permutation(full.shape[1])[2:] if indexed is not None else np.arange(19)
+    return Features(dense, indexed, order), centre, np.column_stack([np.ones(ROWS), full[:, order]])
+
+
+@pytest.fixture(params=["c", "fortran", "float32", "codes", "sparse"])
+def pair(request, storage):
+    features, centre, X = stored(request.param, np.random.default_rng(0))
+    return design_of(features, centre, intercept=True), X
+
+
+def close(got, expected):
+    assert_allclose(got, expected, rtol=1e-11, atol=1e-11)
+
+
+def test_products_of_a_block(pair):
+    rng = np.random.default_rng(1)
+    design, X = pair[0].block(slice(37, ROWS)), pair[1][37:]
+    coef, residual = rng.standard_normal((3, X.shape[1])), rng.standard_normal((3, len(X)))
+    weight, metric = rng.random(len(X)), coef.T @ coef
+    gram = X.T * weight @ X
+    close(design.scores(coef), coef @ X.T)
+    close(design.sums(residual), residual @ X)
+    close(design.gram(weight), gram)
+    close(design.squares(weight), gram.diagonal())
+    close(design.gram_product(weight, coef[0]), gram @ coef[0])
+    close(design.quadratic_forms(metric), np.einsum("ij,jk,ik->i", X, metric, X))
+
+
+def test_parts_of_a_design(pair):
+    design, X = pair
+    close(design.take(np.array([5, 3, 3, 1100])).toarray(), X[[5, 3, 3, 1100]])
+    for columns in ([0, 4, 2], [7], np.arange(1, X.shape[1])):
+        close(design.select(np.array(columns)).toarray(), X[:, columns])
+    values = np.random.default_rng(2).standard_normal((2, ROWS))
+    X[:, [3, 8]] = values.T
+    close(design.replace(np.array([3, 8]), values).toarray(), X)
+
+
+@pytest.mark.parametrize("adorned", [False, True], ids=["plain", "weights and offsets"])
+@pytest.mark.parametrize(("classes", "predictors"), [(2, 1), (4, 3), (4, 4)])
+def test_losses_and_gradients(pair, classes, predictors, adorned):
+    (design, X), rng = pair, np.random.default_rng(3)
+    labels = rng.integers(0, classes, ROWS).astype("i4")
+    weight = rng.random(ROWS) if adorned else np.ones(ROWS)
+    offset = rng.standard_normal((classes, ROWS)) * 300 * adorned
+    coef = rng.standard_normal((predictors, X.shape[1]))
+    eta = np.pad(coef @ X.T, ((classes - predictors, 0), (0, 0))) + offset
+    logs = eta - np.logaddexp.reduce(eta)
+    residual = (np.exp(logs) - np.eye(classes)[labels].T) * weight
+
+    extras = (
+        (weight, offset[1] - offset[0] if classes == 2 else offset) if adorned else (None, None)
+    )
+    likelihood = Binary(labels, *extras)
+    if classes > 2:
+        likelihood = Multinomial(labels, *extras, classes, symmetric=predictors == classes)
+    with np.errstate(over="ignore"):
+        value, gradient = likelihood.evaluate(design, coef.ravel())
+        close(likelihood.residuals(design, coef.ravel()), residual[-predictors:])
+    close(value, -weight @ logs[labels, np.arange(ROWS)])
+    close(gradient, (residual[-predictors:] @ X).ravel())
