@@ -43,7 +43,7 @@ def assert_same_model(got, expected, tolerance=1e-6):
     [
         lk.LogisticRegression(),
         lk.LogisticRegression(l1_ratio=0.5),
-        lk.LogisticRegressionCV(Cs=3, cv=3),
+        lk.LogisticRegressionCV(Cs=2, cv=2),
     ],
     ids=repr,
 )

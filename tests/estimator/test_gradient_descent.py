@@ -54,7 +54,7 @@ def test_it_stops_at_the_first_small_change_and_prints_each_hundredth(capsys):
     model = lk.LogisticRegression(solver="gd", standardize=True, tol=1e-4, verbose=1).fit(X, y)
     changes = -np.diff(model.loss_history_)
     assert changes[-1] < 1e-4 <= changes[:-1].min()
-    assert len("".join(capsys.readouterr()).splitlines()) == 1 + model.n_iter_[0] // 100
+    assert len("".join(capsys.readouterr()).splitlines()) == model.n_iter_[0] // 100 > 0
 
 
 def test_divergence_names_the_remedy():

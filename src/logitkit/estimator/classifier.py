@@ -21,7 +21,7 @@ from logitkit.estimator.targets import Targets, checked_offset
 from logitkit.estimator.training import Training
 from logitkit.fitting.checks import require_finite
 from logitkit.fitting.problem import Settings
-from logitkit.fitting.selection import without_reference
+from logitkit.fitting.selection import for_every_class
 
 if TYPE_CHECKING:
     from logitkit.formula import Fit
@@ -71,8 +71,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         inputs.note_columns(self, X, fitting=True)
         self.classes_, self._encoder = training.classes, training.encoder
         self._needs_offset = has_offset
-        if 1 < len(coef) < len(self.classes_):
-            coef = without_reference(coef)
+        if len(self.classes_) > 2:
+            coef = for_every_class(coef, len(self.classes_), training.problem.intercept)
         if training.problem.intercept:
             self.coef_, self.intercept_ = coef[:, 1:].copy(), coef[:, 0].copy()
         else:
@@ -126,6 +126,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         unnamed = [f"x{column}" for column in range(self.coef_.shape[1])]
         return np.array(getattr(self, "feature_names_in_", unnamed), dtype=object)
 
+    def _dense_coef(self) -> Floats:
+        return np.asarray(self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_)
+
     def _features(self, X: Any) -> Features:
         if self._encoder is not None:
             if not inputs.is_table(X):
@@ -148,7 +151,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self._needs_offset and offset is None:
             raise ValueError("This model was fitted with an offset, so pass offset= to predict.")
         features = self._features(X)
-        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else np.asarray(self.coef_)
+        coef = self._dense_coef()
         with np.errstate(all="ignore"):
             eta = features.scores(coef) + self.intercept_
             # BLAS may skip a column whose coefficient is zero, NaN and all.
@@ -191,6 +194,5 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def densify(self) -> Self:
         """Store `coef_` as an array."""
         check_is_fitted(self)
-        if sparse.issparse(self.coef_):
-            self.coef_ = self.coef_.toarray()
+        self.coef_ = self._dense_coef()
         return self

@@ -27,7 +27,7 @@ class LogisticRegressionCV(Classifier):
 
     Parameters
     ----------
-    Cs : int or list of floats, default=10
+    Cs : int or list of floats, default=30
         The values to try, or how many to pick from the data.
     l1_ratios : list of floats, default=(0.0,)
         The lasso's shares to try.
@@ -61,7 +61,7 @@ class LogisticRegressionCV(Classifier):
     def __init__(
         self,
         *,
-        Cs: Any = 10,
+        Cs: Any = 30,
         l1_ratios: Any = (0.0,),
         fit_intercept: bool = True,
         cv: Any = None,
@@ -133,10 +133,9 @@ class LogisticRegressionCV(Classifier):
         if self.refit:
             C, l1_ratio = Cs[step], ratios[ratio]
             optimum = fit(problem, replace(candidates[ratio], C=float(C)))
-            coef = optimum.coef
+            coef, found = optimum.coef, list(findings(optimum))
             # Aliasing or separation that only a fold has says nothing of the model.
-            found = [f for f in search.findings if isinstance(f, ConvergenceWarning | DataWarning)]
-            found += findings(optimum)
+            found += [f for f in search.findings if isinstance(f, ConvergenceWarning | DataWarning)]
         else:
             coef, C, l1_ratio = self._average(search, Cs, ratios, (ratio, step))
             found = search.findings

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -38,7 +38,7 @@ def numeric_features(X: Any) -> Features:
         )
     if not sparse.issparse(X):
         return Features.from_dense(X)
-    matrix = sparse.csr_array(X)
+    matrix = sparse.csr_array(cast(Any, X))
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

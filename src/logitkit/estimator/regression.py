@@ -6,7 +6,6 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from logitkit.arrays import Floats
 from logitkit.estimator.classifier import Classifier, warn
@@ -157,11 +156,11 @@ class LogisticRegression(Classifier):
     def _start(self, problem: Problem, settings: Settings) -> Floats | None:
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
-        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        coef = self._dense_coef()
         predictors = problem.likelihood.predictors
         if coef.shape != (1 if predictors == 1 else predictors + 1, problem.features.shape[1]):
             return None
         start: Floats = np.column_stack([self.intercept_, coef]) if problem.intercept else coef
-        if predictors == 1:
-            return start
-        return start - start.mean(axis=0) if settings.constrained else start[1:] - start[0]
+        if predictors > 1:
+            start = start - start.mean(axis=0) if settings.constrained else start[1:] - start[0]
+        return start

@@ -7,7 +7,6 @@ import inspect
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from logitkit.arrays import Floats, Integers
@@ -23,7 +22,7 @@ class OnRows(Classifier):
     @classmethod
     def of(cls, model: Classifier, offset: Any) -> OnRows:
         bound = cls()
-        vars(bound).update(vars(model), _offset=offset)
+        bound.__dict__ = vars(model) | {"_offset": offset}
         return bound
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
@@ -49,7 +48,7 @@ def score_of(scorer: Any, model: OnRows, X: Any, y: Any, weight: Any) -> float:
 
 
 def rows_of(X: Any, rows: Integers) -> Any:
-    if sparse.issparse(X):
+    if hasattr(X, "tocsr"):
         return X.tocsr()[rows]
     if inputs.is_table(X):
         return (X if hasattr(X, "iloc") else inputs.as_frame(X)).iloc[rows]

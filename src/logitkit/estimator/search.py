@@ -44,12 +44,13 @@ def search_folds(
     iterations = np.zeros(shape, np.int32)
 
     def run(index: int) -> list[LogitkitWarning]:
-        fold, found = splits[index], []
+        fold = splits[index]
         if not fold.has_class.all():
             coefs[index] = np.nan
         if fold.has_class.sum() < 2:
             return [DataWarning("A fold with one class in its training rows was left out.")]
         training, held_out = folds.training(fold), folds.held_out(fold)
+        found: list[LogitkitWarning] = []
         for ratio, settings in enumerate(candidates):
             path = trace(training, settings, Cs)
             _place(coefs[index, ratio], path.coefs, fold.has_class)

@@ -82,15 +82,15 @@ def _coded(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
             return values[present], (np.cumsum(present) - 1)[labels]
     import pandas as pd
 
-    labels, values = pd.factorize(y)
-    if labels.min() < 0:
+    codes, values = pd.factorize(y)
+    if codes.min() < 0:
         raise ValueError("y contains missing values (NaN or None).")
     if y.dtype.kind not in "biuf" and not all(isinstance(value, str) for value in values):
         if any(isinstance(value, str) for value in values):
             raise ValueError("y mixes text with other labels; use one kind throughout.")
         check_classification_targets(y)
     classes, positions = np.unique(values, return_inverse=True)
-    return classes.astype(y.dtype), positions[labels]
+    return classes.astype(y.dtype), positions[codes]
 
 
 def balancing_weights(labels: Integers, weight: Floats | None, classes: int) -> Floats:

@@ -53,7 +53,7 @@ def _ends(problem: Problem, settings: Settings) -> tuple[float, float]:
     first = (1 - 1e-9) / np.max(pull / lasso)
     # Where the smallest column would enter, were its evidence as strong as any.
     last_entry = np.max((lasso / np.sqrt(curvature))[matters]) / evidence.max()
-    return first, max(span * first, span**0.5 * max(last_entry, last_halved))
+    return first, span * max(first, 0.1 * last_entry, 0.1 * last_halved)
 
 
 def _at_null_model(problem: Problem, rows: Blocks, penalty: Penalty) -> tuple[Floats, Floats]:

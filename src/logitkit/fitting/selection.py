@@ -40,6 +40,7 @@ class Path:
     findings: tuple[LogitkitWarning, ...]
 
 
+@pool.arithmetic()
 def trace(
     problem: Problem, settings: Settings, Cs: Floats, advance: Callable[[], None] = lambda: None
 ) -> Path:
@@ -54,8 +55,8 @@ def trace(
     states = set()
     for optimum in _optima(problem, settings, np.unique(Cs)):
         steps, coef, solution = Cs == optimum.settings.C, optimum.coef, optimum.solution
-        if len(coef) < likelihood.predictors:
-            coef = without_reference(coef)
+        if likelihood.symmetric:
+            coef = for_every_class(coef, likelihood.predictors, problem.intercept)
         coefs[steps], iterations[steps] = coef, len(solution.history) - 1
         extras[steps] = solution.coef[len(solution.coef) - likelihood.extras :]
         state = solution.status, optimum.separation is None, len(optimum.coordinates.kept)
@@ -67,10 +68,14 @@ def trace(
     return Path(coefs, extras, iterations, tuple(found.values()))
 
 
-def without_reference(coef: Floats) -> Floats:
-    """The same multinomial model with a row for its first class; each column sums to zero."""
-    coef = np.vstack([np.zeros(coef.shape[1]), coef])
-    return np.asarray(coef - coef.mean(axis=0))
+def for_every_class(coef: Floats, classes: int, intercept: bool) -> Floats:
+    """The same multinomial model with no reference class, and intercepts that sum to zero."""
+    if len(coef) < classes:
+        coef = np.vstack([np.zeros(coef.shape[1]), coef])
+        return np.asarray(coef - coef.mean(axis=0))
+    coef = coef.copy()
+    coef[:, 0] -= coef[:, 0].mean() * intercept
+    return coef
 
 
 def _symmetric(problem: Problem) -> Problem:
@@ -97,7 +102,8 @@ def held_out_losses(path: Path, held_out: Problem) -> Floats:
     rows, predictors = features.shape[0], likelihood.predictors
     # The linear predictors of many steps come from one product, then serve as a design's columns.
     identity, batch = np.eye(predictors).ravel(), 1 + _MOST_SCORES // (rows * predictors)
-    losses = []
+    total = rows if likelihood.weight is None else float(likelihood.weight.sum())
+    losses: list[float] = []
     with pool.arithmetic():
         for first in range(0, len(slopes), batch):
             scores = features.scores(np.concatenate(slopes[first : first + batch]))
@@ -106,7 +112,7 @@ def held_out_losses(path: Path, held_out: Problem) -> Floats:
                 losses.append(
                     likelihood.evaluate(design, np.append(identity, path.extras[step]))[0]
                 )
-    return np.array(losses) / (rows if likelihood.weight is None else likelihood.weight.sum())
+    return np.array([loss / total for loss in losses])
 
 
 def each_fold(

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from operator import is_
 
 import numpy as np
@@ -23,7 +24,6 @@ from logitkit.formula.encoding.schema import Numeric
 from logitkit.formula.reading import warn
 from logitkit.formula.roles import Roles
 from logitkit.formula.sample import Sample
-from logitkit.inference.family import Family
 
 FOLDS = 5
 _STEPS = 40
@@ -32,24 +32,20 @@ _QUIET_SECONDS = 1.0
 
 def cross_validated_C(
     formula: Formula,
-    frame: pd.DataFrame,
+    sample: Sample,
     roles: Roles,
-    family: Family,
     settings: Settings,
     missing: str,
+    problem_of: Callable[[Sample], Problem] = Sample.problem,
 ) -> float:
-    """Choose C for these usable rows, by folds that are the same in every run."""
-    settings = replace(settings, C=1.0)
-    repeats = None if roles.sampling else roles.weight(frame)
-    encoder = Encoder.learn(formula, frame, all_levels=True, missing=missing, weights=repeats)
-    folds = _Folds(formula, Sample.of(frame, encoder, family, roles), roles, missing)
-    whole = folds.sample.problem()
+    """Choose C for a sample coded for a penalty, by folds that are the same in every run."""
+    folds, whole = _Folds(formula, sample, roles, missing), problem_of(sample)
     Cs = grid(whole, [settings], _STEPS)
     unconverged: list[ConvergenceWarning] = []
     with _progress(len(folds.numbers) * len(np.unique(Cs))) as advance:
 
         def losses(number: int) -> Floats:
-            training, held_out = folds.problems(number)
+            training, held_out = folds.problems(number, problem_of)
             path = trace(training, settings, Cs, advance)
             unconverged.extend(f for f in path.findings if isinstance(f, ConvergenceWarning))
             return held_out_losses(path, held_out)
@@ -74,7 +70,7 @@ class _Folds:
         random, units = np.random.default_rng(0), _units(sample.frame, roles)
         self.divides = units is None and weight is not None
         self.weight = np.ones(len(row)) if weight is None else weight
-        units = np.arange(len(row)) if units is None else units[row]
+        units = np.arange(len(row)) if units is None else pd.factorize(units[row])[0]
         is_dealt = _dealt(units, labels, random) == np.arange(FOLDS)[:, None]
         self.held: Floats = is_dealt * self.weight
         if self.divides:
@@ -93,11 +89,14 @@ class _Folds:
                 "number instead."
             )
 
-    def problems(self, number: int) -> tuple[Problem, Problem]:
+    def problems(
+        self, number: int, problem_of: Callable[[Sample], Problem]
+    ) -> tuple[Problem, Problem]:
         """One fold's training rows and held-out rows."""
         sample, held = self.sample, self.held[number]
         outcomes, kept = sample.outcomes, (self.weight - held).clip(0.0)
-        share = outcomes.by_row(kept) / outcomes.totals
+        by_row = partial(np.bincount, outcomes.cases.row, minlength=len(outcomes))
+        share = by_row(kept) / outcomes.totals
         encoder = _relearned(self.formula, sample, share * outcomes.repeats, self.missing)
         features, is_coded = sample.features, np.ones(len(share), dtype=bool)
         if encoder is not sample.encoder:
@@ -105,11 +104,11 @@ class _Folds:
             features, is_coded = encoded.features, encoded.scorable
 
         def part(weight: Floats) -> Problem:
-            rows: Flags = is_coded & (outcomes.by_row(weight) > 0)
+            rows: Flags = is_coded & (by_row(weight) > 0)
             chosen = features.take(np.flatnonzero(rows[is_coded]))
-            problem = Sample.of(
-                sample.frame[rows], encoder, sample.family, self.roles, chosen
-            ).problem()
+            problem = problem_of(
+                Sample.of(sample.frame[rows], encoder, sample.family, self.roles, chosen)
+            )
             if not self.divides:
                 return problem
             weight = weight[rows[outcomes.cases.row]]
@@ -120,9 +119,8 @@ class _Folds:
 
 def _units(frame: pd.DataFrame, roles: Roles) -> Integers | None:
     """For each row, the number of the unit that must stay whole, if there are such."""
-    for name in (roles.cluster, getattr(roles, "strata", None)):
-        if name is not None:
-            return pd.factorize(frame[name])[0]
+    if roles.groups:
+        return pd.factorize(frame[roles.groups[0]])[0]
     return np.arange(len(frame)) if roles.sampling else None
 
 

@@ -1,6 +1,6 @@
 """Coefficients and held-out scores as C grows."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -83,6 +83,6 @@ def _row_of(path: Any, label: object) -> int:
     return int(drawable.index(label))
 
 
-def _move_legend(ax: Axes, place: str) -> None:
+def _move_legend(ax: Axes, place: Literal["upper left", "best"]) -> None:
     if legend := ax.get_legend():
         legend.set_loc(place)
