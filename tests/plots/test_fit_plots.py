@@ -160,6 +160,14 @@ def test_the_effect_of_a_lone_variable_has_the_predictions_interval():
     close(np.array(bars)[:, :, 0], expected[["lower", "upper"]])
 
 
+def test_an_effect_skips_values_that_leave_a_row_without_a_probability():
+    rows = ROWS[ROWS.x + 2 * ROWS.o > 0]
+    fit = lk.fit("y ~ log(x + 2 * o)", rows)
+    x, drawn = curve(plots.effect_plot, fit, "x")
+    assert np.isnan(drawn).tolist() == (x <= 1).tolist() != [False] * len(x)
+    close(drawn[-1], fit.predict_proba(rows.assign(x=x[-1]))[1].mean())
+
+
 def test_a_sampled_effect_honours_the_weights():
     rows = pd.concat([ROWS] * 10, ignore_index=True)
     rows["w"] = np.where(rows.o > 0, 20, 1)

@@ -49,7 +49,7 @@ def room(ax: Axes, share: float) -> int:
 
 def amount(weight: float) -> str:
     """A count, or a sum of weights."""
-    return f"{weight:,.0f}" if weight >= 1000 else f"{round(weight, 10):.4g}"
+    return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
 
 
 def add_legend(

@@ -11,7 +11,6 @@ from logitkit.plots.canvas import COLOURS, GUIDE, given_or_new
 from logitkit.plots.predictions import checked
 
 MOST_LISTED = 10
-_MOST_NAMED = 3
 _CELLS = 45
 
 
@@ -57,9 +56,8 @@ def draw_influence(table: pd.DataFrame, ax: Axes | None) -> Axes:
         others = others[np.unique(cells, return_index=True)[1]]
     ax.plot(*others.T, "o", color="#8fb0d3", markersize=3.5, markeredgewidth=0)
     ax.plot(*points[worst].T, "o", color=COLOURS[1], markersize=5)
-    for row in worst[:_MOST_NAMED]:
-        place, name = tuple(points[row]), f"{table.index[row]:,}"
-        ax.annotate(name, place, (0, 5), textcoords="offset points", ha="center", size="small")
+    place, name = tuple(points[worst[0]]), f"Row {table.index[worst[0]]:,}"
+    ax.annotate(name, place, (5, 4), textcoords="offset points", size="small")
     ax.axhline(0, **GUIDE)
     ax.margins(0.09)
     ax.locator_params(axis="x", nbins=5)

@@ -10,15 +10,13 @@ import pandas as pd
 from scipy import special
 
 from logitkit.arrays import Floats
-from logitkit.design.features import Features
 from logitkit.formula import Fit, NotValid
-from logitkit.formula.encoding import Variable
+from logitkit.formula.encoding import Encoded, Variable
 from logitkit.formula.encoding.columns import read_codes, read_numbers, suggestion
 from logitkit.formula.encoding.expressions import columns_of
 from logitkit.formula.encoding.levels import match_levels
 from logitkit.formula.encoding.schema import MISSING_LABEL
-from logitkit.inference.effects import Averages
-from logitkit.inference.linear import linear_predictors
+from logitkit.inference.linear import centred_design, linear_predictors
 from logitkit.inference.numerics import critical_value, norms
 from logitkit.kernels.pool import arithmetic
 from logitkit.plots.predictions import checked, commonest, drawn_classes, training_of
@@ -122,35 +120,39 @@ class Profiler:
             distinct = distinct[np.union1d(by_weight, np.searchsorted(distinct, steps))]
         return list(distinct.tolist())
 
-    def _altered(self, name: str, values: list[Any]) -> list[Features | None]:
-        """The features at each value, or None where some row would have no probability."""
-        size, encoder = len(self.rows), self.sample.encoder
+    def _altered(self, name: str, values: list[Any]) -> Encoded:
+        """The rows once for each value, in turn."""
         frame = self.sample.frame.iloc[np.tile(self.rows, len(values))].reset_index(drop=True)
-        known = [value for value in values if value is not None]
-        codes = np.repeat([-1 if value is None else k for k, value in enumerate(values)], size)
-        column = pd.Categorical.from_codes(codes, pd.Index(known))
-        encoded = encoder.encode(
-            pd.concat([frame.drop(columns=name), pd.Series(column, name=name)], axis=1)
-        )
-        places = (np.cumsum(encoded.scorable) - 1).reshape(-1, size)
-        is_whole = encoded.scorable.reshape(-1, size).min(axis=1)
-        return [
-            encoded.features.take(p) if w else None for p, w in zip(places, is_whole, strict=True)
-        ]
+        known = pd.Index([value for value in values if value is not None])
+        codes = [-1 if value is None else k for k, value in enumerate(values)]
+        column = pd.Series(pd.Categorical.from_codes(np.repeat(codes, len(self.rows)), known))
+        frame = pd.concat([frame.drop(columns=name), column.rename(name)], axis=1)
+        return self.sample.encoder.encode(frame)
 
     @arithmetic()
-    def _means(self, altered: list[Features | None]) -> tuple[Floats, Floats | None]:
-        """Limits are the delta method's on the log odds, so they stay between 0 and 1."""
+    def _means(self, altered: Encoded) -> tuple[Floats, Floats | None]:
+        """NaN at a value that leaves some row without a probability.
+
+        Limits are the delta method's on the log odds, so they stay between 0 and 1.
+        """
         family, estimates = self.sample.family, self.result.estimates
-        means = np.full((len(self.drawn), len(altered)), np.nan)
-        for j, features in enumerate(altered):
-            if features is not None:
-                eta = linear_predictors(estimates, features, self.offset)
-                means[:, j] = family.probabilities(eta)[self.drawn] @ self.share
-        if family.event is None or estimates.root is None:
+        scorable = altered.scorable.reshape(-1, len(self.rows))
+        places = (np.cumsum(scorable) - 1).reshape(scorable.shape)
+        offset = (
+            None
+            if self.offset is None
+            else np.tile(self.offset, len(scorable))[:, altered.scorable]
+        )
+        eta = linear_predictors(estimates, altered.features, offset)
+        means = np.full((len(self.drawn), len(scorable)), np.nan)
+        se, root = np.full(len(scorable), np.nan), None if family.event is None else estimates.root
+        for j in np.flatnonzero(scorable.all(axis=1)):
+            p = family.probabilities(eta[:, places[j]])
+            means[:, j] = p[self.drawn] @ self.share
+            if root is not None:
+                design = centred_design(estimates, altered.features.take(places[j]))
+                se[j] = norms(design.sums((p[0] * p[1] * self.share)[None]).ravel() @ root)
+        if root is None:
             return means, None
-        averages = Averages(self.result, self.share, self.offset)
-        effects = (averages.undefined() if f is None else averages.probability(f) for f in altered)
-        se = norms(np.concatenate([effect.gradient for effect in effects]) @ estimates.root)
         reach = critical_value(0.95) * se / (means * (1 - means))
         return means, special.expit(special.logit(means) + [[-1], [1]] * reach)
