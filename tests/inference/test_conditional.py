@@ -85,6 +85,9 @@ def test_profile_limits_and_likelihood_ratios(frame):
     smaller = fit("y ~ x", frame)
     assert_allclose(got.lr_tests().loc["g"].iloc[:2], [smaller.deviance - got.deviance, 2])
     assert_allclose(got.compare(smaller), got.lr_tests().loc["g"])
+    assert fit("y ~ x + z", frame).compare(fit("y ~ I(x - z)", frame))["df"] == 1
+    with pytest.raises(NotValid, match="not nested"):
+        got.compare(fit("y ~ z", frame))
     with pytest.raises(NotValid, match="same strata"):
         got.compare(fit("y ~ x", frame.assign(site=frame.site // 2)))
 
@@ -132,6 +135,14 @@ def test_what_carries_no_information_is_reported(frame):
     with pytest.warns(lk.AliasingWarning):
         assert_allclose(fit("y ~ age + x", data).lr_tests().loc["x"], plain.lr_tests().loc["x"])
     assert_allclose(fit("y ~ x", frame.assign(x=frame.x + 1e6 * frame.site)).se, plain.se)
+
+
+@pytest.mark.parametrize("y", [0, 1])
+def test_an_outlier_on_its_right_side_changes_nothing(frame, y):
+    row = frame.index[frame.y == y][0]
+    got = fit("y ~ x + z", frame.assign(x=frame.x.where(frame.index != row, (2 * y - 1) * 1e15)))
+    rest = fit("y ~ x + z", frame.drop(row))
+    assert_allclose([got.coef, got.se], [rest.coef, rest.se], rtol=1e-6)
 
 
 def test_separation_names_the_term_and_fits_the_rest_without_its_rows(frame):

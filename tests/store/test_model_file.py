@@ -23,6 +23,8 @@ FITS = {
     "trials": ("rare ~ x", {"trials": "n"}),
     "multinomial": ("g ~ x + y", {}),
     "penalised": ("g ~ x + y", {"C": 0.1}),
+    "ordinal": ("n ~ x + g", {"order": [7, 1, 2, 3, 4, 5, 6], "offset": "z"}),
+    "conditional": ("y ~ x + g", {"strata": "set", "offset": "z"}),
 }
 
 
@@ -32,7 +34,8 @@ def table(rows=90):
     x, g = np.sin(i * 1.7), np.array(["a", "b", "é"])[i % 3]
     y = np.where(np.cos(i * i * 0.37) < x / 2, "yes", "no")
     rare = 1 * ((y == "yes") & (i < 12))
-    return pd.DataFrame({"y": y, "x": x, "z": np.cos(i), "g": g, "rare": rare, "n": 1 + i % 7})
+    columns = {"y": y, "x": x, "z": np.cos(i), "g": g, "rare": rare, "n": 1 + i % 7, "set": i // 5}
+    return pd.DataFrame(columns)
 
 
 def fitted(name, data=None):
@@ -53,8 +56,9 @@ def test_a_loaded_or_pickled_fit_is_the_same(name, tmp_path):
         assert_frame_equal(copy.predict_proba(data), fit.predict_proba(data), check_exact=True)
         assert_frame_equal(copy.odds_ratios(), fit.odds_ratios(), check_exact=True)
         assert (copy.summary(), copy.infinite) == (fit.summary(), fit.infinite)
-        assert copy.evaluate(data) == fit.evaluate(data)
-        if name != "limit":
+        if name != "conditional":
+            assert copy.evaluate(data) == fit.evaluate(data)
+        if name not in ("limit", "conditional"):
             assert_allclose(copy.marginal_effects(data=data), fit.marginal_effects())
         if name not in ("limit", "penalised"):
             assert_allclose(copy.lr_tests(data=data[::-1]), fit.lr_tests(), rtol=1e-6)
@@ -83,8 +87,11 @@ def test_other_data_are_not_taken_for_the_training_rows(change, tmp_path):
         reloaded(fitted("plain"), tmp_path).lr_tests(data=change(table()))
 
 
-def test_a_version_1_file_still_reads():
-    old, new, data = lk.load(VERSION_1), fitted("plain"), table()
+@pytest.mark.parametrize("name", ["plain", "ordinal", "conditional"])
+def test_a_version_1_file_still_reads(name):
+    path = VERSION_1 if name == "plain" else VERSION_1.with_stem(f"version-1-{name}")
+    old, new, data = lk.load(path), fitted(name), table()
+    assert old.summary() == new.summary()
     assert_allclose(old.predict_interval(data), new.predict_interval(data), rtol=1e-6)
     assert_allclose(old.lr_tests(data=data), new.lr_tests(), rtol=1e-6)
 

@@ -22,6 +22,8 @@ def evaluate(model: ModelFile, file: DataFile, reading: Reading, as_json: AsJson
         show_json({"positive": fitted.positive, **evaluation.to_dict()})
         return
     event = "" if fitted.positive is None else f" The event is {fitted.positive!r}."
+    if fitted.strata is not None:
+        event += "\nProbabilities are within the stratum, given one event in it."
     show(f"Rows: {evaluation.n_used:,} used, {evaluation.n_skipped:,} skipped.{event}\n")
     show(figures_text(evaluation, in_full=True))
 

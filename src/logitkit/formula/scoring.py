@@ -24,7 +24,7 @@ from logitkit.inference.evaluation import Evaluation, evaluate
 from logitkit.inference.intervals import COLUMNS, probability_intervals
 from logitkit.inference.linear import linear_predictors
 from logitkit.inference.numerics import critical_value
-from logitkit.inference.strata import OneEventEach, first_rows, less_rows
+from logitkit.inference.strata import OneEventEach, less_origins
 from logitkit.sources import Table
 from logitkit.sources.wording import counted
 
@@ -125,15 +125,11 @@ def _within_strata(scored: Scored, frame: pd.DataFrame, rows: Flags) -> Scored:
     if model.roles.strata is None or not rows.any():
         return scored
     stratum = _strata(model, frame, rows)
-    features, first = (
-        scored.features.take(np.flatnonzero(rows[scored.scorable])),
-        first_rows(stratum),
-    )
+    features = scored.features.take(np.flatnonzero(rows[scored.scorable]))
     offset = model.roles.offsets(frame[rows], model.result.family) if model.roles.offset else None
     with np.errstate(all="ignore"):
         # A large origin that a stratum shares would cost digits.
-        shifted = None if offset is None else offset - offset[:, first]
-        eta = linear_predictors(model.result.estimates, less_rows(features, first), shifted)
+        eta = linear_predictors(model.result.estimates, less_origins(features, stratum), offset)
     within = OneEventEach(eta[0], stratum)
     return replace(
         scored, scorable=rows, features=features, eta=within.log_odds[None], within=within

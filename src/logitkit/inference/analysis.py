@@ -18,7 +18,7 @@ from logitkit.inference.family import Family
 from logitkit.inference.outcomes import Outcomes
 from logitkit.inference.result import Result
 from logitkit.inference.sandwich import sandwich_root
-from logitkit.inference.strata import first_rows, is_zero, less_rows
+from logitkit.inference.strata import is_zero, less_origins
 from logitkit.kernels.pool import arithmetic
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.conditional import Conditional
@@ -36,7 +36,7 @@ def problem_of(
     offset = outcomes.case_offset
     if outcomes.stratum is not None:
         stratum = outcomes.stratum[row]
-        features = less_rows(features.take(row), first_rows(stratum))
+        features = less_origins(features.take(row), stratum)
         shift = None if offset is None else offset[0]
         return Problem(features, Conditional(labels == 1, stratum, weight, shift), False, name)
     if outcomes.trials is not None:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.design.explicit import ExplicitDense
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.numerics import chi_square_test
 from logitkit.inference.outcomes import Outcomes
 from logitkit.inference.result import NotValid, Result
+from logitkit.inference.strata import first_rows
 from logitkit.kernels.pool import arithmetic
 from logitkit.objective.blocks import Blocks
 from logitkit.objective.cholesky import Cholesky
@@ -49,7 +51,7 @@ def compare(first: Candidate, second: Candidate) -> dict[str, float]:
         raise NotValid("The fits must have the same rows, response and weights, and they do not.")
     if not _same_strata(small.outcomes, large.outcomes):
         raise NotValid("The fits must have the same strata, and they do not.")
-    if not _spans(large.optimum.loss.rows, _probes(small, large)):
+    if not _is_nested(small, large):
         raise NotValid(
             "The fits are not nested: on the same rows, the larger model must be able to "
             "reproduce every term and offset of the smaller. Compare them by AIC instead."
@@ -73,6 +75,16 @@ def _same_strata(one: Outcomes, other: Outcomes) -> bool:
     if one.stratum is None or other.stratum is None:
         return one.stratum is other.stratum
     return np.array_equal(one.stratum, other.stratum)
+
+
+def _is_nested(small: Candidate, large: Candidate) -> bool:
+    rows, probes, outcomes = large.optimum.loss.rows, _probes(small, large), large.outcomes
+    if outcomes.stratum is None:
+        return _spans(rows, probes)
+    # Only differences within a stratum count, and each fit measures them from a row of its own.
+    first, columns = first_rows(outcomes.stratum[outcomes.cases.row]), rows.design.toarray().T
+    within = Blocks(ExplicitDense(columns - columns[:, first]), rows.likelihood)
+    return _spans(within, probes - probes[:, first])
 
 
 def _probes(small: Candidate, large: Candidate) -> Floats:

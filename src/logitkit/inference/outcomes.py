@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from logitkit.arrays import Floats, Integers
-from logitkit.inference.strata import StrataCounts, first_rows, informative_rows
+from logitkit.inference.strata import StrataCounts, informative_rows
 
 
 class Cases(NamedTuple):
@@ -57,13 +57,7 @@ class Outcomes:
 
     @property
     def case_offset(self) -> Floats | None:
-        """In strata, measured from each one's first case."""
-        if self.offset is None:
-            return None
-        offset = self.offset.take(self.cases.row, axis=1)
-        if self.stratum is None:
-            return offset
-        return offset - offset[:, first_rows(self.stratum[self.cases.row])]
+        return None if self.offset is None else self.offset.take(self.cases.row, axis=1)
 
     @property
     def n_clusters(self) -> int | None:

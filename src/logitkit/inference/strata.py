@@ -45,6 +45,18 @@ def less_rows(features: Features, origin: Integers) -> Features:
     return Features(dense, sparse.csr_array(indexed - indexed[origin]), features.order)
 
 
+def less_origins(features: Features, stratum: Integers) -> Features:
+    """Each row less the smallest of its stratum. Taking an outlier would cost the rest digits."""
+    magnitudes = np.abs(features.dense, dtype=np.float64)
+    size = magnitudes @ (1 / np.maximum(magnitudes.mean(axis=0), 1e-300))
+    least = np.full(stratum.max() + 1, np.inf)
+    np.minimum.at(least, stratum, size)
+    smallest = np.flatnonzero(size == least[stratum])
+    origin = np.zeros(len(least), dtype=np.intp)
+    np.maximum.at(origin, stratum[smallest], smallest)
+    return less_rows(features, origin[stratum])
+
+
 def _sums(stratum: Integers, share: Floats, columns: Floats) -> Floats:
     """For each row, the sum of `share` times `columns` over its stratum."""
     members = sparse.csr_array((share, (stratum, np.arange(len(stratum)))))

@@ -127,8 +127,9 @@ class Conditional(Likelihood):
         for batch in self._batched(design.columns):
             columns = np.ascontiguousarray(design.take(batch.rows.ravel()).toarray().T)
             columns = columns.reshape(-1, *batch.rows.shape)
-            # From the first event, so that a column that is level here adds exactly nothing.
-            hessian += batch.chances(eta).covariance(columns - columns[:, :1], batch.weight)
+            # So that a column that is level among these rows adds exactly nothing.
+            columns = columns - np.clip(0.0, columns.min(axis=1), columns.max(axis=1))[:, None]
+            hessian += batch.chances(eta).covariance(columns, batch.weight)
         return hessian
 
     @property

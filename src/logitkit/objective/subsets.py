@@ -48,7 +48,7 @@ class ManyEvents:
 
     def __init__(self, eta: Floats, is_event: Flags) -> None:
         self._is_event, self._events = is_event, is_event.sum(axis=0)
-        log_odds = _log_odds_of_taking(eta - eta[0], int(self._events.max()))
+        log_odds = _log_odds_of_taking(eta, int(self._events.max()))
         wanted = self._events - is_event.cumsum(axis=0) + is_event
         observed = np.take_along_axis(log_odds, wanted[:, None], axis=1)[:, 0]
         self.losses: Floats = np.logaddexp(0.0, np.where(is_event, -observed, observed)).sum(axis=0)
@@ -77,12 +77,14 @@ class ManyEvents:
     def covariance(self, columns: Floats, weight: Floats) -> Floats:
         """Each step adds the variance of what it does to the expected sum."""
         spread = np.sqrt(self._reach * self._take * self._leave * weight)
-        expected = np.zeros((len(columns), *self._take.shape[1:]))
+        # What one more wanted event adds to the expected sum over the later rows.
+        extra = np.zeros((len(columns), *self._take.shape[1:]))
         total = np.zeros((len(columns), len(columns)))
         for place in reversed(range(len(spread))):
-            gain = expected[:, :-1] - expected[:, 1:]
-            gain += columns[:, place, None]
-            expected[:, 1:] += gain * self._take[place, 1:]
+            own, take = columns[:, place, None], self._take[place]
+            gain = own - extra[:, 1:]
+            kept = extra[:, 1:] * self._leave[place, 1:] + extra[:, :-1] * take[:-1]
+            np.add(kept, own * (take[1:] - take[:-1]), out=extra[:, 1:])
             gain *= spread[place, 1:]
             flat = gain.reshape(len(columns), -1)
             total += flat @ flat.T
@@ -92,11 +94,13 @@ class ManyEvents:
 def _log_odds_of_taking(eta: Floats, most: int) -> Floats:
     """Places by events still wanted (0 to `most`) by strata."""
     log_odds = np.full((len(eta), most + 1, eta.shape[1]), ABSENT)
-    # For each size, the log of the sum over subsets of the later rows; there may be no such subset.
-    sums = np.full(log_odds.shape[1:], ABSENT)
-    sums[0] = 0.0
+    # The log of the sum over subsets of the later rows, less that for subsets of one row fewer.
+    # The sums themselves would lose every other row's digits beside one extreme score.
+    ratios, spill = np.full(log_odds.shape[1:], ABSENT), np.zeros(log_odds.shape[1:])
+    ratios[0] = -ABSENT
     for place in reversed(range(len(eta))):
-        taking, leaving = sums[:-1] + eta[place], sums[1:]
-        difference = np.subtract(taking, leaving, out=log_odds[place, 1:])
-        sums[1:] = np.maximum(taking, leaving) + np.log1p(np.exp(-np.abs(difference)))
+        odds = np.subtract(eta[place], ratios[1:], out=log_odds[place, 1:])
+        np.log1p(np.exp(-np.abs(odds)), out=spill[1:])
+        middle = np.minimum(np.maximum(eta[place], ratios[1:]), ratios[:-1])
+        np.add(middle, spill[1:] - spill[:-1], out=ratios[1:])
     return log_odds
