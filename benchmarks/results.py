@@ -25,6 +25,7 @@ class Entry:
     extra_bytes: int | None = None
     peak_bytes: int | None = None
     note: str = ""
+    cut_off: float | None = None  # seconds after which it was stopped unfinished
 
     @property
     def time(self) -> float | None:

@@ -3,17 +3,20 @@
 from collections.abc import Iterable
 
 from benchmarks.cases import CASES
+from benchmarks.families import FAMILIES, GROWTH, TARGET_SPEEDUP
 from benchmarks.results import Entry, Record
 from benchmarks.startup import STARTUP, TARGET_SECONDS
 
 
 def markdown(records: dict[str, Record]) -> str:
     races = {name: records[name] for name in CASES if name in records}
+    families = {name: records[name] for name in FAMILIES if name in records}
     sections = {
         "Speed": _speed(races),
+        "Ordinal and conditional": _families(families),
         "Memory": _memory(races),
         "Start-up": _startup(records[STARTUP].entries if STARTUP in records else []),
-        "Every contender": _contenders(races),
+        "Every contender": _contenders(races | families),
         "Hardware and versions": _setting(records),
     }
     return "\n\n".join(f"### {title}\n\n{body}" for title, body in sections.items() if body)
@@ -64,6 +67,31 @@ def _speed(races: dict[str, Record]) -> str:
 
     header = "Case, Problem, logitkit, Our gap, Fastest rival, We are, Target"
     return _table(header, (row(name, record) for name, record in races.items()))
+
+
+def _families(records: dict[str, Record]) -> str:
+    def row(name: str, record: Record) -> list[str]:
+        ours, rival, larger = record.entries
+        # A rival that was cut off, or stopped short of the optimum, needs at least this long.
+        least, compared, target = rival.seconds or rival.cut_off, "", ""
+        if least and ours.time:
+            compared = ("" if rival.time else "at least ") + ratio(least / ours.time)
+            target = _verdict(f"{TARGET_SPEEDUP}x", least / ours.time >= TARGET_SPEEDUP)
+        growth = larger.note
+        if larger.seconds and ours.seconds:
+            growth = f"{duration(larger.seconds)}, {larger.seconds / ours.seconds:.1f}x as long"
+        return [
+            f"`{name}`",
+            f"{record.shape}, {FAMILIES[name].about}",
+            duration(ours.seconds) or ours.note,
+            f"{rival.name}, {duration(rival.seconds) or rival.note}",
+            compared,
+            target,
+            growth,
+        ]
+
+    header = f"Case, Problem, logitkit, Rival, We are, Target, At {GROWTH} times the rows"
+    return _table(header, (row(name, record) for name, record in records.items()))
 
 
 def _memory(races: dict[str, Record]) -> str:

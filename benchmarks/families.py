@@ -1,0 +1,62 @@
+"""Ordinal and conditional fits against statsmodels, and our own time at ten times the rows."""
+
+import json
+import signal
+import subprocess
+from dataclasses import dataclass
+
+from benchmarks.environments import interpreter
+from benchmarks.family_fits import COLUMNS
+from benchmarks.problems import ROOT
+from benchmarks.results import Entry, Record
+
+TARGET_SPEEDUP = 20
+GROWTH = 10
+LIMIT, QUICK_LIMIT = 40.0, 10.0
+
+
+@dataclass(frozen=True)
+class FamilyCase:
+    rows: int
+    about: str
+    rival: str
+
+
+FAMILIES = {
+    "ordinal": FamilyCase(200_000, "five levels", "statsmodels OrderedModel"),
+    "conditional": FamilyCase(100_000, "strata of five", "statsmodels ConditionalLogit"),
+}
+
+
+def measure(name: str, seed: int, quick: bool) -> Record:
+    """The entries are ours, the rival's, and ours on more rows."""
+    case = FAMILIES[name]
+    rows, limit = (case.rows // 100, QUICK_LIMIT) if quick else (case.rows, LIMIT)
+    ours, rival = Entry("logitkit", "logitkit"), Entry(case.rival, "statsmodels")
+    larger = Entry(f"logitkit, {GROWTH} times the rows", "logitkit")
+    losses = [_time(entry, name, rows, seed, limit) for entry in (ours, rival)]
+    _time(larger, name, GROWTH * rows, seed, limit)
+    best = min((loss for loss in losses if loss is not None), default=1.0)
+    for entry, loss in zip((ours, rival), losses, strict=True):
+        entry.gap = None if loss is None else loss / best - 1
+    return Record([ours, rival, larger], seed, f"{rows:,} x {COLUMNS[name]}")
+
+
+def _time(entry: Entry, case: str, rows: int, seed: int, limit: float) -> float | None:
+    """Fills in the entry, and returns the loss that its fit reached."""
+    python = interpreter(None if entry.package == "logitkit" else "peers")
+    command = [python, "-m", "benchmarks.family_fits", case, entry.package, rows, seed, limit]
+    done = subprocess.run(
+        list(map(str, command)), cwd=ROOT, capture_output=True, text=True, check=False
+    )
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    entry.package = " ".join([entry.package, *lines[:1]])
+    if runs := lines[1:]:
+        (entry.seconds, loss), entry.runs = min(runs), len(runs)
+        return float(loss)
+    if done.returncode == -signal.SIGALRM:
+        entry.cut_off, entry.note = limit, f"cut off at {limit:g} s"
+    else:
+        printed = done.stderr.strip().splitlines()
+        entry.note = f"failed: {printed[-1] if printed else done.returncode}"
+    return None
