@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -46,7 +47,7 @@ class Cone:
     def signs(self, functions: Floats, inside: Floats) -> Integers:
         """For each row f of `functions`, the sign of f @ d over the cone; 0 where it takes both."""
         functions = functions / np.abs(functions).max(axis=1, keepdims=True)
-        signs = np.sign(functions @ inside).astype(int)
+        signs: Integers = np.sign(functions @ inside).astype(int)
         # A margin that involves one coordinate alone settles that coordinate's sign.
         lone = self.margins[np.diff(self.margins.indptr) == 1]
         settled = np.zeros(len(inside))
@@ -66,7 +67,7 @@ class Cone:
             rows = self.margins[self._in_program & binding]
             result = linprog(
                 -aim / max(np.abs(aim).max(), 1e-300),
-                A_ub=-rows,
+                A_ub=cast(Any, -rows),
                 b_ub=np.zeros(rows.shape[0]),
                 bounds=(-1, 1),
                 options={"primal_feasibility_tolerance": 1e-10, "presolve": False},
@@ -78,7 +79,7 @@ class Cone:
             margins = self.margins @ result.x
             violated = np.flatnonzero(binding & ~self._in_program & (margins < -_POSITIVE / 10))
             if not len(violated):
-                return result.x
+                return np.asarray(result.x)
             # The worst rows are often alike; a spread of the rest closes in faster.
             ranked = violated[np.argsort(margins[violated])]
             self._in_program[ranked[:_ROWS_ADDED]] = True

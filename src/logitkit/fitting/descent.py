@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from logitkit.arrays import Floats
+from logitkit.objective.binary import Binary
 from logitkit.objective.blocks import Blocks
 from logitkit.objective.cholesky import Cholesky
-from logitkit.objective.loss import Loss
+from logitkit.objective.loss import Loss, Point
 from logitkit.objective.penalty import Ridge
 from logitkit.solvers.conjugate import ConjugateDirections
 from logitkit.solvers.factored import FactoredDirections
@@ -33,6 +35,8 @@ def descend(loss: Loss, start: Floats, stopping: Stopping, warm: bool = False) -
     factor = None
     if not warm and (sample := _sample(loss)) is not None:
         start, factor = _pilot(sample, start)
+    elif not warm and isinstance(loss.rows.likelihood, Binary) and loss.hessian_cost < 10:
+        return newton(loss, FactoredDirections(loss), _discriminant(loss, start), stopping)
     # Without a ridge only a Hessian can show the rank, so it is formed at any cost.
     if factor is None and loss.ridge is not None and loss.hessian_cost > _USUAL_PASSES:
         directions = ConjugateDirections(loss, budget=max(loss.hessian_cost, 2 * _USUAL_PASSES))
@@ -41,6 +45,25 @@ def descend(loss: Loss, start: Floats, stopping: Stopping, warm: bool = False) -
             return attempt
         start = attempt.coef
     return newton(loss, FactoredDirections(loss, factor), start, stopping)
+
+
+def _discriminant(loss: Loss, start: Floats) -> Point:
+    """Fisher's linear discriminant, if it is a better start; it usually saves two steps.
+
+    Newton's first step from the null model has the same direction, but is too short.
+    """
+    null, total = loss.evaluate(start), loss.rows.total_weight
+    if start[1:].any() or not abs(null.gradient[0]) < 1e-9 * total:
+        return null
+    factor = Cholesky(loss.hessian(start))
+    step, events = factor.solve(-null.gradient), float(special.expit(start[0]))
+    explained = min(-float(null.gradient @ step) / total, 0.8)
+    if not (factor.is_sound and 0 < events < 1):
+        return null
+    coef = start + step / (1 - explained)
+    coef[0] += (events - 0.5) * explained / (1 - explained) / (events * (1 - events))
+    point = loss.evaluate(coef)
+    return point if point.value < null.value else null
 
 
 def _sample(loss: Loss) -> Loss | None:

@@ -52,7 +52,7 @@ class Optimum:
     @property
     def mean_losses(self) -> Floats:
         """The objective per unit of weight, at the start and after each step."""
-        return np.array(self.solution.history) / self.loss.rows.total_weight
+        return np.asarray(np.divide(self.solution.history, self.loss.rows.total_weight))
 
     @property
     def aliased(self) -> Integers:

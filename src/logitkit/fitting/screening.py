@@ -50,7 +50,7 @@ class Screen:
         residuals = np.vstack([part.residuals(coef) for coef in coefs])
         gradient = self.rows.sums(residuals).reshape(len(coefs), -1, len(self._always))
         rise, fall = -gradient.min(axis=1) * self._may_rise, gradient.max(axis=1) * self._may_fall
-        return np.maximum(rise, fall)
+        return np.asarray(np.maximum(rise, fall))
 
     def working_set(self, coef: Floats, pull: Floats, C: float) -> Integers:
         """The columns in use, and the likeliest to join them by this C."""
@@ -87,7 +87,7 @@ def screened_fits(
         places, batch = rows.places(columns), batch[:1] if rough else batch
         recent = [] if history else [(C, earlier[places]) for C, earlier in trail]
         fits = _fits(part, penalty.select(columns), batch, coef[places], recent, limits, rough)
-        pulls = np.zeros((len(fits), len(pull)))
+        pulls: Floats = np.zeros((len(fits), len(pull)))
         if not is_whole:
             pulls = screen.pulls(part, [solution.coef for solution in fits])
         for C, solution, pull in zip(batch, fits, pulls, strict=True):

@@ -1,5 +1,7 @@
 """Second-order products: the parts of X' W X and of x' V x that BLAS cannot do."""
 
+from typing import Any
+
 import numpy as np
 
 from logitkit.arrays import Floats
@@ -59,7 +61,7 @@ def indexed_forms(
         stop = row_start(X.starts, X.stride, first + i + 1)
         for a in range(row_start(X.starts, X.stride, first + i), stop):
             column, value = X.indices[a], entry(X.values, a)  # type: ignore[index]
-            others = 0.0
+            others: Any = 0.0
             for j in range(tile.shape[1]):
                 others += cross[column, j] * tile[i, j]
             for b in range(a + one, stop):

@@ -48,8 +48,9 @@ class Binary(ClassLikelihood):
             return fused.binary_loss(coef, self.labels, self.weight, self.offset)
         margin = self._eta(design, coef) * self._signs
         # exp(margin) overflows near 710; exp(-|margin|) never exceeds one.
-        loss = np.log1p(np.exp(-np.abs(margin))) - np.minimum(margin, 0.0)
-        residual = self.weighted(self._signs / (-1.0 - np.exp(margin)))
+        odds = np.exp(-np.abs(margin))
+        loss = np.log1p(odds) - np.minimum(margin, 0.0)
+        residual = self.weighted(np.maximum(odds, margin < 0) / (-1.0 - odds) * self._signs)
         return float(self.weighted(loss).sum()), design.sums(residual[None])[0]
 
     def residuals(self, design: Design, coef: Floats) -> Floats:

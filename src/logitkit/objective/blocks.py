@@ -66,6 +66,8 @@ class Blocks:
 
     def total(self, task: Callable[[Block], Floats], size: int = 1) -> Floats:
         """The sum of `task` over the blocks; each result is a new array of `size` numbers."""
+        if len(self.blocks) == 1:
+            return task(self.blocks[0])
         return self.total_over(task, self.blocks, size)
 
     def total_over(

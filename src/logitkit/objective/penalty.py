@@ -68,7 +68,8 @@ class Lasso:
         rightward = gradient + np.where(coef < 0, -self.strength, self.strength)
         leftward = gradient + np.where(coef > 0, self.strength, -self.strength)
         slope: Floats = np.minimum(rightward, 0) * (coef < self.upper)
-        return slope + np.maximum(leftward, 0) * (coef > self.lower)
+        slope += np.maximum(leftward, 0) * (coef > self.lower)
+        return slope
 
     def cell(self, coef: Floats, slope: Floats) -> tuple[Floats, Floats]:
         """The corners either side of each parameter; one at zero looks the way that leads down."""

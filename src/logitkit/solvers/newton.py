@@ -64,13 +64,13 @@ class Stopping:
 
 
 def newton(
-    objective: Objective, directions: Directions, start: Floats, stopping: Stopping
+    objective: Objective, directions: Directions, start: Floats | Point, stopping: Stopping
 ) -> Solution:
     wary = stopping.condition_limit is not None
-    point = objective.evaluate(start)
-    history, step, idle_steps = [point.value], np.zeros_like(start), 0
-    if not np.isfinite(point.value + point.gradient.sum()):
-        return Solution(start, Status.ILL_CONDITIONED, history, step)
+    point = start if isinstance(start, Point) else objective.evaluate(start)
+    history, step, idle_steps = [point.value], np.zeros_like(point.coef), 0
+    if not math.isfinite(point.value + point.gradient.sum()):
+        return Solution(point.coef, Status.ILL_CONDITIONED, history, step)
 
     status = Status.ITERATION_LIMIT
     while len(history) <= stopping.max_iter:

@@ -68,9 +68,9 @@ class _Model:
         self.inverse = reciprocal(preconditioner.diagonal)
         self.first_size = self._size(lasso.slope(self.coef, self.gradient))
         # A face may have more columns than there are rows. Damping that fades with the slope
-        # keeps its steps finite without slowing the last ones (Li and others, 2004).
-        share = min(max(self.first_size / max(abs(point.value), 1e-300), 1e-13), 1e-2)
-        self.damping = share * preconditioner.diagonal
+        # keeps its steps finite without slowing the last ones.
+        strength = min(max(self.first_size / max(abs(point.value), 1e-300), 1e-13), 1e-2)
+        self.damping: Floats = strength * preconditioner.diagonal
         self.decrement = 0.0
 
     def _size(self, slope: Floats) -> float:
