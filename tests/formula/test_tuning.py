@@ -165,3 +165,12 @@ def test_the_bar_needs_a_terminal_and_a_long_run(monkeypatch, stream, quiet, is_
     # One live display, so the cursor is hidden once and the two never overwrite each other.
     assert screen.getvalue().count("\x1b[?25l") == (is_shown or (spinner and stream is Terminal))
     assert sys.stderr is screen
+
+
+def test_fit_with_cv_is_the_fit_at_the_chosen_C(tmp_path):
+    frame = table()
+    tuned = lk.fit("y ~ .", frame, C="cv", l1_ratio=1)
+    plain = lk.fit("y ~ .", frame, C=chosen(frame, Settings(l1_ratio=1)), l1_ratio=1)
+    assert_allclose(tuned.coef, plain.coef)
+    tuned.save(tmp_path / "model.json")
+    assert "cross-validation" in lk.load(tmp_path / "model.json").summary()

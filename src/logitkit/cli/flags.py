@@ -125,7 +125,8 @@ class Method:
         _method(" ", "Firth's estimator. Default: only under separation.", "--firth/--no-firth"),
     ] = None
     C: Annotated[
-        float | None, _method("NUMBER", "Inverse strength of a penalty. Default: inf, none.", "--C")
+        str | None,
+        _method("NUMBER|cv", "Inverse strength of a penalty; cv picks it. Default: inf.", "--C"),
     ] = None
     l1_ratio: Annotated[float | None, _method("SHARE", "The lasso's share of the penalty.")] = None
     standardize: Annotated[
@@ -140,6 +141,11 @@ class Method:
     ] = None
 
     def __post_init__(self) -> None:
+        if self.C not in (None, "cv"):
+            try:
+                object.__setattr__(self, "C", float(str(self.C)))
+            except ValueError:
+                raise ValueError(f"--C must be a number or cv; got {self.C!r}.") from None
         if self.l1_ratio and self.C is None:
             raise ValueError("--l1-ratio is a share of the penalty, so it needs --C.")
         if self.order is not None and len(self.order) == 1:

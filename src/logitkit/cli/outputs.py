@@ -38,7 +38,7 @@ def check_not_input(output: Path | None, inputs: Iterable[Path]) -> None:
         if _identity(source) == written:
             raise ValueError(
                 f"Cannot write {output or 'to standard output'}: it is the input {name}. "
-                "Choose another --output."
+                "Choose another name."
             )
 
 

@@ -111,8 +111,9 @@ class Compiled(Design):
 
     def squares(self, weight: Floats) -> Floats:
         out, split = np.zeros(self._width), self._dense_width
-        for _, tile in self._tiles(np.sqrt(weight)):
-            out[:split] += np.einsum("ij,ij->j", tile, tile)
+        out[0] = weight.sum()
+        if split > 1:
+            squares.dense_squares(self.storage, self.start, frozen(weight), out[1:])
         if self._width > split:
             squares.indexed_squares(self.storage, self.start, frozen(weight), out[split:])
         diagonal: Floats = self.from_stored(out[None])[0]

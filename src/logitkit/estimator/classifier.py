@@ -72,7 +72,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, self._encoder = training.classes, training.encoder
         self._needs_offset = has_offset
         if len(self.classes_) > 2:
-            coef = for_every_class(coef, len(self.classes_), training.problem.intercept)
+            coef = for_every_class(coef, len(self.classes_))
         if training.problem.intercept:
             self.coef_, self.intercept_ = coef[:, 1:].copy(), coef[:, 0].copy()
         else:

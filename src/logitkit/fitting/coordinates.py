@@ -41,7 +41,7 @@ class Coordinates:
     def to_given(self, working: Floats) -> Floats:
         """Coefficients of the user's columns; both have a row per linear predictor."""
         coef = working.copy() if self.mix is None else np.asarray(working @ self.mix.T)
-        coef[:, 0] -= coef @ self.centre
+        coef[:, 0] -= (coef * self.centre).sum(axis=1)
         return coef
 
     def start(self, problem: Problem, given: Floats | None) -> Floats:

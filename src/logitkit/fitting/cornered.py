@@ -56,15 +56,19 @@ def cornered_optima(
             replace(settings, C=float(C)),
             coordinates,
             penalty.cornered_loss(rows, C),
-            _balanced(solution, rows, penalty),
+            _balanced(solution, rows, penalty, coordinates),
             verdicts[free.tobytes()],
         )
 
 
-def _balanced(solution: Solution, rows: Blocks, penalty: Penalty) -> Solution:
+def _balanced(
+    solution: Solution, rows: Blocks, penalty: Penalty, coordinates: Coordinates
+) -> Solution:
     """Of a symmetric model's equal optima, the one whose unconstrained columns sum to zero."""
     if not rows.likelihood.symmetric:
         return solution
-    coef = rows.by_column(solution.coef)
-    shift = coef.mean(axis=0) * (penalty.is_free & ~penalty.is_bounded)
-    return replace(solution, coef=(coef - shift).ravel())
+    coef, may_shift = rows.by_column(solution.coef), penalty.is_free & ~penalty.is_bounded
+    coef = coef - coef.mean(axis=0) * may_shift
+    # The intercept of the user's columns is not that of the centred ones.
+    coef[:, 0] -= coordinates.to_given(coef)[:, 0].mean() * may_shift[0]
+    return replace(solution, coef=coef.ravel())

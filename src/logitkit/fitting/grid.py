@@ -61,7 +61,7 @@ def _at_null_model(problem: Problem, rows: Blocks, penalty: Penalty) -> tuple[Fl
     null, coef = _null_model(problem, rows, penalty)
     weight = null.joined(lambda block: block.likelihood.row_curvature(block.design, coef))
     sums = rows.sums(np.vstack([null.residuals(coef), weight]))
-    squares = rows.total(lambda block: block.design.squares(weight[block.rows]))
+    squares = rows.squares(weight)
     if not np.isfinite(squares).all():
         require_finite(problem.features, problem.name)
     curvature = squares - problem.intercept * np.square(sums[-1] / np.sqrt(weight.sum()))

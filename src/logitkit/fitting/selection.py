@@ -56,7 +56,7 @@ def trace(
     for optimum in _optima(problem, settings, np.unique(Cs)):
         steps, coef, solution = Cs == optimum.settings.C, optimum.coef, optimum.solution
         if likelihood.symmetric:
-            coef = for_every_class(coef, likelihood.predictors, problem.intercept)
+            coef = for_every_class(coef, likelihood.predictors)
         coefs[steps], iterations[steps] = coef, len(solution.history) - 1
         extras[steps] = solution.coef[len(solution.coef) - likelihood.extras :]
         state = solution.status, optimum.separation is None, len(optimum.coordinates.kept)
@@ -68,14 +68,12 @@ def trace(
     return Path(coefs, extras, iterations, tuple(found.values()))
 
 
-def for_every_class(coef: Floats, classes: int, intercept: bool) -> Floats:
-    """The same multinomial model with no reference class, and intercepts that sum to zero."""
-    if len(coef) < classes:
-        coef = np.vstack([np.zeros(coef.shape[1]), coef])
-        return np.asarray(coef - coef.mean(axis=0))
-    coef = coef.copy()
-    coef[:, 0] -= coef[:, 0].mean() * intercept
-    return coef
+def for_every_class(coef: Floats, classes: int) -> Floats:
+    """The same multinomial model with no reference class."""
+    if len(coef) == classes:
+        return coef
+    coef = np.vstack([np.zeros(coef.shape[1]), coef])
+    return np.asarray(coef - coef.mean(axis=0))
 
 
 def _symmetric(problem: Problem) -> Problem:

@@ -55,10 +55,11 @@ def fit(
         strata: The column of matched sets (not survey strata), for conditional logit.
         firth: Whether to use Firth's estimator; `"auto"` does so if the data are separated.
         missing: `"drop"` incomplete rows, or keep them with an `"indicator"`.
-        options: As in `LogisticRegression`: `C` (by default inf, no penalty), `l1_ratio`,
-            `standardize`, `solver`, `tol`, `max_iter` and so on.
+        options: As in `LogisticRegression`: `C` (by default inf, no penalty; `"cv"` chooses it
+            by cross-validation), `l1_ratio`, `standardize`, `solver`, `tol` and so on.
     """
-    settings = _settings(firth=firth, **options)
+    tunes = isinstance(options.get("C"), str) and options["C"] == "cv"
+    settings = _settings(firth=firth, **(options | {"C": 1.0} if tunes else options))
     if weights is not None and sampling_weights is not None:
         raise ValueError("Give weights or sampling_weights, not both.")
     for other, value in (("strata", strata), ("trials", trials)):
@@ -91,7 +92,7 @@ def fit(
             strata=strata,
         )
         frame = read_for_fit(table, formula, roles, is_ordered=levels is not None)
-    return fit_frame(formula, frame, roles, settings, cov, positive, missing, levels)
+    return fit_frame(formula, frame, roles, settings, cov, positive, missing, levels, tunes)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

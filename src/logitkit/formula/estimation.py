@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from logitkit.formula.response import learn_family
 from logitkit.formula.roles import Roles
 from logitkit.formula.sample import Sample, usable_rows
 from logitkit.formula.training import Training
+from logitkit.formula.tuning import FOLDS, cross_validated_C
 from logitkit.inference.analysis import result_of
 from logitkit.inference.family import Family, Nominal
 from logitkit.inference.proportional import require_testable, score_tests
@@ -80,9 +82,12 @@ def fit_frame(
     positive: object = None,
     missing: str = "drop",
     order: list[Level] | None = None,
+    tunes: bool = False,
 ) -> Fit:
     """The fit keeps `frame`, which must share no memory with the user's data."""
-    covariance, settings = settle_covariance(cov, roles, settings)
+    # Under cross-validation, clusters only shape the folds.
+    for_errors = replace(roles, cluster=None) if tunes else roles
+    covariance, settings = settle_covariance(cov, for_errors, settings)
     frame, dropped = usable_rows(frame, roles, formula.variables if missing == "drop" else ())
     family = family_of(frame, roles, positive, order)
     settings = _settle_method(family, settings)
@@ -96,17 +101,31 @@ def fit_frame(
     if family.has_own_intercepts:
         encoder = Encoder(replace(encoder.schema, intercept=False))
     sample = Sample.of(frame, encoder, family, roles)
-    return fit_sample(formula.text, sample, roles, dropped, settings, covariance)
+    if tunes:
+        _require_information(sample, roles, settings)
+        problem_of = partial(_problem, settings=settings)
+        C = cross_validated_C(formula, sample, roles, settings, missing, problem_of)
+        settings = replace(settings, C=C)
+    return fit_sample(formula.text, sample, roles, dropped, settings, covariance, tunes)
 
 
 def fit_sample(
-    text: str, sample: Sample, roles: Roles, dropped: Dropped, settings: Settings, covariance: str
+    text: str,
+    sample: Sample,
+    roles: Roles,
+    dropped: Dropped,
+    settings: Settings,
+    covariance: str,
+    tuned: bool = False,
 ) -> Fit:
     _require_information(sample, roles, settings)
     problem = _problem(sample, settings)
     level = [] if roles.strata is None else unvarying(problem, roles)
     optimum = fit(problem, settings)
     result = result_of(optimum, sample.family, sample.outcomes, covariance)
+    if tuned:
+        chosen = f"{result.penalty}; C chosen by {FOLDS}-fold cross-validation"
+        result = replace(result, penalty=chosen)
     found = list(_findings(optimum, result, roles, level))
     result = replace(result, diagnoses=tuple(map(str, found)))
     with suppress(NotValid):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,8 @@ from logitkit.inference.evaluation import Evaluation, evaluate
 from logitkit.inference.intervals import COLUMNS, probability_intervals
 from logitkit.inference.linear import linear_predictors
 from logitkit.inference.numerics import critical_value
+from logitkit.inference.outcomes import Outcomes
+from logitkit.inference.result import NotValid
 from logitkit.inference.strata import OneEventEach, less_origins
 from logitkit.sources import Table
 from logitkit.sources.wording import counted
@@ -166,7 +168,23 @@ def _scored(model: Model, frame: pd.DataFrame, encoded: Encoded) -> Scored:
     return Scored(model, frame.index, scorable, features, eta, tuple(causes))
 
 
+class Judged(NamedTuple):
+    """The rows that have both a prediction and an outcome, and the account of the others."""
+
+    outcomes: Outcomes
+    eta: Floats
+    skipped: int
+    causes: str
+
+
 def evaluation(model: Model, data: object) -> Evaluation:
+    outcomes, eta, skipped, causes = judged(model, data)
+    if skipped:
+        warn_of([f"Skipped {counted(skipped, 'row')} of {len(outcomes) + skipped:,}: {causes}."])
+    return evaluate(model.result.family, outcomes, eta, skipped)
+
+
+def judged(model: Model, data: object) -> Judged:
     family = model.result.family
     with opened(data) as table:
         roles = _roles_at_hand(model.roles, table)
@@ -199,11 +217,10 @@ def evaluation(model: Model, data: object) -> Evaluation:
             scored, roles = _within_strata(scored, frame, used), replace(roles, strata=None)
         labels = labels[used]
     if not used.any():
-        raise ValueError(f"No row can be evaluated: {_joined(causes) or 'every weight is zero'}.")
-    if skipped := int(np.count_nonzero(~used)):
-        warn_of([f"Skipped {counted(skipped, 'row')} of {len(frame):,}: {_joined(causes)}."])
+        raise NotValid(f"No row can be evaluated: {_joined(causes) or 'every weight is zero'}.")
     outcomes = roles.outcomes(frame.loc[used, list(dict.fromkeys(roles.columns))], family, labels)
-    return evaluate(family, outcomes, scored.eta[:, used[scored.scorable]], skipped)
+    eta = scored.eta[:, used[scored.scorable]]
+    return Judged(outcomes, eta, int(np.count_nonzero(~used)), _joined(causes))
 
 
 def _lack_one_event(stratum: Integers, is_event: Flags) -> Flags:

@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.kernels.indexed import entry, row_start
-from logitkit.kernels.jit import kernel
+from logitkit.kernels.jit import kernel, summing
 from logitkit.kernels.storage import Storage
 
 
@@ -67,6 +67,27 @@ def indexed_forms(
             for b in range(a + one, stop):
                 others += square[column, X.indices[b]] * entry(X.values, b)  # type: ignore[index]
             out[i] += value * (2.0 * others + square[column, column] * value)
+
+
+@summing
+def _weighted_squares(values: Floats, centre: float, weight: Floats) -> float:
+    total = 0.0
+    for i in range(len(weight)):
+        total += (values[i] - centre) ** 2 * weight[i]
+    return total
+
+
+@kernel
+def dense_squares(X: Storage, first: int, weight: Floats, out: Floats) -> None:
+    """Add each centred dense column's weighted sum of squares to `out`."""
+    if X.column_major:
+        for j in range(len(X.centre)):
+            out[j] += _weighted_squares(X.dense[j, first:], X.centre[j], weight)
+    else:
+        for i in range(len(weight)):
+            row = X.dense[first + i]
+            for j in range(len(X.centre)):
+                out[j] += (row[j] - X.centre[j]) ** 2 * weight[i]
 
 
 @kernel

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from logitkit.arrays import Flags, Floats, Integers
+from logitkit.arrays import Floats, Integers
 from logitkit.formula import Fit, NotValid
-from logitkit.formula.encoding import complete_cases
-from logitkit.formula.model import Model
-from logitkit.formula.reading import opened
-from logitkit.formula.response import positions
-from logitkit.formula.sample import is_absent
-from logitkit.formula.scoring import _roles_at_hand, read_columns, score
+from logitkit.formula.scoring import judged
 from logitkit.formula.training import Training
 from logitkit.inference.family import Family
 from logitkit.inference.numerics import runs
@@ -76,12 +70,13 @@ class Predictions:
     @classmethod
     def of(cls, fit: Fit, data: object) -> Predictions:
         """Of the rows of `data` that have an outcome or, without `data`, the training rows."""
-        if data is not None:
-            return _of_table(checked(fit).model, data)
-        rows = training_of(fit, None)
-        if fit.strata is not None:
-            return _of_table(fit.model, rows.sample.frame)
-        return cls(rows.sample.family, rows.sample.outcomes, rows.eta)
+        if data is None:
+            rows = training_of(fit, None)
+            if fit.strata is None:
+                return cls(rows.sample.family, rows.sample.outcomes, rows.eta)
+            data = rows.sample.frame
+        outcomes, eta, skipped, _ = judged(checked(fit).model, data)
+        return cls(fit.model.result.family, outcomes, eta, skipped)
 
     @cached_property
     def weight(self) -> Floats:
@@ -142,38 +137,3 @@ class Predictions:
         cells = place[self.outcomes.cases.labels] * len(names) + place[self.verdicts.predicted]
         counts = np.bincount(cells, self.weight, len(names) ** 2).astype(np.float64)
         return names, counts.reshape(len(names), -1)
-
-
-def _of_table(model: Model, data: object) -> Predictions:
-    family = model.result.family
-    with opened(data) as table:
-        roles = _roles_at_hand(model.roles, table)
-        frame = read_columns(model, table, roles.columns)
-    frame = frame[~is_absent(frame, roles)]
-    if frame.empty:
-        raise ValueError("No row can be evaluated: every weight is zero.")
-    scored = score(model, frame)
-    used, labels = scored.scorable & complete_cases(frame, roles.columns)[0], None
-    if roles.trials is None:
-        labels = positions(roles.response, frame[roles.response], family)
-        used &= labels >= 0
-    if not used.any():
-        raise ValueError("No row can be evaluated: none has both a known outcome and a prediction.")
-    eta = scored.eta[:, used[scored.scorable]]
-    if roles.strata is not None and labels is not None:
-        used[used] = _has_one_event(frame[roles.strata][used], labels[used] == family.event)
-        # Rows that were skipped must not share in their stratum's event.
-        eta, roles = score(model, frame[used]).eta, replace(roles, strata=None)
-    outcomes = roles.outcomes(frame[used], family, None if labels is None else labels[used])
-    return Predictions(family, outcomes, eta, int(np.count_nonzero(~used)))
-
-
-def _has_one_event(strata: pd.Series, is_event: Flags) -> Flags:
-    stratum = pd.factorize(strata)[0]
-    suits = (np.bincount(stratum, is_event) == 1) & (np.bincount(stratum) > 1)
-    if not suits.any():
-        raise NotValid(
-            "No performance figures: a conditional fit's probabilities assume one event among "
-            "several rows, and no stratum here is like that."
-        )
-    return np.asarray(suits[stratum])
