@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 
@@ -33,3 +35,16 @@ def test_a_refusal_changes_no_file(run, loans, tmp_path, flags, cause):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     run(f"fit loans.csv {flags}").refused(cause)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("flags", ["", "--test-size 0.25"])
+def test_influential_rows_are_numbered_as_in_the_file(run, loans, tmp_path, flags):
+    loans.loc[3, "income"] = None
+    loans.to_csv("gap.csv", index=False)
+    assert run(f"fit gap.csv --target bad --report report.html {flags}").status == 0
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    listing = page[page.index("<h2>Influential rows") :].split("</table>")[0]
+    rows = [re.findall(r">([^<]+)<", row) for row in listing.split("<tr>")[2:]]
+    assert len(rows) == 10
+    for number, *_, bad, income, region in rows:
+        assert loans.iloc[int(number) - 1].tolist() == [float(income), region, bad]

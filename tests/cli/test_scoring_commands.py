@@ -109,3 +109,17 @@ def test_bad_input_is_refused(run, model, loans, command):
 @pytest.mark.parametrize("threshold", ["50", "-0.1", "nan"])
 def test_a_threshold_is_a_probability(run, model, threshold):
     run("predict model.json loans.csv --threshold", threshold).refused("--threshold")
+
+
+@pytest.mark.parametrize("name", ["scored.xlsx", "scored.csv.gz", "scored.PARQUET"])
+def test_csv_is_not_written_under_the_name_of_another_format(run, model, tmp_path, name):
+    (tmp_path / name).write_text("old")
+    run(f"predict model.json loans.csv --output {name}").refused("plain CSV", "--output")
+    assert (tmp_path / name).read_text() == "old"
+
+
+@pytest.mark.parametrize("line", ["predict m.json a.csv b.csv", "fit a.csv --formula y ~ x"])
+def test_stray_arguments_are_told_to_take_quotes(run, line):
+    outcome = run(line)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert "quotes" in outcome.err

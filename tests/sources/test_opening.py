@@ -172,3 +172,24 @@ def test_real_files_read_as_in_pandas(name, parser):
     read, expected = open_table(path).read(), pd.read_csv(path)
     read = read.astype(dict.fromkeys(read.select_dtypes("category"), object))
     pd.testing.assert_frame_equal(read, expected, check_dtype=False, rtol=1e-15, atol=0)
+
+
+def test_workbook_errors_and_dates_read_as_the_sheet_shows_them(tmp_path, values):
+    path = tmp_path / "book.xlsx"
+    errors = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"]
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        dated = book.add_format({"num_format": "yyyy-mm-dd hh:mm"})
+        sheet.write_row("C3", ["x", "error", "day", "time", "both"])
+        for i, error in enumerate(errors):
+            sheet.write(3 + i, 2, i)
+            sheet.write_formula(3 + i, 3, "=1/0", None, error)
+            sheet.write_row(3 + i, 4, [45322, 0.5, 45322 + i / 2], dated)
+        sheet.write_formula("C5", "=1/0", None, "#DIV/0!")
+    with pytest.raises(ValueError, match=r"'#DIV/0!' on row 5 of .* --na '#DIV/0!'"):
+        open_table(path).read(["x"])
+    read = values(open_table(path, ReadOptions(na=("#DIV/0!",))).read())
+    assert read["x"] == [0, None, 2, 3, 4, 5, 6]
+    assert read["error"] == [None, *errors[1:]]
+    first = [read[name][0] for name in ("day", "time", "both")]
+    assert first == ["2024-01-31", "12:00:00", "2024-01-31 00:00:00"]

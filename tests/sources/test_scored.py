@@ -65,3 +65,29 @@ def test_failure_leaves_files_as_they_were(opened, tmp_path):
         write_scored(table, pd.DataFrame({"p": [0.5, 0.5]}), tmp_path / "link.csv")
     assert (tmp_path / "out.csv").read_text() == "old"
     assert (tmp_path / "data.csv").read_text() == "a,b\n1,2\n3,4\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "expected"),
+    [
+        (",\n1,x\n\n , \n2,y\n,\n\n", {}, ",,\n1,x,0.5\n\n,,\n2,y,1.5\n,,\n"),
+        ("1,x\n,\n2,y\n,\nSource,us\n,\n", {"footer": 1}, "1,x,0.5\n,,\n2,y,1.5\n"),
+    ],
+)
+def test_empty_rows_keep_their_place(opened, capsys, parser, rows, options, expected):
+    table = opened("a,b\n" + rows, **options)
+    write_scored(table, (table.read(["a"]) - 0.5).add_prefix("p"))
+    assert capsys.readouterr().out == "a,b,pa\n" + expected
+    assert "Empty rows keep their place" in table.notes[-1]
+
+
+def test_empty_rows_keep_their_place_across_batches_and_files(
+    tmp_path, capsys, parser, small_batches
+):
+    rows = ["," if i % 3 == 0 else f"{i},x" for i in range(10_000)]
+    for name, part in (("1.csv", rows[:7000]), ("2.csv", rows[7000:])):
+        (tmp_path / name).write_text("\n".join(["a,b", *part]))
+    table = open_table(tmp_path / "*.csv")
+    write_scored(table, table.read(["a"]).add_prefix("p"))
+    expected = [f"{row},{row.split(',')[0]}" for row in rows]
+    assert capsys.readouterr().out.splitlines()[1:] == expected

@@ -5,18 +5,34 @@ functions that need them.
 """
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from logitkit import __version__
 from logitkit.cli import demo, evaluate, export, fit, predict
 from logitkit.cli.flags import with_groups
 from logitkit.cli.running import guarded
 
+
+class _Command(TyperCommand):
+    """Stray arguments nearly always come from a glob or a formula that the shell took apart."""
+
+    allow_extra_args = True
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.args:
+            ctx.fail(
+                f"Too many arguments, starting with {ctx.args[0]!r}. Put quotes around a glob "
+                "('loans/*.csv'), a formula or a name with spaces."
+            )
+        return super().invoke(ctx)
+
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode="rich")
 for _command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate, export.export):
-    app.command()(guarded(with_groups(_command)))
+    app.command(cls=_Command)(guarded(with_groups(_command)))
 
 
 def _print_version(wanted: bool) -> None:

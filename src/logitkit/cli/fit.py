@@ -58,7 +58,7 @@ def fit(
         for path in outputs:
             check_not_input(path, table.paths)
         training = prepare(table, choice, roles, testing)
-    with working("Fitting"):
+    with working("Fitting", _compiling):
         fitted = _fitted(training, roles, method)
         tested = None if training.held_out is None else _tested(fitted, training)
         record = fit_record(fitted, training, testing, tested) if as_json else None
@@ -79,6 +79,12 @@ def fit(
         say(f"Saved the model to {output}.")
     if report is not None:
         say(f"Wrote the report to {report}.")
+
+
+def _compiling() -> str:
+    """Only a large fit loads the compiler, and importing it here to ask would slow small ones."""
+    is_large = "numba" in sys.modules
+    return " (the first large fit also compiles its kernels, for 10 to 20 seconds)" * is_large
 
 
 def _report(fitted: "Fit", training: "Training", path: Path) -> None:

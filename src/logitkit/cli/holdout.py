@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Flags
+from logitkit.sources.table import FILE_POSITION
 
 
 def held_out(
@@ -34,9 +35,13 @@ def held_out(
 
 
 def split(frame: pd.DataFrame, held: Flags) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The other rows and the held ones. `frame` is emptied as they fill, to spare a full copy."""
+    """The other rows and the held ones. `frame` is emptied as they fill, to spare a full copy.
+
+    The other rows keep their positions, by which a report names the influential ones.
+    """
     kept, tested = {}, {}
     for name in list(frame.columns):
         column = frame.pop(name).array
         kept[name], tested[name] = column[~held], column[held]
-    return pd.DataFrame(kept, copy=False), pd.DataFrame(tested, copy=False)
+    positions = pd.Index(np.flatnonzero(~held), name=FILE_POSITION)
+    return pd.DataFrame(kept, positions, copy=False), pd.DataFrame(tested, copy=False)

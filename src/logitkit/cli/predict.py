@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from logitkit.formula import Fit
     from logitkit.sources import Table
 
+# Other programs trust these endings, and could not open a CSV file that had one.
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".tsv", ".json", ".gz", ".zip")
+
 
 def predict(
     model: ModelFile,
@@ -35,6 +38,11 @@ def predict(
         output = None
     if output is not None:
         check_writable(output)
+        if output.suffix.lower() in _OTHER_FORMATS:
+            raise ValueError(
+                f"Cannot write {output}: predict writes plain CSV, not {output.suffix}. "
+                "Give --output a name that ends in .csv."
+            )
     from logitkit.formula import load
     from logitkit.sources import write_scored
 

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
@@ -26,8 +26,11 @@ def show_json(record: object) -> None:
 
 
 @contextmanager
-def working(activity: str) -> Iterator[None]:
-    """A spinner while the block runs, if a terminal is there to see it."""
+def working(activity: str, remark: Callable[[], str] = str) -> Iterator[None]:
+    """A spinner while the block runs, if a terminal is there to see it.
+
+    `remark` is asked at each turn for words to add.
+    """
     if not sys.stderr.isatty():
         yield
         return
@@ -36,9 +39,14 @@ def working(activity: str) -> Iterator[None]:
     from rich.spinner import Spinner
     from rich.text import Text
 
-    spinner = Spinner("dots", Text(_inert(activity)))
+    spinner = Spinner("dots")
+
+    def turn() -> Spinner:
+        spinner.update(text=Text(_inert(activity + remark())))
+        return spinner
+
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-    with Live(spinner, console=console, transient=True, redirect_stdout=False):
+    with Live(get_renderable=turn, console=console, transient=True, redirect_stdout=False):
         yield
 
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from logitkit.formula import Fit, NotValid
 from logitkit.plots.canvas import COLOURS, GUIDE, given_or_new
 from logitkit.plots.predictions import checked
+from logitkit.sources.table import FILE_POSITION
 
 MOST_LISTED = 10
 _CELLS = 45
@@ -34,6 +35,8 @@ def numbered_influence(fit: Fit, data: object) -> pd.DataFrame:
 
 def counts_dropped_rows(fit: Fit, index: pd.Index) -> bool:
     """Whether the index of the rows used gives their places in the table that they came from."""
+    if index.name == FILE_POSITION:
+        return True
     size = len(index) + fit.model.dropped.missing + fit.model.dropped.absent
     is_ordered = index.dtype.kind == "i" and index.is_monotonic_increasing and index.is_unique
     return bool(is_ordered and index[0] >= 0 and index[-1] < size)

@@ -24,6 +24,7 @@ from logitkit.plots.predictions import commonest, training_of
 from logitkit.plots.profiles import Profile, Profiler
 from logitkit.report.figures import drawing, figure
 from logitkit.report.markup import Html, left_out, note, table, tag
+from logitkit.sources.table import FILE_POSITION
 
 MOST_COEFFICIENTS = 300
 MOST_EFFECTS = 18
@@ -133,9 +134,12 @@ def influential_rows(fit: Fit, has_test: bool) -> Iterator[Html]:
     measures, frame = numbered_influence(fit, None), training_of(fit, None).sample.frame
     worst = most_influential(measures)
     counted = "training rows" if counts_dropped_rows(fit, frame.index) else "rows used"
+    scope = ", without the held-out ones" * has_test
+    if frame.index.name == FILE_POSITION:
+        counted, scope = "file's rows", ", the held-out ones too"
     yield note(
         "The rows that move the coefficients most, by Cook's distance: check them for errors. "
-        f"Numbers count the {counted} from 1{', without the held-out ones' * has_test}."
+        f"Numbers count the {counted} from 1{scope}."
     )
     plot = drawing(partial(draw_influence, measures), "Residuals against leverage")
     crowded = "The listed rows are orange. Where many others overlap, one is drawn."

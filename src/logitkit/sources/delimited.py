@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from logitkit.sources.layout import Record, find_layout, split
 from logitkit.sources.options import ReadOptions
 from logitkit.sources.strict import IrregularError, strict_batches
-from logitkit.sources.table import batch_rows
+from logitkit.sources.table import Gap, batch_rows
 from logitkit.sources.wording import counted, shown
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale?|合计|合計|总计)\s*:?", re.I)
@@ -25,7 +25,7 @@ class DelimitedFile:
 
     def __init__(self, path: Path, name: str, options: ReadOptions, unit: str = "line") -> None:
         self.path, self.name, self.options, self.unit = path, name, options, unit
-        self.rows = 0
+        self.rows = self._empty = 0
         try:
             self.layout = find_layout(path, name, options)
         except UnicodeDecodeError:
@@ -36,11 +36,11 @@ class DelimitedFile:
     def batches(self, positions: Sequence[int], note: Callable[[str], None]) -> Iterator[pa.Table]:
         """These columns, then one more with each row's first value."""
         footer = self.options.footer or 0
-        self.rows = empty = 0
+        self.rows = self._empty = 0
         held = None
         for batch in self._raw_batches(positions):
             if batch.columns[-1].null_count and len(self.layout.names) > 1:
-                empty += batch.columns[-1].null_count
+                self._empty += batch.columns[-1].null_count
                 batch = batch.filter(batch.columns[-1].is_valid())
             if held is not None and len(batch) > footer:
                 self.rows += len(held)
@@ -52,8 +52,8 @@ class DelimitedFile:
         self.rows += len(held) - footer
         if self.options.footer is None:
             self._refuse_total(held.columns[-1])
-        if empty:
-            note(f"Skipped {counted(empty, 'empty row')} in {self.name}.")
+        if self._empty:
+            note(f"Skipped {counted(self._empty, 'empty row')} in {self.name}.")
         yield held[: len(held) - footer]
 
     def likely_rows(self) -> int:
@@ -65,6 +65,17 @@ class DelimitedFile:
     def place(self, row: int) -> str:
         rows = (record for record in self._records() if self._is_row(record.cells))
         return self._at(next(islice(rows, row, None)).line)
+
+    def gaps(self) -> list[Gap]:
+        """Less those that end the file as blank lines, or that lead to a footer."""
+        gaps, above = [], 0
+        for record in self._records() if self._empty else ():
+            has_fields = len(record.cells) > 1
+            if self._is_row(record.cells):
+                above += 1
+            elif above < self.rows or (has_fields and not self.options.footer):
+                gaps.append(Gap(above, has_fields))
+        return gaps
 
     def _at(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"

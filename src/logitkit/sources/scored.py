@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 
 from logitkit.files import replacing
 from logitkit.sources.numerals import plain_floats
-from logitkit.sources.table import Table
+from logitkit.sources.table import Gap, Table
 from logitkit.sources.wording import shown
 
 _TEXT = pa.large_string()
@@ -43,15 +44,31 @@ def write_scored(
 
 def _write(table: Table, added: pd.DataFrame, write: Callable[[Any], object]) -> None:
     names = [*table.columns, *_free_names(table, [_inert(str(name)) for name in added.columns])]
-    write(_lines([pa.array([name]) for name in names]))
+    write(_text_of(_lines([pa.array([name]) for name in names])))
+    if gaps := deque(table.gaps()):
+        table.note("Empty rows keep their place in the output, with no prediction.")
     columns = [_cells(column) for _, column in added.items()]
     done = 0
     for batch in table.as_written():
         start, done = done, done + len(batch[0])
         if start < done <= len(added):
-            write(_lines([*batch, *(column[start:done] for column in columns)]))
+            lines = _lines([*batch, *(column[start:done] for column in columns)])
+            write(_text_of(_with_gaps(lines, start, gaps, len(names))))
     if done != len(added):
         raise ValueError(f"{table.name} has {done:,} rows, but {len(added):,} were scored.")
+
+
+def _with_gaps(lines: pa.Array, start: int, gaps: deque[Gap], width: int) -> pa.Array:
+    """Put back the gaps that these lines reach, so that the scores line up with the sheet."""
+    places, fillers = [], []
+    while gaps and gaps[0].rows_above <= start + len(lines):
+        gap = gaps.popleft()
+        places.append(gap.rows_above - start)
+        fillers.append("," * (width - 1) * gap.has_fields + "\n")
+    if not places:
+        return lines
+    order = np.insert(np.arange(len(lines)), places, len(lines) + np.arange(len(places)))
+    return pa.concat_arrays([lines, pa.array(fillers, _TEXT)]).take(order)
 
 
 def _free_names(table: Table, names: Sequence[str]) -> list[str]:
@@ -85,10 +102,9 @@ def _inert(label: str) -> str:
     return label if number is not None and np.isfinite(number[0]) else "'" + label
 
 
-def _lines(columns: list[pa.Array]) -> pa.Buffer:
+def _lines(columns: list[pa.Array]) -> pa.Array:
     fields = [_quoted(column.cast(_TEXT)).fill_null("") for column in columns]
-    rows = _joined(_joined(*fields, between=","), "\n")
-    return _text_of(rows)
+    return _joined(_joined(*fields, between=","), "\n")
 
 
 def _quoted(cells: pa.Array) -> pa.Array:

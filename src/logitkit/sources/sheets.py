@@ -11,6 +11,17 @@ from logitkit.sources.levels import matching
 from logitkit.sources.options import check_width
 from logitkit.sources.wording import listed, shown
 
+_ERRORS = {
+    "Div0": "#DIV/0!",
+    "NA": "#N/A",
+    "Name": "#NAME?",
+    "Null": "#NULL!",
+    "Num": "#NUM!",
+    "Ref": "#REF!",
+    "Value": "#VALUE!",
+}
+_STAMP = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?"
+
 
 def sheet_as_csv(path: Path, name: str, sheet: str | None, target: Path) -> list[str]:
     """Write the sheet to `target`, row for row, and return notes for the user."""
@@ -31,8 +42,12 @@ def sheet_as_csv(path: Path, name: str, sheet: str | None, target: Path) -> list
         chosen = text.name
         check_width(text.width, name)
         numbers = load(chosen, dtypes="float")
-        pairs = zip(text.to_arrow().columns, numbers.to_arrow().columns, strict=True)
-        columns = [_exact(*pair).to_pylist() for pair in pairs]
+        cells, unread = text.to_arrow_with_errors()
+        pairs = zip(cells.columns, numbers.to_arrow().columns, strict=True)
+        columns = [_as_dates(_exact(*pair)).to_pylist() for pair in pairs]
+        for error in unread.errors if unread else ():
+            row, column = error.offset_position
+            columns[column][row] = _error_shown(error.detail)
     except fastexcel.FastExcelError as error:
         cause = str(error).splitlines()[0]
         raise ValueError(f"Cannot read {name} as an .xlsx workbook: {cause}.") from None
@@ -43,6 +58,22 @@ def sheet_as_csv(path: Path, name: str, sheet: str | None, target: Path) -> list
     with target.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(zip(*columns, strict=True))
     return [f"Read sheet {shown(chosen)} of {name}.{hint}"] if others and sheet is None else []
+
+
+def _error_shown(detail: str) -> str:
+    """An error cell as the spreadsheet shows it, and as it would save it in a CSV file."""
+    return next((text for kind, text in _ERRORS.items() if f"({kind})" in detail), "#ERROR!")
+
+
+def _as_dates(text: pa.Array) -> pa.Array:
+    """fastexcel adds midnight to a column of dates, and a day in 1899 to one of times."""
+    stamps = matching(text, _STAMP)
+    if not stamps.any():
+        return text
+    for added in (" 00:00:00$", "^1899-12-31 "):
+        if pc.match_substring_regex(text.filter(stamps), added).false_count == 0:
+            return pc.if_else(stamps, pc.replace_substring_regex(text, added, ""), text)
+    return text
 
 
 def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,16 @@ Column: TypeAlias = "NDArray[Any] | pd.Categorical"
 Demand: TypeAlias = Literal["text", "numbers"] | None
 
 BATCH_CELLS = 250_000
+# The name of an index that gives each row's position, from 0, in the file that it was taken from.
+FILE_POSITION = "position in the file"
+
+
+class Gap(NamedTuple):
+    """An empty row of a file, which is not among the table's rows."""
+
+    rows_above: int
+    has_fields: bool
+    """Whether it is written with separators, as a spreadsheet saves one, or is a blank line."""
 
 
 def batch_rows(width: int) -> int:
@@ -93,6 +103,10 @@ class Table(ABC):
     @abstractmethod
     def as_written(self) -> Iterator[list[pa.Array]]:
         """Every column as text, in batches of rows."""
+
+    def gaps(self) -> list[Gap]:
+        """The empty rows, in order. They are known once the table has been read."""
+        return []
 
     def close(self) -> None:  # noqa: B027
         """Remove any temporary copies."""

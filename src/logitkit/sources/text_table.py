@@ -11,7 +11,7 @@ from logitkit.sources.columns import Context
 from logitkit.sources.delimited import DelimitedFile
 from logitkit.sources.numerals import is_numeral, marks_shown
 from logitkit.sources.options import MISSING, ReadOptions
-from logitkit.sources.table import Demand, Table, shared_order
+from logitkit.sources.table import Demand, Gap, Table, shared_order
 from logitkit.sources.wording import counted, shown
 
 
@@ -48,6 +48,13 @@ class TextTable(Table):
 
     def as_written(self) -> Iterator[list[pa.Array]]:
         return self._batches(range(len(self.columns)))
+
+    def gaps(self) -> list[Gap]:
+        gaps, start = [], 0
+        for file in self._files:
+            gaps += [Gap(start + above, has_fields) for above, has_fields in file.gaps()]
+            start += file.rows
+        return gaps
 
     def close(self) -> None:
         self._clean_up()
