@@ -89,3 +89,10 @@ def test_losses_and_gradients(pair, classes, predictors, adorned):
         close(likelihood.residuals(design, coef.ravel()), residual[-predictors:])
     close(value, -weight @ logs[labels, np.arange(ROWS)])
     close(gradient, (residual[-predictors:] @ X).ravel())
+
+
+def test_sums_of_short_columns(storage):
+    rng = np.random.default_rng(4)
+    X, residual = np.asfortranarray(rng.standard_normal((50, 203))), rng.standard_normal((5, 50))
+    design = design_of(Features.from_dense(X), X[0].copy(), intercept=True)
+    close(design.sums(residual), residual @ np.column_stack([np.ones(50), X - X[0]]))

@@ -21,6 +21,7 @@ class Design(ABC):
     rows: int
     columns: int
     row_entries: float  # numbers stored per row, on average
+    shares_out_columns = False  # whether `sums` is quicker whole than block by block
 
     @property
     def fused(self) -> FusedLosses | None:

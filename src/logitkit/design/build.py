@@ -35,12 +35,17 @@ def design_of(features: Features, centre: Floats, intercept: bool) -> Design:
 def written_out(features: Features, centre: Floats, intercept: bool) -> Floats:
     """The whole design, transposed."""
     rows, columns = features.shape
-    transposed = np.ones((intercept + columns, rows))
+    transposed = np.empty((intercept + columns, rows))
+    transposed[: int(intercept)] = 1.0
     body, order = transposed[int(intercept) :], features.order
-    is_dense = order < features.dense.shape[1]
     if features.indexed is None:
-        np.subtract(features.dense.T[order], centre[order, None], out=body)
+        if features.dense.flags.f_contiguous and features.dense.dtype == np.float64:
+            features.dense.T.take(order, axis=0, out=body, mode="clip")
+        else:
+            body[:] = features.dense.T[order]
+        body -= centre[order, None]
     else:
+        is_dense = order < features.dense.shape[1]
         body[is_dense] = features.dense.T[order[is_dense]] - centre[order[is_dense], None]
         indexed = features.indexed.tocsr()[:, order[~is_dense] - features.dense.shape[1]]
         body[~is_dense] = indexed.toarray().T

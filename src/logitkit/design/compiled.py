@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
 from logitkit.design import build
 from logitkit.design.base import Design
 from logitkit.design.features import Codes, Features
 from logitkit.design.fused import FusedLosses
-from logitkit.kernels import squares, sweeps
-from logitkit.kernels.storage import Storage, frozen
-
-
-def _unsigned(indices: NDArray[Any]) -> NDArray[Any]:
-    return frozen(indices).reshape(-1).view(f"u{indices.itemsize}")
+from logitkit.design.gathering import with_used_columns
+from logitkit.kernels import pool, squares, sweeps
+from logitkit.kernels.storage import Storage, frozen, unsigned
 
 
 def _tile_rows(columns: int, column_major: bool) -> int:
@@ -35,8 +31,8 @@ def _storage(features: Features, centre: Floats) -> Storage:
     if indexed is None:
         return Storage(*head, None, 0, None, None, tile)
     if isinstance(indexed, Codes):
-        return Storage(*head, None, indexed.codes.shape[1], _unsigned(indexed.codes), None, tile)
-    starts, indices = _unsigned(indexed.indptr), _unsigned(indexed.indices)
+        return Storage(*head, None, indexed.codes.shape[1], unsigned(indexed.codes), None, tile)
+    starts, indices = unsigned(indexed.indptr), unsigned(indexed.indices)
     return Storage(*head, starts, 0, indices, frozen(indexed.data), min(tile, 64))
 
 
@@ -52,6 +48,9 @@ class Compiled(Design):
         self.row_entries = 1 + features.entries / max(self.rows, 1)
         self._dense_width = 1 + features.dense.shape[1]
         self._width = 1 + features.stored_width
+        # Short columns stream best when they are not cut into blocks of rows.
+        is_wide = features.indexed is None and self.rows < self._width
+        self.shares_out_columns = is_wide and self.storage.column_major
         self._in_order = np.array_equal(self.slots, np.arange(self._width))
 
     @property
@@ -75,7 +74,18 @@ class Compiled(Design):
 
     def sums(self, residual: Floats) -> Floats:
         out = np.zeros((len(residual), self._width))
-        sweeps.sums(self.storage, self.start, self.stop, np.array(residual, order="C"), out)
+        X, residual = self.storage, np.array(residual, order="C")
+        if not self.shares_out_columns:
+            sweeps.sums(X, self.start, self.stop, residual, out)
+            return self.from_stored(out)
+
+        def share(run: tuple[int, int]) -> None:
+            own = X._replace(dense=X.dense[slice(*run)], centre=X.centre[slice(*run)])
+            sums = np.zeros((len(residual), 1 + len(own.centre)))
+            sweeps.sums(own, self.start, self.stop, residual, sums)
+            out[:, 0], out[:, 1 + run[0] : 1 + run[1]] = sums[:, 0], sums[:, 1:]
+
+        pool.run(share, pool.runs(len(X.centre)))
         return self.from_stored(out)
 
     def gram_product(self, weight: Floats, vector: Floats) -> Floats:
@@ -149,6 +159,9 @@ class Compiled(Design):
     def select(self, columns: Integers) -> Design:
         intercept = self.intercept and len(columns) > 0 and columns[0] == 0
         features = self._own_features().select(columns[int(intercept) :] - self.intercept)
+        matrix = features.indexed
+        if isinstance(matrix, sparse.csr_array) and features.stored_width > 2 * len(columns):
+            features = with_used_columns(features, matrix)
         return build.design_of(features, self.storage.centre, bool(intercept))
 
     def replace(self, columns: Integers, values: Floats) -> Design:

@@ -33,7 +33,7 @@ def descend(loss: Loss, start: Floats, stopping: Stopping, warm: bool = False) -
     if loss.rows.size > LARGEST_HESSIAN:
         return newton(loss, ConjugateDirections(loss), start, iterative)
     factor = None
-    if not warm and (sample := _sample(loss)) is not None:
+    if not warm and (sample := _sample(loss, stopping is _SAMPLE_STOPPING)) is not None:
         start, factor = _pilot(sample, start)
     elif not warm and isinstance(loss.rows.likelihood, Binary) and loss.hessian_cost < 10:
         return newton(loss, FactoredDirections(loss), _discriminant(loss, start), stopping)
@@ -66,10 +66,10 @@ def _discriminant(loss: Loss, start: Floats) -> Point:
     return point if point.value < null.value else null
 
 
-def _sample(loss: Loss) -> Loss | None:
+def _sample(loss: Loss, is_rough: bool) -> Loss | None:
     """The loss of enough rows to give the Hessian to within some tenths, if that saves work."""
     rows = loss.rows
-    size = max(rows.design.rows // 20, 60 * rows.size, 2000)
+    size = max(rows.design.rows // 20, (15 if is_rough else 60) * rows.size, 2000)
     if rows.design.rows < 4 * size or (thinned := rows.likelihood.thinned(size)) is None:
         return None
     return Loss(Blocks(rows.design.take(thinned[0]), thinned[1]), loss.ridge, loss.pinned)

@@ -37,7 +37,7 @@ def fit(problem: Problem, settings: Settings, start: Floats | None = None) -> Op
         problem, coordinates, penalty = prepared(problem, settings)
         if settings.solver == "gd":
             return fit_by_gradient_descent(problem, settings, coordinates, penalty)
-        if not penalty.is_smooth:
+        if settings.constrained and not penalty.is_smooth:
             Cs = np.array([settings.C])
             return next(cornered_optima(problem, settings, coordinates, penalty, Cs, start))
         optimum = smooth_optimum(problem, settings, coordinates, penalty, start)

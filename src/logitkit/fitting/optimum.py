@@ -44,7 +44,7 @@ class Optimum:
     def method(self) -> Literal["ml", "firth", "penalized"]:
         return "firth" if self.firth else "penalized" if self.settings.constrained else "ml"
 
-    @property
+    @cached_property
     def coef(self) -> Floats:
         """A row per linear predictor, the intercept first; aliased columns have zero."""
         return self.coordinates.to_given(self.loss.rows.by_column(self.solution.coef))

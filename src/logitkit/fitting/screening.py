@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Flags, Floats, Integers
 from logitkit.fitting.penalties import Penalty
 from logitkit.objective.blocks import Blocks
 from logitkit.solvers.newton import Stopping, newton
@@ -25,7 +25,7 @@ _LEAST_ROOM = 100
 # One working set serves values of C up to this factor apart.
 _REACH = 1.4
 # A column pulled this near to its threshold joins the set ahead of need.
-_NEAR = 0.9
+_NEAR = 0.7
 # While one outside is pulled this far beyond it, a rough fit is enough to rank the columns.
 _FAR = 1.2
 _ROUGH_STEPS = 4
@@ -52,18 +52,27 @@ class Screen:
         rise, fall = -gradient.min(axis=1) * self._may_rise, gradient.max(axis=1) * self._may_fall
         return np.asarray(np.maximum(rise, fall))
 
-    def working_set(self, coef: Floats, pull: Floats, C: float) -> Integers:
-        """The columns in use, and the likeliest to join them by this C."""
-        kept = self._always | self.rows.by_column(coef).any(axis=0)
+    def part(self, columns: Integers) -> Blocks:
+        if len(columns) == self.rows.design.columns:
+            return self.rows
+        return Blocks(self.rows.design.select(columns), self.rows.likelihood)
+
+    def in_use(self, coef: Floats) -> Flags:
+        in_use: Flags = self._always | self.rows.by_column(coef).any(axis=0)
+        in_use[0] = True
+        return in_use
+
+    def working_set(self, coef: Floats, pull: Floats, Cs: Floats) -> tuple[Integers, bool]:
+        """The columns in use and the likeliest to join them, and whether all that should do fit."""
+        kept, rows = self.in_use(coef), self.rows.design.rows
         # A face with nearly as many columns as rows gives poor Newton steps.
-        rows = self.rows.design.rows
         room = max(min(max(2 * int(kept.sum()), rows // 10), rows // 4), _LEAST_ROOM)
         if kept.sum() + room >= len(pull):
-            return np.arange(len(pull))
+            return np.arange(len(pull)), True
         strongest = np.argpartition(np.where(kept, 0.0, -pull), room)[:room]
-        kept[strongest[pull[strongest] * C > _NEAR]] = True
-        kept[0] = True
-        return np.flatnonzero(kept)
+        is_near = pull[strongest] * Cs[-1] > _NEAR
+        kept[strongest[is_near]] = True
+        return np.flatnonzero(kept), not is_near.all()
 
 
 def screened_fits(
@@ -72,19 +81,20 @@ def screened_fits(
     """The solution for each of the ascending `Cs`, each fit starting from those before."""
     screen, coef = Screen(rows, penalty), start.copy()
     rows.by_column(coef)[:] = rows.by_column(coef).clip(penalty.lower, penalty.upper)
-    pull = screen.pulls(rows, [coef])[0]
+    columns = screen.in_use(coef).nonzero()[0]
+    pull = screen.pulls(screen.part(columns), [coef[rows.places(columns)]])[0]
     outside, rounds = pull.max(), 0
     history: list[float] = []
     trail: _Trail = []
     while len(Cs):
         batch = Cs[: np.searchsorted(Cs, Cs[0] * _REACH, side="right")]
-        columns = screen.working_set(coef, pull, batch[-1])
+        columns, has_room = screen.working_set(coef, pull, batch)
         is_whole = len(columns) == len(pull)
-        rough = not is_whole and outside * Cs[0] > _FAR and rounds < _MOST_ROUGH_ROUNDS
+        rough = not has_room and outside * Cs[0] > _FAR and rounds < _MOST_ROUGH_ROUNDS
         steps = max(stopping.max_iter - len(history[1:]), 0)
         limits = replace(stopping, max_iter=min(_ROUGH_STEPS, steps) if rough else steps)
-        part = rows if is_whole else Blocks(rows.design.select(columns), rows.likelihood)
-        places, batch = rows.places(columns), batch[:1] if rough else batch
+        part, places = screen.part(columns), rows.places(columns)
+        batch = batch[:1] if rough else batch
         recent = [] if history else [(C, earlier[places]) for C, earlier in trail]
         fits = _fits(part, penalty.select(columns), batch, coef[places], recent, limits, rough)
         pulls: Floats = np.zeros((len(fits), len(pull)))

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,6 +39,11 @@ def thread_count() -> int:
 @functools.cache
 def _executor() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_cores(), thread_name_prefix="logitkit")
+
+
+def runs(length: int) -> list[tuple[int, int]]:
+    """Where some even runs start and stop, whatever the number of threads."""
+    return list(pairwise(length * share // 16 for share in range(17)))
 
 
 def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

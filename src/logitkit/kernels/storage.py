@@ -26,3 +26,8 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def unsigned(indices: NDArray[Any]) -> NDArray[Any]:
+    """Flat and unsigned, which spares numba's test for negative indices."""
+    return frozen(indices).reshape(-1).view(f"u{indices.itemsize}")

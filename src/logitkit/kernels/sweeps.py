@@ -36,10 +36,12 @@ def _tile_sums(X: Storage, first: int, count: int, residual: Floats, row: int, o
             dense.row_major_sums(X.dense, X.centre, first, own, out[k, 1:])
         indexed.indexed_sums(X.starts, X.stride, X.indices, X.values, first, own, out[k, split:])
     # A wide column-major tile outgrows the cache, so all predictors take a few columns in turn.
-    for j in range(0, len(X.dense) if X.column_major else 0, 16):
+    for j in range(0, len(X.dense) if X.column_major else 0, 4):
         for k in range(len(out)):
+            if len(out) > 1:
+                dense.fetch_share(X.dense, j + 4, first, count, k, len(out))
             own = residual[k, row : row + count]
-            dense.column_major_sums(X.dense[j : j + 16], X.centre[j:], first, own, out[k, 1 + j :])
+            dense.column_major_sums(X.dense[j : j + 4], X.centre[j:], first, own, out[k, 1 + j :])
 
 
 @kernel

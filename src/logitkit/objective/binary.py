@@ -30,6 +30,11 @@ class Binary(ClassLikelihood):
     def _signs(self) -> Floats:
         return 2.0 * self.labels - 1.0
 
+    @cached_property
+    def _latest(self) -> list[tuple[Design, Floats, Floats]]:
+        """The last evaluation's odds. A Hessian at the same point usually follows."""
+        return []
+
     def _eta(self, design: Design, coef: Floats) -> Floats:
         eta: Floats = design.scores(coef[None])[0]
         return eta if self.offset is None else eta + self.offset
@@ -49,6 +54,7 @@ class Binary(ClassLikelihood):
         margin = self._eta(design, coef) * self._signs
         # exp(margin) overflows near 710; exp(-|margin|) never exceeds one.
         odds = np.exp(-np.abs(margin))
+        self._latest[:] = [(design, coef, odds)]
         loss = np.log1p(odds) - np.minimum(margin, 0.0)
         residual = self.weighted(np.maximum(odds, margin < 0) / (-1.0 - odds) * self._signs)
         return float(self.weighted(loss).sum()), design.sums(residual[None])[0]
@@ -60,7 +66,8 @@ class Binary(ClassLikelihood):
         return sigmoids(self._eta(design, coef))
 
     def row_curvature(self, design: Design, coef: Floats) -> Floats:
-        odds = np.exp(-np.abs(self._eta(design, coef)))
+        known = [odds for rows, at, odds in self._latest if rows is design and at is coef]
+        odds = known[0] if known else np.exp(-np.abs(self._eta(design, coef)))
         return self.weighted(odds / np.square(1.0 + odds))
 
     def hessian(self, design: Design, coef: Floats) -> Floats:

@@ -102,6 +102,8 @@ class Blocks:
         return self.joined(lambda block: block.design.scores(coef))
 
     def sums(self, residual: Floats) -> Floats:
+        if self.design.shares_out_columns:
+            return self.design.sums(residual)
         size = len(residual) * self.design.columns
         return self.total(lambda block: block.design.sums(residual[:, block.rows]), size)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -28,15 +26,18 @@ class Cholesky:
         unit *= self.scale[:, None]
         self.lower, failed = lapack.dpotrf(unit.T, lower=True)
         self.is_sound = in_range and not failed
+        self._condition: float | None = None
         shift = 1e-14
         while failed and shift < 1e3:
             self.lower, failed = lapack.dpotrf(unit + shift * np.eye(len(unit)), lower=True)
             shift *= 100
 
-    @cached_property
+    @property
     def condition(self) -> float:
-        reciprocal = lapack.dpocon(self.lower, 1.0, uplo="L")[0] if self.is_sound else 0.0
-        return 1 / reciprocal if reciprocal > 0 else np.inf
+        if self._condition is None:
+            reciprocal = lapack.dpocon(self.lower, 1.0, "L")[0] if self.is_sound else 0.0
+            self._condition = 1 / reciprocal if reciprocal > 0 else np.inf
+        return self._condition
 
     def forward(self, vector: Floats) -> Floats:
         """R' vector, where R R' is the inverse."""
