@@ -269,3 +269,12 @@ def test_many_rows_in_blocks_with_a_rare_class():
 def test_refusals(grades, options, message):
     with pytest.raises(ValueError, match=message):
         lk.fit("grade ~ x", grades, **{"order": ORDER} | options)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_score_test_is_free_of_units(frame, unit):
+    plain, scaled = (
+        lk.fit("k ~ x + g", table, order=list("pqr")).proportional_odds_test()
+        for table in (frame, frame.assign(x=frame.x * unit))
+    )
+    np.testing.assert_allclose(scaled, plain, rtol=1e-7)

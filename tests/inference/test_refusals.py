@@ -89,3 +89,8 @@ def test_bad_requests(frame):
     ]:
         with pytest.raises(ValueError, match=reason):
             attempt()
+
+
+def test_per_must_be_a_mapping(frame):
+    with pytest.raises(ValueError, match="per maps terms"):
+        lk.fit("y ~ x", frame).odds_ratios(per=10)

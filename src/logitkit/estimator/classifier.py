@@ -17,7 +17,7 @@ from logitkit import diagnoses
 from logitkit.arrays import Floats
 from logitkit.design.features import Features
 from logitkit.estimator import inputs
-from logitkit.estimator.targets import Targets, checked_offset
+from logitkit.estimator.targets import Targets, checked_offset, require_discrete
 from logitkit.estimator.training import Training
 from logitkit.fitting.checks import require_finite
 from logitkit.fitting.problem import Settings
@@ -102,6 +102,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             X = inputs.as_frame(X)
         if sampling_weight is not None and sample_weight is not None:
             raise ValueError("Give sample_weight or sampling_weight, not both.")
+        require_discrete(np.asarray(y))
         weight = sample_weight if sampling_weight is None else sampling_weight
         if self.class_weight is not None:
             weight = Targets.of(y, X.shape[0], weight, self.class_weight, None).likelihood.weight
@@ -111,6 +112,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._settings(),
             weight=weight,
             sampling=sampling_weight is not None or self.class_weight is not None,
+            copies=None if self.class_weight is None else sample_weight,
             offset=offset,
             intercept=self.fit_intercept,
             cov=cov,

@@ -56,11 +56,17 @@ def as_frame(X: Any) -> pd.DataFrame:
     from logitkit.sources import open_table
 
     if isinstance(X, pd.DataFrame):
-        return X.rename(columns=str)
-    if not is_table(X):
+        frame = X.rename(columns=str)
+    elif is_table(X):
+        with open_table(X) as table:
+            frame = table.read(table.columns)
+    else:
         return pd.DataFrame(numeric_features(X).dense, copy=False).add_prefix("x")
-    with open_table(X) as table:
-        return table.read(table.columns)
+    if not any(isinstance(dtype, pd.CategoricalDtype) for dtype in frame.dtypes):
+        return frame
+    from logitkit.formula.reading import with_booleans
+
+    return with_booleans(frame)
 
 
 def frame_with_factors(X: Any) -> pd.DataFrame | None:

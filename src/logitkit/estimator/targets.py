@@ -61,12 +61,16 @@ def _checked_labels(y: Any, rows: int) -> NDArray[Any]:
         )
     if labels.dtype.kind == "f" and not np.isfinite(labels).all():
         raise ValueError(f"y contains {'NaN' if np.isnan(labels).any() else 'infinity'}.")
-    if labels.dtype.kind == "f" and (labels != np.floor(labels)).any():
+    require_discrete(labels)
+    return labels
+
+
+def require_discrete(labels: NDArray[Any]) -> None:
+    if labels.dtype.kind == "f" and (labels > np.floor(labels)).any():
         raise ValueError(
             "Unknown label type: y is continuous, and a classifier needs class labels. For counts "
             "of successes or ordered grades, see `trials` and `order` in logitkit.fit."
         )
-    return labels
 
 
 def _coded(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
@@ -88,6 +92,8 @@ def _coded(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     if y.dtype.kind not in "biuf" and not all(isinstance(value, str) for value in values):
         if any(isinstance(value, str) for value in values):
             raise ValueError("y mixes text with other labels; use one kind throughout.")
+        if any(isinstance(value, bytes) for value in values):
+            raise ValueError("y holds bytes; decode the labels to text.")
         check_classification_targets(y)
     classes, positions = np.unique(values, return_inverse=True)
     return classes.astype(y.dtype), positions[codes]

@@ -26,6 +26,7 @@ def fit_arrays(
     *,
     weight: Any = None,
     sampling: bool = False,
+    copies: Any = None,
     offset: Any = None,
     intercept: bool = True,
     cov: str | None = None,
@@ -34,8 +35,8 @@ def fit_arrays(
     """`X` is a pandas frame, or a sparse matrix, whose columns are called x0, x1 and so on.
 
     The other arrays are matched to its rows by position. Tables given to the fit later hold them
-    as the columns `y` (or the name of a series), `weight`, `cluster` and `offset` (multinomial:
-    `offset0`, `offset1`...), with an underscore added where a predictor has that name.
+    as the columns `y` (or the name of a series), `weight`, `copies`, `cluster` and `offset`
+    (multinomial: `offset0`, `offset1`...), plus an underscore where a predictor has that name.
     """
     is_sparse = sparse.issparse(X)
     names = [f"x{j}" for j in range(X.shape[1])] if is_sparse else [str(c) for c in X.columns]
@@ -43,10 +44,16 @@ def fit_arrays(
     label = y.name if isinstance(getattr(y, "name", None), str) else "y"
     if weight is not None:
         weight = checked_weights(weight, "sample_weight", beside.rows)
+    if copies is not None:
+        copies = checked_weights(copies, "sample_weight", beside.rows)
+    labels = beside.checked("y", y)
+    if labels.dtype.kind == "f":
+        labels = labels.astype(np.float64)  # pandas cannot index by float16
     roles = Roles(
-        response=beside.add(label, pd.Categorical(beside.checked("y", y))),
+        response=beside.add(label, pd.Categorical(labels)),
         weights=None if weight is None else beside.add("weight", weight),
         sampling=sampling,
+        copies=None if copies is None else beside.add("copies", copies),
         offset=() if offset is None else beside.add_offsets(offset),
         cluster=None
         if cluster is None

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from logitkit.diagnoses import LogitkitWarning
+from logitkit.diagnoses import DataWarning, LogitkitWarning
 from logitkit.fitting.findings import findings
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
@@ -25,11 +25,12 @@ from logitkit.formula.roles import Roles
 from logitkit.formula.sample import Sample, usable_rows
 from logitkit.formula.training import Training
 from logitkit.formula.tuning import FOLDS, cross_validated_C
-from logitkit.inference.analysis import result_of
+from logitkit.inference.analysis import NO_SPREAD, result_of
 from logitkit.inference.family import Family, Nominal
 from logitkit.inference.proportional import require_testable, score_tests
 from logitkit.inference.result import COVARIANCES, NotValid, Result
 from logitkit.inference.strata import less_means
+from logitkit.sources.wording import listed
 
 
 def settle_covariance(cov: str | None, roles: Roles, settings: Settings) -> tuple[str, Settings]:
@@ -158,6 +159,11 @@ def _findings(
         infinite = [result.index[position] for position in estimates.infinite]
     aliased = [estimates.terms[j] for j in estimates.aliased if estimates.terms[j] not in level]
     yield from findings(optimum, aliased, infinite)
+    if names := [result.index[position] for position in estimates.unmeasured]:
+        yield DataWarning(
+            f"No robust standard error for {listed(names)}: {NO_SPREAD}. A level needs several "
+            "clusters or rows for its spread to be measured."
+        )
 
 
 def _require_information(sample: Sample, roles: Roles, settings: Settings) -> None:

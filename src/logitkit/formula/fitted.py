@@ -216,7 +216,7 @@ class Fit:
 
         `per={"age": 10}` gives a term's ratio for that change instead of one unit.
         """
-        result, units = self._result, requests.units(self._result, per or {})
+        result, units = self._result, requests.units(self._result, {} if per is None else per)
         columns = {"odds_ratio": result.estimates.coef[: len(units)] * units}
         if result.no_errors is None:
             limits = self._coefficients(data).limits(level, method).T * units

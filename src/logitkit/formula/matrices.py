@@ -1,4 +1,4 @@
-"""Sparse matrices as the features of a model whose every term is a plain column."""
+"""Matrices as the features of a model whose every term is a plain column."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from logitkit.design.features import Features
@@ -25,15 +26,26 @@ def matrix_encoder(names: Sequence[str], intercept: bool) -> Encoder:
     return Encoder(schema)
 
 
+def frame_of_array(encoder: Encoder, array: Any) -> pd.DataFrame:
+    """Only a model that was fitted to an array takes its columns by position."""
+    names = list(encoder.variables)
+    if names != [f"x{j}" for j in range(len(names))]:
+        raise ValueError("This model finds its columns by name, so it needs a table, not an array.")
+    _require_width(array, len(names))
+    return pd.DataFrame(array, columns=names)
+
+
+def _require_width(matrix: Any, columns: int) -> None:
+    if matrix.ndim != 2 or matrix.shape[1] != columns:
+        raise ValueError(f"The matrix has shape {matrix.shape}; the model has {columns} columns.")
+
+
 def encode_matrix(encoder: Encoder, matrix: Any) -> Encoded:
     """Columns are matched by position. The result is a copy."""
     names = encoder.names
     if names != tuple(encoder.variables):
         raise ValueError("This model codes or transforms its columns, so it needs a table.")
-    if matrix.ndim != 2 or matrix.shape[1] != len(names):
-        raise ValueError(
-            f"The matrix has shape {matrix.shape}; the model has {len(names)} columns."
-        )
+    _require_width(matrix, len(names))
     rows = sparse.csr_array(matrix, dtype=np.float64, copy=True)
     rows.sum_duplicates()
     features = Features(np.empty((rows.shape[0], 0)), rows, np.arange(len(names)))

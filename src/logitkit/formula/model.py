@@ -112,6 +112,7 @@ def _roles(record: Record) -> Roles:
         offset=record.texts("offset"),
         cluster=record.optional("cluster", record.text),
         strata=record.optional("strata", record.text) if "strata" in record.content else None,
+        copies=record.optional("copies", record.text) if "copies" in record.content else None,
     )
 
 

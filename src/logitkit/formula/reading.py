@@ -44,7 +44,7 @@ def opened(data: object) -> Iterator[Table]:
     warn_of(table.notes)
 
 
-def _with_booleans(frame: pd.DataFrame) -> pd.DataFrame:
+def with_booleans(frame: pd.DataFrame) -> pd.DataFrame:
     """A table gives booleans as two levels, but to a formula they are the numbers 0 and 1."""
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.inferred_type == "boolean":
@@ -64,7 +64,7 @@ def read_for_fit(table: Table, formula: Formula, roles: Roles, is_ordered: bool)
         if not (text := [name for name in names if name in labels and _is_mixed(table, name)]):
             raise
         frame = table.read(names, text=text, numbers=roles.numbers)
-    return _with_booleans(frame if table.paths else frame.copy())
+    return with_booleans(frame if table.paths else frame.copy())
 
 
 def _is_mixed(table: Table, name: str) -> bool:
@@ -92,4 +92,4 @@ def read_for_model(
         scoring=True,
     )
     frame.columns = pd.Index(list(found))
-    return _with_booleans(frame)
+    return with_booleans(frame)

@@ -35,6 +35,8 @@ def contrast_weights(result: Result, weights: Any) -> Floats:
 
 def units(result: Result, per: Mapping[str, float]) -> Floats:
     """The change in its column for which each coefficient's odds ratio is wanted."""
+    if not isinstance(per, Mapping | pd.Series):
+        raise ValueError(f"per maps terms to changes, as in {{'age': 10}}; got {per!r}.")
     estimates = result.estimates
     by_term = _by_label(result, list(estimates.terms), dict(per.items()), 1.0)
     if not by_term.all():

@@ -17,7 +17,10 @@ from logitkit.inference.outcomes import Outcomes
 
 @dataclass(frozen=True)
 class Roles:
-    """Names of columns. `weights` count repeats of a row, unless they are `sampling` weights."""
+    """Names of columns. `weights` count repeats of a row, unless they are `sampling` weights.
+
+    A row with a sampling weight may stand for several `copies`, and has their total weight.
+    """
 
     response: str
     weights: str | None = None
@@ -26,6 +29,7 @@ class Roles:
     offset: tuple[str, ...] = ()
     cluster: str | None = None
     strata: str | None = None
+    copies: str | None = None
 
     def __post_init__(self) -> None:
         if Counter(self.columns)[self.response] > 1:
@@ -44,7 +48,8 @@ class Roles:
 
     @property
     def numbers(self) -> list[str]:
-        return [name for name in (self.weights, self.trials, *self.offset) if name is not None]
+        names = (self.weights, self.copies, self.trials, *self.offset)
+        return [name for name in names if name is not None]
 
     @property
     def groups(self) -> list[str]:
@@ -90,7 +95,8 @@ class Roles:
         stratum = None if self.strata is None else pd.factorize(frame[self.strata])[0]
         if stratum is not None:
             labels = (labels == family.event).astype(np.int32)
-        return Outcomes(labels, trials, weight, self.sampling, offset, cluster, stratum)
+        copies = None if self.copies is None else _finite(frame, self.copies)
+        return Outcomes(labels, trials, weight, self.sampling, offset, cluster, stratum, copies)
 
     def _counts(self, frame: pd.DataFrame) -> tuple[Integers, Integers]:
         assert self.trials is not None

@@ -14,7 +14,7 @@ from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
 from logitkit.formula.encoding import Encoded, Unscorable, complete_cases
 from logitkit.formula.encoding.columns import read_numbers
-from logitkit.formula.matrices import encode_matrix
+from logitkit.formula.matrices import encode_matrix, frame_of_array
 from logitkit.formula.model import Model
 from logitkit.formula.reading import opened, read_for_model, warn_of
 from logitkit.formula.response import positions
@@ -99,6 +99,8 @@ def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFra
 
 
 def score(model: Model, data: object) -> Scored:
+    if isinstance(data, np.ndarray):
+        data = frame_of_array(model.encoder, data)
     if sparse.issparse(data):
         if model.roles.offset or model.roles.strata is not None:
             needed = "an offset" if model.roles.offset else "strata"
@@ -230,7 +232,9 @@ def _lack_one_event(stratum: Integers, is_event: Flags) -> Flags:
 def _roles_at_hand(roles: Roles, table: Table) -> Roles:
     """New rows need no clusters, and may come without weights."""
     columns = {name.casefold() for name in table.columns}
+    if roles.copies is not None and roles.copies.casefold() not in columns:
+        roles = replace(roles, copies=None)
     if roles.weights is None or roles.weights.casefold() in columns:
         return replace(roles, cluster=None)
     warn_of([f"The data have no column of weights, {roles.weights!r}, so each row counts once."])
-    return replace(roles, cluster=None, weights=None)
+    return replace(roles, cluster=None, weights=None, copies=None)

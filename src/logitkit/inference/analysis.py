@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from logitkit.arrays import Integers
+from logitkit.arrays import Floats, Integers
 from logitkit.design.features import Features
 from logitkit.fitting.descent import LARGEST_HESSIAN
 from logitkit.fitting.fit import fit
@@ -21,8 +21,13 @@ from logitkit.inference.sandwich import sandwich_root
 from logitkit.inference.strata import is_zero, less_origins
 from logitkit.kernels.pool import arithmetic
 from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.classes import ClassLikelihood
 from logitkit.objective.conditional import Conditional
 from logitkit.objective.loss import Loss
+
+# A robust error this small beside the model's own is rounding.
+_VANISHING = 1e-6
+NO_SPREAD = "the fit matches the clusters or rows concerned exactly, so their scores are all zero"
 
 
 def problem_of(
@@ -59,11 +64,15 @@ def result_of(
         root = factor.inverse_root()
         if optimum.firth:
             firth_penalty = _log_determinant(optimum, factor) / 2
-        if covariance != "model":
-            root = sandwich_root(optimum, family, outcomes, root, covariance)
+    estimates = Estimates.of(optimum, family, root)
+    if root is not None and covariance != "model":
+        root = sandwich_root(optimum, family, outcomes, root, covariance)
+        estimates = _with_robust_errors(estimates, estimates.with_root(optimum, root), outcomes)
+        if 0 < len(estimates.unmeasured) == estimates.is_estimated.sum():
+            estimates, no_errors = replace(estimates, root=None), NO_SPREAD
     return Result(
         family=family,
-        estimates=Estimates.of(optimum, family, root),
+        estimates=estimates,
         method=optimum.method,
         penalty=_penalty(optimum),
         converged=optimum.solution.converged,
@@ -84,6 +93,14 @@ def result_of(
     )
 
 
+def _with_robust_errors(model: Estimates, robust: Estimates, outcomes: Outcomes) -> Estimates:
+    """Marks the coefficients whose robust error is zero, as for a level that is one cluster."""
+    # The model's errors shrink as sampling weights grow, and robust ones do not.
+    unit = np.sqrt(np.min(outcomes.weights / outcomes.repeats))
+    vanishes = robust.se < _VANISHING * unit * model.se
+    return replace(robust, unmeasured=tuple(np.flatnonzero(vanishes).tolist()))
+
+
 def log_likelihood(optimum: Optimum) -> float:
     """Without any penalty; for separated data, its limit."""
     return -Loss(optimum.loss.rows).evaluate(optimum.solution.coef).value
@@ -91,6 +108,10 @@ def log_likelihood(optimum: Optimum) -> float:
 
 def submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
     """The greatest log-likelihood with these features alone, and the number of parameters."""
+    likelihood = problem.likelihood
+    is_null = problem.intercept and not len(columns)
+    if is_null and isinstance(likelihood, ClassLikelihood) and likelihood.offset is None:
+        return _at_own_shares(likelihood.class_weights()), likelihood.classes - 1
     if len(columns) and not problem.intercept:
         columns = columns[~is_zero(problem.features)[columns]]
     features = problem.features.select(columns)
@@ -103,6 +124,14 @@ def submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
         return -loss.evaluate(np.zeros(loss.rows.size)).value, 0
     optimum = fit(smaller, Settings())
     return log_likelihood(optimum), optimum.loss.rows.size
+
+
+def _at_own_shares(totals: Floats) -> float:
+    """The log-likelihood when each class has its share of the total weight as its probability."""
+    *others, largest = np.sort(totals)
+    # A share near one would lose its logarithm's digits.
+    kernel = -largest * np.log1p(sum(others) / largest)
+    return float(kernel + np.dot(others, np.log(others) - np.log(totals.sum())))
 
 
 def _log_determinant(optimum: Optimum, factor: Cholesky) -> float:

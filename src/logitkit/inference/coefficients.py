@@ -84,6 +84,8 @@ class Coefficients:
         if len(absent := used[~estimates.is_estimated[used]]):
             term = self.result.index[absent[0]]
             raise NotValid(f"No contrast: {term!r} is aliased or infinite, so it has no estimate.")
+        if set(used.tolist()) <= set(estimates.unmeasured):
+            raise NotValid("No contrast: its coefficients have no robust standard error.")
         centred = estimates.on_centred(function)
         estimate, se = centred @ estimates.centred, norms(centred @ estimates.root)
         if self._is_profiled(method, used.tolist()):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,15 +34,14 @@ class Estimates:
     # Where `centred` only stands in for a limit, the columns here are the directions to it.
     unbounded: Floats | None
     thresholds: tuple[str, ...] = ()
+    unmeasured: tuple[int, ...] = ()  # coefficients of which a robust covariance can say nothing
 
     @classmethod
     def of(cls, optimum: Optimum, family: Family, working_root: Floats | None) -> Estimates:
         problem, coordinates, separation = optimum.problem, optimum.coordinates, optimum.separation
         count, predictors = problem.likelihood.predictors, len(family.predictors)
         skipped = int(bool(family.thresholds))
-        arrange = _from_engine(optimum.to_given.shape[0], len(family.thresholds))
-        parts = [coordinates.mixing()] * count + [sparse.eye_array(problem.likelihood.extras)]
-        mix = sparse.csr_array(arrange @ sparse.block_diag(parts))
+        mix = _to_centred(optimum, len(family.thresholds))
         centred = mix @ optimum.solution.coef
         if count > predictors:
             # The engine gave the first class coefficients too; only differences from it matter.
@@ -60,6 +59,10 @@ class Estimates:
             unbounded=None if separation is None or optimum.firth else mix @ separation.directions,
             thresholds=family.thresholds,
         )
+
+    def with_root(self, optimum: Optimum, working_root: Floats) -> Estimates:
+        root = _to_centred(optimum, len(self.thresholds)) @ working_root
+        return replace(self, root=np.ascontiguousarray(root))
 
     @property
     def size(self) -> int:
@@ -136,11 +139,21 @@ class Estimates:
     @cached_property
     def coef_root(self) -> Floats:
         assert self.root is not None
-        return np.where(self.is_estimated[:, None], self.given(self.root), np.nan)
+        root = np.where(self.is_estimated[:, None], self.given(self.root), np.nan)
+        root[list(self.unmeasured)] = np.nan
+        return root
 
     @cached_property
     def se(self) -> Floats:
         return norms(self.coef_root)
+
+
+def _to_centred(optimum: Optimum, thresholds: int) -> sparse.csr_array:
+    """From the coordinates that the solver worked in."""
+    likelihood = optimum.problem.likelihood
+    parts = [optimum.coordinates.mixing()] * likelihood.predictors
+    mix = sparse.block_diag([*parts, sparse.eye_array(likelihood.extras)])
+    return sparse.csr_array(_from_engine(optimum.to_given.shape[0], thresholds) @ mix)
 
 
 def _from_engine(size: int, thresholds: int) -> sparse.csr_array:

@@ -63,7 +63,7 @@ def evaluate(family: Family, outcomes: Outcomes, eta: Floats, skipped: int) -> E
     names = ["auc", "calibration_slope", "calibration_intercept"]
     by_class = pd.DataFrame(list(parts.values()), pd.Index(list(parts), name="class"), names, float)
     auc, slope, intercept = map(float, by_class.mean(skipna=False))
-    copies = weight / outcomes.weights[row] if outcomes.sampling else weight
+    copies = weight / (outcomes.weights / outcomes.repeats)[row]
     # DeLong's error is for independent rows, which those of a stratum are not.
     has_error = pulls and not isinstance(family, Matched)
     se = _delong_error(np.mean(pulls, axis=0), labels, weight, copies) if has_error else np.nan

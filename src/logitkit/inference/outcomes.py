@@ -29,7 +29,8 @@ class Outcomes:
     """One entry for each row used; none has a weight of zero, or no trials.
 
     `response` is a position among the classes or, with `trials`, a count of successes; in
-    strata it is 1 for an event. `weight` counts repeats of the row unless it is for `sampling`.
+    strata it is 1 for an event. `weight` counts repeats of the row unless it is for `sampling`;
+    it is then the total over the row's `copies`, if it has any.
     `offset` has a row for each linear predictor; `cluster` and `stratum` number groups from zero.
     """
 
@@ -40,6 +41,7 @@ class Outcomes:
     offset: Floats | None = None
     cluster: Integers | None = None
     stratum: Integers | None = None
+    copies: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.response)
@@ -78,6 +80,8 @@ class Outcomes:
     @property
     def repeats(self) -> Floats:
         """How many observations each row stands for."""
+        if self.copies is not None:
+            return self.copies
         return np.ones(len(self)) if self.sampling else self.weights
 
     @property

@@ -62,6 +62,7 @@ def score_tests(
         return float(chisq), int(known.sum())
 
     as_given = np.linalg.inv(coordinates.mixing()[coordinates.kept].toarray())
+    as_given /= np.abs(as_given).max(axis=0)  # or squares of extreme units would overflow
     tests = [(ALL_TERMS, *test(np.eye(rows.design.columns)[:, 1:]))]
     for term in terms:
         tests.append((term.name, *test(as_given[:, np.isin(coordinates.kept - 1, term.columns)])))

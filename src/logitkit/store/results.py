@@ -29,6 +29,7 @@ def write_result(result: Result) -> dict[str, Any]:
             "centred": estimates.centred.tolist(),
             "root": None if estimates.root is None else estimates.root.tolist(),
             "aliased": estimates.aliased,
+            "unmeasured": estimates.unmeasured,
             "infinite": sorted(estimates.infinite.items()),
             "unbounded": None if estimates.unbounded is None else estimates.unbounded.tolist(),
         },
@@ -129,6 +130,9 @@ def _estimates(record: Record, family: Family) -> Estimates:
     record.require(family.thresholds or not centre[: 1 if intercept else None].any(), "centre")
     infinite = dict(_by_coefficient(record, "infinite", size, 1))
     record.require(set(infinite.values()) <= {-1, 0, 1}, "infinite")
+    unmeasured: tuple[int, ...] = ()
+    if "unmeasured" in record.content:
+        unmeasured = record.items("unmeasured", lambda j: _is_position(j, size))
     return Estimates(
         terms=terms,
         intercept=intercept,
@@ -140,4 +144,5 @@ def _estimates(record: Record, family: Family) -> Estimates:
         infinite=infinite,
         unbounded=record.optional("unbounded", lambda key: record.matrix(key, size)),
         thresholds=family.thresholds,
+        unmeasured=unmeasured,
     )
