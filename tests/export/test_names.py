@@ -126,3 +126,17 @@ def test_the_command(train, tmp_path, monkeypatch, capsys):
     assert run(f"{command} oracle --output query.sql")[0] == 1
     assert (tmp_path / "query.sql").read_text() == query
     assert "it is the input" in run(f"{command} duckdb --output model.json")[2]
+
+
+@pytest.mark.parametrize(("false", "true"), [("FALSE", "TRUE"), ("no", "Yes"), ("F", "T")])
+def test_words_for_truth_match_a_boolean_column(engine, train, false, true):
+    train["flag"] = np.where(train["flag"], true, false)
+    fit = lk.fit("y ~ flag", train)
+    expected = fit.predict_proba(pd.DataFrame({"flag": [false, true]}))[1].tolist()
+    engine.connection.execute("CREATE TEMP TABLE truths (n INTEGER, flag BOOLEAN)")
+    engine.connection.execute("INSERT INTO truths VALUES (1, FALSE), (2, TRUE), (3, NULL)")
+    query = f"SELECT probability_1 FROM ({fit.to_sql('truths', engine.name)}) AS s ORDER BY n"
+    found = [row[0] for row in engine.connection.execute(query).fetchall()]
+    assert found == [*(pytest.approx(p, rel=1e-9) for p in expected), None]
+    words = pd.DataFrame({"flag": [true, false, "1", "other"]})
+    assert engine.agrees(fit, words).tolist() == [True, True, False, False]

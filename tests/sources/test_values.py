@@ -151,3 +151,23 @@ def test_bad_option_is_named(options):
 def test_more_rows_than_the_first_lines_suggest(opened):
     content = "k,x\n" + f"{'a' * 200},0\n" * 500 + "".join(f"a,{i}\n" for i in range(9000))
     assert opened(content).read()["x"].tolist() == [0] * 500 + list(range(9000))
+
+
+@pytest.mark.parametrize("pattern", ["{:02}.01.2023", "10.0.0.{}", "1.{}.0"])
+def test_dotted_dates_and_codes_are_text(opened, pattern):
+    cells = [pattern.format(i) for i in range(1, 29)]
+    assert opened(column(*cells)).read()["x"].tolist() == cells
+
+
+@pytest.mark.parametrize(("na", "is_told"), [(("?",), True), (("",), False), (("NA",), False)])
+def test_a_usual_spelling_that_na_turns_into_a_level_is_told(opened, na, is_told):
+    table = opened(column("east", "NA", "?"), na=na)
+    table.read()
+    assert any("'NA' in 'x' as text" in note for note in table.notes) == is_told
+
+
+def test_a_repeated_header_is_not_a_row(opened, parser):
+    with pytest.raises(ValueError, match="header comes again on line 4"):
+        opened("y,a\nu,v\ny,w\ny,a\nw,v\n").read()
+    assert opened("y,a\nu,v\ny,w\n").read()["y"].tolist() == ["u", "y"]
+    assert len(opened("y,a\nu,v\ny,w\ny,a\n", footer=1).read()) == 2

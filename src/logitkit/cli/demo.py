@@ -128,7 +128,7 @@ def _both_solvers(petals: "pd.DataFrame", species: "pd.Series") -> "dict[str, Lo
 def _compare(
     models: "dict[str, LogisticRegression]", petals: "pd.DataFrame", species: "pd.Series"
 ) -> None:
-    _paragraph("Both start from zero and look for the coefficients with the least loss.")
+    _paragraph("Both look for the coefficients with the least loss.")
     show(f"  {'':<16}{'Steps':>8}{'Loss':>9}{'Accuracy':>10}{'Intercept':>11}  Length   Width")
     for name, model in models.items():
         length, width = model.coef_[0]
@@ -139,12 +139,11 @@ def _compare(
         )
     show()
     descent, default = models.values()
-    overtaken = (default.loss_history_ < descent.loss_history_[-1]).argmax()
     _paragraph(
-        f"Gradient descent follows the slope, and after {descent.n_iter_[0]:,} steps it is still "
-        "on its way. The default solver, Newton's method, also uses the curvature: it is ahead "
-        f"after {overtaken} steps and at the optimum after {default.n_iter_[0]}. Accuracy "
-        "hides the gap, because it ignores how sure each prediction is."
+        f"Gradient descent follows the slope from zero, and after {descent.n_iter_[0]:,} steps it "
+        "is still on its way. The default solver, Newton's method, starts from a rough estimate "
+        f"and also uses the curvature: it is at the optimum after {default.n_iter_[0]} steps. "
+        "Accuracy hides the gap, because it ignores how sure each prediction is."
     )
 
 

@@ -38,6 +38,7 @@ def predict(
         output = None
     if output is not None:
         check_writable(output)
+        check_not_input(output, [model, Path(file)])
         if output.suffix.lower() in _OTHER_FORMATS:
             raise ValueError(
                 f"Cannot write {output}: predict writes plain CSV, not {output.suffix}. "

@@ -12,6 +12,8 @@ from logitkit.formula.encoding.schema import Factor, Numeric
 
 ROW = "logitkit_row"
 _EXACT_INTEGERS = 2**53
+# Words for false and true that a database turns into booleans as it loads a file.
+_TRUTHS = (("false", "true"), ("f", "t"), ("no", "yes"))
 
 
 class Columns:
@@ -66,6 +68,12 @@ class Columns:
         if any(map(_is_text, levels)):
             spellings = [self.dialect.text(str(level)) for level in levels]
             position = _position(self.dialect.as_text(column), spellings)
+            if (true := _true_level(levels)) is not None:
+                is_true = f"{self.dialect.as_text(column)} IN ('true', '1')"
+                position = (
+                    f"CASE WHEN {column} IS NOT NULL AND {self.dialect.is_truth(column)} THEN "
+                    f"CASE WHEN {is_true} THEN {true} ELSE {1 - true} END ELSE {position} END"
+                )
         else:
             position = _position(self._spelled(column), self._numbers(levels))
         if variable.missing_level:
@@ -106,6 +114,13 @@ class Columns:
 def _is_text(level: Level) -> bool:
     """A whole number too long for a float is told from its neighbours by its digits."""
     return isinstance(level, str) or (isinstance(level, int) and abs(level) >= _EXACT_INTEGERS)
+
+
+def _true_level(levels: Sequence[Level]) -> int | None:
+    """Its position, if there are two levels and they spell false and true."""
+    words = [str(level).lower() for level in levels]
+    pair = tuple(sorted(words))
+    return words.index(pair[1]) if pair in _TRUTHS else None
 
 
 def _position(value: str, levels: Sequence[str]) -> str:

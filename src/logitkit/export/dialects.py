@@ -78,6 +78,14 @@ class Dialect:
     def as_text(self, column: str) -> str:
         return f"CAST({column} AS TEXT) COLLATE {self.bytewise}"
 
+    def is_truth(self, column: str) -> str:
+        """Whether the column's type is boolean, which SQLite keeps as 1 and 0."""
+        if self is POSTGRES:
+            return f"CAST(pg_typeof({column}) AS TEXT) = 'boolean'"
+        if self is SQLITE:
+            return f"typeof({column}) = 'integer' AND {column} IN (0, 1)"
+        return f"typeof({column}) = 'BOOLEAN'"
+
     def as_number(self, column: str) -> str:
         cast = f"CAST({column} AS {self.double})"
         if self is SQLITE:

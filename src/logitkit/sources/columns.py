@@ -28,7 +28,7 @@ EXACT_INTEGERS = 2.0**53
 # More distinct words than this are a column of codes, not slips among numbers.
 _FEW_WORDS = 20
 # Amounts that are not read, and must not pass for codes either: (12.5), 12.5-, <5 and 12 kg.
-_DRESSED = r"[(<>~]? ?-?[0-9][0-9.,]*([-)]| [A-Za-z/]{1,6})?"
+_DRESSED = rf"[(<>~]? ?({'|'.join(NUMERAL.values())})([-)]| [A-Za-z/]{{1,6}})?"
 
 
 @dataclass(frozen=True)
@@ -210,7 +210,14 @@ def note_habits(name: str, found: list[str], context: Context) -> None:
 
 
 def _note_missing(name: str, written: Coded, column: Coded, context: Context) -> None:
-    """Among words, NA may be Namibia."""
+    """Among words, NA may be Namibia. And whoever adds one spelling may forget the usual ones."""
+    if context.options.na and "" not in context.options.na:
+        usual = pc.is_in(column.values, value_set=pa.array(MISSING, column.values.type))
+        if kept := pc.unique(column.values.filter(usual)).to_pylist():
+            context.note(
+                f"Read {listed(kept)} in {shown(name)} as text, not as missing: --na replaces the "
+                "usual spellings, so repeat it for each."
+            )
     if context.options.na is None and column.values.null_count:
         lost = pc.utf8_trim_whitespace(written.values.filter(column.values.is_null()))
         if spellings := [cell for cell in pd.unique(lost.drop_null().to_pandas()) if cell]:

@@ -37,11 +37,17 @@ class DelimitedFile:
         """These columns, then one more with each row's first value."""
         footer = self.options.footer or 0
         self.rows = self._empty = 0
-        held = None
+        held, header = None, self.layout.header
+        first_name = header.cells[min(header.filled())].strip()
+        # In a single column, a value may well be the column's name.
+        header_checked = len(header.filled()) == 1
         for batch in self._raw_batches(positions):
             if batch.columns[-1].null_count and len(self.layout.names) > 1:
                 self._empty += batch.columns[-1].null_count
                 batch = batch.filter(batch.columns[-1].is_valid())
+            if not header_checked and pc.any(pc.equal(batch.columns[-1], first_name)).as_py():
+                self._refuse_repeated_header()
+                header_checked = True
             if held is not None and len(batch) > footer:
                 self.rows += len(held)
                 yield held
@@ -168,6 +174,19 @@ class DelimitedFile:
             f"0x{ord(found[0]) - 0xDC00:02X}. Pass its encoding, such as --encoding cp1252 "
             "(Western Windows), gb18030 or shift_jis, or save it as UTF-8."
         )
+
+    def _refuse_repeated_header(self) -> None:
+        names = [cell.strip() for cell in self.layout.header.cells]
+        rows = (record for record in self._records() if self._is_row(record.cells))
+        waiting = deque(islice(rows, self.options.footer or 0))
+        for record in rows:
+            waiting.append(record)
+            record = waiting.popleft()
+            if [cell.strip() for cell in record.cells] == names:
+                raise ValueError(
+                    f"The header comes again on {self._at(record.line)}. Remove it or, if files "
+                    "were joined, give them as a quoted glob such as 'loans/*.csv'."
+                )
 
     def _refuse_total(self, first_values: pa.ChunkedArray) -> None:
         last = first_values[-1].as_py() or ""
