@@ -173,7 +173,8 @@ def test_an_ordinal_fit_keeps_its_order_and_shows_its_thresholds(report):
 def test_a_conditional_fit_is_judged_within_strata_of_one_event(report):
     rows = ROWS.assign(person=[f"SECRET{i // 3}" for i in range(300)])
     fit = lk.fit("y ~ x", rows, strata="person", positive="no")
-    page = report(fit, test=rows)
+    with pytest.warns(lk.DataWarning, match="186 rows in strata"):
+        page = report(fit, test=rows)
     judged = rows[(rows.y == "no").groupby(rows.person).transform("sum") == 1]
     odds = np.exp(fit.coef["x"] * judged.x)
     p = odds / odds.groupby(judged.person).transform("sum")
@@ -182,7 +183,8 @@ def test_a_conditional_fit_is_judged_within_strata_of_one_event(report):
     assert "In sample" in page.text
     assert page.left_out.count("for a conditional fit") == 2
     assert "SECRET" not in page.source
-    assert "no stratum here" in report(fit, test=rows.assign(person="all")).left_out
+    one_stratum = report(fit, test=rows.assign(person="all"))
+    assert "300 rows in strata that do not have one event" in one_stratum.left_out
 
 
 def test_one_outcome_and_no_variables(report):

@@ -10,6 +10,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers
 from logitkit.formula import Fit, NotValid
+from logitkit.formula.reading import warn_of
 from logitkit.formula.scoring import judged
 from logitkit.formula.training import Training
 from logitkit.inference.family import Family
@@ -17,6 +18,7 @@ from logitkit.inference.numerics import runs
 from logitkit.inference.outcomes import Outcomes
 from logitkit.inference.ranking import Ranking
 from logitkit.kernels.pool import arithmetic
+from logitkit.sources.wording import counted
 
 MOST_CURVES = 8
 # Exact log odds against the rest cost the square of the number of classes.
@@ -74,8 +76,12 @@ class Predictions:
             rows = training_of(fit, None)
             if fit.strata is None:
                 return cls(rows.sample.family, rows.sample.outcomes, rows.eta)
-            data = rows.sample.frame
-        outcomes, eta, skipped, _ = judged(checked(fit).model, data)
+            outcomes, eta, skipped, _ = judged(fit.model, rows.sample.frame)
+        else:
+            outcomes, eta, skipped, causes = judged(checked(fit).model, data)
+            if skipped:
+                total = len(outcomes) + skipped
+                warn_of([f"Skipped {counted(skipped, 'row')} of {total:,}: {causes}."])
         return cls(fit.model.result.family, outcomes, eta, skipped)
 
     @cached_property
