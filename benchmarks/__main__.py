@@ -4,7 +4,7 @@ import argparse
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import families, results, startup
+from benchmarks import families, results, startup, whole_command
 from benchmarks.cases import CASES
 from benchmarks.environments import interpreter
 from benchmarks.problems import SHARED
@@ -12,7 +12,7 @@ from benchmarks.publish import publish
 from benchmarks.race import Race
 from benchmarks.tables import markdown
 
-NAMES = [*CASES, *families.FAMILIES, startup.STARTUP]
+NAMES = [*CASES, *families.FAMILIES, whole_command.WHOLE_COMMAND, startup.STARTUP]
 
 
 def _options() -> argparse.Namespace:
@@ -38,6 +38,8 @@ def main() -> int:
     for name in names:
         if name == startup.STARTUP:
             measured[name] = startup.measure()
+        elif name == whole_command.WHOLE_COMMAND:
+            measured[name] = whole_command.measure(options.seed, options.quick)
         elif name in families.FAMILIES:
             measured[name] = families.measure(name, options.seed, options.quick)
         else:

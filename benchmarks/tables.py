@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from benchmarks import whole_command
 from benchmarks.cases import CASES
 from benchmarks.families import FAMILIES, GROWTH, TARGET_SPEEDUP
 from benchmarks.results import Entry, Record
@@ -14,6 +15,7 @@ def markdown(records: dict[str, Record]) -> str:
     sections = {
         "Speed": _speed(races),
         "Ordinal and conditional": _families(families),
+        "From a CSV to a saved model": _whole(records.get(whole_command.WHOLE_COMMAND)),
         "Memory": _memory(races),
         "Start-up": _startup(records[STARTUP].entries if STARTUP in records else []),
         "Every contender": _contenders(races | families),
@@ -92,6 +94,23 @@ def _families(records: dict[str, Record]) -> str:
 
     header = f"Case, Problem, logitkit, Rival, We are, Target, At {GROWTH} times the rows"
     return _table(header, (row(name, record) for name, record in records.items()))
+
+
+def _whole(record: Record | None) -> str:
+    if record is None:
+        return ""
+    ours, rival = record.entries
+    rows = [
+        [entry.name, duration(entry.seconds) or entry.note, f"{(entry.peak_bytes or 0) / 1e6:,.0f} MB"]
+        for entry in record.entries
+    ]
+    if record.speedup and ours.peak_bytes and rival.peak_bytes:
+        least, most = whole_command.TARGET_SPEEDUP, whole_command.TARGET_MEMORY_SHARE
+        share = ours.peak_bytes / rival.peak_bytes
+        rows.append(["We are", ratio(record.speedup), f"{share:.2f} of its memory"])
+        verdicts = _verdict(f"{least:g}x", record.speedup >= least), _verdict(f"{most}", share <= most)
+        rows.append(["Target", *verdicts])
+    return _table(f"On {record.shape}, Time, Peak memory", rows)
 
 
 def _memory(races: dict[str, Record]) -> str:

@@ -12,7 +12,7 @@ from engine_support import (
     with_ones,
 )
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, special
 
 
 def small_table(rng):
@@ -109,3 +109,19 @@ def test_a_bound_stops_separation():
     optimum = fitted(x, (x[:, 0] > 0).astype(int), bounds=(None, 3.0))
     assert optimum.separation is None
     assert optimum.coef[0, 1] == 3.0
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_firths_fit_converges_under_uneven_weights_and_wide_offsets(seed):
+    rng = np.random.default_rng(seed)
+    x, group = rng.standard_normal(15), np.arange(15) % 3
+    X = np.column_stack([x, group == 1, group == 2, x * (group == 1), x * (group == 2)])
+    y, offset = np.r_[0, 1, rng.integers(0, 2, 13)], rng.standard_normal(15) * (seed % 4 * 8)
+    weight = rng.choice([0.01, 1, 2, 50], 15)
+    optimum = fitted(X, y, weight, offset, firth=True)
+    Z = with_ones(X)
+    eta = Z @ optimum.coef[0] + offset
+    p, variance = special.expit(eta), weight * special.expit(eta) * special.expit(-eta)
+    leverage = np.square(np.linalg.qr(Z * np.sqrt(variance)[:, None])[0]).sum(axis=1)
+    assert optimum.solution.converged
+    assert_allclose(Z.T @ (weight * (y - p) + leverage * (0.5 - p)), 0, atol=1e-6)

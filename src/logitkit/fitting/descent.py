@@ -29,7 +29,7 @@ _SAMPLE_STOPPING = Stopping(tol=2e-3, max_iter=40, condition_limit=ACCURATE_COND
 
 def descend(loss: Loss, start: Floats, stopping: Stopping, warm: bool = False) -> Solution:
     """Minimise the loss. Unless `start` is `warm`, a fit to a sample may take its place."""
-    iterative = stopping.for_iterative_steps(loss.rows.size)
+    iterative = stopping.for_iterative_steps(loss.rows.size, loss.rows.entries)
     if loss.rows.size > LARGEST_HESSIAN:
         return newton(loss, ConjugateDirections(loss), start, iterative)
     factor = None

@@ -2,12 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
 from logitkit.objective.blocks import Blocks
+from logitkit.objective.classes import ClassLikelihood
 from logitkit.objective.firth import FirthLoss
 from logitkit.objective.loss import Loss
 from logitkit.solvers.factored import FactoredDirections
-from logitkit.solvers.newton import newton
+from logitkit.solvers.newton import Stopping, newton
+from logitkit.solvers.solution import Solution
 
 # Each step takes a Hessian and every row's leverage. These limits allow a few minutes.
 _MOST_COEFFICIENTS = 2000
@@ -25,9 +30,19 @@ def with_firth(optimum: Optimum) -> Optimum:
     if design.rows > 10_000:
         coef, separation = optimum.solution.coef, optimum.separation
         start = coef if separation is None else separation.drawn_back(coef)
-    objective = FirthLoss(loss)
-    solution = newton(objective, FactoredDirections(objective), start, optimum.settings.stopping())
+    solution = _descend(loss.rows, start, optimum.settings.stopping())
     return replace(optimum, loss=loss, solution=solution, firth=True)
+
+
+def _descend(rows: Blocks, start: Floats, stopping: Stopping) -> Solution:
+    objective, likelihood = FirthLoss(Loss(rows)), rows.likelihood
+    point = objective.evaluate(start)
+    assert isinstance(likelihood, ClassLikelihood)
+    if point.value == np.inf and likelihood.offset is not None and np.ptp(likelihood.offset) > 1:
+        # Wide offsets can leave no information at the start. Half of them shows the way.
+        halved = Blocks(rows.design, replace(likelihood, offset=likelihood.offset / 2))
+        point = objective.evaluate(2 * _descend(halved, start / 2, stopping).coef)
+    return newton(objective, FactoredDirections(objective), point, stopping)
 
 
 def _obstacle(optimum: Optimum, loss: Loss) -> str | None:

@@ -125,7 +125,7 @@ def _fits(
 ) -> list[Solution]:
     # A full fit takes a hundred passes or so by the diagonal alone.
     preconditioner = Preconditioner(expected_passes=0 if rough else 100 * len(Cs))
-    stopping, solutions = stopping.for_iterative_steps(rows.size), []
+    stopping, solutions = stopping.for_iterative_steps(rows.size, rows.entries), []
     for C in Cs:
         loss = penalty.cornered_loss(rows, C)
         assert loss.lasso is not None

@@ -23,6 +23,8 @@ from logitkit.objective.loss import Loss, Point
 _SLIGHT_LEVERAGE = 1e-3
 # The exact Hessian needs the whole hat matrix, which has a row for each row and pair of classes.
 _LARGEST_HAT = 600
+# Beyond this the determinant is mostly rounding, and far larger than it should be.
+_WORST_CONDITION = 1e13
 
 
 class _Evaluation(NamedTuple):
@@ -47,7 +49,7 @@ class FirthLoss:
     def evaluate(self, coef: Floats) -> Point:
         information = self.loss.hessian(coef)
         factor = Cholesky(information)
-        if not factor.is_sound:
+        if factor.condition > _WORST_CONDITION:
             return Point(coef, np.inf, np.zeros_like(coef))
         root = factor.inverse_root()
         covariance = root @ root.T

@@ -21,16 +21,21 @@ def line_search(
     noise = _ROUNDING * abs(point.value)
     # A nearly flat Hessian can promise a fall far larger than the whole loss.
     length = min(1.0, 100 * abs(point.value) / -slope) if slope < 0 and point.value > 0 else 1.0
-    for _ in range(_MOST_TRIALS):
+    for failures in range(_MOST_TRIALS):
         trial = objective.evaluate(point.coef + length * step)
         rise = trial.value - point.value
         end_slope = slope + float((trial.gradient - point.gradient) @ step)
         # Near the optimum the values are all rounding, but the slopes still tell.
-        if rise <= _SUFFICIENT_SHARE * length * slope or (rise <= noise and end_slope <= -slope):
+        is_level = failures < 3 and rise <= noise and end_slope <= -slope
+        if rise <= _SUFFICIENT_SHARE * length * slope < 0 or is_level:
             if extend and length == 1.0 and end_slope < 0.3 * slope:
                 return _extended(objective, trial, step, noise)
             return trial
-        length *= _shortening(length * slope, rise, length * end_slope)
+        if failures >= 3 and length * -slope < noise:
+            break
+        # The estimate assumes convexity, which Firth's objective may lack, so trust it by degrees.
+        least = 0.1 ** min(1 + failures, 6)
+        length *= max(_shortening(length * slope, rise, length * end_slope), least)
     return None
 
 
@@ -40,7 +45,7 @@ def _shortening(slope: float, rise: float, end_slope: float) -> float:
     # Far out a log loss is straight, so its minimum is near where the two tangents cross.
     crossing = (end_slope - rise) / (end_slope - slope)
     if crossing < 0.3:
-        return max(crossing, 1e-6)
+        return crossing
     parabola = slope / (2 * (slope - rise))
     return min(max(parabola, 0.1), 0.5)
 

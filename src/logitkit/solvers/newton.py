@@ -54,9 +54,9 @@ class Stopping:
     condition_limit: float | None = None
     negligible: float = 0.0  # a decrement that ends the fit however long the step
 
-    def for_iterative_steps(self, size: int) -> Stopping:
-        """Where each digit costs passes, the error allowed is shared among the coefficients."""
-        return replace(self, tol=self.tol * min(max(size / 30, 1.0), 30.0))
+    def for_iterative_steps(self, size: int, entries: float) -> Stopping:
+        """Where each digit costs long passes, the error allowed is shared among coefficients."""
+        return replace(self, tol=self.tol * max(min(size / 30, (entries / 1e5) ** 2, 30.0), 1.0))
 
     def for_limit(self, total_weight: float) -> Stopping:
         """For data that may be separated: stop once the probabilities are at their limits."""
