@@ -101,14 +101,21 @@ def _whole(record: Record | None) -> str:
         return ""
     ours, rival = record.entries
     rows = [
-        [entry.name, duration(entry.seconds) or entry.note, f"{(entry.peak_bytes or 0) / 1e6:,.0f} MB"]
+        [
+            entry.name,
+            duration(entry.seconds) or entry.note,
+            f"{(entry.peak_bytes or 0) / 1e6:,.0f} MB",
+        ]
         for entry in record.entries
     ]
     if record.speedup and ours.peak_bytes and rival.peak_bytes:
         least, most = whole_command.TARGET_SPEEDUP, whole_command.TARGET_MEMORY_SHARE
         share = ours.peak_bytes / rival.peak_bytes
         rows.append(["We are", ratio(record.speedup), f"{share:.2f} of its memory"])
-        verdicts = _verdict(f"{least:g}x", record.speedup >= least), _verdict(f"{most}", share <= most)
+        verdicts = (
+            _verdict(f"{least:g}x", record.speedup >= least),
+            _verdict(f"{most}", share <= most),
+        )
         rows.append(["Target", *verdicts])
     return _table(f"On {record.shape}, Time, Peak memory", rows)
 

@@ -1,4 +1,18 @@
-from logitkit.cli import main
+"""The program: `logitkit`, or `python -m logitkit`."""
+
+import atexit
+import gc
+
+
+def run() -> None:
+    # pandas and numba make many lasting objects. Searching those for garbage, while they load
+    # and again at exit, would take over half a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    from logitkit.cli import main
+
+    main()
+
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -49,9 +49,10 @@ def plain_floats(cells: pa.Array) -> NDArray[np.float64] | None:
     """The correctly rounded values, if every cell is null or spelled as programs spell numbers."""
     try:
         # A failing cast is slow, so let a column of words fail on a few cells.
-        pc.cast(cells[:16], pa.float64())
+        for cell in filter(None, cells[:8].to_pylist()):
+            float(cell)
         return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
-    except pa.ArrowInvalid:
+    except ValueError:
         return None
 
 
