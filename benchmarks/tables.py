@@ -101,22 +101,14 @@ def _whole(record: Record | None) -> str:
         return ""
     ours, rival = record.entries
     rows = [
-        [
-            entry.name,
-            duration(entry.seconds) or entry.note,
-            f"{(entry.peak_bytes or 0) / 1e6:,.0f} MB",
-        ]
-        for entry in record.entries
+        [each.name, duration(each.seconds) or each.note, f"{(each.peak_bytes or 0) / 1e6:,.0f} MB"]
+        for each in record.entries
     ]
-    if record.speedup and ours.peak_bytes and rival.peak_bytes:
+    if (speedup := record.speedup) and ours.peak_bytes and rival.peak_bytes:
         least, most = whole_command.TARGET_SPEEDUP, whole_command.TARGET_MEMORY_SHARE
         share = ours.peak_bytes / rival.peak_bytes
-        rows.append(["We are", ratio(record.speedup), f"{share:.2f} of its memory"])
-        verdicts = (
-            _verdict(f"{least:g}x", record.speedup >= least),
-            _verdict(f"{most}", share <= most),
-        )
-        rows.append(["Target", *verdicts])
+        verdicts = _verdict(f"{least:g}x", speedup >= least), _verdict(f"{most}", share <= most)
+        rows += [["We are", ratio(speedup), f"{share:.2f} of its memory"], ["Target", *verdicts]]
     return _table(f"On {record.shape}, Time, Peak memory", rows)
 
 

@@ -130,6 +130,22 @@ def test_every_step_of_a_screened_path(classes, l1_ratio, storage):
         assert violation(X, y, optimum.coef, C, l1_ratio) < 1e-6
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_lasso_on_enough_entries_for_coordinate_descent(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((200, 5500))
+    X += [0, 1, 30][seed % 3] * X[:, :1]
+    X[:, 7], X[:, 8] = X[:, 6], 3.0
+    y, weight = draw(rng, X[:, :10], 2, 4), rng.random(200) if seed % 4 == 1 else None
+    X = (X + 100) * 10 ** rng.uniform(-2, 2, 5500) if seed % 2 else X
+    lower = 0.0 if seed % 5 == 0 else -np.inf
+    Cs, l1_ratio = np.geomspace(0.003, 3, 8), [1.0, 1.0, 0.9, 1.0][seed % 4]
+    settings = Settings(l1_ratio=l1_ratio, bounds=(lower, None))
+    for C, optimum in zip(Cs, fit_path(problem_of(X, y, weight), settings, Cs), strict=True):
+        assert optimum.solution.converged
+        assert violation(X, y, optimum.coef, C, l1_ratio, lower=lower, weight=weight) < 1e-6
+
+
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
 @pytest.mark.parametrize("max_iter", [0, 2])
 def test_a_fit_cut_short_says_so(l1_ratio, max_iter):

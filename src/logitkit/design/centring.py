@@ -11,7 +11,8 @@ def typical_rows(rows: int, weight: Floats | None, count: int = 63) -> Integers:
     """A few rows spread evenly through the data's weight."""
     shares = np.arange(0.5, count) / count
     if weight is None:
-        return np.array(shares * rows, dtype=np.intp)
+        spread: Integers = (shares * rows).astype(np.intp)
+        return spread
     cumulative = np.cumsum(weight)
     return np.searchsorted(cumulative, shares * cumulative[-1])
 

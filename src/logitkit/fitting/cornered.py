@@ -42,7 +42,8 @@ def cornered_optima(
             start, penalty = start[rows.places(coordinates.kept)], penalty.select(coordinates.kept)
             rows = Blocks(coordinates.design, problem.likelihood)
     verdicts: dict[bytes, Separation | None] = {}
-    for C, solution in zip(Cs, screened_fits(rows, penalty, Cs, start, stopping), strict=True):
+    solutions = screened_fits(rows, penalty, Cs, start, stopping, problem.intercept)
+    for C, solution in zip(Cs, solutions, strict=True):
         if not solution.converged:
             require_finite(problem.features, problem.name)
         coef = rows.by_column(solution.coef)

@@ -8,12 +8,14 @@ several values of C and one pass checks them all.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from logitkit.arrays import Flags, Floats, Integers
+from logitkit.design.explicit import ExplicitDense
 from logitkit.fitting.penalties import Penalty
+from logitkit.objective.binary import Binary
 from logitkit.objective.blocks import Blocks
 from logitkit.solvers.newton import Stopping, newton
 from logitkit.solvers.preconditioner import Preconditioner
@@ -76,16 +78,18 @@ class Screen:
 
 
 def screened_fits(
-    rows: Blocks, penalty: Penalty, Cs: Floats, start: Floats, stopping: Stopping
+    rows: Blocks, penalty: Penalty, Cs: Floats, start: Floats, stopping: Stopping, intercept: bool
 ) -> Iterator[Solution]:
     """The solution for each of the ascending `Cs`, each fit starting from those before."""
     screen, coef = Screen(rows, penalty), start.copy()
     rows.by_column(coef)[:] = rows.by_column(coef).clip(penalty.lower, penalty.upper)
-    columns = screen.in_use(coef).nonzero()[0]
+    columns: Integers = np.flatnonzero(screen.in_use(coef))
     pull = screen.pulls(screen.part(columns), [coef[rows.places(columns)]])[0]
     outside, rounds = pull.max(), 0
     history: list[float] = []
     trail: _Trail = []
+    # A design that has fused kernels has loaded the compiler, which coordinate descent needs.
+    may_sweep = intercept and isinstance(rows.likelihood, Binary) and bool(rows.design.fused)
     while len(Cs):
         batch = Cs[: np.searchsorted(Cs, Cs[0] * _REACH, side="right")]
         columns, has_room = screen.working_set(coef, pull, batch)
@@ -96,7 +100,8 @@ def screened_fits(
         part, places = screen.part(columns), rows.places(columns)
         batch = batch[:1] if rough else batch
         recent = [] if history else [(C, earlier[places]) for C, earlier in trail]
-        fits = _fits(part, penalty.select(columns), batch, coef[places], recent, limits, rough)
+        fitter = _Fitter(part, penalty.select(columns), limits, rough, may_sweep)
+        fits = fitter.fits(batch, coef[places], recent)
         pulls: Floats = np.zeros((len(fits), len(pull)))
         if not is_whole:
             pulls = screen.pulls(part, [solution.coef for solution in fits])
@@ -114,30 +119,41 @@ def screened_fits(
             Cs, history, rounds, trail = Cs[1:], [], 0, [*trail[-1:], (C, coef)]
 
 
-def _fits(
-    rows: Blocks,
-    penalty: Penalty,
-    Cs: Floats,
-    coef: Floats,
-    trail: _Trail,
-    stopping: Stopping,
-    rough: bool,
-) -> list[Solution]:
-    # A full fit takes a hundred passes or so by the diagonal alone.
-    preconditioner = Preconditioner(expected_passes=0 if rough else 100 * len(Cs))
-    stopping, solutions = stopping.for_iterative_steps(rows.size, rows.entries), []
-    for C in Cs:
-        loss = penalty.cornered_loss(rows, C)
-        assert loss.lasso is not None
-        if len(trail) > 1:
-            coef = _extrapolated(trail, C).clip(*loss.lasso.cell(coef, np.zeros_like(coef)))
-        directions = ProximalDirections(loss, loss.lasso, preconditioner, rough)
-        solution = newton(loss, directions, coef, stopping)
-        # A step that ends on a bound may pass it by a rounding.
-        coef = solution.coef.clip(loss.lasso.lower, loss.lasso.upper)
-        trail.append((C, coef))
-        solutions.append(replace(solution, coef=coef))
-    return solutions
+@dataclass
+class _Fitter:
+    """Fits to one working set."""
+
+    rows: Blocks
+    penalty: Penalty
+    stopping: Stopping
+    rough: bool
+    may_sweep: bool
+
+    def fits(self, Cs: Floats, coef: Floats, trail: _Trail) -> list[Solution]:
+        # A fit takes a hundred passes or so by the diagonal alone.
+        preconditioner = Preconditioner(expected_passes=0 if self.rough else 100 * len(Cs))
+        stopping = self.stopping.for_iterative_steps(self.rows.size, self.rows.entries)
+        sweeps, solutions = self.may_sweep and isinstance(self.rows.design, ExplicitDense), []
+        for C in Cs:
+            loss = self.penalty.cornered_loss(self.rows, C)
+            lasso = loss.lasso
+            assert lasso is not None
+            if len(trail) > 1:
+                coef = _extrapolated(trail, C).clip(*lasso.cell(coef, np.zeros_like(coef)))
+            by_faces = ProximalDirections(loss, lasso, preconditioner, self.rough)
+            if sweeps:
+                from logitkit.solvers.coordinate import CoordinateDirections
+
+                directions = CoordinateDirections(loss, lasso, None if self.rough else by_faces)
+                solution = newton(loss, directions, coef, stopping)
+                sweeps = not directions.has_crawled
+            else:
+                solution = newton(loss, by_faces, coef, stopping)
+            # A step that ends on a bound may pass it by a rounding.
+            coef = solution.coef.clip(lasso.lower, lasso.upper)
+            trail.append((C, coef))
+            solutions.append(replace(solution, coef=coef))
+        return solutions
 
 
 def _extrapolated(trail: _Trail, C: float) -> Floats:
