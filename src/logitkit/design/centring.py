@@ -9,12 +9,11 @@ from logitkit.design.features import Features
 
 def typical_rows(rows: int, weight: Floats | None, count: int = 63) -> Integers:
     """A few rows spread evenly through the data's weight."""
-    shares = np.arange(0.5, count) / count
+    shares: Floats = np.arange(0.5, count) / count
     if weight is None:
-        spread: Integers = (shares * rows).astype(np.intp)
-        return spread
+        return np.asarray(shares * rows, dtype=np.intp)
     cumulative = np.cumsum(weight)
-    return np.searchsorted(cumulative, shares * cumulative[-1])
+    return np.asarray(np.searchsorted(cumulative, shares * cumulative[-1]))
 
 
 def centred(features: Features, weight: Floats | None) -> tuple[Features, Floats]:

@@ -27,6 +27,9 @@ class Penalty:
 
     @classmethod
     def of(cls, problem: Problem, settings: Settings, coordinates: Coordinates) -> Penalty:
+        if not settings.constrained and settings.penalty_factor is None:
+            none = np.zeros(len(coordinates.centre))
+            return cls(none, none, none - np.inf, none + np.inf)
         factor = _per_column(problem, settings.penalty_factor, "penalty_factor", 1.0, 0.0)
         if settings.penalty_factor is not None and not np.all((factor >= 0) & (factor < np.inf)):
             raise ValueError("penalty_factor must not be negative or infinite.")

@@ -20,7 +20,7 @@ class Cholesky:
 
     def __init__(self, matrix: Floats) -> None:
         diagonal = matrix.diagonal()
-        in_range = SAFE_RANGE[0] < diagonal.min() and diagonal.max() < SAFE_RANGE[1]
+        in_range = all(SAFE_RANGE[0] < value < SAFE_RANGE[1] for value in diagonal.tolist())
         self.scale = (diagonal if in_range else np.where(diagonal > 0, diagonal, 1.0)) ** -0.5
         unit = matrix * self.scale
         unit *= self.scale[:, None]

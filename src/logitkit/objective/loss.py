@@ -73,8 +73,11 @@ class Loss:
             value, gradient = block.likelihood.evaluate(block.design, coef)
             return np.concatenate((gradient, (value,)))
 
-        total = self.rows.total(sums, len(coef))
-        value, gradient = float(total[-1]), total[:-1]
+        if len(self.rows.blocks) == 1:
+            value, gradient = self.rows.likelihood.evaluate(self.rows.design, coef)
+        else:
+            total = self.rows.total(sums, len(coef))
+            value, gradient = float(total[-1]), total[:-1]
         if self.lasso is not None:
             value += self.lasso.value(coef)
         return Point(coef, value + self._add_ridge(coef, gradient), gradient)
