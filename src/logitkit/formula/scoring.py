@@ -17,7 +17,6 @@ from logitkit.formula.model import Model
 from logitkit.formula.new_rows import read_columns as read_columns
 from logitkit.inference.intervals import COLUMNS, probability_intervals
 from logitkit.inference.linear import linear_predictors
-from logitkit.inference.numerics import critical_value
 from logitkit.inference.strata import OneEventEach, less_origins
 
 
@@ -45,7 +44,10 @@ class Scored:
     def labels(self) -> pd.Series:
         family = self.model.result.family
         codes = np.full(len(self.index), -1)
-        codes[self.scorable] = family.most_likely(family.probabilities(self.eta))
+        if self.within is None or family.event is None:
+            codes[self.scorable] = family.most_likely(family.probabilities(self.eta))
+        else:
+            codes[self.scorable] = np.where(self.within.leads, family.event, 1 - family.event)
         classes = pd.Series(family.classes)
         if classes.dtype.kind in "bi" and not self.scorable.all():
             # Whole numbers and booleans keep their kind beside a gap.
@@ -57,7 +59,7 @@ class Scored:
         features = self.features
         if self.within is not None:
             features = self.within.gradients(features)
-        values = probability_intervals(result, features, self.eta, critical_value(level))
+        values = probability_intervals(result, features, self.eta, result.critical_value(level))
         if family.event is not None:
             return self._spread(values[family.event], pd.Index(COLUMNS))
         columns = pd.MultiIndex.from_product([COLUMNS, family.classes])

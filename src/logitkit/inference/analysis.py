@@ -15,7 +15,7 @@ from logitkit.fitting.settings import Settings
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.family import Family
 from logitkit.inference.observations import Observations, OutcomeTally
-from logitkit.inference.result import Result
+from logitkit.inference.result import BOUNDS_ALONE, Result
 from logitkit.inference.sandwich import count_clusters, sandwich_root
 from logitkit.inference.strata import is_zero
 from logitkit.kernels.pool import arithmetic
@@ -132,6 +132,6 @@ def _why_no_errors(optimum: Optimum) -> str | None:
 def _penalty(optimum: Optimum) -> str:
     settings = optimum.settings
     if not settings.penalised:
-        return "bounds alone" if optimum.method == "penalized" else ""
+        return BOUNDS_ALONE if optimum.method == "penalized" else ""
     scaled = ", on standardised columns" if settings.standardize else ""
     return f"C={settings.C:g}, l1_ratio={settings.l1_ratio:g}{scaled}"

@@ -12,7 +12,7 @@ import pandas as pd
 from logitkit.arrays import Floats
 from logitkit.design.features import Features
 from logitkit.inference.linear import centred_design, linear_predictors
-from logitkit.inference.numerics import critical_value, norms, two_sided
+from logitkit.inference.numerics import norms
 from logitkit.inference.result import Result
 from logitkit.kernels.pool import arithmetic
 
@@ -78,7 +78,8 @@ class Averages:
     @arithmetic()
     def table(self, effects: Mapping[str, Effect], level: float) -> pd.DataFrame:
         """A fit without standard errors gets the estimates alone."""
-        family, estimates, z = self.result.family, self.result.estimates, critical_value(level)
+        family, estimates = self.result.family, self.result.estimates
+        z = self.result.critical_value(level)
         index: pd.Index = pd.Index(list(effects), name="variable")
         if family.event is None:
             index = pd.MultiIndex.from_product([family.classes, index], names=["class", "variable"])
@@ -88,4 +89,4 @@ class Averages:
         root = estimates.by_predictor(estimates.root)
         se = np.array([norms(effect.gradient @ root) for effect in effects.values()]).T.ravel()
         columns = {"estimate": value, "se": se, "lower": value - z * se, "upper": value + z * se}
-        return pd.DataFrame({**columns, "p_value": two_sided(value / se)}, index)
+        return pd.DataFrame({**columns, "p_value": self.result.two_sided(value / se)}, index)

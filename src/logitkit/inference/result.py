@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from logitkit.arrays import Floats
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.family import Family
+from logitkit.inference.numerics import critical_value
 from logitkit.inference.strata import StrataCounts
 
 METHODS = ("ml", "firth", "penalized")
 COVARIANCES = ("model", "HC0", "HC1", "HC3")
+BOUNDS_ALONE = "bounds alone"
 
 
 class NotValid(ValueError):
@@ -50,6 +54,30 @@ class Result:
     # Profiling takes the rows, so what it has found is kept: by coefficient, and limits at 95%.
     profile_limits: dict[int, tuple[float, float]] = field(default_factory=dict)
     profile_p_values: dict[int, float] = field(default_factory=dict)
+    # The positions of the intercepts that were refitted by maximum likelihood after Firth's fit.
+    refitted_intercepts: tuple[int, ...] = ()
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of Wald's tests: one less than the clusters, or infinity."""
+        return math.inf if self.n_clusters is None else self.n_clusters - 1
+
+    def critical_value(self, level: float) -> float:
+        """How many standard errors a two-sided Wald interval reaches."""
+        normal = critical_value(level)
+        return (
+            normal if self.n_clusters is None else -float(special.stdtrit(self.df, (1 - level) / 2))
+        )
+
+    def two_sided(self, ratio: Floats) -> Floats:
+        """The p-values of estimates that are these multiples of their standard errors."""
+        tail = special.ndtr if self.n_clusters is None else partial(special.stdtr, self.df)
+        return np.asarray(2 * tail(-np.abs(ratio)))
+
+    @property
+    def is_penalised(self) -> bool:
+        """Whether a ridge or a lasso draws the coefficients towards zero."""
+        return self.method == "penalized" and self.penalty != BOUNDS_ALONE
 
     @property
     def n_params(self) -> int:

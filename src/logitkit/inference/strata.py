@@ -79,15 +79,16 @@ def is_zero(features: Features) -> Flags:
 class OneEventEach:
     """Each row's chance of being the event, given that its stratum has exactly one.
 
-    A stratum's leading row is kept apart, since the others may be too small to show beside it.
+    `leads` marks each stratum's likeliest row, the first of any that tie. It is kept apart, since
+    the others may be too small to show beside it.
     """
 
     def __init__(self, eta: Floats, stratum: Integers) -> None:
         self._stratum, eta = stratum, np.clip(eta, -1e300, 1e300)
         order = np.lexsort((-eta, stratum))
         self._leader = order[np.flatnonzero(np.diff(stratum[order], prepend=-1))][stratum]
-        self._leads = self._leader == np.arange(len(eta))
-        behind = np.where(self._leads, -np.inf, eta - eta[self._leader])
+        self.leads: Flags = self._leader == np.arange(len(eta))
+        behind = np.where(self.leads, -np.inf, eta - eta[self._leader])
         second = np.full(len(eta), -1e301)
         np.maximum.at(second, stratum, behind)
         self._odds, self._rescaled = np.exp(behind), np.exp(behind - second[stratum])
@@ -95,12 +96,12 @@ class OneEventEach:
         self._rivals = 1.0 + (np.bincount(stratum, self._odds)[stratum] - self._odds)
         with np.errstate(divide="ignore"):
             lead = -second[stratum] - np.log(self._followers)
-        self.log_odds: Floats = np.where(self._leads, lead, behind - np.log(self._rivals))
+        self.log_odds: Floats = np.where(self.leads, lead, behind - np.log(self._rivals))
 
     def gradients(self, features: Features) -> Features:
         """Of `log_odds` in the coefficients: each row less the weighted mean of its rivals."""
         columns = less_rows(features, self._leader).toarray()
         rivals = _sums(self._stratum, self._odds, columns) - self._odds[:, None] * columns
         followers = _sums(self._stratum, self._rescaled / np.maximum(self._followers, 1), columns)
-        means = np.where(self._leads[:, None], followers, rivals / self._rivals[:, None])
+        means = np.where(self.leads[:, None], followers, rivals / self._rivals[:, None])
         return Features.from_dense(columns - means)

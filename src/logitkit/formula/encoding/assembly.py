@@ -51,11 +51,16 @@ class _Product:
             yield reduce(lambda x, y: np.multiply(x, y[rows], dtype=np.float64), rest, first[rows])
 
 
-def assemble(schema: Schema, values: Sequence[NDArray[Any]], scorable: Flags) -> Features:
-    """The scorable rows, from each component's `values` on all rows."""
+def assemble(
+    schema: Schema, values: Sequence[NDArray[Any]], scorable: Flags, has_unseen: bool
+) -> Features:
+    """The scorable rows, from each component's `values` on all rows.
+
+    With `has_unseen`, a factor's code may be one past its levels, and has no column of the model.
+    """
     n_rows = int(np.count_nonzero(scorable))
     rows = slice(None) if n_rows == len(scorable) else scorable
-    products = [_product(schema, block, values) for block in schema.blocks]
+    products = [_product(schema, block, values, has_unseen) for block in schema.blocks]
     few = sum(len(p.kept) for p in products if p.factors and p.numbers) <= FEW_PRODUCTS
     is_dense = [not p.factors or (few and bool(p.numbers)) for p in products]
     dense = _dense(list(itertools.compress(products, is_dense)), rows, n_rows)
@@ -75,20 +80,23 @@ def assemble(schema: Schema, values: Sequence[NDArray[Any]], scorable: Flags) ->
     return Features(dense, stored, np.concatenate(order))
 
 
-def _product(schema: Schema, block: Block, values: Sequence[NDArray[Any]]) -> _Product:
+def _product(
+    schema: Schema, block: Block, values: Sequence[NDArray[Any]], has_unseen: bool
+) -> _Product:
     factors, numbers = [], []
     cell = number = np.zeros(1, dtype=np.intp)
     for index, reduced in block:
         component, value = schema.components[index], values[index]
         if isinstance(component, Factor) and (component.contrast == "treatment" or not reduced):
-            size = component.width(reduced=False)
+            size = component.width(reduced=False) + has_unseen
             factors.append((value, size))
-            levels = np.delete(np.arange(size), [component.base] if reduced else [])
+            levels = np.delete(np.arange(size - has_unseen), [component.base] if reduced else [])
             cell, number = (cell * size + levels[:, None]).ravel(), np.tile(number, len(levels))
         else:
-            numbers.append(
-                component.contrast_matrix()[value] if isinstance(component, Factor) else value
-            )
+            if isinstance(component, Factor):
+                # Rows that will not be scored may have any code.
+                value = component.contrast_matrix().take(value, axis=0, mode="clip")
+            numbers.append(value)
             if (size := component.width(reduced)) > 1:
                 number = (number * size + np.arange(size)[:, None]).ravel()
                 cell = np.tile(cell, size)

@@ -40,12 +40,14 @@ class Encoded:
     """The `features` of the input rows marked in `scorable`, and why the others have none.
 
     `notes` are sentences for the user on names and levels matched despite their letter case.
+    `unseen` counts the rows in which an unseen level was coded as zeros.
     """
 
     features: Features
     scorable: Flags
     unscorable: tuple[Unscorable, ...]
     notes: tuple[str, ...]
+    unseen: tuple[Unscorable, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,16 +78,23 @@ class Encoder:
         census = Census.of(rows, formula, missing)
         return cls(learn_schema(formula, census, Held([rows]), all_levels))
 
-    def encode(self, frame: pd.DataFrame) -> Encoded:
-        """Code the rows that can be scored. Columns are found by name; others are ignored."""
+    def encode(self, frame: pd.DataFrame, *, unseen_as_zero: bool = False) -> Encoded:
+        """Code the rows that can be scored. Columns are found by name; others are ignored.
+
+        With `unseen_as_zero`, a new level has zero in all its factor's columns. Under a penalty
+        that is the estimate for a level with no rows.
+        """
         columns, notes = select(frame, list(self.variables))
-        table = Table(len(frame))
+        table = Table(len(frame), self.schema.open_factors if unseen_as_zero else ())
         for name, series in columns.items():
             table.add(self.variables[name], series)
         values = [table.component(component) for component in self.schema.components]
         table.check_products(self.schema, dict(enumerate(values)))
-        features = assemble(self.schema, values, table.scorable)
-        return Encoded(features, table.scorable, tuple(table.unscorable), (*notes, *table.notes))
+        features = assemble(self.schema, values, table.scorable, has_unseen=bool(table.unseen))
+        notes += table.notes
+        return Encoded(
+            features, table.scorable, tuple(table.unscorable), tuple(notes), tuple(table.unseen)
+        )
 
     def require_finite(self, unscorable: Iterable[Iterable[Unscorable]]) -> None:
         """Refuse training rows that `encode` could not score, given its findings in each part."""

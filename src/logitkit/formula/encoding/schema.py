@@ -17,7 +17,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.formula.encoding import limits
 from logitkit.formula.encoding.bases import Basis, Polynomial
-from logitkit.formula.encoding.expressions import Expression, plain_column
+from logitkit.formula.encoding.expressions import Expression, nodes, plain_column
 from logitkit.formula.encoding.levels import Level
 from logitkit.formula.encoding.moments import Recurrence
 
@@ -133,6 +133,28 @@ class Schema:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(name for block in self.blocks for name in self.block_names(block))
+
+    @cached_property
+    def open_factors(self) -> frozenset[str]:
+        """The factors in which a level without a column can have an effect of zero.
+
+        They are named by their column or, if computed, by their component. Every level must be
+        coded, or zero would be the reference's effect, and the column must not be a number too.
+        """
+        factors = {name for name, own in self.variables.items() if own.kind == "factor"}
+        reduced = {
+            index for own in self.codings for block in own.blocks for index, drops in block if drops
+        }
+        closed: set[str] = set()
+        for index, component in enumerate(self.components):
+            column = plain_column(component.expression)
+            if isinstance(component, Factor):
+                (closed if index in reduced else factors).add(column or component.name)
+            if isinstance(component, Numeric) or column is None:
+                closed.update(
+                    node[1] for node in nodes(component.expression) if node[0] == "column"
+                )
+        return frozenset(factors - closed)
 
     def width(self, block: Block) -> int:
         return math.prod(self.components[index].width(reduced) for index, reduced in block)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -64,9 +64,15 @@ def require_finite(schema: Schema, parts: Iterable[Iterable[Unscorable]]) -> Non
 
 
 class Table:
-    """The variables of some rows: numbers, or positions among a factor's levels."""
+    """The variables of some rows: numbers, or positions among a factor's levels.
 
-    def __init__(self, n_rows: int) -> None:
+    In the factors named by `open_factors`, an unseen level takes the position after the last
+    level. Its rows stay scorable, and are counted in `unseen`.
+    """
+
+    def __init__(self, n_rows: int, open_factors: Collection[str] = ()) -> None:
+        self._open_factors = open_factors
+        self.unseen: list[Unscorable] = []
         self.scorable: Flags = np.ones(n_rows, dtype=bool)
         self.unscorable: list[Unscorable] = []
         self.notes: list[str] = []
@@ -121,7 +127,7 @@ class Table:
         if leaf[0] == "is":
             return np.asarray(values == variable.levels.index(leaf[2]))
         if variable.kind == "factor":
-            return np.asarray(np.array([*variable.levels, np.nan], dtype=np.float64)[values])
+            return np.asarray(np.array([*variable.levels, np.nan, np.nan], np.float64)[values])
         return values
 
     def _numbers(self, variable: Variable, series: pd.Series) -> NDArray[Any]:
@@ -150,7 +156,8 @@ class Table:
             self._reject(variable.name, "missing", (matched < 0) & (codes < 0))
             if (unseen := (matched < 0) & (codes >= 0)).any():
                 example = values[used.searchsorted(codes[unseen.argmax()])]
-                self._reject(variable.name, "unseen level", unseen, example)
+                self._count_unseen(variable.name, unseen, example)
+                matched[unseen] = len(variable.levels) + variable.missing_level
         seen = used.searchsorted(used_codes(codes, size)).tolist() if recased else []
         if present := [i for i in seen if i in recased]:
             pairs = [f"{values[i]!r} as {recased[i]!r}" for i in present[:_NOTES_PER_COLUMN]]
@@ -167,8 +174,15 @@ class Table:
         self.check_finite(factor.name, x, readable)
         codes = pd.Index(np.array(factor.levels, dtype=np.float64)).get_indexer(pd.Index(x))
         if (unseen := (codes < 0) & np.isfinite(x) & readable).any():
-            self._reject(factor.name, "unseen level", unseen, float(x[unseen.argmax()]))
+            self._count_unseen(factor.name, unseen, float(x[unseen.argmax()]))
+            codes[unseen] = len(factor.levels)
         return codes
+
+    def _count_unseen(self, name: str, rows: Flags, example: Level) -> None:
+        if name in self._open_factors:
+            self.unseen.append(Unscorable(name, "unseen level", int(rows.sum()), example))
+        else:
+            self._reject(name, "unseen level", rows, example)
 
     def _readable(self, component: Component) -> Flags:
         """The rows not yet counted against this component or a column that it reads."""
