@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
 from logitkit.cli.advice import in_flags
 from logitkit.cli.flags import Holdout
 from logitkit.cli.training import Training
 from logitkit.formula import Evaluation, Fit, NotValid
+from logitkit.formula.fitted import recall_of
+from logitkit.inference.coefficients import table_of
 
 _FIGURES = ("nobs", "n_missing", "loglik", "deviance", "null_deviance", "aic", "bic")
 
@@ -67,7 +68,7 @@ def _coefficients(fit: Fit) -> list[dict[str, Any]]:
     labels = [None] if fit.family == "ordinal" else result.family.predictors
     names = [(label, term) for label in labels for term in result.estimates.terms]
     coef = result.estimates.coef
-    se, p_value, lower, upper = _inference(fit)
+    se, p_value, lower, upper, method = _inference(fit)
     with np.errstate(over="ignore"):
         columns = {
             "coef": coef,
@@ -76,6 +77,7 @@ def _coefficients(fit: Fit) -> list[dict[str, Any]]:
             "odds_ratio": np.exp(coef),
             "odds_ratio_lower": np.exp(lower),
             "odds_ratio_upper": np.exp(upper),
+            "inference": method,
         }
     return [
         {"class": label, "term": term, **{key: values[row] for key, values in columns.items()}}
@@ -83,18 +85,13 @@ def _coefficients(fit: Fit) -> list[dict[str, Any]]:
     ]
 
 
-def _inference(fit: Fit) -> tuple[Floats, ...]:
-    """Standard errors, p-values and limits; NaN where they are not valid."""
+def _inference(fit: Fit) -> tuple[Any, ...]:
+    """The summary's errors, p-values and limits, and each row's method; NaN where not valid."""
     result = fit.model.result
     size = result.estimates.size
     if result.no_errors is not None:
-        return (np.full(size, np.nan),) * 4
-    limits = fit.confint(method="wald").to_numpy(copy=True)
-    if fit.method != "firth":
-        return result.estimates.se, np.ravel(fit.p_value.to_numpy(), order="F"), *limits.T
-    # Profiling every term of a large fit could take hours; the summary does as much as is quick.
-    fit.summary()
-    for position in result.estimates.infinite:
-        limits[position] = result.profile_limits.get(position, np.nan)
-    p_value = np.array([result.profile_p_values.get(position, np.nan) for position in range(size)])
-    return result.estimates.se, p_value, *limits.T
+        return *np.full((4, size), np.nan), [None] * size
+    recall_of(fit).profile_for_display(None)
+    table = table_of(result)
+    methods = ["profile" if is_profiled else "wald" for is_profiled in table.is_profiled]
+    return result.estimates.se, table.p_values, *table.limits.T, methods

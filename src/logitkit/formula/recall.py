@@ -47,7 +47,8 @@ class Recall:
         return kept.picked([number for number, count in enumerate(rows) if count])
 
     def coefficients(self, data: object) -> Coefficients:
-        return Coefficients(self.model.result, cache(lambda: self.training(data).profiler))
+        profiler = cache(lambda: self.training(data).profiler)
+        return Coefficients(self.model.result, profiler, data is not None or self.own is not None)
 
     def profile_for_display(self, data: object) -> None:
         if data is not None or self.own is not None:

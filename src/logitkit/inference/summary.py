@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from logitkit.inference.coefficients import USUAL_LEVEL
+from logitkit.inference.coefficients import Table, table_of
 from logitkit.inference.layout import Page, Summary
-from logitkit.inference.numerics import chi_square_test, critical_value, two_sided
+from logitkit.inference.numerics import chi_square_test
 from logitkit.inference.result import NotValid, Result
 from logitkit.kernels.pool import arithmetic
 
@@ -22,21 +22,21 @@ _PROFILED = "*"
 def summary(result: Result, facts: Sequence[tuple[str, str]]) -> Summary:
     """`facts` are what the caller knows of the data, as labels and text."""
     estimates, family = result.estimates, result.family
-    tables = {}
+    tables, table = {}, table_of(result) if result.no_errors is None else None
     for k, label in enumerate(family.predictors):
         first, caption = k * len(estimates.terms), f"Class {label}" * (estimates.predictors > 1)
         rows = enumerate(estimates.terms, first)
-        tables[caption] = [[term, *_cells(result, position)] for position, term in rows]
+        tables[caption] = [[term, *_cells(result, table, position)] for position, term in rows]
     if estimates.thresholds:
         cuts = enumerate(estimates.thresholds, estimates.n_coef)
-        tables["Thresholds"] = [[name, *_threshold_cells(result, j)] for j, name in cuts]
+        tables["Thresholds"] = [[name, *_threshold_cells(result, table, j)] for j, name in cuts]
     page = Page(
         title=f"{family.name.capitalize()} logistic regression",
         diagnoses=result.diagnoses,
         facts=[*facts, *_facts(result)],
         headings=_HEADINGS if result.no_errors is None else ("Term", "Coef", "Odds ratio"),
         tables={caption: rows for caption, rows in tables.items() if rows},
-        notes=[*_readings(result), *_notes(result)],
+        notes=[*_readings(result), *_notes(result, table)],
     )
     return Summary(page)
 
@@ -55,29 +55,23 @@ def _p_value(value: float) -> str:
     return f"{value:.4f}" if value >= 1e-4 else f"{value:.0e}" if value >= 1e-99 else "<1e-99"
 
 
-def _cells(result: Result, position: int) -> list[str]:
+def _cells(result: Result, table: Table | None, position: int) -> list[str]:
     estimates = result.estimates
     coef = estimates.coef[position]
     shown, ratio = _number(coef), _number(np.exp(coef))
     if math.isnan(coef):
         shown = "+/-inf" if position in estimates.infinite else "aliased"
-    if result.no_errors is not None:
+    if table is None:
         return [shown, ratio]
-    se, z = estimates.se[position], critical_value(USUAL_LEVEL)
-    p_value, limits = _p_value(float(two_sided(coef / se))), (coef - z * se, coef + z * se)
-    if result.method != "firth":
-        return [shown, _number(se), p_value, ratio, *map(_number, np.exp(limits))]
-    p_value, mark = p_value + " ", " "
-    if position in result.profile_p_values:
-        p_value = _p_value(result.profile_p_values[position]) + _PROFILED
-    if position in result.profile_limits and position in estimates.infinite:
-        limits, mark = result.profile_limits[position], _PROFILED
-    return [shown, _number(se), p_value, ratio, *(_number(x) + mark for x in np.exp(limits))]
+    mark = _PROFILED if table.is_profiled[position] else " " * (result.method == "firth")
+    p_value = _p_value(table.p_values[position]) + mark
+    limits = (_number(limit) + mark for limit in np.exp(table.limits[position]))
+    return [shown, _number(estimates.se[position]), p_value, ratio, *limits]
 
 
-def _threshold_cells(result: Result, position: int) -> list[str]:
+def _threshold_cells(result: Result, table: Table | None, position: int) -> list[str]:
     """A threshold has no odds ratio, and zero is no special value for it."""
-    cells, shown = _cells(result, position), 2 if result.no_errors is None else 1
+    cells, shown = _cells(result, table, position), 1 if table is None else 2
     return cells[:shown] + [""] * len(cells[shown:])
 
 
@@ -87,7 +81,10 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
         "firth": "Firth's penalised likelihood",
         "penalized": f"penalised likelihood ({result.penalty})",
     }
-    yield "Method", methods[result.method] + ("" if result.converged else ", not converged")
+    method = methods[result.method]
+    if result.refitted_intercepts:
+        method += f", {_intercepts(result)} refitted"
+    yield "Method", method + ("" if result.converged else ", not converged")
     if result.no_errors is None:
         yield "Covariance", _covariance(result)
     name = "pseudo log-likelihood" if result.sampling else "log-likelihood"
@@ -126,18 +123,29 @@ def _readings(result: Result) -> Iterator[str]:
         )
 
 
-def _notes(result: Result) -> Iterator[str]:
-    if result.no_errors is not None:
+def _intercepts(result: Result) -> str:
+    return "intercepts" if len(result.refitted_intercepts) > 1 else "intercept"
+
+
+def _notes(result: Result, table: Table | None) -> Iterator[str]:
+    if table is None:
         yield f"No standard errors, p-values or intervals: {result.no_errors}."
-    elif result.method != "firth":
-        yield "P-values and the odds ratios' intervals are Wald's."
-    else:
+    elif table.is_profiled.any():
         yield (
-            f"{_PROFILED} From the penalised likelihood: a likelihood-ratio p-value or a profile "
-            "limit. Unmarked p-values and limits are Wald's."
+            f"{_PROFILED} From the penalised likelihood: a likelihood-ratio p-value and profile "
+            "limits. Unmarked rows are Wald's."
         )
-        if result.estimates.infinite.keys() - result.profile_limits.keys():
-            yield (
-                "Wald's are unreliable for the separating terms. Profiling those takes the "
-                "training rows and some time: call confint() and p_values()."
-            )
+    else:
+        student = f", from t on {result.df:,} degrees of freedom" * math.isfinite(result.df)
+        yield f"P-values and the odds ratios' intervals are Wald's{student}."
+    if result.refitted_intercepts:
+        yield (
+            f"Firth's slopes were kept and the {_intercepts(result)} refitted by maximum "
+            "likelihood (FLIC), so that the mean probabilities match the observed rates."
+        )
+    separating = list(result.estimates.infinite.keys() - result.refitted_intercepts)
+    if result.method == "firth" and table is not None and not table.is_profiled[separating].all():
+        yield (
+            "Wald's are unreliable for the separating terms. Profiling those takes the "
+            "training rows and some time: call confint() and p_values()."
+        )

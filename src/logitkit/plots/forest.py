@@ -12,6 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from logitkit.arrays import Floats
 from logitkit.formula import Fit, NotValid
 from logitkit.formula.fitted import recall_of
+from logitkit.inference.coefficients import table_of
 from logitkit.plots.canvas import COLOURS, GUIDE, given_or_new, literal, room, shortened
 from logitkit.plots.predictions import checked, commonest
 
@@ -65,10 +66,7 @@ class Forest:
         limits = None
         if result.no_errors is None:
             recall_of(fit).profile_for_display(data)
-            limits = fit.confint(method="wald").to_numpy(copy=True)
-            for position in estimates.infinite.keys() & result.profile_limits.keys():
-                limits[position] = result.profile_limits[position]
-            limits = limits[kept]
+            limits = table_of(result).limits[kept]
         names = [x if isinstance(x, tuple) else (x,) for x in result.index[kept]]
         return cls(names, coef[kept], limits, len(candidates))
 
