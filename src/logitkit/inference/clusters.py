@@ -6,6 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
@@ -50,11 +52,13 @@ def count_and_squares(parts: Parts[ClusterSums], root: Floats) -> tuple[int, Flo
     return groups.fold(partial(_squares, root), lambda a, b: (a[0] + b[0], a[1] + b[1]))
 
 
+def hash_keys(keys: Integers) -> NDArray[np.uint64]:
+    """64 bits for each key that follow no pattern of the keys, the same in any process."""
+    return pd.util.hash_array(keys.astype(np.int64))
+
+
 def _split(count: int, own: ClusterSums) -> list[ClusterSums]:
-    # Multiplying by 2^64 over the golden ratio spreads keys that follow a pattern.
-    mixed = own.keys.astype(np.uint64)
-    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
-    group = (mixed % np.uint64(count)).astype(np.intp)
+    group = (hash_keys(own.keys) % np.uint64(count)).astype(np.intp)
     pieces = np.split(np.argsort(group), np.bincount(group, minlength=count).cumsum()[:-1])
     return [ClusterSums(own.keys[rows], own.sums[rows]) for rows in pieces]
 

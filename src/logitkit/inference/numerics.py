@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from numbers import Real
 
 import numpy as np
@@ -31,17 +32,23 @@ def runs(rows: int, width: int) -> list[slice]:
     return [slice(first, min(first + length, rows)) for first in range(0, rows, length)]
 
 
-def critical_value(level: float) -> float:
-    """How many standard errors a two-sided interval reaches."""
+def critical_value(level: float, df: float = math.inf) -> float:
+    """How many standard errors a two-sided interval reaches: the quantile of t, or the normal's."""
     if not (isinstance(level, Real) and 0 < level < 1):
         raise ValueError(f"level must lie between 0 and 1, as in 0.95; got {level!r}.")
-    return -float(special.ndtri((1 - level) / 2))
+    tail = (1 - level) / 2
+    return -float(special.ndtri(tail) if math.isinf(df) else special.stdtrit(df, tail))
 
 
 def two_sided(z: Floats) -> Floats:
     return np.asarray(2 * special.ndtr(-np.abs(z)))
 
 
-def chi_square_test(chisq: float, df: int) -> dict[str, float]:
+def chi_square_test(chisq: float, df: int, residual_df: float = math.inf) -> dict[str, float]:
+    """With finite `residual_df`, the p-value is that of F = chisq / df."""
     chisq = float(np.maximum(chisq, 0.0)) if df > 0 else np.nan
-    return {"chisq": chisq, "df": df, "p_value": float(special.chdtrc(df, chisq))}
+    if math.isinf(residual_df):
+        p_value = special.chdtrc(df, chisq)
+    else:
+        p_value = special.fdtrc(df, residual_df, chisq / max(df, 1))
+    return {"chisq": chisq, "df": df, "p_value": float(p_value)}

@@ -5,36 +5,110 @@ With B = R R', the middle of R (R' M R) R' is near the identity, so its root los
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Integers
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.clusters import ClusterSums, count_and_squares
+from logitkit.inference.confined import confined_directions
+from logitkit.inference.estimates import Estimates
 from logitkit.inference.family import Family
 from logitkit.inference.influence import deletion, row_scores
+from logitkit.inference.numerics import norms
 from logitkit.inference.observations import Observations, OutcomeTally
 from logitkit.inference.outcomes import Outcomes
 from logitkit.objective.blocks import Blocks
+from logitkit.parts import Parts
+
+# Scores that vary this little in some direction, beside the average, may have none there.
+_SUSPECT = 1e-4
+# A robust error this small beside the model's own is rounding.
+_VANISHING = 1e-6
+
+
+def robust_estimates(
+    model: Estimates,
+    optimum: Optimum,
+    family: Family,
+    observed: Observations,
+    root: Floats,
+    kind: str,
+) -> tuple[Estimates, int | None]:
+    """The `model`'s estimates with a robust covariance, and the number of clusters if any.
+
+    They have no `root` if the scores measure nothing. `root` here is that of the inverse
+    information in the solver's coordinates.
+    """
+    assert model.root is not None
+    variances, axes, clusters = _middle(optimum, family, observed, root, kind)
+    middle_root = axes * np.sqrt(variances)
+    robust = replace(model, root=model.root @ middle_root)
+    # Sampling weights scale the middle, since they shrink the model's errors and not robust ones.
+    least_weight = observed.tally.least_weight
+    typical = max(float(variances.mean()), least_weight)
+    if variances[0] > _SUSPECT * typical:
+        return robust, clusters
+
+    blind = confined_directions(_with_units(optimum, observed), optimum.solution.coef, root)
+    # Scores may also vanish in several units at once, as in identical rows fitted exactly.
+    coefficients = model.coef_root[model.is_estimated]
+    suspects = coefficients / norms(coefficients)[:, None]
+    vanishes = norms(suspects @ middle_root) < _VANISHING * np.sqrt(least_weight)
+    if vanishes.any():
+        blind = linalg.orth(np.hstack([blind, suspects[vanishes].T]), _VANISHING)
+    if not blind.size:
+        return robust, clusters
+
+    robust = replace(robust, unmeasured_directions=model.root @ blind * np.sqrt(typical))
+    lacks_error = robust.is_unmeasured(model.given(np.eye(model.size))) & model.is_estimated
+    robust = replace(robust, unmeasured=tuple(np.flatnonzero(lacks_error).tolist()))
+    infinite = 0 if model.unbounded is None else model.unbounded.shape[1]
+    if blind.shape[1] >= len(root) - infinite:
+        robust = replace(robust, root=None, unmeasured_directions=None)
+    return robust, clusters
+
+
+def _middle(
+    optimum: Optimum, family: Family, observed: Observations, root: Floats, kind: str
+) -> tuple[Floats, Floats, int | None]:
+    """The ascending eigenvalues and the eigenvectors of R' M R, and the number of clusters."""
+    tally, spread, units = observed.tally, family.by_predictor(root), None
+    scores = _Scores(family, optimum.solution.coef, root if kind == "HC3" else None)
+    parts = optimum.loss.rows.parts.zip(observed.outcomes)
+    if tally.clustered or tally.strata is not None:
+        units, middle = count_and_squares(parts.map(scores.by_unit), spread)
+    else:
+        middle = spread.T @ parts.total(scores.squares) @ spread
+    clusters = units if tally.clustered else None
+    variances, axes = np.linalg.eigh(middle * _correction(kind, tally, clusters, len(root)))
+    # Few units leave a singular matrix; tests must see exact zeros there, not rounding.
+    variances[variances < 1e-14 * variances.max(initial=0.0)] = 0.0
+    if units is not None:
+        variances[: max(len(variances) - units + 1, 0)] = 0.0
+    return variances, axes, clusters
+
+
+def _with_units(optimum: Optimum, observed: Observations) -> Parts[tuple[Blocks, Integers]]:
+    """The engine's rows, each with a key for its cluster, its stratum or else its table's row."""
+
+    def keys(pair: tuple[Outcomes, int]) -> Integers:
+        outcomes, number = pair
+        if outcomes.cluster is None and outcomes.stratum is None:
+            return outcomes.cases.row.astype(np.int64) + (number << 40)
+        return outcomes.case_units
+
+    numbered = observed.outcomes.beside(range(len(observed.outcomes)))
+    return optimum.loss.rows.parts.zip(numbered.map(keys))
 
 
 def sandwich_root(
     optimum: Optimum, family: Family, observed: Observations, root: Floats, kind: str
 ) -> tuple[Floats, int | None]:
-    """A root of the covariance, and the number of clusters if there are any."""
-    tally, spread, clusters = observed.tally, family.by_predictor(root), None
-    scores = _Scores(family, optimum.solution.coef, root if kind == "HC3" else None)
-    parts = optimum.loss.rows.parts.zip(observed.outcomes)
-    if tally.clustered or tally.strata is not None:
-        units, middle = count_and_squares(parts.map(scores.by_unit), spread)
-        clusters = units if tally.clustered else None
-    else:
-        middle = spread.T @ parts.total(scores.squares) @ spread
-    variances, axes = np.linalg.eigh(middle * _correction(kind, tally, clusters, len(root)))
-    # Few clusters leave a singular matrix; tests must see exact zeros there, not rounding.
-    variances[variances < 1e-14 * variances[-1]] = 0.0
-    return np.asarray(root @ (axes * np.sqrt(variances))), clusters
+    variances, axes, clusters = _middle(optimum, family, observed, root, kind)
+    return root @ (axes * np.sqrt(variances)), clusters
 
 
 def count_clusters(observed: Observations) -> int | None:

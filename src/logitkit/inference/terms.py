@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Protocol
@@ -41,17 +42,27 @@ def _table(
 
 
 @arithmetic()
-def wald_tests(estimates: Estimates, terms: Sequence[Term]) -> pd.DataFrame:
-    """That all of a term's coefficients are zero; NaN where their covariance cannot say."""
+def wald_tests(
+    estimates: Estimates, terms: Sequence[Term], residual_df: float = math.inf
+) -> pd.DataFrame:
+    """Type II, as car::Anova: the statistic for a term and those that contain it, less the
+    statistic for those alone. It is NaN where their covariance cannot say.
+
+    With finite `residual_df`, the p-value is from F = chisq / df.
+    """
 
     def test(term: Term) -> dict[str, float]:
         own, chisq = estimates.positions(term.columns), np.nan
-        if len(own) and (estimates.se[own] > 0).all():
-            se = estimates.se[own]
-            axes, sizes, _ = np.linalg.svd(estimates.coef_root[own] / se[:, None], False)
-            if sizes[-1] > 1e-12:
-                chisq = np.square(estimates.coef[own] / se @ axes / sizes).sum()
-        return chi_square_test(chisq, len(own))
+        higher = [estimates.positions(t.columns) for t in terms if t.factors > term.factors]
+        joint = np.concatenate([*higher, own])
+        if len(own) and len(joint) <= residual_df and (estimates.se[joint] > 0).all():
+            se = estimates.se[joint]
+            upper = np.linalg.qr((estimates.coef_root[joint] / se[:, None]).T, mode="r")
+            if linalg.svdvals(upper)[-1] > 1e-12:
+                # Each of these ratios is independent of those before it.
+                ratios = linalg.solve_triangular(upper, estimates.coef[joint] / se, trans="T")
+                chisq = np.square(ratios[-len(own) :]).sum()
+        return chi_square_test(chisq, len(own), residual_df)
 
     return _table(terms, test, _TEST)
 
