@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from logitkit.sources.numerals import CODE
 from logitkit.sources.wording import shown
 
 _POSTGRES_NAME_BYTES = 63
 _NUMERAL = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})?$"
+_SPACE_CODES = "9, 10, 11, 12, 13, 32, 160, 8194, 8195, 8201, 8239, 12288"
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,42 @@ class Dialect:
         else:
             floats = f"typeof({column}) IN ('DOUBLE', 'FLOAT')"
         return f"({floats} AND lower({self.as_text(column)}) IN ('nan', '-nan'))"
+
+    def is_number(self, column: str) -> str:
+        """Whether the value's type is numeric."""
+        if self is SQLITE:
+            return f"typeof({column}) IN ('integer', 'real')"
+        if self is POSTGRES:
+            return (
+                f"pg_typeof({column}) = ANY('{{int2,int4,int8,float4,float8,numeric}}'::regtype[])"
+            )
+        return f"regexp_matches(typeof({column}), '^([A-Z]*INT|DECIMAL|DOUBLE|FLOAT)')"
+
+    def is_blank(self, column: str) -> str:
+        """Whether the value is text that is empty or only white space."""
+        if self is SQLITE:
+            return f"(typeof({column}) = 'text' AND trim({column}, char({_SPACE_CODES})) = '')"
+        spaces = r"\s\v\pZ" if self is DUCKDB else r"\s\u00a0\u2000-\u200a\u202f\u3000"
+        return self._is_text_like(column, f"^[{spaces}]*$")
+
+    def is_code(self, column: str) -> str:
+        """Whether a numeral is text that says more than its number does, as 007 and 3.10 do."""
+        if self is not SQLITE:
+            return self._is_text_like(column, CODE)
+        return (
+            f"(typeof({column}) = 'text' AND (ltrim({column}, '+-') GLOB '0[0-9]*' OR "
+            f"{column} GLOB '*[eE][0-9]*' OR "
+            f"({column} GLOB '*.*[1-9]*0' AND {column} NOT GLOB '*[eE]*')))"
+        )
+
+    def _is_text_like(self, column: str, pattern: str) -> str:
+        function = "regexp_matches" if self is DUCKDB else "textregexeq"
+        found = f"{function}({self.as_text(column)}, {self.text(pattern)})"
+        return f"(NOT {self.is_number(column)} AND {found})"
+
+    def lower(self, text: str) -> str:
+        """Under its bytewise collation, PostgreSQL would lower only the letters A to Z."""
+        return f'lower(({text}) COLLATE "default")' if self is POSTGRES else f"lower({text})"
 
     def as_number(self, column: str) -> str:
         cast = f"CAST({column} AS {self.double})"

@@ -7,6 +7,7 @@ with open_table("loans.csv", ReadOptions(decimal=",")) as table:
     print(*table.notes, sep="\\n")
 """
 
+from logitkit.sources.conventions import Conventions
 from logitkit.sources.opening import open_table
 from logitkit.sources.options import MAX_COLUMNS, MISSING, ReadOptions
 from logitkit.sources.scored import write_scored
@@ -16,6 +17,7 @@ from logitkit.sources.table import Table
 __all__ = [
     "MAX_COLUMNS",
     "MISSING",
+    "Conventions",
     "ReadOptions",
     "Table",
     "open_table",

@@ -1,6 +1,7 @@
 """From cells of text to their values, once it is known what their column holds."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,11 +49,17 @@ def narrowed(values: NDArray[np.float64]) -> NDArray[Any]:
 def without_sentinels(values: Column, options: ReadOptions) -> NDArray[np.float64]:
     """With NaN for numbers listed under --na, however they are written (-999, -999.0)."""
     numbers = np.asarray(values)
-    for spelling in options.na or ():
-        sentinel = plain_floats(pa.array([spelling]))
-        if sentinel is not None and (absent := numbers == sentinel[0]).any():
+    for sentinel in sentinels(options.na or ()):
+        if (absent := numbers == sentinel).any():
             numbers = np.where(absent, np.nan, numbers)
     return numbers
+
+
+@cache
+def sentinels(na: tuple[str, ...]) -> tuple[float, ...]:
+    """The numbers among these spellings of missing."""
+    found = (plain_floats(pa.array([spelling])) for spelling in na if spelling)
+    return tuple(float(own[0]) for own in found if own is not None and not np.isnan(own[0]))
 
 
 def plain_integers(cells: pa.Array) -> NDArray[np.int64] | None:

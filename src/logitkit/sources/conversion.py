@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from logitkit.sources.cells import CellReader, without_sentinels
 from logitkit.sources.columns import Context, judged
-from logitkit.sources.levels import Coded, Column, blanked, encoded
+from logitkit.sources.levels import Coded, Column, encoded, is_blank, without_blanks, without_levels
 from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.wording import shown
 
@@ -82,7 +82,7 @@ def judged_as_typed(
     """Text is taken as it is: not trimmed, not read as numbers unless they are demanded."""
     if demand == "numbers" or (kind.startswith("mixed") and demand is None):
         return judged(name, column, demand, context)
-    read = partial(blanked, missing=context.options.na or ())
+    read = partial(without_blanks, missing=context.options.na or ())
     return replace(column, values=read(column.values)).categorical(), read
 
 
@@ -115,10 +115,10 @@ def from_arrow(table: pa.Table) -> "pd.Series[Any]":
 def _levels(column: pd.Categorical, demand: Demand, options: ReadOptions) -> pd.Categorical:
     if demand == "text":
         column = column.rename_categories(_spelled)
-    if not options.na:
-        return column
-    absent = column.categories[[_spelled(level) in options.na for level in column.categories]]
-    return column.remove_categories(absent) if len(absent) else column
+    absent = is_blank(column.categories)
+    if options.na:
+        absent |= np.array([_spelled(level) in options.na for level in column.categories], bool)
+    return without_levels(column, absent)
 
 
 def _numbers(series: "pd.Series[Any]") -> Column:

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 
 Column: TypeAlias = "NDArray[Any] | pd.Categorical"
 
+# Up to this many values, a loop in Python is faster than a call of pandas.
+_FEW_LEVELS = 1000
+
 
 @dataclass(frozen=True)
 class Coded:
@@ -55,6 +58,26 @@ def blanked(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
     """The cells with null for each spelling of missing."""
     absent = pc.is_in(cells, value_set=pa.array(missing, cells.type))
     return pc.if_else(absent, None, cells) if absent.true_count else cells
+
+
+def without_blanks(cells: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
+    """The cells with null for text that is empty, only white space, or a spelling of missing."""
+    spaces = pc.utf8_is_space(cells)
+    return blanked(pc.if_else(spaces, None, cells) if spaces.true_count else cells, ["", *missing])
+
+
+def is_blank(values: "pd.Index[Any]") -> NDArray[np.bool_]:
+    """Which of these values, none of them null, are text that is empty or only white space."""
+    if values.dtype.kind not in "OU":
+        return np.zeros(len(values), dtype=bool)
+    if isinstance(values.dtype, pd.StringDtype) and len(values) > _FEW_LEVELS:
+        return np.asarray(values.str.strip() == "")
+    return np.array([isinstance(v, str) and not v.strip() for v in values.tolist()], dtype=bool)
+
+
+def without_levels(column: pd.Categorical, unwanted: NDArray[np.bool_]) -> pd.Categorical:
+    """Unlike `remove_categories`, this never sorts the levels that are left."""
+    return column.set_categories(column.categories[~unwanted]) if unwanted.any() else column
 
 
 def canonical(text: str) -> str:
@@ -103,4 +126,4 @@ def merged(column: pd.Categorical, groups: list[list[int]]) -> pd.Categorical:
     for group in groups:
         target[group] = group[0]
     joined = pd.Categorical.from_codes(target[column.codes], dtype=column.dtype)
-    return joined.remove_categories(column.categories[[c for g in groups for c in g[1:]]])
+    return without_levels(joined, target[:-1] != np.arange(len(column.categories)))

@@ -16,6 +16,8 @@ CURRENCY = "$€£¥₹"
 DECIMAL_COMMAS = "decimal commas"
 UNIT = f"[%{CURRENCY}]"
 NOT_FINITE = "[+-]?(?i:inf|infinity|nan)"
+# Found in a numeral whose spelling says more than its number does: 007, 3.10 or 2E1.
+CODE = "^[-+]?0[0-9]|[.][0-9]*[1-9][0-9]*0$|[eE][0-9]"
 
 
 def _numeral(mark: str) -> str:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from logitkit.diagnoses import NeedsMemory
 from logitkit.parts import Budget, Held, Parts
+from logitkit.sources.conventions import Conventions
 from logitkit.sources.levels import case_variants, level_counts, merged
 from logitkit.sources.options import Demand, ReadOptions, check_width
 from logitkit.sources.screening import why_levels_unfit
@@ -59,6 +60,7 @@ class Table(ABC):
         paths: The resolved files behind it; none for standard input or a table in memory.
         budget: The memory that its rows may take.
         notes: Sentences worth telling the user. Reading and writing add to them.
+        conventions: How its values have been read so far.
     """
 
     def __init__(
@@ -75,6 +77,10 @@ class Table(ABC):
         self.options, self.budget = options, budget
         self.paths = tuple(path.resolve() for path in paths)
         self.notes: list[str] = []
+        na = () if options.na is None else options.na or ("",)
+        self.conventions = Conventions(
+            na, options.decimal, options.merge_case, options.keep_case, units={}
+        )
 
     def read(
         self,

@@ -15,6 +15,7 @@ from logitkit.formula.encoding.columns import (
     Scan,
     as_levels,
     factorized,
+    is_missing,
     kind_of,
     mixed_column,
     read_numbers,
@@ -165,7 +166,7 @@ def _kinds(name: str, series: pd.Series) -> dict[str, str]:
         series.dtype, pd.CategoricalDtype | pd.StringDtype
     ):
         return {kind: ""}
-    known = series.notna().to_numpy()
+    known = ~is_missing(series)
     return {kind: type(series.iloc[int(known.argmax())]).__name__} if known.any() else {}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Flags, Integers
 from logitkit.formula.encoding.levels import Level, as_level, as_number
+from logitkit.sources.levels import is_blank
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _TIMES = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
@@ -100,6 +102,10 @@ def is_missing(series: pd.Series) -> Flags:
     if series.dtype.kind == "f":
         # Arrow-backed columns hold NaN apart from null, and `isna` sees only the latter.
         return np.asarray(np.isnan(read_numbers("", series)))
+    if series.dtype.kind in "OU":
+        # A column that cannot be coded is refused later, by name.
+        with suppress(ValueError):
+            return factorized("", series)[0] < 0
     return series.isna().to_numpy(dtype=bool)
 
 
@@ -112,6 +118,9 @@ def kind_of(name: str, series: pd.Series) -> Literal["number", "factor"]:
         content = "datetime"
     else:
         content = pd.api.types.infer_dtype(series.dropna().to_numpy(dtype=object))
+    if content.startswith("mixed"):
+        series = series[~is_missing(series)]
+        content = pd.api.types.infer_dtype(series.to_numpy(dtype=object))
     if content in _NUMBERS:
         return "number"
     if content == "string":
@@ -154,15 +163,19 @@ def read_codes(name: str, series: pd.Series) -> tuple[Integers, list[Level]]:
 
 
 def factorized(name: str, series: pd.Series) -> tuple[Integers, pd.Index]:
-    """`read_codes`, with the values left as pandas holds them."""
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return series.cat.codes.to_numpy(), series.cat.categories
+    """`read_codes`, with the values left as pandas holds them. Blank text is missing."""
     if series.dtype.kind == "f":
         return pd.factorize(pd.Series(read_numbers(name, series), copy=False))
-    try:
-        return pd.factorize(series)
-    except (TypeError, NotImplementedError):
-        raise ValueError(f"Column {name!r} must hold only numbers or only text.") from None
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        codes, distinct = series.cat.codes.to_numpy(), series.cat.categories
+    else:
+        try:
+            codes, distinct = pd.factorize(series)
+        except (TypeError, NotImplementedError):
+            raise ValueError(f"Column {name!r} must hold only numbers or only text.") from None
+    if not (blank := is_blank(distinct)).any():
+        return codes, distinct
+    return np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1)[codes], distinct[~blank]
 
 
 def used_codes(codes: Integers, count: int) -> Integers:

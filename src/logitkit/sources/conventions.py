@@ -1,0 +1,17 @@
+"""How a table's values were read, which a model remembers for the rows that it scores."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The reading of values, as plain data. A file's layout is no part of it."""
+
+    na: tuple[str, ...] = ()
+    """The spellings of missing that were given in place of the usual ones."""
+    decimal: str | None = None
+    """The decimal mark, if it was given, or shown by decimal commas or thousands separators."""
+    merge_case: tuple[str, ...] = ()
+    keep_case: tuple[str, ...] = ()
+    units: dict[str, str] | None = None
+    """The percent or currency sign of each column that had one. None if that is not known."""
