@@ -10,6 +10,7 @@ from parts_support import in_parts, uneven_runs
 from logitkit.design.features import Codes
 from logitkit.formula.encoding import Encoder, parse_formula, row_bytes
 from logitkit.formula.model import Dropped
+from logitkit.formula.response import ResponseOptions
 from logitkit.formula.roles import Roles
 from logitkit.formula.survey import family_of, surveyed, usable_rows
 from logitkit.parts import Held
@@ -49,7 +50,7 @@ def cut(frame):
 
 def survey(right, frames, columns, *, missing="drop", order=None, **roles):
     formula = parse_formula(f"y ~ {right}", columns)
-    options = {"positive": None, "order": order, "missing": missing, "all_levels": False}
+    options = {"response": ResponseOptions(order=order), "missing": missing, "all_levels": False}
     return surveyed(formula, frames, Roles("y", **roles), **options)
 
 
@@ -175,7 +176,7 @@ def test_a_continuous_response_is_refused_without_counting_every_label():
     frame = pd.DataFrame({"y": np.arange(40_000) / 7})
     for parts in (Held([frame]), cut(frame)):
         with pytest.raises(ValueError, match="continuous: it has more than 10,000 different"):
-            family_of(parts, Roles("y"), None)
+            family_of(parts, Roles("y"))
 
 
 def test_ordered_classes_leave_out_the_intercept(data):
@@ -191,7 +192,7 @@ def test_usable_rows_and_their_family():
     usable, dropped = usable_rows(cut(frame), roles, ["x"])
     assert dropped == Dropped(1, {"y": 1, "x": 1}, 2)
     assert np.concatenate(usable.each(lambda part: part.index)).tolist() == [1, 4]
-    assert family_of(usable, roles, None).classes == (0, 1)
+    assert family_of(usable, roles).classes == (0, 1)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from logitkit.fitting.selection import held_out_losses, trace
 from logitkit.fitting.settings import Settings
 from logitkit.formula import progress, tuning
 from logitkit.formula.encoding import Encoder, parse_formula
+from logitkit.formula.response import ResponseOptions
 from logitkit.formula.roles import Roles
 from logitkit.formula.sample import Sample
 from logitkit.formula.survey import family_of
@@ -30,7 +31,7 @@ def table(rows=150, noise=20, signal=1.5):
 def read(text, frame, missing="drop", order=None, **names):
     roles = Roles("y", **names)
     formula = parse_formula(text, frame.columns, roles.columns[1:])
-    family = family_of(Held([frame]), roles, None, order)
+    family = family_of(Held([frame]), roles, ResponseOptions(order=order))
     schema = Encoder.learn(formula, frame, all_levels=True, missing=missing).schema
     encoder = Encoder(replace(schema, intercept=not family.has_own_intercepts))
     return formula, Sample.of(frame, encoder, family, roles), roles

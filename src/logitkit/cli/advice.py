@@ -24,6 +24,7 @@ _PHRASES = {
     "weights or sampling_weights": "--weights or --sampling-weights",
     "cov and cluster need": "--cov and --cluster need",
     "so positive does not": "so --positive does not",
+    "so reference does not": "so --reference does not",
     "offset must list a column": "--offset must be repeated, with a column",
     "offset is one column": "--offset is one column",
     "give their order": "give their --order",

@@ -114,7 +114,7 @@ def _fitted(training: "Training", roles: Roles, method: Method) -> "Fit":
         # These are the fit's diagnoses, which the summary starts with.
         for category in (AliasingWarning, ConvergenceWarning, SeparationWarning):
             warnings.simplefilter("ignore", category)
-        return formula.fit(training.formula, training.rows, **given(roles), **given(method))
+        return formula.fit(training.formula, training.rows, **given(roles), **method.options())
 
 
 def _tested(fitted: "Fit", held_out: "HeldOut") -> "Evaluation":

@@ -116,14 +116,21 @@ class Method:
     """None leaves the choice to `logitkit.fit`."""
 
     positive: Annotated[
-        str | None, _method("LABEL", "The event. Default: the second label in sorted order.")
+        str | None, _method("LABEL", "The event. Default: the second class, as declared or sorted.")
+    ] = None
+    reference: Annotated[
+        str | None, _method("LABEL", "The baseline class. Default: the first.")
     ] = None
     order: Annotated[
         list[str] | None,
         _method("LABELS", "Low to high, for proportional odds: a,b,c, or repeat the flag."),
     ] = None
+    no_order: Annotated[
+        bool | None, _method(" ", "Take an ordered response as unordered.", "--no-order")
+    ] = None
     missing: Annotated[
-        str | None, _method("HOW", "drop (the default) incomplete rows, or add an indicator.")
+        str | None,
+        _method("HOW", "drop incomplete rows, or add an indicator. Default: drop up to half."),
     ] = None
     cov: Annotated[str | None, _method("KIND", "Covariance: model, HC0, HC1 or HC3.")] = None
     firth: Annotated[
@@ -156,6 +163,15 @@ class Method:
             raise ValueError("--l1-ratio is a share of the penalty, so it needs --C.")
         if self.order is not None and len(self.order) == 1:
             object.__setattr__(self, "order", [label.strip() for label in self.order[0].split(",")])
+        if self.order and self.no_order:
+            raise ValueError("Pass --order or --no-order, not both.")
+
+    def options(self) -> dict[str, Any]:
+        """As `logitkit.fit` takes them."""
+        options = given(self)
+        if options.pop("no_order", False):
+            options["order"] = False
+        return options
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from logitkit.formula.fitted import Fit
 from logitkit.formula.model import Model
 from logitkit.formula.progress import showing_passes
 from logitkit.formula.reading import opened, read_for_fit, warn_of
-from logitkit.formula.response import checked_order
+from logitkit.formula.response import ResponseOptions, checked_order
 from logitkit.formula.roles import Roles
 from logitkit.formula.training import Training
 from logitkit.parts.spool import freed_on_error
@@ -30,16 +30,17 @@ def fit(
     data: object,
     *,
     positive: object = None,
+    reference: object = None,
     weights: str | None = None,
     sampling_weights: str | None = None,
     trials: str | None = None,
     offset: str | Sequence[str] | None = None,
     cov: str | None = None,
     cluster: str | None = None,
-    order: Iterable[object] | None = None,
+    order: Iterable[object] | Literal[False] | None = None,
     strata: str | None = None,
     firth: bool | Literal["auto"] = "auto",
-    missing: str = "drop",
+    missing: str | None = None,
     memory: str | float | None = None,
     scheduler: str | None = None,
     **options: Any,
@@ -52,7 +53,9 @@ def fit(
         formula: Such as `"low ~ age + race"`. `y ~ .` takes every column that has no role below.
         data: A pandas, polars or Arrow table, a Dask frame, a path or glob, or a table from
             `logitkit.sources.open_table`.
-        positive: The event's label; by default the second in sorted order.
+        positive: The event's label; by default the second class. Classes are in the order that a
+            categorical response declares, or else sorted.
+        reference: The baseline class, with which the others are compared; by default the first.
         weights: The column that counts repeats of each row; fractions are allowed.
         sampling_weights: The column of survey or inverse-probability weights.
         trials: The column of trials, of which the response counts the successes.
@@ -60,10 +63,11 @@ def fit(
         cov: `"model"`, `"HC0"`, `"HC1"` or `"HC3"`; by default HC0 under sampling weights.
         cluster: The column of clusters, for cluster-robust covariance.
         order: The labels from low to high, for proportional odds. An ordered categorical
-            response of three levels or more brings its own.
+            response with three classes or more brings its own, which `False` sets aside.
         strata: The column of matched sets (not survey strata), for conditional logit.
         firth: Whether to use Firth's estimator; `"auto"` does so if the data are separated.
-        missing: `"drop"` incomplete rows, or keep them with an `"indicator"`.
+        missing: `"drop"` incomplete rows, or keep them with an `"indicator"`. By default they
+            are dropped, with a warning, unless they are more than half.
         memory: What the rows may take, such as `"500MB"`; by default half of what is free. Larger
             data are streamed from disk, with the same result.
         scheduler: The address of a Dask cluster, whose workers then read and hold the files.
@@ -74,13 +78,13 @@ def fit(
     settings = _settings(firth=firth, **(options | {"C": 1.0} if tunes else options))
     if weights is not None and sampling_weights is not None:
         raise ValueError("Give weights or sampling_weights, not both.")
+    levels = order if order is None or order is False else checked_order(order)
     for other, value in (("strata", strata), ("trials", trials)):
-        if order is not None and value is not None:
+        if levels and value is not None:
             raise ValueError(
                 f"order cannot go with {other}: proportional odds needs a grade in each row, and "
                 f"{other} a response of events."
             )
-    levels = None if order is None else checked_order(order)
     offsets = tuple(offset) if isinstance(offset, list | tuple) else (offset,)
     named = {"weights": weights, "sampling_weights": sampling_weights, "trials": trials}
     reserved = _column_names(
@@ -108,14 +112,14 @@ def fit(
             cluster=cluster,
             strata=strata,
         )
-        frames = read_for_fit(table, formula, roles, levels is not None, needs_whole)
+        frames = read_for_fit(table, formula, roles, bool(levels), needs_whole)
         if table is not data:
             # The table's notes may explain an error in the fit.
             warn_of(table.notes)
             table.notes.clear()
-        training = fit_frames(
-            formula, frames, roles, settings, cov, positive, missing, levels, tunes
-        )
+        keep_case = roles.response in table.options.keep_case
+        response = ResponseOptions(positive, reference, levels, keep_case)
+        training = fit_frames(formula, frames, roles, settings, cov, response, missing, tunes)
     if not (training.in_memory or table is data):
         # The temporary copy goes now; what needs the rows later reads them again.
         source = str(Path(table.name).expanduser().absolute()) if table.paths else data

@@ -16,10 +16,11 @@ from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
-from logitkit.formula.encoding import Encoder, Formula, Level
+from logitkit.formula.encoding import Encoder, Formula
 from logitkit.formula.matching import unvarying, unvarying_warning
 from logitkit.formula.model import Dropped, Model
 from logitkit.formula.reading import warn
+from logitkit.formula.response import ResponseOptions
 from logitkit.formula.roles import Roles
 from logitkit.formula.sample import Sample, observed_in
 from logitkit.formula.survey import surveyed
@@ -72,9 +73,8 @@ def fit_frames(
     roles: Roles,
     settings: Settings,
     cov: str | None,
-    positive: object = None,
-    missing: str = "drop",
-    order: list[Level] | None = None,
+    response: ResponseOptions | None = None,
+    missing: str | None = None,
     tunes: bool = False,
 ) -> Training:
     """Frames in memory are kept, so they must share none with the user's data."""
@@ -85,12 +85,12 @@ def fit_frames(
         formula,
         frames,
         roles,
-        positive=positive,
-        order=order,
+        response=response or ResponseOptions(),
         missing=missing,
         all_levels=settings.penalised,
     )
     encoder, family = survey.encoder, survey.family
+    warn_of_gaps(survey.dropped, survey.rows)
     settings = _settle_method(family, settings)
     samples = survey.frames.map(partial(Sample.of, encoder=encoder, family=family, roles=roles))
     task = Task(formula.text, encoder, family, roles, survey.dropped, covariance)
@@ -99,9 +99,16 @@ def fit_frames(
         # Factors are coded as they are beside an intercept, though the model may have none.
         formula = replace(formula, intercept=formula.intercept or family.has_own_intercepts)
         problem_of = partial(_problem, settings=settings)
-        C = cross_validated_C(formula, samples.whole(), roles, settings, missing, problem_of)
+        policy = missing or "drop"
+        C = cross_validated_C(formula, samples.whole(), roles, settings, policy, problem_of)
         settings = replace(settings, C=C)
     return task.fitted(coded, settings, tunes)
+
+
+def warn_of_gaps(dropped: Dropped, used: int) -> None:
+    if dropped.missing:
+        share = f"{dropped.missing:,} of {dropped.missing + used:,} rows"
+        warn(DataWarning(f"Dropped {share} for missing values ({dropped.causes()})."))
 
 
 @dataclass(frozen=True)

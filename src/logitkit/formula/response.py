@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -35,8 +37,28 @@ def checked_order(order: object) -> list[Level]:
 
 
 @dataclass(frozen=True)
+class ResponseOptions:
+    """How the response's labels become classes. The first three are as in `fit`.
+
+    `keep_case` allows classes that differ only in case. `sort` is for a categorical whose
+    categories are in an order that nobody declared, such as that of first appearance.
+    """
+
+    positive: object = None
+    reference: object = None
+    order: list[Level] | Literal[False] | None = None
+    keep_case: bool = False
+    sort: bool = False
+
+    @property
+    def chosen(self) -> list[str]:
+        """The names of the options that single out a class."""
+        return [name for name in ("positive", "reference") if getattr(self, name) is not None]
+
+
+@dataclass(frozen=True)
 class Labels:
-    """What the response holds in some training rows, none of which lacks it."""
+    """What the response holds in some rows, none of which lacks it."""
 
     values: Values = field(default_factory=Values)
     rows: int = 0
@@ -50,84 +72,112 @@ class Labels:
     def __add__(self, other: Labels) -> Labels:
         return Labels(self.values + other.values, self.rows + other.rows, self.dtype)
 
-    def family(
-        self, name: str, positive: object, order: list[Level] | None, in_strata: bool
-    ) -> Family:
-        is_numeric, labels = self.values.is_number(name), self._listed(name)
-        ranks = self.dtype.categories if self.dtype is not None and self.dtype.ordered else None
-        if order is None and ranks is not None and len(ranks) > 2 and not in_strata:
-            order = checked_order(ranks)
-        if order is not None:
-            if positive is not None:
-                raise ValueError("Ordered classes have no one event, so positive does not apply.")
-            if len(labels) > _MOST_COUNTED:
-                raise _too_many(name, labels, self.rows)
-            return Ordered(_in_order(name, labels, order))
-        _require_classes(name, labels, is_numeric, self.rows)
-        if ranks is None:
-            labels.sort(key=lambda label: (isinstance(label, str), label))
-        return _unordered(name, labels, positive, in_strata)
+    def family(self, name: str, options: ResponseOptions, in_strata: bool) -> Family:
+        """The model for these labels, of which there are at least two."""
+        is_numeric, labels = self.values.is_number(name), self.distinct(name, options.sort)
+        has_ranks = self.dtype is not None and bool(self.dtype.ordered)
+        order = options.order
+        if order is None and has_ranks and len(labels) > 2 and not in_strata:
+            order = labels
+        if not order:
+            _require_classes(name, labels, is_numeric, self.rows)
+        elif len(labels) > _MOST_CLASSES:
+            raise _too_many(name, labels, self.rows)
+        _refuse_lookalikes(name, labels, options.keep_case)
+        if not order:
+            return _unordered(name, labels, options, in_strata)
+        for option in options.chosen:
+            raise ValueError(
+                f"Ordered classes have no one event or baseline, so {option} does not apply. Leave "
+                f"it out or, if the classes of {name!r} have no order, pass order=False."
+            )
+        return Ordered(_in_order(name, labels, order))
 
-    def _listed(self, name: str) -> list[Level]:
-        found = self.values.levels
-        labels = [found[key] for key in (found if self.dtype is None else sorted(found))]
+    def distinct(self, name: str, sort: bool = False) -> list[Level]:
+        """The labels that some row has: in the order of their categories, or else sorted."""
+        found, is_declared = self.values.levels, self.dtype is not None and not sort
+        labels = [found[key] for key in (sorted(found) if is_declared else found)]
         if any(isinstance(label, float) and math.isinf(label) for label in labels):
             raise ValueError(f"The response {name!r} contains infinity.")
         if all(isinstance(label, float) and label.is_integer() for label in labels):
             # Only a missing value made them floats.
             labels = [int(label) for label in labels]
-        return labels
+        return labels if is_declared else sorted(labels, key=lambda x: (isinstance(x, str), x))
 
 
-def _unordered(name: str, labels: list[Level], positive: object, in_strata: bool) -> Family:
+def _refuse_lookalikes(name: str, labels: list[Level], keep_case: bool) -> None:
+    """A mistyped label would be a class of its own, and turn a binary model into another."""
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for label in labels:
+        if isinstance(label, str):
+            plain = " ".join(unicodedata.normalize("NFC", label).split())
+            spellings[plain if keep_case else plain.casefold()].append(label)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            raise ValueError(
+                f"The response {name!r} has labels that differ only in spaces or case: "
+                f"{listed(alike)}. If they are one class, spell them alike (in pandas, "
+                ".str.strip().str.lower()); if not, give them names that differ by more."
+            )
+
+
+def _unordered(name: str, labels: list[Level], options: ResponseOptions, in_strata: bool) -> Family:
     if in_strata and len(labels) > 2:
         raise ValueError(
             f"strata needs a response of two classes, but {name!r} has {len(labels)}: "
             f"{listed(labels)}. For choices, give each alternative a row and mark the chosen one."
         )
     classes = tuple(labels)
-    baseline = 0 if positive is None else _baseline(name, classes, positive)
+    baseline = _baseline(name, classes, options)
     return Matched(classes, baseline) if in_strata else Nominal(classes, baseline)
 
 
 def _in_order(name: str, labels: list[Level], order: list[Level]) -> tuple[Level, ...]:
-    """The labels as the data spell them."""
-    found, _ = match_levels(order, labels)
+    """The labels as the data spell them. A grade that no row has is left out."""
+    found = [j for j in match_levels(order, labels)[0] if j >= 0]
     faults = []
     if unlisted := [labels[j] for j in sorted(set(range(len(labels))) - set(found))]:
         faults.append(f"it lacks {listed(unlisted)}")
-    if empty := [level for level, j in zip(order, found, strict=True) if j < 0]:
-        faults.append(f"it has {listed(empty)}, with no rows among those used")
-    if repeated := [labels[j] for j, count in Counter(found).items() if j >= 0 and count > 1]:
+    if repeated := [labels[j] for j, count in Counter(found).items() if count > 1]:
         faults.append(f"it repeats {listed(repeated)}")
     if faults:
         raise ValueError(
-            f"The order must name each label of {name!r} once, but {' and '.join(faults)}."
+            f"The order must name each label of {name!r} once, but {' and '.join(faults)}. "
+            f"It is: {listed(order)}."
         )
     return tuple(labels[j] for j in found)
 
 
-def _baseline(name: str, classes: tuple[Level, ...], positive: object) -> int:
+def _baseline(name: str, classes: tuple[Level, ...], options: ResponseOptions) -> int:
+    def position(option: str) -> int:
+        label = getattr(options, option)
+        (found,), _ = match_levels([as_level(label)], classes)
+        if found < 0:
+            raise ValueError(
+                f"{option}={shown(label)} is not a label of {name!r}, which has {listed(classes)} "
+                "in the rows used."
+            )
+        return found
+
+    if options.positive is None:
+        return 0 if options.reference is None else position("reference")
     if len(classes) > 2:
         raise ValueError(
             f"positive names the event of two classes, but {name!r} has {len(classes)}: "
-            f"{listed(classes)}. Leave it out for a multinomial fit, or recode the response."
+            f"{listed(classes)}. Leave it out for a multinomial fit, whose baseline class is set "
+            "by reference=, or recode the response."
         )
-    (event,), _ = match_levels([as_level(positive)], classes)
-    if event < 0:
+    event = position("positive")
+    if options.reference is not None and position("reference") == event:
         raise ValueError(
-            f"positive={shown(positive)} is not a label of {name!r}, which has {listed(classes)}."
+            f"The class {shown(classes[event])} cannot be both the event and the baseline. Pass "
+            "positive or reference alone."
         )
     return 1 - event
 
 
 def _require_classes(name: str, labels: list[Level], is_numeric: bool, rows: int) -> None:
     count = len(labels)
-    if count == 1:
-        raise ValueError(
-            f"The response {name!r} has only one class, {shown(labels[0])}, in the rows used. "
-            "A fit needs at least two."
-        )
     has_fractions = any(isinstance(label, float) for label in labels)
     if is_numeric and count > (2 if has_fractions else _MOST_NUMERIC_CLASSES):
         raise ValueError(

@@ -11,8 +11,9 @@ import pandas as pd
 from logitkit.arrays import Floats, Integers
 from logitkit.fitting.checks import checked_numbers, checked_weights
 from logitkit.formula.encoding.columns import read_numbers
-from logitkit.inference.family import Family
+from logitkit.inference.family import Family, Nominal
 from logitkit.inference.outcomes import Outcomes
+from logitkit.sources.wording import listed
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,13 @@ class Roles:
         if is_multinomial and len(self.offset) != len(family.classes):
             raise ValueError(
                 f"With {len(family.classes)} classes, offset must list a column for each, in the "
-                "sorted order of the classes: one offset added to them all would cancel."
+                f"order {listed(family.classes)}: one offset added to them all would cancel."
             )
         columns = np.array([_finite(frame, name) for name in self.offset])
-        return columns[1:] - columns[0] if is_multinomial else columns
+        if not is_multinomial:
+            return columns
+        assert isinstance(family, Nominal)
+        return np.asarray(np.delete(columns, family.baseline, axis=0) - columns[family.baseline])
 
     def outcomes(self, frame: pd.DataFrame, family: Family, labels: Integers | None) -> Outcomes:
         """Of rows that are complete and present. Without `labels` the response counts successes."""

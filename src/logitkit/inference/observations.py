@@ -30,6 +30,7 @@ class OutcomeTally(NamedTuple):
     saturated: float
     log_orderings: float
     least_weight: float  # of one observation
+    fractional: bool  # whether some row is repeated a fractional number of times
     sampling: bool
     cluster_range: tuple[int, int] | None  # the least and greatest key
     strata: StrataCounts | None
@@ -46,6 +47,7 @@ class OutcomeTally(NamedTuple):
             0.0 if trials is None else float(weights @ outcomes.saturated()),
             outcomes.log_orderings(),
             float(np.min(weights / repeats, initial=np.inf)) if outcomes.sampling else 1.0,
+            outcomes.weight is not None and bool((repeats != np.floor(repeats)).any()),
             outcomes.sampling,
             None if keys is None else (keys.min(initial=_MOST), keys.max(initial=-_MOST)),
             outcomes.strata,
@@ -57,6 +59,7 @@ class OutcomeTally(NamedTuple):
         if self.cluster_range and other.cluster_range:
             lows, highs = zip(self.cluster_range, other.cluster_range, strict=True)
             sums["cluster_range"] = min(lows), max(highs)
+        sums["fractional"] = self.fractional or other.fractional
         return self._replace(least_weight=min(self.least_weight, other.least_weight), **sums)
 
     @property
