@@ -59,6 +59,6 @@ def test_strata(run, rows):
 
 def test_refusals_name_the_flags(run, rows):
     run("fit rows.csv --formula grade~x --order low,mid").refused("--order", "'high'")
-    run("fit rows.csv --formula grade~x --order low,mid,high,top").refused("--order", "'top'")
+    run("fit rows.csv --formula grade~x --order low,mid,hihg").refused("--order", "'hihg'")
     run("fit rows.csv --formula grade~x --order a,b --strata set").refused("--order", "--strata")
     run("fit rows.csv --formula case~x --strata set --weights stars").refused("--weights")

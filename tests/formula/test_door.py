@@ -100,10 +100,12 @@ def test_unscorable_rows_keep_their_places(frame):
 
 def test_missing_values_are_dropped_or_flagged(frame):
     frame.loc[:190, "x"], frame.loc[150:300, "code"], frame.loc[1190, "y"] = np.nan, None, None
-    dropped = lk.fit("y ~ x + code", frame)
+    with pytest.warns(lk.DataWarning, match=r"32 of 120 rows .* \(x: 20, code: 16, y: 1\)"):
+        dropped = lk.fit("y ~ x + code", frame)
     assert (dropped.nobs, dropped.n_missing) == (88, 32)
     assert_allclose(dropped.coef, lk.fit("y ~ x + code", frame.dropna()).coef)
-    kept, rows = lk.fit("y ~ x + code", frame, missing="indicator"), frame[:-1]
+    with pytest.warns(lk.DataWarning, match=r"1 of 120 rows .* \(y: 1\)"):
+        kept, rows = lk.fit("y ~ x + code", frame, missing="indicator"), frame[:-1]
     filled = rows.assign(gap=rows["x"].isna()).fillna({"x": rows["x"].mean(), "code": "Z"})
     by_hand = lk.fit("y ~ x + code + gap", filled)
     assert (kept.nobs, kept.n_missing) == (119, 1)

@@ -254,7 +254,7 @@ def test_many_rows_in_blocks_with_a_rare_class():
     ("options", "message"),
     [
         ({"order": ORDER[:3]}, "lacks 'best'"),
-        ({"order": [*ORDER, "ideal"]}, "'ideal', with no rows"),
+        ({"order": [*ORDER[:3], "bset"]}, "lacks 'best'.*'bset'"),
         ({"order": [*ORDER, "poor"]}, "repeats 'poor'"),
         ({"order": "poor"}, "order must list"),
         ({"order": set(ORDER)}, "order must list"),

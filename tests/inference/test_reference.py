@@ -26,6 +26,7 @@ def fit_case(case, **extra):
     with warnings.catch_warnings():
         if case.get("separation"):
             warnings.simplefilter("ignore", lk.SeparationWarning)
+        warnings.filterwarnings("ignore", "Dropped .* for missing values", lk.DataWarning)
         return lk.fit(case["formula"], case["path"], positive=case["positive"], **options, **extra)
 
 

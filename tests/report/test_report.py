@@ -115,7 +115,9 @@ def test_identifiers_stay_out(report, index):
 def test_row_numbers_count_the_dropped_rows_too(report):
     rows = ROWS.copy()
     rows.loc[:4, "x"], rows.loc[99, ["x", "y"]] = np.nan, [9.0, "no"]
-    listed = report(lk.fit("y ~ x", rows)).table("Row")
+    with pytest.warns(lk.DataWarning, match="Dropped 5 of"):
+        fit = lk.fit("y ~ x", rows)
+    listed = report(fit).table("Row")
     assert (listed.index[0], listed["x"].iloc[0], listed["y"].iloc[0]) == ("100", "9", "no")
 
 
