@@ -42,14 +42,20 @@ class ClusterSums(NamedTuple):
         return cls(keys, sparse.csr_array((len(keys), 0)))
 
 
-def count_and_squares(parts: Parts[ClusterSums], root: Floats) -> tuple[int, Floats]:
-    """The number of clusters, and the sum of squares of their sums times `root`."""
+def whole_clusters(parts: Parts[ClusterSums]) -> Parts[sparse.csr_array]:
+    """The sums with one row for each cluster, which lies in just one of the new parts."""
     groups = parts.map(lambda own: [own])
     if (room := parts.part_bytes) is not None:
         parts, sizes = parts.kept(lambda own: 16 * (len(own.keys) + own.sums.nnz))
         count = 1 + sum(sizes) // room
         groups = parts.regrouped(partial(_split, count), count)
-    return groups.fold(partial(_squares, root), lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    return groups.map(_merge)
+
+
+def count_and_squares(parts: Parts[ClusterSums], root: Floats) -> tuple[int, Floats]:
+    """The number of clusters, and the sum of squares of their sums times `root`."""
+    clusters = whole_clusters(parts)
+    return clusters.fold(partial(_squares, root), lambda a, b: (a[0] + b[0], a[1] + b[1]))
 
 
 def hash_keys(keys: Integers) -> NDArray[np.uint64]:
@@ -63,13 +69,16 @@ def _split(count: int, own: ClusterSums) -> list[ClusterSums]:
     return [ClusterSums(own.keys[rows], own.sums[rows]) for rows in pieces]
 
 
-def _squares(root: Floats, pieces: list[ClusterSums]) -> tuple[int, Floats]:
+def _merge(pieces: list[ClusterSums]) -> sparse.csr_array:
     keys, place = np.unique(np.concatenate([own.keys for own in pieces]), return_inverse=True)
     entries = np.ones(len(place)), (place, np.arange(len(place)))
     members = sparse.csr_array(entries, (len(keys), len(place)))
-    sums = sparse.vstack([own.sums for own in pieces], format="csr")
+    return members @ sparse.vstack([own.sums for own in pieces], format="csr")
+
+
+def _squares(root: Floats, sums: sparse.csr_array) -> tuple[int, Floats]:
     squares = np.zeros((root.shape[1], root.shape[1]))
-    for run in runs(len(keys), len(root)):
-        whitened = (members[run] @ sums).toarray() @ root
+    for run in runs(sums.shape[0], len(root)):
+        whitened = sums[run].toarray() @ root
         squares += whitened.T @ whitened
-    return len(keys), squares
+    return sums.shape[0], squares

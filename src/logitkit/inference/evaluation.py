@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
 from logitkit.design.features import Features
 from logitkit.fitting.fit import fit
 from logitkit.fitting.problem import Cases, Problem, class_likelihood
 from logitkit.fitting.settings import Settings
+from logitkit.inference.clusters import ClusterSums, whole_clusters
 from logitkit.inference.family import Family, Matched
 from logitkit.inference.numerics import as_count, critical_value
 from logitkit.inference.outcomes import Outcomes
@@ -28,7 +31,9 @@ class Evaluation:
     class, is NaN.
 
     With more than two classes, `brier` sums over the classes, while the AUC and calibration are
-    means over them, each against the rest; `by_class` has the parts.
+    means over them, each against the rest; `by_class` has the parts. The AUC's error allows for
+    a model's clusters. A conditional model's `accuracy` is the hit rate: the share of strata whose
+    likeliest row is the event.
     """
 
     accuracy: float
@@ -50,10 +55,22 @@ class Evaluation:
 
 
 class Forecasts(NamedTuple):
-    """Some rows' outcomes beside their linear predictors."""
+    """Some rows' outcomes beside their linear predictors.
+
+    For a conditional model, `stratum` numbers the strata, each of which has one event.
+    """
 
     outcomes: Outcomes
     eta: Floats
+    stratum: Integers | None = None
+
+    def chosen_shares(self) -> Floats:
+        """One for each stratum's likeliest row. Rows that tie share it, so order plays no part."""
+        assert self.stratum is not None
+        highest = np.full(self.stratum.max() + 1, -np.inf)
+        np.maximum.at(highest, self.stratum, self.eta[0])
+        leads = self.eta[0] == highest[self.stratum]
+        return np.asarray(leads / np.bincount(self.stratum, leads)[self.stratum])
 
 
 class _Sums(NamedTuple):
@@ -75,37 +92,46 @@ class _Ranked(NamedTuple):
     given: Floats | None
     weight: Floats
     copies: Floats
+    cluster: Integers | None
     tallies: list[Tally]
     entries: list[Integers]
     sums: _Sums
 
 
 @arithmetic()
-def evaluate(family: Family, forecasts: Parts[Forecasts], skipped: int) -> Evaluation:
-    """No part may be empty."""
+def evaluate(
+    family: Family, forecasts: Parts[Forecasts], skipped: int, with_error: bool = True
+) -> Evaluation:
+    """No part may be empty. For the AUC's error, every part has clusters or none does."""
     ranked, notes = forecasts.map(partial(_ranked, family)).kept(
-        lambda part: (part.sums, Spread.of(part.tallies))
+        lambda part: (part.sums, Spread.of(part.tallies), part.cluster is not None)
     )
-    sums = _Sums._make(map(sum, zip(*(own for own, _ in notes), strict=True)))
+    part_sums, spreads, have_clusters = zip(*notes, strict=True)
+    sums = _Sums._make(map(sum, zip(*part_sums, strict=True)))
     total, judged = float(sums.weight.sum()), _judged_classes(family)
     is_contested = (sums.weight[judged] > 0) & (np.count_nonzero(sums.weight) > 1)
     contested = {j: judged[j] for j in np.flatnonzero(is_contested).tolist()}
 
-    figures, se = {}, np.nan
+    figures, se, df = {}, np.nan, math.inf
     if contested:
-        placed = _placed(ranked, [spread for _, spread in notes], contested, sums.weight)
+        placed = _placed(ranked, list(spreads), contested, sums.weight)
         areas, means = _areas(placed, list(contested.values()), sums.weight)
         for (j, k), area in zip(contested.items(), areas, strict=True):
             figures[family.classes[k]] = (area, *_calibration(ranked, j, k))
-        # DeLong's error is for independent rows, which those of a stratum are not.
-        se = np.nan if isinstance(family, Matched) else _delong_error(placed, means, sums.copies)
+        if with_error and all(have_clusters):
+            se, df = _obuchowski_error(placed, means)
+        elif with_error and not isinstance(family, Matched):
+            # DeLong's error is for independent rows, which those of a stratum are not.
+            se = _delong_error(placed, means, sums.copies)
     names = ["auc", "calibration_slope", "calibration_intercept"]
     index = pd.Index(list(figures), name="class")
     by_class = pd.DataFrame(list(figures.values()), index, names, float)
     auc, slope, intercept = map(float, by_class.mean(skipna=False))
-    lower, upper = np.clip(auc + critical_value(0.95) * np.array([-se, se]), 0, 1).tolist()
+    lower, upper = np.clip(auc + critical_value(0.95, df) * np.array([-se, se]), 0, 1).tolist()
+    # In strata only the events count, one for each.
+    counted = judged if isinstance(family, Matched) else slice(None)
     return Evaluation(
-        accuracy=float(sums.right.sum()) / total,
+        accuracy=float(sums.right[counted].sum() / sums.weight[counted].sum()),
         log_loss=sums.loss / total,
         auc=auc,
         auc_se=se,
@@ -126,21 +152,25 @@ def _judged_classes(family: Family) -> list[int]:
 
 @arithmetic()
 def _ranked(family: Family, forecasts: Forecasts) -> _Ranked:
-    outcomes, eta = forecasts
+    outcomes, eta, stratum = forecasts
     row, labels, given = outcomes.cases
     weight = np.ones(len(row)) if given is None else given
     copies = weight / (outcomes.weights / outcomes.repeats)[row]
     probabilities, log_odds = family.probabilities(eta)[:, row], family.log_odds(eta)[:, row]
     judged, own = _judged_classes(family), (labels, np.arange(len(row)))
     tallied = [Tally.of(log_odds[k], probabilities[k], labels == k, weight) for k in judged]
-    right = weight * (family.most_likely(probabilities) == labels)
+    if stratum is None:
+        right = weight * (family.most_likely(probabilities) == labels)
+    else:
+        right = weight * forecasts.chosen_shares() * (labels == family.event)
     probabilities[own] -= 1.0
     by_class = (np.bincount(labels, x, len(family.classes)) for x in (weight, copies, right))
     loss = float(weight @ np.logaddexp(0.0, -log_odds[own]))
     squares = float(np.square(probabilities[judged]).sum(axis=0) @ weight)
     sums = _Sums._make([*by_class, loss, squares, float(outcomes.repeats.sum()), len(outcomes)])
     tallies, entries = map(list, zip(*tallied, strict=True))
-    return _Ranked(labels, given, weight, copies, tallies, entries, sums)
+    cluster = None if outcomes.cluster is None else outcomes.case_units
+    return _Ranked(labels, given, weight, copies, cluster, tallies, entries, sums)
 
 
 class _Placed(NamedTuple):
@@ -152,6 +182,7 @@ class _Placed(NamedTuple):
     labels: Integers
     weight: Floats
     copies: Floats
+    cluster: Integers | None
     wins: Floats
     pull: Floats
 
@@ -188,7 +219,8 @@ def _place(
         wins.append(part.tallies[j].weights[0] @ beaten)
         if_event, if_other = beaten / events, events_ahead / events / others
         pull += np.where(part.labels == k, if_event[entry], if_other[entry])
-    return _Placed(part.labels, part.weight, part.copies, np.array(wins), pull / len(sides))
+    pull /= len(sides)
+    return _Placed(part.labels, part.weight, part.copies, part.cluster, np.array(wins), pull)
 
 
 def _areas(placed: Parts[_Placed], classes: list[int], totals: Floats) -> tuple[Floats, Floats]:
@@ -212,6 +244,37 @@ def _delong_error(placed: Parts[_Placed], means: Floats, counts: Floats) -> floa
         return float(squares @ inflation[part.labels])
 
     return float(np.sqrt(placed.total(variance)))
+
+
+def _obuchowski_error(placed: Parts[_Placed], means: Floats) -> tuple[float, float]:
+    """Obuchowski (Biometrics 1997): DeLong's terms, summed within each cluster and class.
+
+    The degrees of freedom come with it: one less than the clusters.
+    """
+    classes = len(means)
+
+    def by_case(part: _Placed) -> ClusterSums:
+        """A column for each class's deviations, and another that counts its cases."""
+        assert part.cluster is not None
+        rows = len(part.labels)
+        values = np.column_stack([part.weight * (part.pull - means[part.labels]), np.ones(rows)])
+        columns = part.labels[:, None] + [0, classes]
+        entries = values.ravel(), columns.ravel(), 2 * np.arange(rows + 1)
+        return ClusterSums(part.cluster, sparse.csr_array(entries, (rows, 2 * classes)))
+
+    def totals(sums: sparse.csr_array) -> Floats:
+        """For each class and then for all together: the squares, and the clusters."""
+        deviations, is_present = sums[:, :classes], sums[:, classes:] > 0
+        squares = np.append(deviations.power(2).sum(axis=0), np.sum(deviations.sum(axis=1) ** 2))
+        return np.array([squares, np.append(is_present.sum(axis=0), sums.shape[0])])
+
+    squares, counts = whole_clusters(placed.map(by_case)).total(totals)
+    if (counts == 1).any():
+        return np.nan, math.inf
+    # A class's own squares take its own correction; products of two classes take that of all.
+    inflation = counts / (counts - 1)
+    variance = inflation[-1] * squares[-1] + (inflation[:-1] - inflation[-1]) @ squares[:-1]
+    return float(np.sqrt(variance)), float(counts[-1] - 1)
 
 
 def _calibration(ranked: Parts[_Ranked], judged: int, event: int) -> tuple[float, float]:

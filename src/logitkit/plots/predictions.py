@@ -87,7 +87,7 @@ class Verdicts(NamedTuple):
 
 class _Cases(NamedTuple):
     """For each case: its class and weight, the likeliest class, the probability of its own, and
-    that of each class drawn.
+    that of each class drawn. In strata, `chosen` is its share in being the one predicted event.
     """
 
     labels: Integers
@@ -95,6 +95,7 @@ class _Cases(NamedTuple):
     predicted: Integers
     own: Floats
     drawn: Floats
+    chosen: Floats | None
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,13 @@ class Predictions:
     family: Family
     forecasts: Parts[Forecasts]
     skipped: int = 0
+    no_interval: str | None = None  # why the AUC has none
 
     @classmethod
     @contextmanager
-    def of(cls, fit: Fit, data: object, purpose: str) -> Iterator[Predictions]:
+    def of(
+        cls, fit: Fit, data: object, purpose: str, with_clusters: bool = False
+    ) -> Iterator[Predictions]:
         """Of the rows of `data` that have an outcome or, without `data`, the training rows.
 
         It is for use within the block, after which a table's cluster may be gone.
@@ -117,10 +121,10 @@ class Predictions:
                 return
             data = recall_of(fit).in_memory(f"{purpose} of the training rows", None).sample.frame
         with opened(data) as table:
-            found = judged(fit.model, table, purpose)
+            found = judged(fit.model, table, purpose, with_clusters)
             if not is_training:
                 found.warn_of_skipped()
-            yield cls(family, found.forecasts, found.account.lost)
+            yield cls(family, found.forecasts, found.account.lost, found.no_interval)
 
     @cached_property
     def census(self) -> Census:
@@ -144,7 +148,7 @@ class Predictions:
     def verdicts(self) -> Verdicts:
         place = np.full(len(self.family.classes), len(self._unpooled))
         place[self._unpooled] = np.arange(len(self._unpooled))
-        return self._cases.fold(partial(_verdicts, place), Verdicts.plus)
+        return self._cases.fold(partial(_verdicts, self.family, place), Verdicts.plus)
 
     @property
     def log_loss(self) -> float:
@@ -179,21 +183,29 @@ def _cases(family: Family, drawn: list[int], forecasts: Forecasts) -> _Cases:
         p = family.probabilities(forecasts.eta[:, row[run]])
         pieces.append((family.most_likely(p), p[labels[run], np.arange(p.shape[1])], p[drawn]))
     joined = (np.concatenate(piece, axis=-1) for piece in zip(*pieces, strict=True))
-    return _Cases(labels, np.ones(len(row)) if weight is None else weight, *joined)
+    predicted, own, probabilities = joined
+    chosen = None if forecasts.stratum is None else forecasts.chosen_shares()
+    weight = np.ones(len(row)) if weight is None else weight
+    return _Cases(labels, weight, predicted, own, probabilities, chosen)
 
 
 @arithmetic()
-def _verdicts(place: Integers, cases: _Cases) -> Verdicts:
+def _verdicts(family: Family, place: Integers, cases: _Cases) -> Verdicts:
     labels, weight, predicted = cases.labels, cases.weight, cases.predicted
+    loss = weight @ -np.log(cases.own)
+    if cases.chosen is not None and family.event is not None:
+        # A row that ties for its stratum's lead is partly predicted to be the event.
+        predicted = np.repeat([family.event, 1 - family.event], len(labels))
+        labels, weight = np.tile(labels, 2), (weight * [cases.chosen, 1 - cases.chosen]).ravel()
     side, right = place.max() + 1, weight * (predicted == labels)
     chosen, hits = (np.bincount(predicted, x, len(place)) for x in (weight, right))
     confusion = np.bincount(place[labels] * side + place[predicted], weight, side**2)
-    return Verdicts._make([chosen, hits, confusion.reshape(side, -1), weight @ -np.log(cases.own)])
+    return Verdicts._make([chosen, hits, confusion.reshape(side, -1), loss])
 
 
 @arithmetic()
 def _tallies(family: Family, drawn: list[int], part: tuple[Forecasts, _Cases]) -> list[Tally]:
-    (outcomes, eta), cases = part
+    (outcomes, eta, _), cases = part
     scores = cases.drawn
     if len(family.classes) <= FEW_CLASSES:
         # Log odds order the rows even where a probability has rounded to 0 or 1.

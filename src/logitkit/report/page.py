@@ -97,12 +97,16 @@ def _judgement(fit: Fit, test: object) -> tuple[list[Html], list[Html]]:
         return [], [left_out(f"No performance figures: {_NO_ROWS}, or held-out rows as test=.")]
     with ExitStack() as stack:
         try:
-            predictions = stack.enter_context(Predictions.of(fit, test, "performance figures"))
+            predictions = stack.enter_context(
+                Predictions.of(fit, test, "performance figures", with_clusters=True)
+            )
         except (NotValid, NeedsMemory) as reason:
             return [], [left_out(reason)]
         basis = _basis(predictions, test is not None and not _are_training_rows(fit, predictions))
-        tiles = headline(predictions, is_clustered=fit.model.roles.cluster is not None)
-        return [basis, tiles], [basis, *performance(predictions)]
+        overview = [basis, headline(predictions)]
+        if predictions.no_interval is not None:
+            overview.append(left_out(predictions.no_interval))
+        return overview, [basis, *performance(predictions)]
 
 
 def _are_training_rows(fit: Fit, predictions: Predictions) -> bool:

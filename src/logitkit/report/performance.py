@@ -10,6 +10,7 @@ import numpy as np
 
 from logitkit.formula import NotValid
 from logitkit.inference.evaluation import evaluate
+from logitkit.inference.family import Matched
 from logitkit.inference.ranking import BINS, THRESHOLDS, Ranking
 from logitkit.plots import performance as plots
 from logitkit.plots.canvas import amount
@@ -41,6 +42,10 @@ _PANELS = (
         "Each row is given its likeliest class. Shading is the share of the observed class.",
     ),
 )
+_CONFUSION_IN_STRATA = (
+    "Each stratum's likeliest row is predicted to be its event, and rows that tie share that. "
+    "Shading is the share of the observed class."
+)
 
 
 def _decimal(value: float, places: int = 3) -> str:
@@ -53,34 +58,44 @@ def _percent(share: float) -> str:
     return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{share:.1%}"
 
 
-def headline(predictions: Predictions, is_clustered: bool) -> Html:
+def headline(predictions: Predictions) -> Html:
     tiles = (
         tag("div", tag("dt", name), tag("dd", value), tag("dd", remark, kind="remark"))
-        for name, value, remark in _headline_figures(predictions, is_clustered)
+        for name, value, remark in _headline_figures(predictions)
     )
     return tag("dl", *tiles, kind="tiles")
 
 
-def _headline_figures(predictions: Predictions, is_clustered: bool) -> Iterator[tuple[str, ...]]:
+def _headline_figures(predictions: Predictions) -> Iterator[tuple[str, ...]]:
     family, weights = predictions.family, predictions.census.weights
     commonest = f"largest class {_percent(weights.max() / weights.sum())}"
     if len(family.classes) > FEW_CLASSES:
         yield "Accuracy", _percent(predictions.verdicts.hits.sum() / weights.sum()), commonest
         yield "Log loss", _decimal(predictions.log_loss), "lower is better"
         return
-    figures = evaluate(family, predictions.forecasts, predictions.skipped)
+    with_error = predictions.no_interval is None
+    figures = evaluate(family, predictions.forecasts, predictions.skipped, with_error)
     remark = "95%: {:.3f} to {:.3f}".format(*figures.auc_ci)
-    # DeLong's interval takes the rows as independent.
-    remark = "chance is 0.5" if is_clustered or math.isnan(figures.auc_se) else remark
+    remark = "chance is 0.5" if math.isnan(figures.auc_se) else remark
     mean = "Mean " * (family.event is None)
     yield f"{mean}AUC", _decimal(figures.auc), remark
     if family.event is not None and (ranking := predictions.rankings[family.event]).has_both:
         yield "KS", _decimal(ranking.ks), f"Gini {_decimal(2 * figures.auc - 1)}"
+    if isinstance(family, Matched):
+        commonest = f"hit rate; chance is {_percent(_chance_hit_rate(predictions))}"
     yield "Accuracy", _percent(figures.accuracy), commonest
     yield "Log loss", _decimal(figures.log_loss), "lower is better"
     yield "Brier score", _decimal(figures.brier), "lower is better"
     shift = f"intercept {_decimal(figures.calibration_intercept, 2)}"
     yield f"{mean}calibration slope".capitalize(), _decimal(figures.calibration_slope, 2), shift
+
+
+def _chance_hit_rate(predictions: Predictions) -> float:
+    """That of a model in which all the rows of a stratum tie."""
+    outcomes, _, stratum = predictions.forecasts.whole()
+    assert stratum is not None
+    events = outcomes.weights * (outcomes.response == predictions.family.event)
+    return float(np.average(1 / np.bincount(stratum)[stratum], weights=events))
 
 
 def performance(predictions: Predictions) -> Iterator[Html]:
@@ -89,6 +104,8 @@ def performance(predictions: Predictions) -> Iterator[Html]:
         yield note(_classes_drawn(predictions))
     panels, reasons = [], []
     for title, draw, explanation in _PANELS:
+        if draw is plots.draw_confusion and isinstance(family, Matched):
+            explanation = _CONFUSION_IN_STRATA
         try:
             panels.append(figure(title, drawing(partial(draw, predictions), title), explanation))
         except NotValid as reason:
@@ -98,6 +115,9 @@ def performance(predictions: Predictions) -> Iterator[Html]:
     if family.event is None:
         yield _by_class(predictions)
         yield left_out("No threshold table: with several classes, the likeliest is predicted.")
+    elif isinstance(family, Matched):
+        yield left_out("No threshold table: each stratum's likeliest row is predicted.")
+        yield _gains(predictions.rankings[family.event])
     elif (ranking := predictions.rankings[family.event]).has_both:
         yield from _thresholds(ranking, str(family.classes[family.event]))
         yield _gains(ranking)
