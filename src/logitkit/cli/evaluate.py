@@ -33,16 +33,17 @@ def evaluate(
     if fitted.strata is not None:
         event += "\nProbabilities are within the stratum, given one event in it."
     show(f"Rows: {evaluation.n_used:,} used, {evaluation.n_skipped:,} skipped.{event}\n")
-    show(figures_text(evaluation, in_full=True))
+    show(figures_text(evaluation, in_full=True, in_strata=fitted.strata is not None))
 
 
-def figures_text(evaluation: "Evaluation", *, in_full: bool) -> str:
+def figures_text(evaluation: "Evaluation", *, in_full: bool, in_strata: bool = False) -> str:
     lower, upper = evaluation.auc_ci
     remarks = [f"95% interval {lower:.4f} to {upper:.4f}"] if math.isfinite(lower) else []
     if len(evaluation.by_class) > 1:
         remarks.insert(0, "mean over the classes")
+    hit_rate = "  (hit rate: strata whose likeliest row is the event)" * in_strata
     figures = {
-        "Accuracy": _figure(evaluation.accuracy),
+        "Accuracy": _figure(evaluation.accuracy) + hit_rate,
         "Log loss": _figure(evaluation.log_loss),
         "AUC": _figure(evaluation.auc) + (f"  ({'; '.join(remarks)})" if remarks else ""),
     }
