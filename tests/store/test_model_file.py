@@ -107,7 +107,7 @@ def test_a_version_1_file_still_reads(name):
         (lambda text: text.replace('"yes"', '"oui"'), "edited"),
         (lambda text: text.replace('"saturated": 0.0', '"saturated": NaN'), "NaN"),
         (lambda text: text.replace('"saturated": 0.0', '"saturated": 1e999'), "damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer logitkit"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "newer logitkit"),
     ],
 )
 def test_bad_files_are_refused(change, message, tmp_path):

@@ -19,19 +19,33 @@ def centre_of(features: Features, typical_rows: Callable[[int, int], Integers]) 
     rows = typical_rows(features.shape[0], 63 if split < 2000 else 7)
     stored, sample = np.zeros(features.stored_width), features.dense_rows(rows)
     sample.sort(axis=0)
-    stored[:split] = sample[len(rows) // 2]
+    stored[:split] = _round_median(sample)
     if isinstance(features.indexed, sparse.csr_array):
         _centre_far_columns(features.indexed[rows], stored[split:])
     return stored[features.order]
+
+
+def _round_median(ascending: Floats) -> Floats:
+    """Each column's median, to the leading digit of its interquartile range.
+
+    A model file holds the centres, and must not hold the value of any one row. Where the range is
+    zero, half the rows share the value.
+    """
+    quarter = len(ascending) // 4
+    low, middle, high = ascending[[quarter, len(ascending) // 2, -1 - quarter]].astype(np.float64)
+    with np.errstate(all="ignore"):
+        step = 10.0 ** np.floor(np.log10(high - low))
+        rounded = np.rint(middle / step) * step
+    return np.where(np.isfinite(rounded), rounded, middle)
 
 
 def _centre_far_columns(sample: sparse.csr_array, centre: Floats) -> None:
     """Only a column with hardly any zeros can lie far from zero, so little is written out."""
     full = np.flatnonzero(np.bincount(sample.indices) > 0.9 * sample.shape[0])
     if len(full):
-        values = sample[:, full].toarray()
-        low, middle, high = np.percentile(values, [25, 50, 75], axis=0, method="lower")
-        centre[full] = np.where(high - low < 0.01 * np.abs(high), middle, 0.0)
+        values = np.sort(sample[:, full].toarray(), axis=0)
+        low, high = np.percentile(values, [25, 75], axis=0, method="lower")
+        centre[full] = np.where(high - low < 0.01 * np.abs(high), _round_median(values), 0.0)
 
 
 def aligned(features: Features, centre: Floats) -> tuple[Features, Floats]:

@@ -40,7 +40,6 @@ def _softmax(sql: Arithmetic, scores: list[str]) -> list[str]:
 
 def _one_event_each(sql: Arithmetic, eta: str, strata: Strata) -> str:
     """A row that cannot be scored takes no share."""
-    eta = sql.let(f"CASE WHEN {strata.key} IS NOT NULL THEN {eta} END")
     share = sql.let(_decay(f"{eta} - {strata.aggregate('max', eta)}"))
     return sql.let(f"{share} / {strata.aggregate('sum', share)}")
 

@@ -21,28 +21,33 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
     inputs = [*model.encoder.variables, *model.roles.offset, *filter(None, [stratum])]
     names = _added_names(engine, family, inputs)
     steps = Steps(engine)
-    columns = Columns(steps, model.encoder.variables)
+    columns = Columns(steps, model)
     strata = None if stratum is None else Strata(columns, stratum)
-    eta = linear_predictors(model, columns)
+    eta = linear_predictors(model, columns, strata)
     probabilities = class_probabilities(columns.math, model.result, eta, strata)
-    choice = _choice(columns.math, family, probabilities)
-    values = [choice, *probabilities]
-    outputs = [_label(engine, family, choice), *probabilities]
+    # A conditional model's prediction is made last, from the stratum and the probabilities.
+    first = _choice(columns.math, family, probabilities) if strata is None else strata.key
+    values = [first, *probabilities]
     if engine is SQLITE:
         source += "" if strata is None else strata.as_join(source)
-        added = [_correlated(steps, *pair) for pair in zip(values, outputs, strict=True)]
-        return _select(f"{ROW}.*", added, names, source)
-    # The whole row travels through the steps as one value, and is unpacked at the end.
-    row = steps.read(ROW)
-    chain, last = steps.chain([row, *values], source)
-    kept = f"{row}.*" if engine is DUCKDB else f"({row}).*"
-    return f"{chain}\n{_select(kept, outputs, names, last)}"
+        chain, kept, order = "", f"{ROW}.*", []
+        values = [_correlated(steps, value) for value in values]
+    else:
+        # The whole row travels through the steps as one value, and is unpacked at the end.
+        row = steps.read(ROW)
+        # These engines' sorts are not stable, and a tie goes to the row that was read first.
+        order = [] if strata is None else [steps.read("row_number() OVER ()")]
+        chain, source = steps.chain([row, *values, *order], source)
+        chain, kept = f"{chain}\n", f"{row}.*" if engine is DUCKDB else f"({row}).*"
+    first, *probabilities = values
+    choice = first if strata is None else _one_event(family, first, probabilities, order)
+    return chain + _select(kept, [_label(engine, family, choice), *probabilities], names, source)
 
 
-def _correlated(steps: Steps, value: str, output: str) -> str:
+def _correlated(steps: Steps, value: str) -> str:
     """SQLite can neither pack a row nor drop a column from `*`, so each value is a subquery."""
     chain, last = steps.chain([value], None)
-    return f"({chain} SELECT {output} FROM {last})"
+    return f"({chain} SELECT {value} FROM {last})"
 
 
 def _select(kept: str, values: list[str], names: list[str], source: str) -> str:
@@ -67,6 +72,15 @@ def _choice(sql: Arithmetic, family: Family, probabilities: list[str]) -> str:
         return sql.let(f"CASE WHEN {p} >= 0.5 THEN {event} WHEN {p} < 0.5 THEN {1 - event} END")
     arms = " ".join(f"WHEN {p} THEN {position}" for position, p in enumerate(probabilities))
     return sql.let(f"CASE {sql.greatest(probabilities)} {arms} END")
+
+
+def _one_event(family: Family, stratum: str, probabilities: list[str], order: list[str]) -> str:
+    """The position of the predicted class: the event in each stratum's likeliest row alone."""
+    assert family.event is not None
+    event, p = family.event, probabilities[family.event]
+    keys = ", ".join([f"{p} DESC NULLS LAST", *order])
+    is_first = f"row_number() OVER (PARTITION BY {stratum} ORDER BY {keys}) = 1"
+    return f"CASE WHEN {p} IS NULL THEN NULL WHEN {is_first} THEN {event} ELSE {1 - event} END"
 
 
 def _label(dialect: Dialect, family: Family, choice: str) -> str:

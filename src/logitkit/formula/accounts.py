@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import get_args
 
 from logitkit.formula.encoding import Unscorable
-from logitkit.formula.encoding.scoring import Cause
+from logitkit.formula.encoding.scoring import Cause, added_up, unseen_note
 from logitkit.formula.model import Model
 
 
@@ -15,47 +15,45 @@ from logitkit.formula.model import Model
 class Account:
     """`lost` of `rows` went unused. A cause that is no column's is given as a phrase.
 
-    `notes` are sentences on levels that were matched despite their letter case.
+    `notes` are sentences on levels that were matched despite their letter case. `unseen`
+    counts the rows that were scored despite a new level; the sum of the parts makes it a note.
     """
 
     rows: int
     lost: int
     causes: tuple[Unscorable | str, ...]
     notes: tuple[str, ...]
+    unseen: tuple[Unscorable, ...] = ()
 
     @classmethod
-    def summed(cls, model: Model, accounts: Iterable[Account]) -> Account:
+    def summed(cls, model: Model, accounts: Sequence[Account]) -> Account:
         """As if the parts were one. Each example is from the first part that has one."""
-        rows = lost = 0
-        counted: dict[tuple[str, Cause], Unscorable] = {}
-        phrases: list[str] = []
+        causes = [cause for account in accounts for cause in account.causes]
+        counted = _in_order(model, (cause for cause in causes if not isinstance(cause, str)))
         notes: dict[str, str] = {}
-        for account in accounts:
-            rows, lost = rows + account.rows, lost + account.lost
-            for cause in account.causes:
-                if isinstance(cause, str):
-                    phrases.append(cause)
-                elif (key := (cause.column, cause.cause)) in counted:
-                    counted[key] = replace(counted[key], count=counted[key].count + cause.count)
-                else:
-                    counted[key] = cause
-            for note in account.notes:
-                # One note for a column, whichever of its levels each part goes on to list.
-                notes.setdefault(note.partition(" were matched: ")[0], note)
-        causes = [counted[key] for key in _in_order(model, counted)]
-        return cls(rows, lost, (*causes, *phrases), tuple(notes.values()))
+        for note in (note for account in accounts for note in account.notes):
+            # One note for a column, whichever of its levels each part goes on to list.
+            notes.setdefault(note.partition(" were matched: ")[0], note)
+        unseen = _in_order(model, (own for account in accounts for own in account.unseen))
+        return cls(
+            sum(account.rows for account in accounts),
+            sum(account.lost for account in accounts),
+            (*counted, *(cause for cause in causes if isinstance(cause, str))),
+            (*notes.values(), *([unseen_note(unseen)] if unseen else [])),
+        )
 
     @property
     def reasons(self) -> str:
         return "; ".join(map(str, self.causes))
 
 
-def _in_order(model: Model, keys: Iterable[tuple[str, Cause]]) -> list[tuple[str, Cause]]:
-    """By the model's order of columns, not by the part in which each cause was first met."""
+def _in_order(model: Model, causes: Iterable[Unscorable]) -> list[Unscorable]:
+    """Added up, in the model's order of columns and not that in which the parts met them."""
     schema, roles = model.encoder.schema, model.roles
     names = [*schema.variables, *(own.name for own in schema.components), *roles.columns]
     place = {name: j for j, name in enumerate(dict.fromkeys(names))}
     kinds = get_args(Cause)
     return sorted(
-        keys, key=lambda key: (place.get(key[0], len(place)), key[0], kinds.index(key[1]))
+        added_up([causes]),
+        key=lambda own: (place.get(own.column, len(place)), own.column, kinds.index(own.cause)),
     )

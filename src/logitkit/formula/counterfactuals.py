@@ -10,12 +10,14 @@ import pandas as pd
 
 from logitkit.design.features import Features
 from logitkit.formula.encoding import Variable
-from logitkit.formula.encoding.columns import read_numbers
+from logitkit.formula.encoding.columns import is_missing, read_numbers
 from logitkit.formula.encoding.expressions import TESTS, columns_of, nodes
 from logitkit.formula.encoding.schema import MISSING_LABEL, Factor
+from logitkit.formula.reading import warn_of
 from logitkit.formula.sample import Sample
 from logitkit.inference.effects import Averages, Effect
 from logitkit.inference.result import NotValid, Result
+from logitkit.sources.wording import listed
 
 _RELATIVE_STEP = 1e-4
 _JUMPS = {*TESTS, "floor", "ceil", "sign", "//", "%", "factor"}
@@ -30,6 +32,7 @@ def marginal_effects(
     totals = sample.outcomes.totals
     averages = Averages(result, totals / totals.sum(), sample.outcomes.offset)
     effects: dict[str, Effect] = {}
+    undetermined = []
     for name, variable in sample.encoder.variables.items():
         altering = _Altering(sample, averages, variable)
         if variable.kind == "factor":
@@ -38,28 +41,53 @@ def marginal_effects(
             effects[name] = altering.at(1.0).less(altering.at(0.0))
         else:
             effects[name] = altering.slope()
+        if altering.left_the_span:
+            undetermined.append(name)
+    if undetermined:
+        warn_of(
+            [
+                f"The fit cannot determine some marginal effects of {listed(undetermined)}: the "
+                "change would put rows in an empty cell of an interaction, or break a collinearity."
+            ]
+        )
     return averages.table(effects, level)
 
 
 class _Altering:
-    """An effect is undefined if the altered column leaves some row without a probability."""
+    """The effects of one variable, averaged over the rows in which it was observed.
+
+    An effect is undefined if the altered column leaves one of them without a probability.
+    """
 
     def __init__(self, sample: Sample, averages: Averages, variable: Variable) -> None:
-        self.sample, self.averages, self.variable = sample, averages, variable
+        self.encoder, self.averages, self.variable = sample.encoder, averages, variable
+        self.frame, self.features = sample.frame, sample.features
+        if variable.fill is not None or variable.missing_level:
+            rows = np.flatnonzero(~is_missing(sample.frame[variable.name]))
+            self.frame, self.features = self.frame.iloc[rows], self.features.take(rows)
+            self.averages = averages.among(rows)
+        self.collinearities = averages.result.estimates.collinearities
+        self.left_the_span = False  # of the training rows
 
     def _features(self, values: Any) -> Features | None:
-        frame = self.sample.frame.copy(deep=False)
+        frame = self.frame.copy(deep=False)
         frame[self.variable.name] = values
-        encoded = self.sample.encoder.encode(frame)
+        encoded = self.encoder.encode(frame)
         return None if encoded.unscorable else encoded.features
 
+    def _undetermined(self) -> Effect:
+        self.left_the_span = True
+        return self.averages.undefined()
+
     def at(self, value: object) -> Effect:
-        codes = np.full(len(self.sample.frame), -1 if value is None else 0, dtype=np.int8)
+        codes = np.full(len(self.frame), -1 if value is None else 0, dtype=np.int8)
         features = self._features(
             pd.Categorical.from_codes(codes, pd.Index([0 if value is None else value]))
         )
         if features is None:
             return self.averages.undefined()
+        if self.collinearities and self.collinearities.broken_by(features).any():
+            return self._undetermined()
         return self.averages.probability(features)
 
     def by_level(self) -> Iterator[tuple[str, Effect]]:
@@ -71,11 +99,11 @@ class _Altering:
                 yield f"{variable.name}[T.{label}]", self.at(level).less(reference)
 
     def slope(self) -> Effect:
-        """By central differences of the columns; a row where the number is missing has none."""
+        """By central differences of the columns."""
         name, operations = self.variable.name, self._operations()
-        x = read_numbers(name, self.sample.frame[name]).astype(np.float64)
-        deviations = np.abs(x - np.nanmedian(x))
-        reach = np.full(len(x), np.nanmedian(deviations) or np.nanmean(deviations) or 1.0)
+        x = read_numbers(name, self.frame[name]).astype(np.float64)
+        deviations = np.abs(x - np.median(x))
+        reach = np.full(len(x), np.median(deviations) or np.mean(deviations) or 1.0)
         if operations & _BEND_NEAR_ZERO:
             reach = np.where(x == 0, reach, np.minimum(reach, np.abs(x)))
         step = np.maximum(_RELATIVE_STEP * reach, 2 * np.spacing(np.abs(x)))
@@ -83,13 +111,14 @@ class _Altering:
         below, above = self._features(low), self._features(high)
         if below is None or above is None or operations & _JUMPS:
             return self.averages.undefined()
-        width = np.nan_to_num(high - low, nan=np.inf)
-        return self.averages.slope(below, self.sample.features, above, width)
+        if self.collinearities and self.collinearities.broken_along(below, above).any():
+            return self._undetermined()
+        return self.averages.slope(below, self.features, above, high - low)
 
     def _operations(self) -> set[str]:
         """All that the formula does to this variable."""
         name, found = self.variable.name, set()
-        for component in self.sample.encoder.schema.components:
+        for component in self.encoder.schema.components:
             if isinstance(component, Factor) and name in columns_of(component.expression):
                 found.add("factor")
             for node in nodes(component.expression):

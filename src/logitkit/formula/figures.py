@@ -115,7 +115,9 @@ class Figures:
 
     @property
     def penalized_loglik(self) -> float:
-        """What Firth's fit maximises: `loglik` plus half the information's log determinant."""
+        """The peak that Firth's fit reached: the log-likelihood plus half the information's log
+        determinant, before any refit of the intercepts.
+        """
         if self._result.firth_penalty is None:
             raise NotValid("No penalized_loglik: it belongs to a converged Firth fit.")
         return self.loglik + self._result.firth_penalty
@@ -152,7 +154,10 @@ class Figures:
 
     @property
     def n_params(self) -> int:
-        """How many parameters were estimated: thresholds count, and aliased terms do not."""
+        """How many parameters were estimated: thresholds count, and aliased terms do not.
+
+        A fit whose rank was not checked, such as a penalised one, raises `NotValid`.
+        """
         return self._result.n_params
 
     @property

@@ -53,7 +53,7 @@ class Fit(Figures):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON model file for `load`. An existing file is replaced only on success."""
         self._recall.profile_for_keeping()
-        write_model(path, self.model.to_json())
+        write_model(path, self.model.to_struct())
 
     @property
     def p_value(self) -> pd.Series | pd.DataFrame:
@@ -74,7 +74,7 @@ class Fit(Figures):
     ) -> pd.DataFrame:
         """`lower` and `upper`, by `method` "wald" or "profile".
 
-        The default is Wald's, but the profile for the infinite terms of a Firth fit.
+        The default is Wald's, but the profile for a Firth fit. Refitted intercepts get Wald's.
         """
         limits = self._recall.coefficients(data).limits(level, method)
         return pd.DataFrame(limits, self._result.index[: len(limits)], ["lower", "upper"])
@@ -89,9 +89,13 @@ class Fit(Figures):
     ) -> pd.DataFrame:
         """`odds_ratio` with the limits of `confint`, if the fit has any.
 
-        `per={"age": 10}` gives a term's ratio for that change instead of one unit.
+        `per={"age": 10}` gives a term's ratio for that change instead of one unit. It is
+        refused for a variable that is in several terms, or in a spline or polynomial.
         """
-        result, units = self._result, requests.units(self._result, {} if per is None else per)
+        result, units = (
+            self._result,
+            requests.units(self._result, {} if per is None else per, self.model.encoder),
+        )
         columns = {"odds_ratio": result.estimates.coef[: len(units)] * units}
         if result.no_errors is None:
             limits = self._recall.coefficients(data).limits(level, method).T * units
@@ -110,9 +114,12 @@ class Fit(Figures):
         return pd.Series(self._recall.coefficients(data).contrast(function, level, method))
 
     def wald_tests(self) -> pd.DataFrame:
-        """For each term, `chisq`, `df` and `p_value` of the test that its coefficients are zero."""
+        """Type II Wald tests of each term: `chisq`, `df` and `p_value`.
+
+        With G clusters, `p_value` is from F = chisq / df on df and G - 1 degrees of freedom.
+        """
         self._result.require_errors("Wald tests")
-        return terms.wald_tests(self._result.estimates, self.model.encoder.terms)
+        return terms.wald_tests(self._result.estimates, self.model.encoder.terms, self._result.df)
 
     def lr_tests(self, *, data: object = None) -> pd.DataFrame:
         """Type II likelihood-ratio tests of each term: `chisq`, `df` and `p_value`."""
@@ -178,6 +185,9 @@ class Fit(Figures):
 
     def predict(self, data: object, *, memory: str | float | None = None) -> pd.Series:
         """The likeliest label of each row; a probability of one half predicts the event.
+
+        A conditional fit predicts one event in each stratum: its likeliest row, or the first of
+        those that tie.
 
         Data past the budget `memory`, such as "500MB", are read in parts; the result is whole.
         A Dask frame gives a lazy Dask series, whose partitions each warn of their own rows.

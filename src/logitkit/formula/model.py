@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from logitkit.formula.encoding import Encoder
+from logitkit.formula.encoding.serial import read_schema, write_schema
 from logitkit.formula.roles import Roles
 from logitkit.inference.result import Result
 from logitkit.inference.strata import StrataCounts
-from logitkit.store.checked import Record
+from logitkit.sources import Conventions
+from logitkit.store import structs
 from logitkit.store.results import read_result, write_result
+from logitkit.store.structs import copy_fields, require
 
 _MOST_CHARACTERS = 400
+_USUAL = Conventions()
+_FRACTIONAL = (
+    ". Fractional weights count as repeats of a row; for survey or inverse-probability weights "
+    "use sampling_weights"
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Model:
     roles: Roles
     dropped: Dropped
     result: Result
+    conventions: Conventions = _USUAL
 
     def facts(self) -> Iterator[tuple[str, str]]:
         """What a summary says of the data."""
@@ -51,7 +59,8 @@ class Model:
         yield "Rows", self._rows()
         if roles.weights is not None:
             repeats = f"frequency; {result.nobs:,.10g} observations"
-            yield "Weights", f"{roles.weights} ({'sampling' if roles.sampling else repeats})"
+            kind = f"{roles.weights} ({'sampling' if roles.sampling else repeats})"
+            yield "Weights", kind + _FRACTIONAL * (result.fractional_weights and not roles.sampling)
         if roles.offset:
             yield "Offset", ", ".join(roles.offset)
         if result.strata is not None:
@@ -78,45 +87,31 @@ class Model:
             text += f", {dropped.absent:,} left out for zero weight or no trials"
         return text if dropped.missing or dropped.absent else f"{text}, none dropped"
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "formula": self.formula,
-            "roles": asdict(self.roles),
-            "dropped": asdict(self.dropped),
-            "encoding": self.encoder.to_json(),
-            "result": write_result(self.result),
-        }
+    def to_struct(self) -> structs.Model:
+        return structs.Model(
+            self.formula,
+            copy_fields(self.roles, structs.Roles),
+            copy_fields(self.dropped, structs.Dropped),
+            write_schema(self.encoder.schema),
+            write_result(self.result),
+            copy_fields(self.conventions, structs.Conventions),
+        )
 
     @classmethod
-    def from_json(cls, record: Record) -> Model:
-        encoder = Encoder.from_json(record.record("encoding").content)
-        result, roles = read_result(record.record("result")), _roles(record.record("roles"))
+    def from_json(cls, saved: structs.Model) -> Model:
+        return cls.from_struct(saved)
+
+    @classmethod
+    def from_struct(cls, saved: structs.Model) -> Model:
+        encoder, result = Encoder(read_schema(saved.encoding)), read_result(saved.result)
+        roles = copy_fields(saved.roles, Roles)
         estimates, family = result.estimates, result.family
         terms = ("Intercept",) * encoder.intercept + encoder.names
-        agree = estimates.terms == terms and estimates.intercept == encoder.intercept
-        record.require(agree, "result.estimates.terms")
+        require(estimates.terms == terms and estimates.intercept == encoder.intercept, "terms")
         offsets = len(family.classes) if len(family.predictors) > 1 else 1
-        record.require(len(roles.offset) in (0, offsets), "roles.offset")
-        record.require(roles.trials is None or family.event == 1, "roles.trials")
-        record.require((roles.strata is None) == (result.strata is None), "roles.strata")
-        dropped = _dropped(record.record("dropped"))
-        return cls(record.text("formula"), encoder, roles, dropped, result)
-
-
-def _roles(record: Record) -> Roles:
-    return Roles(
-        response=record.text("response"),
-        weights=record.optional("weights", record.text),
-        sampling=record.flag("sampling"),
-        trials=record.optional("trials", record.text),
-        offset=record.texts("offset"),
-        cluster=record.optional("cluster", record.text),
-        strata=record.optional("strata", record.text) if "strata" in record.content else None,
-        copies=record.optional("copies", record.text) if "copies" in record.content else None,
-    )
-
-
-def _dropped(record: Record) -> Dropped:
-    columns = record.record("by_column")
-    by_column = {name: columns.count(name) for name in columns.content}
-    return Dropped(record.count("missing"), by_column, record.count("absent"))
+        require(len(roles.offset) in (0, offsets), "roles.offset")
+        require(roles.trials is None or family.event == 1, "roles.trials")
+        require((roles.strata is None) == (result.strata is None), "roles.strata")
+        dropped = copy_fields(saved.dropped, Dropped)
+        conventions = copy_fields(saved.conventions, Conventions)
+        return cls(saved.formula, encoder, roles, dropped, result, conventions)

@@ -61,7 +61,7 @@ def prediction_parts(
 def _view_of_frame(
     model: Model, view: Callable[[Scored], Rows], frame: pd.DataFrame
 ) -> tuple[Rows, Account]:
-    scored = scored_rows(model, frame, model.encoder.encode(frame))
+    scored = scored_rows(model, frame)
     return view(within_strata(scored, frame, scored.scorable)), scored.account
 
 
@@ -108,4 +108,4 @@ def _view_of_partition(model: Model, view: Callable[[Scored], Rows], frame: pd.D
     else:
         rows = rows.iloc[:0].set_axis(frame.index)
     # Labels need one type in all partitions, and any of them may have a gap.
-    return rows.convert_dtypes() if rows.ndim == 1 and rows.dtypes.kind in "bi" else rows
+    return rows.convert_dtypes() if rows.ndim == 1 and rows.dtypes.kind in "biu" else rows

@@ -18,6 +18,7 @@ from logitkit.formula.new_rows import read_columns as read_columns
 from logitkit.inference.intervals import COLUMNS, probability_intervals
 from logitkit.inference.linear import linear_predictors
 from logitkit.inference.strata import OneEventEach, less_origins
+from logitkit.sources.wording import listed
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Scored:
         else:
             codes[self.scorable] = np.where(self.within.leads, family.event, 1 - family.event)
         classes = pd.Series(family.classes)
-        if classes.dtype.kind in "bi" and not self.scorable.all():
+        if classes.dtype.kind in "biu" and not self.scorable.all():
             # Whole numbers and booleans keep their kind beside a gap.
             classes = classes.convert_dtypes()
         return classes.reindex(codes).set_axis(self.index).rename("prediction")
@@ -87,7 +88,10 @@ def within_strata(scored: Scored, frame: pd.DataFrame, rows: Flags) -> Scored:
     )
 
 
-def scored_rows(model: Model, frame: pd.DataFrame, encoded: Encoded) -> Scored:
+def scored_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = None) -> Scored:
+    """`encoded` is given only where the columns come from a matrix, and not from the frame."""
+    if encoded is None:
+        encoded = model.encoder.encode(frame, unseen_as_zero=model.result.is_penalised)
     scorable, features, gaps = encoded.scorable.copy(), encoded.features, []
     for name in dict.fromkeys(model.roles.offset):
         values = read_numbers(name, frame[name])
@@ -103,6 +107,10 @@ def scored_rows(model: Model, frame: pd.DataFrame, encoded: Encoded) -> Scored:
         features = features.take(np.flatnonzero(scorable[encoded.scorable]))
     # An offset may be a predictor too.
     causes = [*encoded.unscorable, *(gap for gap in gaps if gap not in encoded.unscorable)]
+    if (undetermined := _undetermined(model, frame, scorable, features)).any():
+        causes.append(Unscorable(_collinear_terms(model), "undetermined", int(undetermined.sum())))
+        scorable[scorable] = ~undetermined
+        features = features.take(np.flatnonzero(~undetermined))
     offsets = frame.loc[scorable, list(dict.fromkeys(model.roles.offset))]
     offset = model.roles.offsets(offsets, model.result.family)
     with np.errstate(all="ignore"):
@@ -111,5 +119,27 @@ def scored_rows(model: Model, frame: pd.DataFrame, encoded: Encoded) -> Scored:
         causes.append(Unscorable("linear predictor", "not finite", int(overflows.sum()), "NaN"))
         scorable[scorable] = ~overflows
         features, eta = features.take(np.flatnonzero(~overflows)), eta[:, ~overflows]
-    account = Account(len(frame), int(np.count_nonzero(~scorable)), tuple(causes), encoded.notes)
+    lost = int(np.count_nonzero(~scorable))
+    account = Account(len(frame), lost, tuple(causes), encoded.notes, encoded.unseen)
     return Scored(model, frame.index, scorable, features, eta, account)
+
+
+def _undetermined(model: Model, frame: pd.DataFrame, rows: Flags, features: Features) -> Flags:
+    """Which of these rows have a score that depends on which aliased columns were left out."""
+    collinearities = model.result.estimates.collinearities
+    if collinearities is None or not rows.any():
+        return np.zeros(features.shape[0], dtype=bool)
+    if model.roles.strata is None:
+        return collinearities.broken_by(features)
+    # Only differences within a stratum count, and each of them bears on all its rows.
+    stratum = strata_of(model, frame, rows)
+    breaks = np.bincount(stratum, collinearities.broken_by(less_origins(features, stratum)))
+    return np.asarray(breaks[stratum] > 0)
+
+
+def _collinear_terms(model: Model) -> str:
+    assert model.result.estimates.collinearities is not None
+    columns = set(model.result.estimates.collinearities.columns.tolist())
+    return listed(
+        [term.name for term in model.encoder.terms if not columns.isdisjoint(term.columns)]
+    )

@@ -14,34 +14,42 @@ from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.family import Family
-from logitkit.inference.observations import Observations, OutcomeTally
+from logitkit.inference.flic import refit_intercepts
+from logitkit.inference.observations import Observations
 from logitkit.inference.result import BOUNDS_ALONE, Result
-from logitkit.inference.sandwich import count_clusters, sandwich_root
+from logitkit.inference.sandwich import count_clusters, robust_estimates
 from logitkit.inference.strata import is_zero
 from logitkit.kernels.pool import arithmetic
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.classes import ClassLikelihood
 
-# A robust error this small beside the model's own is rounding.
-_VANISHING = 1e-6
-NO_SPREAD = "the fit matches the clusters or rows concerned exactly, so their scores are all zero"
+NO_SPREAD = (
+    "the estimates rest on a single cluster, or on rows that the fit matches exactly, so the "
+    "scores have no spread to measure"
+)
 
 
 @arithmetic()
 def result_of(optimum: Optimum, family: Family, observed: Observations, covariance: str) -> Result:
     no_errors, tally = _why_no_errors(optimum), observed.tally
     root = firth_penalty = clusters = None
+    kernel = log_likelihood(optimum)
+    refitted: tuple[int, ...] = ()
     if no_errors is None:
         factor = Cholesky(optimum.loss.hessian(optimum.solution.coef))
         root = factor.inverse_root()
         if optimum.firth:
             firth_penalty = _log_determinant(optimum, factor) / 2
+            if optimum.settings.firth == "auto" and (refit := refit_intercepts(optimum, root)):
+                optimum, root, refitted = refit
+                kernel, at_firth = log_likelihood(optimum), kernel
+                firth_penalty += at_firth - kernel
     estimates = Estimates.of(optimum, family, root)
     if root is not None and covariance != "model":
-        root, clusters = sandwich_root(optimum, family, observed, root, covariance)
-        estimates = _with_robust_errors(estimates, estimates.with_root(optimum, root), tally)
-        if 0 < len(estimates.unmeasured) == estimates.is_estimated.sum():
-            estimates, no_errors = replace(estimates, root=None), NO_SPREAD
+        estimates, clusters = robust_estimates(
+            estimates, optimum, family, observed, root, covariance
+        )
+        no_errors = NO_SPREAD if estimates.root is None else None
     return Result(
         family=family,
         estimates=estimates,
@@ -55,21 +63,16 @@ def result_of(optimum: Optimum, family: Family, observed: Observations, covarian
         n_rows=tally.rows,
         nobs=tally.nobs,
         total_weight=tally.weight,
-        kernel=log_likelihood(optimum),
+        kernel=kernel,
         null_kernel=submodel(optimum.problem, np.arange(0))[0],
         saturated=tally.saturated,
         log_orderings=tally.log_orderings,
         firth_penalty=firth_penalty,
         diagnoses=(),
         strata=tally.strata,
+        refitted_intercepts=refitted,
+        fractional_weights=tally.fractional,
     )
-
-
-def _with_robust_errors(model: Estimates, robust: Estimates, tally: OutcomeTally) -> Estimates:
-    """Marks the coefficients whose robust error is zero, as for a level that is one cluster."""
-    # The model's errors shrink as sampling weights grow, and robust ones do not.
-    vanishes = robust.se < _VANISHING * np.sqrt(tally.least_weight) * model.se
-    return replace(robust, unmeasured=tuple(np.flatnonzero(vanishes).tolist()))
 
 
 def log_likelihood(optimum: Optimum) -> float:

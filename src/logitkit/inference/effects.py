@@ -9,12 +9,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Integers
 from logitkit.design.features import Features
+from logitkit.inference.estimates import Estimates
 from logitkit.inference.linear import centred_design, linear_predictors
 from logitkit.inference.numerics import norms
 from logitkit.inference.result import Result
 from logitkit.kernels.pool import arithmetic
+
+# Of a standard error, and so a hundredth of the variance.
+_NOTICEABLE = 0.1
 
 
 class Effect(NamedTuple):
@@ -25,6 +29,20 @@ class Effect(NamedTuple):
 
     def less(self, other: Effect) -> Effect:
         return Effect(self.value - other.value, self.gradient - other.gradient)
+
+
+def mean_errors(estimates: Estimates, gradients: Floats) -> Floats:
+    """The standard errors of means over rows, from their gradients in every predictor's terms.
+
+    A mean moves a little with every coefficient, so it lacks a robust error only where those that
+    rest on a single cluster would add a noticeable share to it.
+    """
+    assert estimates.root is not None
+    se = norms(gradients @ estimates.by_predictor(estimates.root))
+    if estimates.unmeasured_directions is None:
+        return se
+    unmeasured = norms(gradients @ estimates.by_predictor(estimates.unmeasured_directions))
+    return np.where(unmeasured > _NOTICEABLE * se, np.nan, se)
 
 
 @dataclass(frozen=True)
@@ -39,6 +57,10 @@ class Averages:
     def positions(self) -> list[int]:
         family = self.result.family
         return list(range(len(family.classes))) if family.event is None else [family.event]
+
+    def among(self, rows: Integers) -> Averages:
+        share, offset = self.share[rows], None if self.offset is None else self.offset[:, rows]
+        return Averages(self.result, share / share.sum(), offset)
 
     def undefined(self) -> Effect:
         estimates = self.result.estimates
@@ -86,7 +108,6 @@ class Averages:
         value = np.array([effect.value for effect in effects.values()]).T.ravel()
         if estimates.root is None:
             return pd.DataFrame({"estimate": value}, index)
-        root = estimates.by_predictor(estimates.root)
-        se = np.array([norms(effect.gradient @ root) for effect in effects.values()]).T.ravel()
+        se = np.array([mean_errors(estimates, own.gradient) for own in effects.values()]).T.ravel()
         columns = {"estimate": value, "se": se, "lower": value - z * se, "upper": value + z * se}
         return pd.DataFrame({**columns, "p_value": self.result.two_sided(value / se)}, index)

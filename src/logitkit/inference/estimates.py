@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
+from logitkit.fitting.aliasing import Collinearities
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.family import Family
 from logitkit.inference.numerics import norms
+
+# A function has no robust error if the unmeasured directions move it by this share of its error.
+UNMEASURED = 1e-5
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,10 @@ class Estimates:
     unbounded: Floats | None
     thresholds: tuple[str, ...] = ()
     unmeasured: tuple[int, ...] = ()  # coefficients of which a robust covariance can say nothing
+    # The columns are directions of `centred` along which a robust covariance measures nothing,
+    # each about as long as the model's own standard error that way.
+    unmeasured_directions: Floats | None = None
+    collinearities: Collinearities | None = None  # the reasons for `aliased`
 
     @classmethod
     def of(cls, optimum: Optimum, family: Family, working_root: Floats | None) -> Estimates:
@@ -58,11 +66,8 @@ class Estimates:
             infinite=_infinite(optimum, family),
             unbounded=None if separation is None or optimum.firth else mix @ separation.directions,
             thresholds=family.thresholds,
+            collinearities=Collinearities.of(optimum),
         )
-
-    def with_root(self, optimum: Optimum, working_root: Floats) -> Estimates:
-        root = _to_centred(optimum, len(self.thresholds)) @ working_root
-        return replace(self, root=np.ascontiguousarray(root))
 
     @property
     def size(self) -> int:
@@ -111,6 +116,23 @@ class Estimates:
             return centred
         slopes, cuts = np.split(centred, [self.n_coef])
         return np.concatenate([part for cut in cuts for part in (-cut[None], slopes)])
+
+    def is_unmeasured(self, functions: Floats) -> Flags:
+        """Which functions of `centred`, along the last axis, have no robust error."""
+        if self.unmeasured_directions is None or self.root is None:
+            return np.zeros(functions.shape[:-1], dtype=bool)
+        return norms(functions @ self.unmeasured_directions) > UNMEASURED * norms(
+            functions @ self.root
+        )
+
+    def is_estimable(self, centred: Floats) -> bool:
+        """Whether a function of `centred` is the same whichever aliased columns are left out."""
+        if self.collinearities is None:
+            # A model file of format 1 names the aliased columns, but not the reasons.
+            return not centred[: self.n_coef].reshape(self.predictors, -1)[:, self.aliased].any()
+        coef, first = centred[: self.n_coef].reshape(self.predictors, -1), int(self.intercept)
+        intercepts = coef[:, :first].sum(axis=1) - centred[self.n_coef :].sum()
+        return all(map(self.collinearities.is_estimable, intercepts, coef[:, first:]))
 
     def positions(self, columns: range) -> Integers:
         """The coefficients of these features in every predictor, but for aliased ones."""

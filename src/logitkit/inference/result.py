@@ -17,7 +17,6 @@ from logitkit.inference.family import Family
 from logitkit.inference.numerics import critical_value
 from logitkit.inference.strata import StrataCounts
 
-METHODS = ("ml", "firth", "penalized")
 COVARIANCES = ("model", "HC0", "HC1", "HC3")
 BOUNDS_ALONE = "bounds alone"
 
@@ -46,7 +45,7 @@ class Result:
     null_kernel: float
     saturated: float
     log_orderings: float
-    firth_penalty: float | None  # half the log determinant of the information
+    firth_penalty: float | None  # the peak of Firth's objective, less the kernel
     diagnoses: tuple[str, ...]
     strata: StrataCounts | None = None
     # The name, chi-square and degrees of freedom for all terms together, and then for each.
@@ -56,6 +55,7 @@ class Result:
     profile_p_values: dict[int, float] = field(default_factory=dict)
     # The positions of the intercepts that were refitted by maximum likelihood after Firth's fit.
     refitted_intercepts: tuple[int, ...] = ()
+    fractional_weights: bool = False  # whether some count of repeats is not whole
 
     @property
     def df(self) -> float:
@@ -64,10 +64,7 @@ class Result:
 
     def critical_value(self, level: float) -> float:
         """How many standard errors a two-sided Wald interval reaches."""
-        normal = critical_value(level)
-        return (
-            normal if self.n_clusters is None else -float(special.stdtrit(self.df, (1 - level) / 2))
-        )
+        return critical_value(level, self.df)
 
     def two_sided(self, ratio: Floats) -> Floats:
         """The p-values of estimates that are these multiples of their standard errors."""
@@ -81,6 +78,7 @@ class Result:
 
     @property
     def n_params(self) -> int:
+        self._require_rank("count of parameters")
         estimates = self.estimates
         return estimates.size - estimates.predictors * len(estimates.aliased)
 
@@ -109,7 +107,16 @@ class Result:
             raise NotValid(f"No {name}: sampling weights give only a pseudo-likelihood.")
         if not self.converged:
             raise NotValid(f"No {name}: the fit did not converge.")
+        self._require_rank(name)
         return -2 * self.loglik + per_parameter * self.n_params
+
+    def _require_rank(self, what: str) -> None:
+        """Just the fits that form a covariance find out which columns are aliased."""
+        if self.no_errors is not None and not self.estimates.unmeasured:
+            raise NotValid(
+                f"No {what}: the rank of the columns was not checked, so some may be aliased. "
+                f"This fit has no standard errors either, since {self.no_errors}."
+            )
 
     def pseudo_r2(self) -> dict[str, float]:
         """Every trial counts as an observation, so grouping the rows changes nothing."""

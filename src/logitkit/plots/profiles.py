@@ -17,8 +17,9 @@ from logitkit.formula.encoding.expressions import columns_of
 from logitkit.formula.encoding.levels import match_levels
 from logitkit.formula.encoding.schema import MISSING_LABEL
 from logitkit.formula.fitted import recall_of
+from logitkit.inference.effects import mean_errors
 from logitkit.inference.linear import centred_design, linear_predictors
-from logitkit.inference.numerics import critical_value, norms
+from logitkit.inference.numerics import norms
 from logitkit.kernels.pool import arithmetic
 from logitkit.plots.predictions import checked, class_weights, commonest, drawn_classes
 
@@ -137,8 +138,11 @@ class Profiler:
         Limits are the delta method's on the log odds, so they stay between 0 and 1.
         """
         family, estimates = self.sample.family, self.result.estimates
-        scorable = altered.scorable.reshape(-1, len(self.rows))
-        places = (np.cumsum(scorable) - 1).reshape(scorable.shape)
+        scorable = altered.scorable.copy()
+        places = (np.cumsum(scorable) - 1).reshape(-1, len(self.rows))
+        if estimates.collinearities is not None:
+            scorable[altered.scorable] = ~estimates.collinearities.broken_by(altered.features)
+        scorable = scorable.reshape(places.shape)
         offset = (
             None
             if self.offset is None
@@ -152,8 +156,8 @@ class Profiler:
             means[:, j] = p[self.drawn] @ self.share
             if root is not None:
                 design = centred_design(estimates, altered.features.take(places[j]))
-                se[j] = norms(design.sums((p[0] * p[1] * self.share)[None]).ravel() @ root)
+                se[j] = mean_errors(estimates, design.sums((p[0] * p[1] * self.share)[None]))[0]
         if root is None:
             return means, None
-        reach = critical_value(0.95) * se / (means * (1 - means))
+        reach = self.result.critical_value(0.95) * se / (means * (1 - means))
         return means, special.expit(special.logit(means) + [[-1], [1]] * reach)

@@ -9,13 +9,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+import msgspec
+import numpy as np
+
 from logitkit.files import replacing
-from logitkit.store.checked import Record
+from logitkit.store import structs
 
 T = TypeVar("T")
 
 FORMAT = "logitkit model"
-VERSION = 1
+VERSION = 2
 
 
 class NeedsUpgrade(ValueError):
@@ -28,7 +31,8 @@ def checksum(model: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def write_model(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
+def write_model(path: str | os.PathLike[str], saved: structs.Model) -> None:
+    model = msgspec.to_builtins(saved, enc_hook=np.generic.item)
     try:
         document = {"format": FORMAT, "version": VERSION, "checksum": checksum(model)}
     except ValueError:
@@ -37,18 +41,18 @@ def write_model(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
         draft.write_text(json.dumps(document | {"model": model}) + "\n", encoding="utf-8")
 
 
-def read_model(path: str | os.PathLike[str], build: Callable[[Record], T]) -> T:
+def read_model(path: str | os.PathLike[str], build: Callable[[structs.Model], T]) -> T:
     """What `build` makes of the file's model. Whatever is wrong raises a ValueError."""
     document = _document(path)
     version = document.get("version")
     try:
         if type(version) is int and version > VERSION:
-            raise NeedsUpgrade(f"its format is version {version}, and this one reads {VERSION}.")
-        if type(version) is not int or version != VERSION:
+            raise NeedsUpgrade(f"its format is {version}, and this one reads up to {VERSION}.")
+        if type(version) is not int or version < 1:
             raise ValueError("its version is not valid.")
         if document.get("checksum") != checksum(document.get("model")):
             raise ValueError("its checksum does not match.")
-        return build(Record(document.get("model"), "model"))
+        return build(structs.from_json(document.get("model"), structs.Model))
     except NeedsUpgrade as error:
         raise ValueError(f"{path} is from a newer logitkit: {error} Upgrade logitkit.") from None
     except (ValueError, RecursionError) as error:

@@ -1,148 +1,142 @@
-"""A `Result` as JSON types and back. Reading trusts nothing."""
+"""A `Result` as the model file's structs, and back. Reading checks that the fields agree."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import fields
-from typing import Any
+from itertools import pairwise
 
+import numpy as np
+from scipy import sparse
+
+from logitkit.arrays import Floats
+from logitkit.fitting.aliasing import Collinearities
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.family import Family, Matched, Nominal
+from logitkit.inference.numerics import as_count
 from logitkit.inference.ordered import Ordered
-from logitkit.inference.result import COVARIANCES, METHODS, Result
+from logitkit.inference.result import Result
 from logitkit.inference.strata import StrataCounts
-from logitkit.store.checked import Record, is_number
+from logitkit.store import structs
 from logitkit.store.model_file import NeedsUpgrade
+from logitkit.store.structs import copy_fields, require
 
 _KINDS = {Nominal: "nominal", Ordered: "ordinal", Matched: "conditional"}
 
 
-def write_result(result: Result) -> dict[str, Any]:
-    family, estimates = result.family, result.estimates
-    limits, p_values = result.profile_limits.items(), result.profile_p_values.items()
-    return {field.name: getattr(result, field.name) for field in fields(result)} | {
-        "family": {"kind": _KINDS[type(family)], **vars(family)},
-        "estimates": {
-            "terms": estimates.terms,
-            "intercept": estimates.intercept,
-            "centre": estimates.centre.tolist(),
-            "centred": estimates.centred.tolist(),
-            "root": None if estimates.root is None else estimates.root.tolist(),
-            "aliased": estimates.aliased,
-            "unmeasured": estimates.unmeasured,
-            "infinite": sorted(estimates.infinite.items()),
-            "unbounded": None if estimates.unbounded is None else estimates.unbounded.tolist(),
-        },
-        "profile_limits": [(j, *ends) for j, ends in sorted(limits) if math.isfinite(sum(ends))],
-        "profile_p_values": [(j, p) for j, p in sorted(p_values) if math.isfinite(p)],
-    }
-
-
-def read_result(record: Record) -> Result:
-    family = _family(record.record("family"))
-    estimates = _estimates(record.record("estimates"), family)
-    no_errors = record.optional("no_errors", record.text)
-    record.require((no_errors is None) != (estimates.root is None), "no_errors")
-    limits = _by_coefficient(record, "profile_limits", estimates.size, 2)
-    p_values = _by_coefficient(record, "profile_p_values", estimates.size, 1)
-    return Result(
-        family=family,
-        estimates=estimates,
-        method=record.choice("method", METHODS),
-        penalty=record.text("penalty"),
-        converged=record.flag("converged"),
-        no_errors=no_errors,
-        covariance=record.choice("covariance", COVARIANCES),
-        n_clusters=record.optional("n_clusters", record.count),
-        sampling=record.flag("sampling"),
-        n_rows=record.count("n_rows"),
-        nobs=record.get("nobs", _is_positive),
-        total_weight=float(record.get("total_weight", _is_positive)),
-        kernel=record.number("kernel"),
-        null_kernel=record.number("null_kernel"),
-        saturated=record.number("saturated"),
-        log_orderings=record.number("log_orderings"),
-        firth_penalty=record.optional("firth_penalty", record.number),
-        diagnoses=record.texts("diagnoses"),
-        strata=_strata(record) if isinstance(family, Matched) else None,
-        proportional_odds=_tests(record) if family.thresholds else (),
-        profile_limits={j: (float(lower), float(upper)) for j, lower, upper in limits},
-        profile_p_values={j: float(p) for j, p in p_values},
+def write_result(result: Result) -> structs.Result:
+    family, limits = result.family, sorted(result.profile_limits.items())
+    baseline = family.baseline if isinstance(family, Nominal) else None
+    return copy_fields(
+        result,
+        structs.Result,
+        family=structs.Family(_KINDS[type(family)], family.classes, baseline),
+        estimates=_write_estimates(result.estimates),
+        strata=result.strata and tuple(result.strata),
+        profile_limits=[(j, *ends) for j, ends in limits if math.isfinite(sum(ends))],
+        profile_p_values=sorted(p for p in result.profile_p_values.items() if math.isfinite(p[1])),
     )
 
 
-def _is_positive(value: Any) -> bool:
-    return is_number(value) and value > 0
+def _write_estimates(estimates: Estimates) -> structs.Estimates:
+    arrays = ("centre", "centred", "root", "unbounded", "unmeasured_directions")
+    return copy_fields(
+        estimates,
+        structs.Estimates,
+        **{
+            name: None if (x := getattr(estimates, name)) is None else x.tolist() for name in arrays
+        },
+        infinite=sorted(estimates.infinite.items()),
+        collinearities=_write_collinearities(estimates.collinearities),
+    )
 
 
-def _is_position(value: Any, size: int) -> bool:
-    return type(value) is int and 0 <= value < size
+def _write_collinearities(found: Collinearities | None) -> tuple[structs.Collinearity, ...]:
+    if found is None:
+        return ()
+    columns, weights = tuple(found.weights.indices.tolist()), tuple(found.weights.data.tolist())
+    runs = (slice(*ends) for ends in pairwise(found.weights.indptr))
+    return tuple(
+        structs.Collinearity(columns[run], weights[run], float(constant), float(tolerance))
+        for run, constant, tolerance in zip(runs, found.constant, found.tolerance, strict=True)
+    )
 
 
-def _by_coefficient(record: Record, key: str, size: int, width: int) -> tuple[Any, ...]:
-    """Lists of a coefficient's position and then `width` numbers."""
-
-    def is_valid(item: Any) -> bool:
-        is_row = isinstance(item, list) and len(item) == 1 + width
-        return is_row and _is_position(item[0], size) and all(map(is_number, item))
-
-    return record.items(key, is_valid)
-
-
-def _is_count(value: Any) -> bool:
-    return _is_position(value, 2**63)
-
-
-def _strata(record: Record) -> StrataCounts:
-    counts = record.items("strata", _is_count)
-    record.require(len(counts) == len(StrataCounts._fields), "strata")
-    return StrataCounts(*counts)
-
-
-def _tests(record: Record) -> tuple[tuple[str, float, int], ...]:
-    def is_valid(item: Any) -> bool:
-        is_row = isinstance(item, list) and len(item) == 3
-        return is_row and isinstance(item[0], str) and is_number(item[1]) and _is_count(item[2])
-
-    tests = record.items("proportional_odds", is_valid)
-    return tuple((name, float(chisq), df) for name, chisq, df in tests)
+def read_result(saved: structs.Result) -> Result:
+    family = _family(saved.family)
+    estimates = _estimates(saved.estimates, family)
+    require((saved.no_errors is None) != (estimates.root is None), "no_errors")
+    require((saved.strata is not None) == isinstance(family, Matched), "strata")
+    require(family.thresholds or not saved.proportional_odds, "proportional_odds")
+    profiled = [row[0] for row in (*saved.profile_limits, *saved.profile_p_values)]
+    require(max([*profiled, *saved.refitted_intercepts], default=-1) < estimates.size, "a position")
+    return copy_fields(
+        saved,
+        Result,
+        family=family,
+        estimates=estimates,
+        nobs=as_count(saved.nobs),
+        strata=saved.strata and StrataCounts(*saved.strata),
+        profile_limits={j: (lower, upper) for j, lower, upper in saved.profile_limits},
+        profile_p_values=dict(saved.profile_p_values),
+    )
 
 
-def _family(record: Record) -> Family:
-    if (kind := record.text("kind")) not in _KINDS.values():
+def _family(saved: structs.Family) -> Family:
+    kind, classes, baseline = saved.kind, saved.classes, saved.baseline
+    if kind not in _KINDS.values():
         raise NeedsUpgrade(f"this one knows no model of the kind {kind[:40]!r}.")
-    classes = record.items("classes", lambda c: isinstance(c, str | bool) or is_number(c))
-    record.require(len(set(classes)) == len(classes) > 1, "classes")
+    require(len(set(classes)) == len(classes) > 1, "classes")
     if kind == "ordinal":
         return Ordered(classes)
-    record.require(kind == "nominal" or len(classes) == 2, "classes")
-    baseline = record.get("baseline", lambda j: _is_position(j, len(classes)))
+    require(kind == "nominal" or len(classes) == 2, "classes")
+    require(baseline is not None and baseline < len(classes), "baseline")
+    assert baseline is not None
     return Nominal(classes, baseline) if kind == "nominal" else Matched(classes, baseline)
 
 
-def _estimates(record: Record, family: Family) -> Estimates:
-    terms, intercept = record.texts("terms"), record.flag("intercept")
-    predictors = len(family.predictors)
-    size = predictors * len(terms) + len(family.thresholds)
-    record.require(size, "terms")
-    record.require(not (intercept and family.has_own_intercepts), "intercept")
-    centre = record.vector("centre", len(terms))
-    record.require(family.thresholds or not centre[: 1 if intercept else None].any(), "centre")
-    infinite = dict(_by_coefficient(record, "infinite", size, 1))
-    record.require(set(infinite.values()) <= {-1, 0, 1}, "infinite")
-    unmeasured: tuple[int, ...] = ()
-    if "unmeasured" in record.content:
-        unmeasured = record.items("unmeasured", lambda j: _is_position(j, size))
-    return Estimates(
-        terms=terms,
-        intercept=intercept,
+def _estimates(saved: structs.Estimates, family: Family) -> Estimates:
+    columns, predictors, first = len(saved.terms), len(family.predictors), int(saved.intercept)
+    size, centre = predictors * columns + len(family.thresholds), np.array(saved.centre)
+    require(not saved.intercept or (columns and not family.has_own_intercepts), "intercept")
+    require(len(centre) == columns, "centre")
+    require(family.thresholds or not centre[: first or None].any(), "centre")
+    require(len(saved.centred) == size, "centred")
+    require(max(saved.aliased, default=-1) < columns, "aliased")
+    require(max([*dict(saved.infinite), *saved.unmeasured], default=-1) < size, "a position")
+    return copy_fields(
+        saved,
+        Estimates,
         predictors=predictors,
-        centre=centre,
-        centred=record.vector("centred", size),
-        root=record.optional("root", lambda key: record.matrix(key, size)),
-        aliased=record.items("aliased", lambda j: _is_position(j, len(terms))),
-        infinite=infinite,
-        unbounded=record.optional("unbounded", lambda key: record.matrix(key, size)),
         thresholds=family.thresholds,
-        unmeasured=unmeasured,
+        centre=centre,
+        centred=np.array(saved.centred),
+        root=_matrix(saved.root, size, "root"),
+        infinite=dict(saved.infinite),
+        unbounded=_matrix(saved.unbounded, size, "unbounded"),
+        unmeasured_directions=_matrix(saved.unmeasured_directions, size, "unmeasured_directions"),
+        collinearities=_collinearities(saved.collinearities, centre[first:]),
     )
+
+
+def _matrix(rows: structs.Matrix | None, length: int, name: str) -> Floats | None:
+    if rows is None:
+        return None
+    widths = set(map(len, rows))
+    require(len(rows) == length and len(widths) <= 1 and 0 not in widths, name)
+    return np.array(rows, dtype=np.float64).reshape(length, max(widths, default=0))
+
+
+def _collinearities(
+    saved: tuple[structs.Collinearity, ...], centre: Floats
+) -> Collinearities | None:
+    if not saved:
+        return None
+    for own in saved:
+        is_whole = 0 < len(set(own.columns)) == len(own.columns) == len(own.weights)
+        require(is_whole and max(own.columns) < len(centre), "collinearities")
+    weights = np.concatenate([own.weights for own in saved])
+    columns = np.concatenate([own.columns for own in saved])
+    starts = np.cumsum([0, *(len(own.columns) for own in saved)])
+    matrix = sparse.csr_array((weights, columns, starts), (len(saved), len(centre)))
+    constant, tolerance = np.array([(own.constant, own.tolerance) for own in saved]).T
+    return Collinearities(matrix, centre, constant, tolerance)

@@ -1,12 +1,12 @@
 """Names and values against formulaic's own model matrix, on new rows and after JSON too."""
 
-import json
 import pickle
 
 import formulaic
 import numpy as np
 import pandas as pd
 import pytest
+from encoding_support import reloaded
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from shared_data import needs_shared, reference_case, reference_names
@@ -98,7 +98,7 @@ def check(right, frame=FRAME, all_levels=False):
 def test_model_matrix(right, all_levels):
     encoder = check(right, all_levels=all_levels)
     first = encoder.encode(FRAME).features.toarray()[:3]
-    loaded = Encoder.from_json(json.loads(json.dumps(encoder.to_json(), allow_nan=False)))
+    loaded = reloaded(encoder)
     for copy in (loaded, pickle.loads(pickle.dumps(encoder))):
         assert copy == encoder
         np.testing.assert_array_equal(copy.encode(FRAME.iloc[:3, ::-1]).features.toarray(), first)

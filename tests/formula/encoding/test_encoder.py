@@ -2,7 +2,6 @@
 
 import copy
 import datetime
-import json
 import tracemalloc
 from decimal import Decimal
 
@@ -11,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from encoding_support import from_json, reloaded, to_json
 from scipy import sparse
 
 from logitkit.design.features import Codes
@@ -178,7 +178,7 @@ def test_weights_equal_repeated_rows():
 
 def test_missing_indicators():
     data = {"x": [1, NAN, 5], "g": ["b", "a", None], "z": [1, 2, 3]}
-    encoder = Encoder.from_json(learn("x + g + z", data, missing="indicator").to_json())
+    encoder = reloaded(learn("x + g + z", data, missing="indicator"))
     assert encoder.names == ("x", "g[T.b]", "g[T.(missing)]", "z", "x[missing]")
     assert matrix(encoder, data).tolist() == [[1, 1, 0, 1, 0], [3, 0, 0, 2, 1], [5, 0, 1, 3, 0]]
     result = encode(encoder, {"x": [None, 1, 1], "g": [None, "c", "a"], "z": [1, 1, None]})
@@ -296,7 +296,7 @@ def places(node):
 def test_an_edited_model_is_refused_or_still_works():
     frame = pd.DataFrame({"x": [1, 2, 4, NAN, 9], "g": ["a", "b", "c", "a", None]})
     right = "C(g, contr.sum) * x + poly(x, 2) + bs(x) + cr(x, df=2) + C(x > 2) + I(g == 'a')"
-    saved = json.loads(json.dumps(learn(right, frame, missing="indicator").to_json()))
+    saved = to_json(learn(right, frame, missing="indicator"))
     junk = [None, True, -1, 0, 10**400, NAN, 1e308, "x", "eval", [], [[]], {}, ["column", "g"]]
     rng = np.random.default_rng(0)
     refused = 0
@@ -309,7 +309,7 @@ def test_an_edited_model_is_refused_or_still_works():
             else:
                 parent[key] = junk[choice]
             try:
-                encoder = Encoder.from_json(edited)
+                encoder = from_json(edited)
             except ValueError:
                 refused += 1
                 continue

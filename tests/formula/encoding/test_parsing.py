@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from encoding_support import reloaded
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -146,7 +147,7 @@ def test_any_column_name():
     frame = pd.DataFrame(values, columns=[*odd, 7, "Intercept", "g[T.b]"]).assign(g=["a", "b"])
     dot = parse_formula("y ~ .", ["y", *frame.columns])
     for formula in (formula_from_columns("y", list(frame.columns)), dot):
-        encoder = Encoder.from_json(Encoder.learn(formula, frame).to_json())
+        encoder = reloaded(Encoder.learn(formula, frame))
         assert encoder.names == (*odd, "7", "`Intercept`", "`g[T.b]`", "g[T.b]")
         np.testing.assert_array_equal(encoder.encode(frame).features.dense, values)
 
@@ -184,7 +185,7 @@ def test_any_text_gives_finite_columns_or_a_value_error(right):
     with contextlib.suppress(ValueError):
         encoder = Encoder.learn(parse_formula(f"y ~ {right}", frame.columns), frame)
     if encoder:
-        matrix = Encoder.from_json(encoder.to_json()).encode(frame).features.toarray()
+        matrix = reloaded(encoder).encode(frame).features.toarray()
         assert matrix.shape == (4, len(encoder.names))
         assert np.isfinite(matrix).all()
 

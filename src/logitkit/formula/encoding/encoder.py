@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
@@ -19,7 +18,6 @@ from logitkit.formula.encoding.learning import learn_schema, training_rows
 from logitkit.formula.encoding.levels import Level
 from logitkit.formula.encoding.schema import Factor, Schema, Variable
 from logitkit.formula.encoding.scoring import Table, Unscorable, require_finite
-from logitkit.formula.encoding.serial import read_schema, write_schema
 from logitkit.parts import Held
 
 
@@ -135,12 +133,3 @@ class Encoder:
             for index, part in enumerate(self.schema.components)
             if index in reduced and isinstance(part, Factor) and part.contrast == "treatment"
         }
-
-    def to_json(self) -> dict[str, Any]:
-        """Dicts, lists, text and finite numbers, which `json` writes and reads exactly."""
-        return write_schema(self.schema)
-
-    @classmethod
-    def from_json(cls, data: object) -> Encoder:
-        """The inverse of `to_json`. Anything malformed raises a ValueError."""
-        return cls(read_schema(data))

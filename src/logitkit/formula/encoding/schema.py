@@ -22,7 +22,6 @@ from logitkit.formula.encoding.levels import Level
 from logitkit.formula.encoding.moments import Recurrence
 
 MISSING_LABEL = "(missing)"
-CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly")
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from logitkit.formula.encoding.expressions import Expression, columns_of, evalua
 from logitkit.formula.encoding.levels import Level, match_levels
 from logitkit.formula.encoding.schema import Component, Factor, Numeric, Schema, Variable
 
-Cause: TypeAlias = Literal["missing", "unseen level", "not finite"]
+Cause: TypeAlias = Literal["missing", "unseen level", "not finite", "undetermined"]
 _NOTES_PER_COLUMN = 5
 _FEW_LEVELS = 256
 
@@ -39,6 +39,11 @@ class Unscorable:
             return f"{self.column!r} is missing in {rows}"
         if self.cause == "unseen level":
             return f"{self.column!r} has an unseen level, such as {self.example!r}, in {rows}"
+        if self.cause == "undetermined":
+            return (
+                f"the fit cannot determine {rows}, since the training rows had no such combination "
+                f"of {self.column} (an empty cell, or a collinearity that these rows break)"
+            )
         return f"{self.column!r} is not finite ({self.example}) in {rows}"
 
 
@@ -54,6 +59,11 @@ def added_up(parts: Iterable[Iterable[Unscorable]]) -> list[Unscorable]:
             first = totals.get(key := (own.column, own.cause))
             totals[key] = own if first is None else replace(first, count=first.count + own.count)
     return list(totals.values())
+
+
+def unseen_note(unseen: Iterable[Unscorable]) -> str:
+    counts = "; ".join(map(str, unseen))
+    return f"New levels were scored with an effect of zero, as the penalty implies: {counts}."
 
 
 def require_finite(schema: Schema, parts: Iterable[Iterable[Unscorable]]) -> None:

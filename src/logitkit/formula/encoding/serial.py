@@ -1,11 +1,10 @@
-"""A schema as JSON types and back. Reading trusts nothing."""
+"""A schema as the model file's structs, and back. Reading checks that the fields agree."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import fields, is_dataclass
+import sys
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import assert_never
 
 import numpy as np
 
@@ -13,143 +12,95 @@ from logitkit.formula.encoding import limits
 from logitkit.formula.encoding.bases import Basis, BSpline, NaturalSpline, Polynomial, Powers
 from logitkit.formula.encoding.expressions import OPERATIONS, Expression
 from logitkit.formula.encoding.levels import Level
-from logitkit.formula.encoding.schema import (
-    CONTRASTS,
-    Coding,
-    Component,
-    Factor,
-    Numeric,
-    Schema,
-    Variable,
-)
+from logitkit.formula.encoding.schema import Coding, Component, Factor, Numeric, Schema, Variable
+from logitkit.store import structs
+from logitkit.store.structs import copy_fields, require
 
-T = TypeVar("T")
-
-
-def write_schema(schema: Schema) -> dict[str, Any]:
-    return {
-        "intercept": schema.intercept,
-        "variables": _plain(tuple(schema.variables.values())),
-        "components": _plain(schema.components),
-        "codings": _plain(schema.codings),
-    }
+_BASES: dict[type[Basis], type[structs.Basis]] = {
+    Powers: structs.Powers,
+    Polynomial: structs.Polynomial,
+    BSpline: structs.BSpline,
+    NaturalSpline: structs.NaturalSpline,
+}
 
 
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        content = {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-        return {"type": type(value).__name__, **content}
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
-
-
-def read_schema(data: object) -> Schema:
-    try:
-        return _schema(_typed(data, dict, "the encoding"))
-    except KeyError as error:
-        raise ValueError(f"The model's encoding is malformed: {error} is absent.") from None
-    except ValueError as error:
-        raise ValueError(f"The model's encoding is malformed: {error}") from None
-
-
-def _require(condition: object, what: str) -> None:
-    if not condition:
-        raise ValueError(f"{what} is not valid.")
-
-
-def _typed(value: object, kind: type[T], what: str) -> T:
-    if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
-        raise ValueError(f"{what} has the wrong type.")
-    return value
-
-
-def _items(value: object, limit: int, what: str) -> list[Any]:
-    items = _typed(value, list, what)
-    limits.check(len(items), limit, what)
-    return items
-
-
-def _index(value: object, least: int, most: int, what: str) -> int:
-    index = _typed(value, int, what)
-    _require(least <= index <= most, what)
-    return index
-
-
-def _number(value: Any) -> float:
-    _require(type(value) in (int, float) and abs(value) <= math.nextafter(math.inf, 0), "a number")
-    return float(value)
-
-
-def _numbers(values: object) -> tuple[float, ...]:
-    return tuple(map(_number, _items(values, limits.SPLINE_COLUMNS + 2, "numbers in a basis")))
-
-
-def _levels(values: object) -> tuple[Level, ...]:
-    levels = tuple(_items(values, limits.LEVELS, "levels"))
-    for level in levels:
-        if not isinstance(level, str | bool):
-            _number(level)
-    _require(levels and len(set(levels)) == len(levels), "a list of levels")
-    return levels
-
-
-def _schema(data: dict[str, Any]) -> Schema:
-    listed = [_variable(item) for item in _items(data["variables"], limits.EXPANSION, "variables")]
-    variables = {variable.name: variable for variable in listed}
-    _require(len(variables) == len(listed), "the list of variables")
-    components = tuple(
-        _component(item, variables)
-        for item in _items(data["components"], limits.EXPANSION, "components")
+def write_schema(schema: Schema) -> structs.Encoding:
+    return structs.Encoding(
+        schema.intercept,
+        [copy_fields(own, structs.Variable) for own in schema.variables.values()],
+        [_write_component(component) for component in schema.components],
+        [structs.Coding(coding.members, coding.blocks) for coding in schema.codings],
     )
-    codings = tuple(
-        _coding(item, components) for item in _items(data["codings"], limits.EXPANSION, "terms")
-    )
-    schema = Schema(variables, components, codings, _typed(data["intercept"], bool, "intercept"))
+
+
+def _write_component(component: Component) -> structs.Numeric | structs.Factor:
+    if isinstance(component, Factor):
+        return copy_fields(component, structs.Factor)
+    basis = None
+    if component.basis is not None:
+        kind = _BASES[type(component.basis)]
+        basis = copy_fields(component.basis, kind)
+    return structs.Numeric(component.name, component.expression, basis)
+
+
+def read_schema(saved: structs.Encoding) -> Schema:
+    for name in ("variables", "components", "codings"):
+        limits.check(len(getattr(saved, name)), limits.EXPANSION, name)
+    variables = {variable.name: _variable(variable) for variable in saved.variables}
+    require(len(variables) == len(saved.variables), "the list of variables")
+    components = tuple(_component(component, variables) for component in saved.components)
+    codings = tuple(_coding(coding, len(components)) for coding in saved.codings)
+    schema = Schema(variables, components, codings, saved.intercept)
     schema.check_size()
-    _require(len(set(schema.names)) == len(schema.names), "the list of coded columns")
+    require(len(set(schema.names)) == len(schema.names), "the list of coded columns")
     return schema
 
 
-def _variable(item: object) -> Variable:
-    data = _typed(item, dict, "a variable")
-    name = _typed(data["name"], str, "a variable's name")
-    if data["kind"] == "number":
-        fill = None if data["fill"] is None else _number(data["fill"])
-        return Variable(name, "number", binary=_typed(data["binary"], bool, "binary"), fill=fill)
-    levels = _levels(data["levels"])
-    _require(data["kind"] == "factor" and data["reference"] in levels, f"variable {name!r}")
-    missing_level = _typed(data["missing_level"], bool, "missing_level")
-    return Variable(name, "factor", levels, data["reference"], missing_level=missing_level)
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max  # type: ignore[arg-type]
 
 
-def _component(item: object, variables: dict[str, Variable]) -> Component:
-    data = _typed(item, dict, "a component")
-    name = _typed(data["name"], str, "a component's name")
-    if data["type"] == "Numeric":
-        basis = None if data["basis"] is None else _basis(_typed(data["basis"], dict, "a basis"))
-        return Numeric(name, _expression(data["expression"], variables), basis)
-    what = f"factor {name!r}"
-    _require(data["type"] == "Factor" and data["contrast"] in CONTRASTS, what)
-    levels, gaps = _levels(data["levels"]), _typed(data["missing_level"], bool, "missing_level")
-    match data["expression"]:
-        case ["column", str(column)]:
-            expression: Expression = ("column", column)
-            _require(
-                (variables[column].levels, variables[column].missing_level) == (levels, gaps), what
-            )
-        case other:
-            expression = _expression(other, variables)
-            numbers = {float(level) for level in levels if not isinstance(level, str)}
-            _require(len(numbers) == len(levels) and not gaps, what)
-    base = _index(data["base"], 0, len(levels) - 1, "a reference level")
-    return Factor(name, expression, levels, gaps, data["contrast"], base)
+def _check_levels(levels: tuple[Level, ...]) -> None:
+    limits.check(len(levels), limits.LEVELS, "levels")
+    are_usable = all(isinstance(level, str | bool) or _is_number(level) for level in levels)
+    require(are_usable and len(set(levels)) == len(levels) > 0, "a list of levels")
+
+
+def _variable(saved: structs.Variable) -> Variable:
+    if saved.kind == "number":
+        return Variable(saved.name, "number", binary=saved.binary, fill=saved.fill)
+    _check_levels(saved.levels)
+    require(saved.reference in saved.levels, f"variable {saved.name!r}")
+    return copy_fields(saved, Variable, binary=False, fill=None)
+
+
+def _component(
+    saved: structs.Numeric | structs.Factor, variables: dict[str, Variable]
+) -> Component:
+    if isinstance(saved, structs.Numeric):
+        basis = None if saved.basis is None else _basis(saved.basis)
+        return Numeric(saved.name, _expression(saved.expression, variables), basis)
+    _check_levels(saved.levels)
+    match expression := saved.expression:
+        case ["column", str(column)] if column in variables:
+            own = variables[column]
+            agrees = (own.levels, own.missing_level) == (saved.levels, saved.missing_level)
+        case _:
+            expression = _expression(expression, variables)
+            numbers = {float(level) for level in saved.levels if not isinstance(level, str)}
+            agrees = len(numbers) == len(saved.levels) and not saved.missing_level
+    require(agrees and saved.base < len(saved.levels), f"factor {saved.name!r}")
+    return copy_fields(saved, Factor, expression=expression)
 
 
 def _expression(item: object, variables: dict[str, Variable], depth: int = 0) -> Expression:
     # Learning turns each scale() into two operations.
     limits.check(depth, 2 * limits.NESTING, "nested operations")
     match item:
-        case ["number", value]:
-            return ("number", _number(value))
+        case ["number", value] if _is_number(value):
+            return ("number", float(value))
+        case [_, str(name), *_] if name not in variables:
+            pass
         case ["column", str(name)] if not any(isinstance(v, str) for v in variables[name].levels):
             return ("column", name)
         case ["missing", str(name)] if variables[name].fill is not None:
@@ -163,39 +114,42 @@ def _expression(item: object, variables: dict[str, Variable], depth: int = 0) ->
     raise ValueError("an expression is not valid.")
 
 
-def _basis(data: dict[str, Any]) -> Basis:
-    if data["type"] == "Powers":
-        return Powers(_index(data["degree"], 1, limits.DEGREE, "a degree"))
-    if data["type"] == "Polynomial":
-        alpha, norm = _numbers(data["alpha"]), _numbers(data["norm"])
-        _require(alpha and len(norm) == len(alpha) + 1 and min(norm) > 0, "a polynomial")
-        return Polynomial(alpha, norm)
-    knots = _numbers(data["knots"])
-    _require(len(set(knots)) > 1 and all(a <= b for a, b in pairwise(knots)), "a list of knots")
-    if data["type"] == "BSpline":
-        return BSpline(knots, _index(data["degree"], 1, limits.DEGREE, "a degree"))
-    values = tuple(map(_numbers, _items(data["values"], len(knots), "spline values")))
-    rectangular = len(values) == len(set(knots)) == len(knots) and len(set(map(len, values))) == 1
-    _require(data["type"] == "NaturalSpline" and rectangular and values[0], "a spline")
-    spline = NaturalSpline(knots, values)
-    with np.errstate(all="ignore"):
-        _require(np.isfinite(spline(np.array(knots))).all(), "a spline")
-    return spline
+def _basis(saved: structs.Basis) -> Basis:
+    match saved:
+        case structs.Powers(degree):
+            require(1 <= degree <= limits.DEGREE, "a degree")
+            return Powers(degree)
+        case structs.Polynomial(alpha, norm):
+            require(
+                1 <= len(alpha) == len(norm) - 1 <= limits.DEGREE and min(norm) > 0, "a polynomial"
+            )
+            return Polynomial(alpha, norm)
+        case structs.BSpline(knots, degree):
+            _check_knots(knots)
+            require(1 <= degree <= limits.DEGREE, "a degree")
+            return BSpline(knots, degree)
+        case structs.NaturalSpline(knots, values):
+            _check_knots(knots)
+            width, *others = set(map(len, values)) or {0}
+            require(len(values) == len(set(knots)) == len(knots) >= width > 0, "a spline")
+            spline = NaturalSpline(knots, values)
+            with np.errstate(all="ignore"):
+                require(not others and np.isfinite(spline(np.array(knots))).all(), "a spline")
+            return spline
+        case _:
+            assert_never(saved)
 
 
-def _coding(item: object, components: tuple[Component, ...]) -> Coding:
-    data = _typed(item, dict, "a term")
-    members = tuple(
-        _index(member, 0, len(components) - 1, "a term's component")
-        for member in _items(data["members"], limits.INTERACTION_ORDER, "components in a term")
-    )
-    _require(members and len(set(members)) == len(members), "a term")
-    blocks = []
-    for entries in _items(data["blocks"], 2 ** len(members), "blocks in a term"):
-        block = []
-        for entry in _items(entries, len(members), "components in a block"):
-            _require(isinstance(entry, list) and len(entry) == 2 and entry[0] in members, "a block")
-            block.append((_typed(entry[0], int, "a block"), _typed(entry[1], bool, "a block")))
-        _require(block and len(dict(block)) == len(block), "a block")
-        blocks.append(tuple(block))
-    return Coding(members, tuple(blocks))
+def _check_knots(knots: tuple[float, ...]) -> None:
+    limits.check(len(knots), limits.SPLINE_COLUMNS + 2, "knots")
+    require(len(set(knots)) > 1 and all(a <= b for a, b in pairwise(knots)), "a list of knots")
+
+
+def _coding(saved: structs.Coding, components: int) -> Coding:
+    members = set(saved.members)
+    limits.check(len(members), limits.INTERACTION_ORDER, "components in a term")
+    require(0 < len(members) == len(saved.members) and max(members) < components, "a term")
+    limits.check(len(saved.blocks), 2 ** len(members), "blocks in a term")
+    for block in saved.blocks:
+        require(0 < len(dict(block)) == len(block) and dict(block).keys() <= members, "a block")
+    return Coding(saved.members, saved.blocks)

@@ -1,0 +1,190 @@
+"""The keys and types of the model file, apart from the classes that use them at run time.
+
+These names are the format: to rename a field or a tag here is to make a new one. Format 2 only
+added keys, so a file of format 1 is read by giving those keys their defaults.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+T = TypeVar("T")
+
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Positive: TypeAlias = Annotated[float, Meta(gt=0)]
+Label: TypeAlias = str | int | float | bool
+Numbers: TypeAlias = tuple[float, ...]
+Matrix: TypeAlias = list[list[float]]
+# Nested lists, each an operation and its arguments.
+Expression: TypeAlias = tuple[Any, ...]
+
+
+class Variable(Struct):
+    name: str
+    kind: Literal["number", "factor"]
+    levels: tuple[Label, ...]
+    reference: Label | None
+    binary: bool
+    fill: float | None
+    missing_level: bool
+
+
+class Powers(Struct, tag_field="type", tag="Powers"):
+    degree: int
+
+
+class Polynomial(Struct, tag_field="type", tag="Polynomial"):
+    alpha: Numbers
+    norm: Numbers
+
+
+class BSpline(Struct, tag_field="type", tag="BSpline"):
+    knots: Numbers
+    degree: int
+
+
+class NaturalSpline(Struct, tag_field="type", tag="NaturalSpline"):
+    knots: Numbers
+    values: tuple[Numbers, ...]
+
+
+Basis: TypeAlias = Powers | Polynomial | BSpline | NaturalSpline
+
+
+class Numeric(Struct, tag_field="type", tag="Numeric"):
+    name: str
+    expression: Expression
+    basis: Basis | None
+
+
+class Factor(Struct, tag_field="type", tag="Factor"):
+    name: str
+    expression: Expression
+    levels: tuple[Label, ...]
+    missing_level: bool
+    contrast: Literal["treatment", "sum", "helmert", "diff", "poly"]
+    base: Count
+
+
+class Coding(Struct):
+    members: tuple[Count, ...]
+    blocks: tuple[tuple[tuple[Count, bool], ...], ...]
+
+
+class Encoding(Struct):
+    intercept: bool
+    variables: list[Variable]
+    components: list[Numeric | Factor]
+    codings: list[Coding]
+
+
+class Family(Struct):
+    kind: str
+    classes: tuple[Label, ...]
+    baseline: Count | None = None
+
+
+class Collinearity(Struct):
+    columns: tuple[Count, ...]
+    weights: Numbers
+    constant: float
+    tolerance: Annotated[float, Meta(ge=0)]
+
+
+class Estimates(Struct):
+    terms: tuple[str, ...]
+    intercept: bool
+    centre: Numbers
+    centred: Numbers
+    root: Matrix | None
+    aliased: tuple[Count, ...]
+    infinite: list[tuple[Count, Literal[-1, 0, 1]]]
+    unbounded: Matrix | None
+    unmeasured: tuple[Count, ...] = ()
+    unmeasured_directions: Matrix | None = None
+    collinearities: tuple[Collinearity, ...] = ()
+
+
+class Result(Struct):
+    family: Family
+    estimates: Estimates
+    method: Literal["ml", "firth", "penalized"]
+    penalty: str
+    converged: bool
+    no_errors: str | None
+    covariance: Literal["model", "HC0", "HC1", "HC3"]
+    n_clusters: Annotated[int, Meta(ge=1, le=2**63 - 1)] | None
+    sampling: bool
+    n_rows: Count
+    nobs: Positive
+    total_weight: Positive
+    kernel: float
+    null_kernel: float
+    saturated: float
+    log_orderings: float
+    firth_penalty: float | None
+    diagnoses: tuple[str, ...]
+    profile_limits: list[tuple[Count, float, float]]
+    profile_p_values: list[tuple[Count, float]]
+    strata: tuple[Count, Count, Count] | None = None
+    proportional_odds: tuple[tuple[str, float, Count], ...] = ()
+    refitted_intercepts: tuple[Count, ...] = ()
+    fractional_weights: bool = False
+
+
+class Roles(Struct):
+    response: str
+    weights: str | None
+    sampling: bool
+    trials: str | None
+    offset: tuple[str, ...]
+    cluster: str | None
+    strata: str | None = None
+    copies: str | None = None
+
+
+class Dropped(Struct):
+    missing: Count
+    by_column: dict[str, Count]
+    absent: Count
+
+
+class Conventions(Struct, frozen=True):
+    na: tuple[str, ...] = ()
+    decimal: Literal[".", ","] | None = None
+    merge_case: tuple[str, ...] = ()
+    keep_case: tuple[str, ...] = ()
+    units: dict[str, str] | None = None
+
+
+class Model(Struct):
+    formula: str
+    roles: Roles
+    dropped: Dropped
+    encoding: Encoding
+    result: Result
+    conventions: Conventions = Conventions()
+
+
+def from_json(content: object, kind: type[T]) -> T:
+    """Parsed JSON as a struct. A key that is absent or of the wrong type raises a ValueError."""
+    try:
+        return msgspec.convert(content, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{error}.") from None
+
+
+def copy_fields(source: object, kind: type[T], **converted: Any) -> T:
+    """A struct from an object, or the reverse. The struct's other fields are copied as they are."""
+    struct: Any = source if isinstance(source, Struct) else kind
+    rest = (name for name in struct.__struct_fields__ if name not in converted)
+    return kind(**{name: getattr(source, name) for name in rest}, **converted)
+
+
+def require(holds: object, what: str) -> None:
+    """For what types cannot say: that a field agrees with the others."""
+    if not holds:
+        raise ValueError(f"{what} is not valid.")

@@ -1,0 +1,22 @@
+"""An encoder on its way through the model file."""
+
+import json
+
+import msgspec
+
+from logitkit.formula.encoding import Encoder
+from logitkit.formula.encoding.serial import read_schema, write_schema
+from logitkit.store import structs
+
+
+def to_json(encoder):
+    return json.loads(json.dumps(msgspec.to_builtins(write_schema(encoder.schema))))
+
+
+def from_json(content):
+    strict = json.loads(json.dumps(content, allow_nan=False))
+    return Encoder(read_schema(structs.from_json(strict, structs.Encoding)))
+
+
+def reloaded(encoder):
+    return from_json(to_json(encoder))
