@@ -18,7 +18,8 @@ def row(summary, term):
 
 def test_states_the_facts_and_the_numbers(frame):
     frame.loc[:2, "x"] = np.nan
-    fit = lk.fit("y ~ x + g", frame, positive=0, cluster="site")
+    with pytest.warns(lk.DataWarning, match="Dropped 3 of"):
+        fit = lk.fit("y ~ x + g", frame, positive=0, cluster="site")
     summary = fit.summary()
     for fact in ("event 0", "157 used", "3 dropped", "x: 3", "g = a", "25 clusters"):
         assert fact in summary

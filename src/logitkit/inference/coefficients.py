@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Flags, Floats
-from logitkit.diagnoses import LogitkitWarning
+from logitkit.diagnoses import DataWarning, LogitkitWarning
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.numerics import chi_square_test, critical_value, norms
 from logitkit.inference.profile import Profiler
@@ -52,6 +52,21 @@ def _wald_p_values(result: Result) -> Floats:
 def _wald_limits(result: Result, level: float) -> Floats:
     estimates, z = result.estimates, result.critical_value(level)
     return np.asarray(estimates.coef[:, None] + estimates.se[:, None] * [-z, z])
+
+
+def _figures(
+    estimate: float, se: float, lower: float, upper: float, p_value: float
+) -> dict[str, float]:
+    return {
+        "estimate": estimate,
+        "se": se,
+        "lower": lower,
+        "upper": upper,
+        "p_value": p_value,
+        "odds_ratio": float(np.exp(estimate)),
+        "odds_ratio_lower": float(np.exp(lower)),
+        "odds_ratio_upper": float(np.exp(upper)),
+    }
 
 
 @dataclass(frozen=True)
@@ -134,12 +149,27 @@ class Coefficients:
         estimates, used = self.result.estimates, np.flatnonzero(function)
         z = self.result.critical_value(level)
         assert estimates.root is not None
-        if len(absent := used[~estimates.is_estimated[used]]):
-            term = self.result.index[absent[0]]
-            raise NotValid(f"No contrast: {term!r} is aliased or infinite, so it has no estimate.")
-        if set(used.tolist()) <= set(estimates.unmeasured):
-            raise NotValid("No contrast: its coefficients have no robust standard error.")
+        for position in used.tolist():
+            if position in estimates.infinite and not estimates.is_estimated[position]:
+                term = self.result.index[position]
+                raise NotValid(f"No contrast: {term!r} is infinite, so it has no estimate.")
         centred = estimates.on_centred(function)
+        if not estimates.is_estimable(centred):
+            warnings.warn(
+                "The fit cannot determine this contrast: it involves an empty cell of an "
+                "interaction, or tells apart columns that are collinear in the training rows.",
+                DataWarning,
+                stacklevel=4,
+            )
+            return _figures(np.nan, np.nan, np.nan, np.nan, np.nan)
+        if estimates.is_unmeasured(centred) or (
+            estimates.unmeasured_directions is None
+            and set(used.tolist()) <= set(estimates.unmeasured)
+        ):
+            raise NotValid(
+                "No contrast: it rests on a single cluster, or on rows that the fit matches "
+                "exactly, so it has no robust standard error."
+            )
         estimate, se = centred @ estimates.centred, norms(centred @ estimates.root)
         if self._is_profiled(method, used.tolist()) and not self._falls_back(method, used.tolist()):
             function = estimates.on_engine(function)
@@ -148,16 +178,7 @@ class Coefficients:
         else:
             lower, upper = float(estimate - z * se), float(estimate + z * se)
             p_value = float(self.result.two_sided(estimate / se))
-        return {
-            "estimate": float(estimate),
-            "se": float(se),
-            "lower": lower,
-            "upper": upper,
-            "p_value": p_value,
-            "odds_ratio": float(np.exp(estimate)),
-            "odds_ratio_lower": float(np.exp(lower)),
-            "odds_ratio_upper": float(np.exp(upper)),
-        }
+        return _figures(float(estimate), float(se), lower, upper, p_value)
 
     def profile_for_display(self, optimum: Optimum, only_if_quick: bool = False) -> None:
         """Profile what a table of Firth's estimates should show, as far as time allows."""
