@@ -74,7 +74,7 @@ def _as_table(rows: Parts[pd.DataFrame], origin: Table) -> Table:
     table = open_table(rows, memory=origin.budget)
     # `fit` copies a table that has no file behind it, in case its owner changes it.
     table.name, table.paths = origin.name, origin.paths
-    table.conventions = origin.conventions
+    table.conventions, table.incidental_orders = origin.conventions, origin.incidental_orders
     return table
 
 

@@ -1,16 +1,14 @@
 """Sums and maxima over the rows of a stratum."""
 
 from logitkit.export.columns import Columns
-from logitkit.export.dialects import SQLITE
 
 _JOINED = "logitkit_strata"
 
 
 class Strata:
     def __init__(self, columns: Columns, name: str) -> None:
-        self._steps, dialect, column = columns.steps, columns.dialect, columns.column(name)
-        exact = f"{column} COLLATE BINARY" if dialect is SQLITE else dialect.as_text(column)
-        self._label = f"CASE WHEN NOT {dialect.is_nan(column)} THEN {exact} END"
+        self._steps = columns.steps
+        self._label = columns.values.label(columns.column(name), name)
         self.key = self._steps.read(self._label)
         self._windows: list[str] = []
 

@@ -33,6 +33,8 @@ class Values:
         if not any(map(_is_text, levels)):
             numbers = [dialect.readings(float(level)) for level in levels]
             found = position_among(self._spelled(column), numbers)
+            if variable.name not in self._conventions.spelled:
+                return found
             return f"CASE WHEN {dialect.is_code(column)} THEN NULL ELSE {found} END"
         spellings = [[self._folded(variable.name, dialect.text(str(level)))] for level in levels]
         found = position_among(self._folded(variable.name, dialect.as_text(column)), spellings)

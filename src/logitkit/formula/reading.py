@@ -48,10 +48,17 @@ def opened(data: object, memory: object = None, scheduler: str | None = None) ->
     warn_of(table.notes)
 
 
-def with_booleans(frame: pd.DataFrame) -> pd.DataFrame:
-    """A table gives booleans as two levels, but to a formula they are the numbers 0 and 1."""
+def with_booleans(frame: pd.DataFrame, response: str | None = None) -> pd.DataFrame:
+    """A table gives booleans as two levels, but to a formula they are the numbers 0 and 1.
+
+    A response that declares True before False keeps that order.
+    """
     for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.inferred_type == "boolean":
+        if (
+            isinstance(dtype, pd.CategoricalDtype)
+            and dtype.categories.inferred_type == "boolean"
+            and (name != response or dtype.categories.is_monotonic_increasing)
+        ):
             frame[name] = frame[name].astype("boolean")
     return frame
 
@@ -89,7 +96,7 @@ def read_for_fit(
             raise
         frames = read(text)
     deep = frames.in_memory and not table.paths
-    return frames.map(lambda frame: with_booleans(frame.copy(deep)))
+    return frames.map(lambda frame: with_booleans(frame.copy(deep), roles.response))
 
 
 def _is_mixed(table: Table, name: str) -> bool:

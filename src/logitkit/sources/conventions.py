@@ -13,5 +13,7 @@ class Conventions:
     """The decimal mark, if it was given, or shown by decimal commas or thousands separators."""
     merge_case: tuple[str, ...] = ()
     keep_case: tuple[str, ...] = ()
+    spelled: tuple[str, ...] = ()
+    """The columns of labels that were read from text, in which 3.10 is not 3.1."""
     units: dict[str, str] | None = None
     """The percent or currency sign of each column that had one. None if that is not known."""

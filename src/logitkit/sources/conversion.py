@@ -107,9 +107,32 @@ def from_arrow(table: pa.Table) -> "pd.Series[Any]":
     unordered = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
     if unordered or pa.types.is_string_view(kind):
         column = column.cast(pa.large_string())
-    exact = {pa.int64(): pd.Int64Dtype()} if column.null_count else {}
+    exact = (
+        {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()} if column.null_count else {}
+    )
     series: pd.Series[Any] = column.to_pandas(types_mapper=exact.get)
     return series
+
+
+def undeclared_dictionaries(schema: pa.Schema) -> set[str]:
+    """The columns whose dictionary may be mere compression, in order of first appearance."""
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    declared = {own.get("field_name") for own in described if own["pandas_type"] == "categorical"}
+    return {
+        field.name
+        for field in schema
+        if pa.types.is_dictionary(field.type)
+        and not (field.type.ordered or field.name in declared)
+        and not any(key.startswith(b"_PL_ENUM") for key in field.metadata or ())
+    }
+
+
+def with_categories(series: "pd.Series[Any]") -> "pd.Series[Any]":
+    """An ordered Arrow dictionary inside a pandas frame, as pandas' own categorical."""
+    kind = series.dtype.pyarrow_dtype if isinstance(series.dtype, pd.ArrowDtype) else pa.null()
+    if not (pa.types.is_dictionary(kind) and kind.ordered):
+        return series
+    return from_arrow(pa.table({"column": pa.array(series)})).set_axis(series.index)
 
 
 def _levels(column: pd.Categorical, demand: Demand, options: ReadOptions) -> pd.Categorical:

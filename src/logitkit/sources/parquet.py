@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from logitkit.kernels.pool import thread_count
 from logitkit.parts import Budget, Parts, Streamed
-from logitkit.sources.conversion import arrow_as_text, from_arrow
-from logitkit.sources.grades import joined_order
+from logitkit.sources.conversion import arrow_as_text, from_arrow, undeclared_dictionaries
+from logitkit.sources.grades import is_agreed, joined_order
 from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.settling import Slice, in_runs
@@ -53,6 +53,7 @@ class ParquetTable(ColumnarTable):
         self._rows = [footer.num_rows for footer in self._footers.values()]
         names = self._schemas[0].names
         super().__init__(origin.name, names, sum(self._rows), options, budget, origin.paths)
+        self.incidental_orders = set().union(*map(undeclared_dictionaries, self._schemas))
         self._orders = [
             shared_order(names, schema.names, (next(iter(files)), label))
             for label, schema in zip(files, self._schemas, strict=True)
@@ -82,9 +83,14 @@ class ParquetTable(ColumnarTable):
         with _reading(f"column {shown(name)} of {self.name}"):
             table = pa.concat_tables(tables, promote_options="permissive")
             series = from_arrow(table)
-        if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered:
-            orders = {tuple(chunk.dictionary.to_pandas()) for chunk in table.column(0).chunks}
+        dtype, chunks = series.dtype, table.column(0).chunks
+        if not isinstance(dtype, pd.CategoricalDtype) or len(chunks) < 2:
+            return series
+        orders = (tuple(chunk.dictionary.to_pandas()) for chunk in chunks)
+        if dtype.ordered:
             return series.cat.reorder_categories(joined_order(name, orders))
+        if not is_agreed(dtype.categories, orders):
+            self.incidental_orders.add(name)
         return series
 
     def _field(self, name: str) -> pa.Field:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from logitkit.parts import Budget, Parts, Streamed
 from logitkit.parts.progress import unwatched
+from logitkit.sources.conversion import with_categories
 from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.settling import Slice, finished
@@ -107,5 +108,5 @@ def _as_text(frame: pd.DataFrame) -> list[list[pa.Array]]:
 
 def _numbered(names: Sequence[str], part: tuple[pd.DataFrame, int]) -> Slice:
     frame, start = part
-    columns = {name: frame.iloc[:, position] for position, name in enumerate(names)}
+    columns = {name: with_categories(frame.iloc[:, k]) for k, name in enumerate(names)}
     return Slice(columns, pd.RangeIndex(start, start + len(frame)))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from logitkit.parts import Parts
 from logitkit.sources.cells import CellReader
 from logitkit.sources.columns import abridged
-from logitkit.sources.grades import joined_order
+from logitkit.sources.grades import MOST_COMPARED, is_agreed, joined_order
 from logitkit.sources.levels import Coded, Column, level_counts
 from logitkit.sources.options import ReadOptions
 from logitkit.sources.tallies import Census, Tally
@@ -105,6 +105,7 @@ class Survey:
         self._dtypes: set[np.dtype[Any]] = set()
         self._declared: Declared | None = None
         self._differ, self._sorted = False, True
+        self.order_is_incidental = False
 
     def add(self, found: Summary, start: int) -> None:
         if isinstance(found, Tally):
@@ -128,8 +129,10 @@ class Survey:
             keys = dtype.categories
             if sorts and self._differ and self._sorted and not dtype.ordered:
                 dtype = pd.CategoricalDtype(keys.sort_values())
-            if len(self._orders) > 1:
+            if self._differ and dtype.ordered:
                 dtype = pd.CategoricalDtype(joined_order(self._name, self._orders), ordered=True)
+            elif self._differ:
+                self.order_is_incidental = not is_agreed(dtype.categories, self._orders)
             codes = dtype.categories.get_indexer(keys)
             return Levels(keys, pd.Categorical.from_codes(codes, dtype=dtype), rows)
         if not self._census:
@@ -150,7 +153,7 @@ class Survey:
 
     def _add_levels(self, found: Declared) -> None:
         levels = found.dtype.categories
-        if found.dtype.ordered:
+        if found.dtype.ordered or len(levels) <= MOST_COMPARED:
             self._orders.add(tuple(levels))
         self._sorted &= levels.is_monotonic_increasing
         dtype, rows = self._declared or Declared(found.dtype, 0 * found.rows)

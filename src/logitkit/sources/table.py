@@ -61,6 +61,7 @@ class Table(ABC):
         budget: The memory that its rows may take.
         notes: Sentences worth telling the user. Reading and writing add to them.
         conventions: How its values have been read so far.
+        incidental_orders: The categoricals read so far whose order of levels nobody declared.
     """
 
     def __init__(
@@ -81,6 +82,7 @@ class Table(ABC):
         self.conventions = Conventions(
             na, options.decimal, options.merge_case, options.keep_case, units={}
         )
+        self.incidental_orders: set[str] = set()
 
     def read(
         self,

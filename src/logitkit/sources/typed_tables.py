@@ -21,6 +21,8 @@ from logitkit.sources.conversion import (
     judged_as_typed,
     nature_of,
     shared_nature,
+    undeclared_dictionaries,
+    with_categories,
 )
 from logitkit.sources.levels import Coded, Column
 from logitkit.sources.options import Demand, ReadOptions
@@ -84,6 +86,8 @@ class TypedTable(Table):
             own = narrow.map(partial(_drafted, {name: demand}, shared, self.options))
             recount = None if name in screened else partial(tallies, own, name)
             verdicts[name] = surveys[name].verdict(judge, recount, self._sorts_joined_levels)
+            if surveys[name].order_is_incidental:
+                self.incidental_orders.add(name)
         known = {name: Nature() for name in demands if name not in open_} | shared
         return slices.map(partial(_drafted, demands, known, self.options)), verdicts
 
@@ -193,10 +197,12 @@ class FrameTable(_HeldTable):
         return self._frame.index
 
     def _series(self, name: str) -> "pd.Series[Any]":
-        return self._frame.iloc[:, self._position[name]]
+        return with_categories(self._frame.iloc[:, self._position[name]])
 
     def _slice(self, names: Sequence[str], rows: slice) -> dict[str, "pd.Series[Any]"]:
-        return {name: self._series(name).iloc[rows] for name in names}
+        return {
+            name: with_categories(self._frame.iloc[rows, self._position[name]]) for name in names
+        }
 
     def _is_uniform(self, name: str, demand: Demand) -> bool:
         return is_plain(self._series(name).dtype, demand, self.options)
@@ -209,6 +215,7 @@ class ArrowTable(_HeldTable):
     def __init__(self, table: pa.Table, options: ReadOptions, budget: Budget) -> None:
         super().__init__("the table", table.column_names, len(table), options, budget)
         self._table = table
+        self.incidental_orders = undeclared_dictionaries(table.schema)
 
     def _labels(self) -> "pd.Index[Any]":
         return pd.RangeIndex(len(self._table))
