@@ -9,6 +9,7 @@ import pytest
 
 import logitkit as lk
 from logitkit.cli import main
+from logitkit.sources import ReadOptions, open_table
 
 AWKWARD = ["it's", 'say "hi"', "back\\slash\\", "$1 $$ v1", "'; --", "两\r\n行"]
 
@@ -99,7 +100,8 @@ def test_refusals(train, dialect, columns, words):
 
 def test_labels_that_make_impossible_names_are_refused(train):
     labels = pd.Categorical(train.y.map({0: "a" * 52, 1: "A" * 52}))
-    fit = lk.fit("y ~ x", train.assign(y=labels))
+    with open_table(train.assign(y=labels), ReadOptions(keep_case="y")) as table:
+        fit = lk.fit("y ~ x", table)
     for dialect, words in {"duckdb": "letter case", "postgres": "63 bytes"}.items():
         with pytest.raises(ValueError, match=f"probability_.*{words}"):
             fit.to_sql("t", dialect)

@@ -112,7 +112,12 @@ def test_missing_values_are_dropped_or_flagged(frame):
     assert_allclose(kept.coef, by_hand.coef)
     assert_allclose(kept.predict_proba(rows), by_hand.predict_proba(filled))
     effects = kept.marginal_effects()
-    assert_allclose(effects.loc["code[T.(missing)]"], by_hand.marginal_effects().loc["code[T.Z]"])
+    observed, reference = filled[rows["code"].notna()], kept.reference_levels["code"]
+    at_gap, at_reference = (
+        by_hand.predict_proba(observed.assign(code=level)).iloc[:, 1].mean()
+        for level in ("Z", reference)
+    )
+    assert_allclose(effects.estimate["code[T.(missing)]"], at_gap - at_reference)
     assert effects.notna().all(axis=None)
 
 

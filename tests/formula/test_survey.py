@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from encoding_support import to_json
 from parts_support import in_parts, uneven_runs
 
 from logitkit.design.features import Codes
@@ -63,7 +64,7 @@ def counted(right, frame, **options):
 def split(encoder):
     """The schema without its floats, and those."""
     floats = []
-    return json.loads(json.dumps(encoder.to_json()), parse_float=floats.append), np.float64(floats)
+    return json.loads(json.dumps(to_json(encoder)), parse_float=floats.append), np.float64(floats)
 
 
 @pytest.mark.parametrize(("missing", "weights"), [("drop", None), ("indicator", "w")])

@@ -21,6 +21,8 @@ _ARGUMENT = re.compile(
 _PHRASES = {
     "name the column of trials": "name the column of --trials",
     "make the column text or categorical": "pass the column to --categorical",
+    "make the column categorical": "pass the column to --categorical",
+    "leave out cluster": "leave out --cluster",
     "weights or sampling_weights": "--weights or --sampling-weights",
     "cov and cluster need": "--cov and --cluster need",
     "so positive does not": "so --positive does not",

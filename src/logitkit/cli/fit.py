@@ -121,7 +121,7 @@ def _tested(fitted: "Fit", held_out: "HeldOut") -> "Evaluation":
     with warnings.catch_warnings(record=True) as caught:
         evaluation = fitted.evaluate(held_out.rows)
     for warning in caught:
-        say(f"Warning, on the held-out rows: {warning.message}")
+        say(f"Warning, on the held-out rows: {in_flags(str(warning.message))}")
     return evaluation
 
 
@@ -132,7 +132,8 @@ def _text(
 
     page = fitted.summary().page
     diagnoses, notes = ([*map(in_flags, texts)] for texts in (page.diagnoses, page.notes))
-    summary = Summary(replace(page, diagnoses=diagnoses, notes=notes))
+    facts = [(name, in_flags(text) if name == "Weights" else text) for name, text in page.facts]
+    summary = Summary(replace(page, diagnoses=diagnoses, facts=facts, notes=notes))
     if tested is None or training.held_out is None:
         return summary
     held, rest = training.held_out.n_held, training.held_out.n_rest
@@ -143,5 +144,5 @@ def _text(
         f"{testing.seed or 0}). The model above, and any saved copy, was fitted on the other "
         f"{rest:,} rows alone. On the held-out rows:"
     )
-    figures = figures_text(tested, in_full=False)
+    figures = figures_text(tested, in_full=False, in_strata=roles.strata is not None)
     return f"{summary}\n\n{textwrap.fill(account, WIDTH)}\n\n{textwrap.indent(figures, '  ')}"

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from logitkit.design.features import Features
 from logitkit.diagnoses import (
     AliasingWarning,
     ConvergenceWarning,
@@ -14,17 +16,39 @@ from logitkit.diagnoses import (
 )
 from logitkit.fitting.descent import LARGEST_HESSIAN
 from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.problem import Problem
 from logitkit.solvers.solution import Status
 
-_MOST_NAMES = 100
+_MOST_NAMES = 8
+_MOST_LEVELS = 3
+_MOST_CHARACTERS = 80
+
+
+class Blame(NamedTuple):
+    """A clause for each level that separates, and the names of the infinite terms."""
+
+    levels: Sequence[str]
+    terms: Sequence[str]
+
+
+class Allowed(NamedTuple):
+    """Which remedies the caller's other options leave open. No message advises another."""
+
+    penalty: bool = True
+    firth: bool = True
 
 
 def findings(
-    optimum: Optimum, aliased: Sequence[str] | None = None, infinite: Sequence[str] | None = None
+    optimum: Optimum,
+    aliased: Sequence[str] | None = None,
+    blame: Blame | None = None,
+    allowed: Allowed | None = None,
+    refitted_intercepts: bool = False,
 ) -> Iterator[LogitkitWarning]:
     """A warning for each thing that the user should know of a fit.
 
-    A door that has its own names for the `aliased` or `infinite` terms may give them.
+    A caller that knows the terms behind the columns may name the `aliased` ones, and say what to
+    `blame` if the fit `is_separated`.
     """
     if aliased is None:
         aliased = [optimum.problem.term(j) for j in optimum.aliased.tolist()]
@@ -33,31 +57,72 @@ def findings(
             f"Aliased and left out: {listed(aliased)}. Each is constant or a combination of "
             "earlier columns, so it has no effect of its own."
         )
-    if optimum.separation is not None:
-        terms = listed(_infinite_columns(optimum) if infinite is None else infinite)
-        outcome = (
-            "Firth's penalised estimates, which are finite, are given instead."
-            if optimum.firth
-            else "No finite value estimates them, and predictions are the limiting probabilities. "
-            "A penalty (set C) or, where it applies, firth=True gives finite estimates."
-        )
-        yield SeparationWarning(
-            "The data are separated: some outcomes are predicted perfectly, so maximum likelihood "
-            f"sends these terms to infinity: {terms}. {outcome}"
-        )
-    if not optimum.solution.converged:
+    if is_separated(optimum):
+        blame = blame or Blame((), [optimum.problem.term(j) for j in infinite_columns(optimum)])
+        yield _separated(optimum, blame, allowed or Allowed(), refitted_intercepts)
+    is_explained = optimum.separation is None and is_separated(optimum)
+    if not (optimum.solution.converged or is_explained):
         yield _stopped_short(optimum)
 
 
-def _infinite_columns(optimum: Optimum) -> list[str]:
+def is_separated(optimum: Optimum) -> bool:
+    """Whether separation was proved or, in a model too large for that, is apparent."""
+    return optimum.separation is not None or optimum.solution.status is Status.DIVERGING
+
+
+def infinite_columns(optimum: Optimum) -> list[int]:
     coef = optimum.coef
     is_infinite = optimum.infinite()[: coef.size].reshape(coef.shape).any(axis=0)
-    return [optimum.problem.term(j) for j in np.flatnonzero(is_infinite).tolist()]
+    return list(np.flatnonzero(is_infinite).tolist())
+
+
+def is_on_host(problem: Problem) -> bool:
+    return not problem.cases.in_memory or type(problem.features) is Features
 
 
 def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+    cut = _MOST_CHARACTERS
+    return ", ".join(name[:cut] + "..." * (len(name) > cut) for name in names[:_MOST_NAMES]) + more
+
+
+def cause_of_separation(levels: Sequence[str]) -> str:
+    if (more := len(levels) - _MOST_LEVELS) > 0:
+        levels = [*levels[:_MOST_LEVELS], f"and likewise {more:,} more level{'s' * (more > 1)}"]
+    return "; ".join(levels) or "some outcomes are predicted perfectly"
+
+
+def _separated(optimum: Optimum, blame: Blame, allowed: Allowed, refitted: bool) -> LogitkitWarning:
+    cause = cause_of_separation(blame.levels)
+    if optimum.separation is None:
+        return SeparationWarning(
+            f"The data appear to be separated: {cause}. Some coefficients grow without bound; "
+            f"among over {LARGEST_HESSIAN:,} they are not named. {_remedy(optimum, blame, allowed)}"
+        )
+    if optimum.firth:
+        flic = ", with the intercept refitted so that the mean probability is the observed rate"
+        outcome = f"Firth's estimates, which are finite, are given instead{flic * refitted}."
+    else:
+        outcome = f"No finite value estimates them. {_remedy(optimum, blame, allowed)}"
+    return SeparationWarning(
+        f"The data are separated: {cause}. Maximum likelihood sends these terms to infinity: "
+        f"{listed(blame.terms)}. {outcome}"
+    )
+
+
+def _remedy(optimum: Optimum, blame: Blame, allowed: Allowed) -> str:
+    if optimum.settings.penalised:
+        return "For finite estimates, give every term a penalty_factor above 0."
+    if not allowed.penalty:
+        merge = "merge such a level with another, or " * bool(blame.levels)
+        return f"For finite estimates, {merge}leave out a term that separates."
+    firth = (
+        allowed.firth
+        and optimum.settings.bounds is None
+        and is_on_host(optimum.problem)
+        and optimum.separation is not None
+    )
+    return f"For finite estimates, set C (C=1, say){' or firth=True' * firth}."
 
 
 def _stopped_short(optimum: Optimum) -> LogitkitWarning:
@@ -77,12 +142,7 @@ def _stopped_short(optimum: Optimum) -> LogitkitWarning:
         return ConvergenceWarning(
             f"The fit reached max_iter={settings.max_iter} before it converged. Raise max_iter."
         )
-    if status is Status.DIVERGING:
-        return SeparationWarning(
-            "The data appear to be separated: some coefficients grow without bound. With over "
-            f"{LARGEST_HESSIAN:,} coefficients they are not named. Set C to add a penalty."
-        )
     return ConvergenceWarning(
         "The fit did not converge: rounding errors hid any further progress. Look for extreme "
-        "values in the columns, weights or offset, or lower C."
+        f"values in the columns, weights or offset{', or lower C' * settings.penalised}."
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -117,9 +117,10 @@ def fit(
             # The table's notes may explain an error in the fit.
             warn_of(table.notes)
             table.notes.clear()
-        keep_case = roles.response in table.options.keep_case
+        keep_case = roles.response in table.conventions.keep_case
         response = ResponseOptions(positive, reference, levels, keep_case)
         training = fit_frames(formula, frames, roles, settings, cov, response, missing, tunes)
+        training.model = replace(training.model, conventions=table.conventions)
     if not (training.in_memory or table is data):
         # The temporary copy goes now; what needs the rows later reads them again.
         source = str(Path(table.name).expanduser().absolute()) if table.paths else data
@@ -129,7 +130,7 @@ def fit(
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a file that `Fit.save` wrote. Nothing in it is run as code."""
-    return Fit(read_model(path, Model.from_json))
+    return Fit(read_model(path, Model.from_struct))
 
 
 def _settings(**options: Any) -> Settings:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
 
 import pandas as pd
 
 from logitkit.diagnoses import DataWarning, LogitkitWarning
-from logitkit.fitting.findings import findings
+from logitkit.fitting.findings import Allowed, findings, is_separated
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
@@ -23,16 +22,16 @@ from logitkit.formula.reading import warn
 from logitkit.formula.response import ResponseOptions
 from logitkit.formula.roles import Roles
 from logitkit.formula.sample import Sample, observed_in
+from logitkit.formula.separating import Labelled, blame
 from logitkit.formula.survey import surveyed
 from logitkit.formula.training import Coded, Training
 from logitkit.formula.tuning import FOLDS, cross_validated_C
 from logitkit.inference.analysis import NO_SPREAD, result_of
-from logitkit.inference.family import Family
+from logitkit.inference.family import Family, Nominal
 from logitkit.inference.observations import Observations
 from logitkit.inference.proportional import require_testable, score_tests
 from logitkit.inference.result import COVARIANCES, NotValid, Result
 from logitkit.inference.strata import less_means
-from logitkit.objective.classes import ClassLikelihood
 from logitkit.parts import Parts
 from logitkit.sources.wording import listed
 
@@ -45,11 +44,12 @@ def settle_covariance(cov: str | None, roles: Roles, settings: Settings) -> tupl
         raise ValueError(f"cluster gives a covariance of its own; it cannot go with cov={cov!r}.")
     if roles.strata is not None and cov == "HC3":
         raise ValueError("strata cannot go with cov='HC3': a row of a stratum has no leverage.")
-    if settings.constrained and (roles.cluster is not None or cov not in (None, "model")):
-        raise ValueError(
-            "A penalised or bounded fit has no standard errors: cov and cluster need C=inf."
-        )
     covariance = cov or ("HC0" if roles.sampling or roles.cluster is not None else "model")
+    if settings.constrained and not _allows_penalty(covariance, roles):
+        raise ValueError(
+            "A penalised or bounded fit has no standard errors: cov and cluster need C=inf"
+            f"{'' if settings.bounds is None else ' and no bounds'}."
+        )
     if covariance == "model" and not roles.sampling:
         return covariance, settings
     if settings.firth not in (False, "auto"):
@@ -57,11 +57,17 @@ def settle_covariance(cov: str | None, roles: Roles, settings: Settings) -> tupl
     return covariance, replace(settings, firth=False)
 
 
+def _allows_penalty(covariance: str, roles: Roles) -> bool:
+    """A penalty leaves no errors, so none may be asked for beyond those that come unasked."""
+    unasked = ("model", "HC0") if roles.sampling else ("model",)
+    return roles.cluster is None and covariance in unasked
+
+
 def _settle_method(family: Family, settings: Settings) -> Settings:
     if not family.has_own_intercepts:
         return settings
     if settings.firth not in (False, "auto"):
-        raise ValueError(f"firth=True does not apply to {family.name} fits. Set C for a penalty.")
+        raise ValueError(f"firth=True does not apply to {family.name} fits. Leave it out.")
     if settings.solver == "gd":
         raise ValueError(f"solver='gd' does not apply to {family.name} fits. Use solver='auto'.")
     return replace(settings, firth=False)
@@ -78,6 +84,10 @@ def fit_frames(
     tunes: bool = False,
 ) -> Training:
     """Frames in memory are kept, so they must share none with the user's data."""
+    if not (formula.terms or formula.intercept or roles.offset):
+        raise ValueError(
+            "The formula has no terms and no intercept, and there is no offset: nothing to fit."
+        )
     # Under cross-validation, clusters only shape the folds.
     for_errors = replace(roles, cluster=None) if tunes else roles
     covariance, settings = settle_covariance(cov, for_errors, settings)
@@ -122,6 +132,22 @@ class Task:
     dropped: Dropped
     covariance: str
 
+    @property
+    def allowed(self) -> Allowed:
+        is_plain = self.covariance == "model" and not self.roles.sampling
+        return Allowed(
+            penalty=_allows_penalty(self.covariance, self.roles),
+            firth=is_plain and not self.family.has_own_intercepts,
+        )
+
+    @property
+    def engine_classes(self) -> tuple[object, ...]:
+        """The classes as the engine numbers them, with any baseline first."""
+        family = self.family
+        if isinstance(family, Nominal):
+            return family.classes[family.baseline], *family.predictors
+        return family.classes
+
     def coded(self, samples: Parts[Sample], settings: Settings) -> Coded:
         observed = observed_in(samples, self.encoder, self.family)
         self._require_information(observed, settings)
@@ -137,7 +163,7 @@ class Task:
         if tuned:
             chosen = f"{result.penalty}; C chosen by {FOLDS}-fold cross-validation"
             result = replace(result, penalty=chosen)
-        found = list(_findings(optimum, result, roles, level))
+        found = list(_findings(optimum, result, self, coded, level))
         result = replace(result, diagnoses=tuple(map(str, found)))
         with suppress(NotValid):
             require_testable(result)
@@ -148,19 +174,17 @@ class Task:
         return Training(Model(self.text, self.encoder, roles, self.dropped, result), coded, optimum)
 
     def _require_information(self, observed: Observations, settings: Settings) -> None:
-        tally, likelihood = observed.tally, observed.problem.likelihood
+        tally = observed.tally
         if tally.cluster_range and len(set(tally.cluster_range)) == 1:
             raise ValueError(f"Column {self.roles.cluster!r} has one cluster; two are the least.")
-        if self.roles.trials and not cast(ClassLikelihood, likelihood).class_weights().all():
-            raise ValueError(
-                f"The response {self.roles.response!r} has only one class: the trials all succeed "
-                "or all fail. A fit needs both."
-            )
         columns = self.encoder.intercept + len(self.encoder.names)
         if not settings.penalised and columns > max(tally.rows, tally.trials):
+            instead = "" if settings.firth in (False, "auto") else ", in place of firth=True"
+            penalty = f"Set C (C=1, say) to fit with a penalty{instead}."
             raise ValueError(
                 f"There are more columns ({columns:,}, once coded) than rows ({tally.rows:,}), so "
-                "the data cannot settle the coefficients. Set C (C=1, say) to fit with a penalty."
+                "the data cannot settle the coefficients. "
+                + (penalty if self.allowed.penalty else "Fit fewer terms or levels.")
             )
 
 
@@ -173,17 +197,27 @@ def _problem(sample: Sample, settings: Settings) -> Problem:
     return problem.with_rows(less_means(problem.features, stratum), problem.likelihood)
 
 
+def _rows_in_strata(task: Task, coded: Coded) -> Labelled | None:
+    if task.roles.strata is None:
+        return None
+    sample = coded.samples.whole()
+    row, labels, _ = sample.outcomes.cases
+    return sample.features.take(row), labels
+
+
 def _findings(
-    optimum: Optimum, result: Result, roles: Roles, level: list[str]
+    optimum: Optimum, result: Result, task: Task, coded: Coded, level: list[str]
 ) -> Iterator[LogitkitWarning]:
     """`level` names the columns that do not vary within strata."""
-    estimates, infinite = result.estimates, None
+    estimates, cause = result.estimates, None
     if level:
-        yield unvarying_warning(level, roles)
-    if estimates.thresholds:
-        infinite = [result.index[position] for position in estimates.infinite]
+        yield unvarying_warning(level, task.roles)
+    if is_separated(optimum):
+        cause = blame(optimum, task.encoder, task.engine_classes, _rows_in_strata(task, coded))
+        cuts = [result.index[j] for j in estimates.infinite if j >= estimates.n_coef]
+        cause = cause._replace(terms=[*cause.terms, *cuts])
     aliased = [estimates.terms[j] for j in estimates.aliased if estimates.terms[j] not in level]
-    yield from findings(optimum, aliased, infinite)
+    yield from findings(optimum, aliased, cause, task.allowed, bool(result.refitted_intercepts))
     if names := [result.index[position] for position in estimates.unmeasured]:
         yield DataWarning(
             f"No robust standard error for {listed(names)}: {NO_SPREAD}. A level needs several "

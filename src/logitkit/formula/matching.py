@@ -65,7 +65,7 @@ def _steps(stratum: Integers, labels: Integers) -> Integers:
 def unvarying(problem: Problem, roles: Roles) -> list[str]:
     """The columns that are constant within every informative stratum. Some other must not be."""
     names = [problem.name(j) for j in np.flatnonzero(is_zero(problem.features)).tolist()]
-    if len(names) == problem.features.shape[1]:
+    if len(names) == problem.features.shape[1] and (names or not roles.offset):
         raise ValueError(
             f"No term varies within any stratum of {roles.strata!r} that has both outcomes, so "
             f"there is nothing to estimate. The terms are: {listed(names) or 'none'}."

@@ -79,7 +79,7 @@ class Labels:
         order = options.order
         if order is None and has_ranks and len(labels) > 2 and not in_strata:
             order = labels
-        if not order:
+        if not (order or in_strata):
             _require_classes(name, labels, is_numeric, self.rows)
         elif len(labels) > _MOST_CLASSES:
             raise _too_many(name, labels, self.rows)
@@ -87,9 +87,10 @@ class Labels:
         if not order:
             return _unordered(name, labels, options, in_strata)
         for option in options.chosen:
+            nominal = f" or, if the classes of {name!r} have no order, pass order=False"
             raise ValueError(
                 f"Ordered classes have no one event or baseline, so {option} does not apply. Leave "
-                f"it out or, if the classes of {name!r} have no order, pass order=False."
+                f"it out{nominal * (options.order is None)}."
             )
         return Ordered(_in_order(name, labels, order))
 

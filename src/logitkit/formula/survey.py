@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from logitkit.arrays import Flags
+from logitkit.arrays import Flags, Integers
 from logitkit.fitting.checks import checked_weights
 from logitkit.formula.encoding import Encoder, Formula, Level
-from logitkit.formula.encoding.census import Census, TrainingRows
+from logitkit.formula.encoding.census import Census, TrainingRows, Values
 from logitkit.formula.encoding.columns import Scan, read_codes, read_numbers
 from logitkit.formula.encoding.learning import check_missing, learn_schema
 from logitkit.formula.encoding.levels import match_levels
@@ -25,6 +25,8 @@ from logitkit.formula.roles import Roles
 from logitkit.inference.family import Family, Nominal
 from logitkit.parts import Parts
 from logitkit.sources.wording import counted, shown
+
+_TRIALS = {True: "succeed", False: "fail"}
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,13 @@ def surveyed(
     required = formula.variables if policy == "drop" else ()
     screened = frames.map(partial(_Screened.of, roles, required, formula.variables))
     found = screened.total(partial(_Findings.of, formula, roles, policy))
-    dropped = found.counts.dropped(roles, required)
-    if missing is None and dropped.missing > found.counts.used:
+    dropped, used = found.counts.dropped(roles, required), found.counts.used
+    if missing is None and dropped.missing > used:
         raise ValueError(
-            f"{dropped.missing:,} of {dropped.missing + found.counts.used:,} rows have missing "
+            f"{dropped.missing:,} of {dropped.missing + used:,} rows have missing "
             f"values ({dropped.causes()}), so the fit would describe only a minority. "
-            f"{_gap_remedies(dropped, roles)} To fit the {found.counts.used:,} complete rows "
-            "alone, pass missing='drop'."
+            f"{_gap_remedies(dropped, used, roles)} To fit the {used:,} complete rows alone, "
+            "pass missing='drop'."
         )
     family = _family(found.labels, screened, dropped, roles, response)
     if roles.weights is not None and not roles.sampling:
@@ -76,7 +78,7 @@ def surveyed(
     if family.has_own_intercepts:
         schema = replace(schema, intercept=False)
     usable = _usable(frames, screened, dropped)
-    return Survey(usable, dropped, family, Encoder(schema), found.counts.used)
+    return Survey(usable, dropped, family, Encoder(schema), used)
 
 
 def is_absent(frame: pd.DataFrame, roles: Roles) -> Flags:
@@ -119,52 +121,57 @@ def _family(
     roles: Roles,
     response: ResponseOptions,
 ) -> Family:
+    name = roles.response
     if roles.trials is not None:
         for option in response.chosen:
             raise ValueError(
                 f"With trials the response counts the events, so {option} does not apply."
             )
-        return Nominal((0, 1))
-    name = roles.response
     if len(labels.values.levels) == 1:
         (only,) = labels.distinct(name)
-        lost = screened.total(partial(_rows_of_other_classes, roles, only))
-        raise one_class(f"{name!r} has only one class, {shown(only)}", lost, dropped, roles)
+        absent, incomplete = screened.total(partial(_rows_of_other_classes, roles, only)).tolist()
+        causes = [f"a weight of zero in {roles.weights!r}"] * bool(absent)
+        causes += [f"missing values ({dropped.causes()})"] * bool(incomplete)
+        lost = f" Another class is in {counted(absent + incomplete, 'row')}, left out for "
+        what = shown(only) if roles.trials is None else f"as the trials all {_TRIALS[bool(only)]}"
+        raise ValueError(
+            f"The response {name!r} has only one class, {what}, in the rows used. A fit needs at "
+            "least two."
+            + (f"{lost}{' or '.join(causes)}." if causes else "")
+            + (f" {_gap_remedies(dropped, labels.rows, roles)}" if incomplete else "")
+        )
+    if roles.trials is not None:
+        return Nominal((0, 1))
     return labels.family(name, response, roles.strata is not None)
 
 
-def _rows_of_other_classes(roles: Roles, label: Level, part: _Screened) -> Counter[str]:
-    """How many rows with another label are "absent", and how many "incomplete"."""
-    codes, labels = read_codes(roles.response, part.frame[roles.response])
-    is_other = np.array([*(found < 0 for found in match_levels(labels, [label])[0]), False])[codes]
+def _successes_and_failures(frame: pd.DataFrame, roles: Roles) -> tuple[Flags, Flags]:
+    """Which rows have some of each. Counts that are not valid are refused later, by `Roles`."""
+    assert roles.trials is not None
+    successes, trials = (read_numbers(c, frame[c]) for c in (roles.response, roles.trials))
+    known = ~(np.isnan(successes) | np.isnan(trials))
+    return known & (successes != 0), known & (successes != trials)
+
+
+def _rows_of_other_classes(roles: Roles, label: Level, part: _Screened) -> Integers:
+    """How many rows with another label are absent, and how many are not."""
+    if roles.trials is None:
+        codes, labels = read_codes(roles.response, part.frame[roles.response])
+        is_other = np.array([*(j < 0 for j in match_levels(labels, [label])[0]), False])[codes]
+    else:
+        is_other = _successes_and_failures(part.frame, roles)[int(label)]
     absent = is_absent(part.frame, roles)
-    return Counter(
-        absent=int((is_other & absent).sum()), incomplete=int((is_other & ~absent).sum())
-    )
+    return np.array([(is_other & absent).sum(), (is_other & ~absent).sum()])
 
 
-def one_class(finding: str, lost: Counter[str], dropped: Dropped, roles: Roles) -> ValueError:
-    """The refusal of a response of one class, with what became of the rows of the others."""
-    causes = []
-    if lost["absent"]:
-        causes.append(f"a weight of zero in {roles.weights!r} ({counted(lost['absent'], 'row')})")
-    if lost["incomplete"]:
-        causes.append(f"missing values ({dropped.causes()})")
-    cause = f" Every row of another class was left out for {' or '.join(causes)}." * bool(causes)
-    remedies = f" {_gap_remedies(dropped, roles)}" if lost["incomplete"] else ""
-    return ValueError(
-        f"The response {finding}, in the rows used.{cause} A fit needs at least two.{remedies}"
-    )
-
-
-def _gap_remedies(dropped: Dropped, roles: Roles) -> str:
-    """An indicator can stand in only for a predictor."""
-    if dropped.by_column.keys() <= set(roles.columns):
+def _gap_remedies(dropped: Dropped, used: int, roles: Roles) -> str:
+    """An indicator can stand in only for a predictor, and only for one that has some values."""
+    gaps = [count for name, count in dropped.by_column.items() if name not in roles.columns]
+    if not gaps:
         return "Fill in the gaps."
-    return (
-        "Leave predictors with many gaps out of the model, or pass missing='indicator' to keep "
-        "their rows."
-    )
+    indicator = ", or pass missing='indicator' to keep their rows"
+    is_empty = max(gaps) == dropped.missing + used
+    return f"Leave predictors with many gaps out of the model{indicator * (not is_empty)}."
 
 
 @dataclass(frozen=True)
@@ -192,7 +199,7 @@ class _Counts:
         if not self.used:
             raise ValueError(
                 f"No row is complete. Missing values by column: {dropped.causes()}. "
-                f"{_gap_remedies(dropped, roles)}"
+                f"{_gap_remedies(dropped, 0, roles)}"
             )
         return dropped
 
@@ -220,9 +227,11 @@ class _Screened:
         return cls(frame, TrainingRows(scan, used, n_used, weight), counts)
 
     def labels(self, roles: Roles) -> Labels:
-        if roles.trials is not None:
-            return Labels()
-        return Labels.of(roles.response, self.rows.series(roles.response))
+        if roles.trials is None:
+            return Labels.of(roles.response, self.rows.series(roles.response))
+        by_label = zip((1, 0), _successes_and_failures(self.frame, roles), strict=True)
+        found: dict[int, Level] = {k: k for k, has in by_label if (has & self.rows.used).any()}
+        return Labels(Values(levels=found, most=2), self.rows.count)
 
     def usable(self) -> pd.DataFrame:
         return self.frame if self.rows.count == len(self.frame) else self.frame[self.rows.used]

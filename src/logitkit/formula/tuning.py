@@ -85,7 +85,7 @@ class _Folds:
         if len(self.numbers) < 2:
             raise ValueError(
                 "There are too few rows or clusters of each class to cross-validate. Give C a "
-                "number instead."
+                f"number instead{'' if roles.cluster is None else ', and leave out cluster'}."
             )
 
     def problems(

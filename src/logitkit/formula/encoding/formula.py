@@ -85,8 +85,6 @@ def _quote(name: str) -> str:
 def _checked(formula: Formula, counts: Counter[str]) -> Formula:
     if formula.response in formula.variables:
         raise ValueError(f"The response {formula.response!r} cannot also be a predictor.")
-    if not (formula.terms or formula.intercept):
-        raise ValueError("The formula has no terms and no intercept, so there is nothing to fit.")
     for name in (formula.response, *formula.variables):
         if counts[name] > 1:
             raise duplicate_column(name)
