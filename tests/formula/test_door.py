@@ -112,7 +112,7 @@ def test_missing_values_are_dropped_or_flagged(frame):
     assert_allclose(kept.coef, by_hand.coef)
     assert_allclose(kept.predict_proba(rows), by_hand.predict_proba(filled))
     effects = kept.marginal_effects()
-    observed, reference = filled[rows["code"].notna()], kept.reference_levels["code"]
+    observed, reference = filled[rows["code"].notna()], rows["code"].dropna().min()
     at_gap, at_reference = (
         by_hand.predict_proba(observed.assign(code=level)).iloc[:, 1].mean()
         for level in ("Z", reference)
