@@ -7,6 +7,7 @@ would. A residual of rounding size means aliasing; any other takes the column's 
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -84,24 +85,33 @@ def without_aliased(coordinates: Coordinates, problem: Problem, among: Flags) ->
     if not among.any():
         return coordinates
     single = np.concatenate([np.zeros(int(problem.intercept), dtype=bool), problem.single])
-    aliased = _aliased(coordinates.select(np.flatnonzero(among)), single)
+    aliased, null_space, spread = _aliased(coordinates.select(np.flatnonzero(among)), single)
+    if not len(aliased):
+        return coordinates
     if len(aliased) == len(among):
         raise ValueError("Every column is zero and there is no intercept: nothing to fit.")
-    return coordinates.select(np.setdiff1d(coordinates.kept, aliased))
+    kept = coordinates.select(np.setdiff1d(coordinates.kept, aliased))
+    return replace(kept, null_space=null_space, spread=spread)
 
 
-def _aliased(coordinates: Coordinates, single: Flags) -> Integers:
-    """`single` marks the user's columns that are stored as float32."""
+def _aliased(coordinates: Coordinates, single: Flags) -> tuple[Integers, Floats, Floats]:
+    """The aliased columns, with `Coordinates.null_space` and `Coordinates.spread`.
+
+    `single` marks the user's columns that are stored as float32.
+    """
     # Rank does not depend on the sizes of rows, but one huge row would hide all the others.
     if (weight := levelling_weights(coordinates.rows)) is None:
         weight = coordinates.rows.weights().map(np.ones_like)
     given, noise = coordinates, None
     aliased: list[int] = []
+    norms, total_weight = np.zeros(len(given.centre)), float(weight.total(np.sum))
+    relations = [np.empty((0, len(norms)))]
     for _ in range(_ROUNDS):
         rows = coordinates.rows
         gram = rows.total_with(weight, Blocks.gram)
         if noise is None:
-            noise = _noise(given, np.sqrt(gram.diagonal()), float(weight.total(np.sum)), single)
+            norms[given.kept] = np.sqrt(gram.diagonal()) / given.mixing().sum(axis=0)
+            noise = _noise(norms, np.abs(given.centre) * np.sqrt(total_weight), single)
             is_noise = np.sqrt(gram.diagonal()) <= noise @ given.mixing()
             gram[is_noise] = gram[:, is_noise] = 0.0
         weak, combinations, strong = weak_columns(gram)
@@ -110,13 +120,17 @@ def _aliased(coordinates: Coordinates, single: Flags) -> Integers:
         products = rows.total_with(weight, partial(_products, combinations))
         _remove_strong_part(combinations, products, gram, strong)
         residuals = np.sqrt(rows.total_with(weight, partial(_squares, combinations)))
-        is_aliased = residuals <= np.abs(combinations @ coordinates.mixing().T) @ noise
+        on_given = combinations @ coordinates.mixing().T
+        is_aliased = residuals <= np.abs(on_given) @ noise
+        relations.append(on_given[is_aliased])
         aliased += coordinates.kept[weak[is_aliased]].tolist()
         if is_aliased.all():
             break
         coordinates = coordinates.combine(weak[~is_aliased], combinations[~is_aliased])
         coordinates = coordinates.select(np.setdiff1d(np.arange(len(gram)), weak[is_aliased]))
-    return np.array(sorted(aliased), dtype=np.intp)
+    order = np.argsort(aliased)
+    spread = norms / np.sqrt(total_weight)
+    return np.array(aliased, dtype=np.intp)[order], np.vstack(relations)[order], spread
 
 
 def levelling_weights(rows: Rows) -> Parts[Floats] | None:
@@ -149,11 +163,12 @@ def _levelling(inverse_squares: Floats, part: Blocks) -> Floats:
     return 1 / np.clip(sizes / 100, 1, 1e200)
 
 
-def _noise(coordinates: Coordinates, norms: Floats, total_weight: float, single: Flags) -> Floats:
-    """For each of the user's columns, the norm of an error too small to be information."""
-    centred = np.zeros(len(coordinates.centre))
-    centred[coordinates.kept] = norms / coordinates.mixing().sum(axis=0)
-    uncentred = centred + np.abs(coordinates.centre) * np.sqrt(total_weight)
+def _noise(centred: Floats, centre: Floats, single: Flags) -> Floats:
+    """For each of the user's columns, the norm of an error too small to be information.
+
+    `centred` and `centre` are the norms of the column's two parts.
+    """
+    uncentred = centred + centre
     # Text holds 15 digits of a float64. A float32 far from zero is coarse, yet still a column.
     rounding = np.where(single, np.minimum(4e-8 * uncentred, 1e-4 * centred), 4e-15 * uncentred)
     noise: Floats = _NO_RESIDUAL * centred + rounding

@@ -22,12 +22,18 @@ class Coordinates:
 
     At first the working columns are the user's less `centre`. Once some are dropped, rescaled or
     combined, they are those centred columns times `mix`. Both sets include the intercept.
+
+    If columns were dropped as aliased, `null_space` has a row for each in turn: weights on the
+    user's centred columns that sum to zero in every row. `spread` is then the root mean square of
+    each centred column that was examined, with far outliers levelled.
     """
 
     rows: Rows
     centre: Floats
     kept: Integers
     mix: sparse.csr_array | None = None
+    null_space: Floats | None = None
+    spread: Floats | None = None
 
     @classmethod
     def of(cls, problem: Problem, centring: bool = True) -> Coordinates:
@@ -53,7 +59,7 @@ class Coordinates:
     def to_given(self, working: Floats) -> Floats:
         """Coefficients of the user's columns; both have a row per linear predictor."""
         coef = working.copy() if self.mix is None else np.asarray(working @ self.mix.T)
-        coef[:, 0] -= (coef * self.centre).sum(axis=1)
+        coef[:, :1] -= (coef * self.centre).sum(axis=1, keepdims=True)
         return coef
 
     def start(self, intercept: bool, given: Floats | None) -> Floats:
@@ -66,7 +72,8 @@ class Coordinates:
 
     def matrix(self) -> sparse.csr_array:
         """`to_given` for one predictor, as a matrix."""
-        size = len(self.centre)
+        if not (size := len(self.centre)):
+            return self.mixing()
         shift = sparse.csr_array((self.centre, (np.zeros(size, int), np.arange(size))), (size,) * 2)
         return sparse.csr_array((sparse.eye_array(size) - shift) @ self.mixing())
 

@@ -18,7 +18,8 @@ from logitkit.fitting.settings import Settings
 from logitkit.fitting.smooth import smooth_optimum
 from logitkit.fitting.textbook import fit_by_gradient_descent
 from logitkit.kernels.pool import arithmetic
-from logitkit.solvers.solution import Status
+from logitkit.objective.loss import Loss
+from logitkit.solvers.solution import Solution, Status
 
 
 def prepared(problem: Problem, settings: Settings) -> tuple[Problem, Coordinates, Penalty]:
@@ -35,6 +36,8 @@ def fit(problem: Problem, settings: Settings, start: Floats | None = None) -> Op
     """Fit the model. `start`, shaped like `Optimum.coef`, affects only the time taken."""
     with arithmetic():
         problem, coordinates, penalty = prepared(problem, settings)
+        if not coordinates.rows.size:
+            return _at_offset(problem, settings, coordinates)
         if settings.solver == "gd":
             return fit_by_gradient_descent(problem, settings, coordinates, penalty)
         if settings.constrained and not penalty.is_smooth:
@@ -46,6 +49,13 @@ def fit(problem: Problem, settings: Settings, start: Floats | None = None) -> Op
             diverges and not settings.penalised if settings.firth == "auto" else settings.firth
         )
         return with_firth(optimum) if is_wanted else optimum
+
+
+def _at_offset(problem: Problem, settings: Settings, coordinates: Coordinates) -> Optimum:
+    """The fit of a model that has no coefficients."""
+    loss, none = Loss(coordinates.rows), np.zeros(0)
+    solution = Solution(none, Status.CONVERGED, [loss.evaluate(none).value], none)
+    return Optimum(problem, settings, coordinates, loss, solution)
 
 
 def fit_path(problem: Problem, settings: Settings, Cs: Floats) -> Iterator[Optimum]:

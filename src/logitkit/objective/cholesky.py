@@ -54,6 +54,8 @@ class Cholesky:
 
     def inverse_root(self) -> Floats:
         """R."""
+        if not len(self.lower):
+            return self.lower
         root: Floats = lapack.dtrtri(self.lower, lower=True)[0].T * self.scale[:, None]
         return root
 

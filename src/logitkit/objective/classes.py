@@ -114,7 +114,7 @@ class ClassLikelihood(Likelihood):
             grid[other, :, other] += gram
             grid[k, :, other] = grid[other, :, k] = -gram
         skipped = self.classes - self.predictors
-        return grid[skipped:, :, skipped:].reshape(self.predictors * design.columns, -1)
+        return grid[skipped:, :, skipped:].reshape((self.predictors * design.columns,) * 2)
 
     def row_curvature(self, design: Design, coef: Floats) -> Floats:
         pairs = self.pairs(self.probabilities(design, coef))
