@@ -1,17 +1,26 @@
 import json
 import pickle
 import warnings
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy import sparse
+from store_support import table
 
 import logitkit as lk
+from logitkit.formula.encoding.schema import Factor, Variable
+from logitkit.formula.model import Dropped
+from logitkit.formula.roles import Roles
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.result import Result
+from logitkit.sources import Conventions
+from logitkit.store import structs
 from logitkit.store.model_file import checksum
 
 VERSION_1 = Path(__file__).with_name("version-1.json")
@@ -20,22 +29,13 @@ FITS = {
     "firth": ("y ~ x + rare", {}),
     "limit": ("y ~ x + rare", {"cluster": "n"}),
     "aliased": ("y ~ x + I(2 * x)", {"positive": "no", "offset": "z", "weights": "n"}),
+    "collinear": ("y ~ x + rare + n + I(n % 10)", {}),
     "trials": ("rare ~ x", {"trials": "n"}),
     "multinomial": ("g ~ x + y", {}),
     "penalised": ("g ~ x + y", {"C": 0.1}),
     "ordinal": ("n ~ x + g", {"order": [7, 1, 2, 3, 4, 5, 6], "offset": "z"}),
     "conditional": ("y ~ x + g", {"strata": "set", "offset": "z"}),
 }
-
-
-def table(rows=90):
-    """Made without a random generator, whose streams may change."""
-    i = np.arange(rows)
-    x, g = np.sin(i * 1.7), np.array(["a", "b", "é"])[i % 3]
-    y = np.where(np.cos(i * i * 0.37) < x / 2, "yes", "no")
-    rare = 1 * ((y == "yes") & (i < 12))
-    columns = {"y": y, "x": x, "z": np.cos(i), "g": g, "rare": rare, "n": 1 + i % 7, "set": i // 5}
-    return pd.DataFrame(columns)
 
 
 def fitted(name, data=None):
@@ -71,6 +71,34 @@ def test_no_rows_are_kept(tmp_path):
     assert len(pickle.dumps(large)) < len(pickle.dumps(small)) + 100
     with pytest.raises(ValueError, match="data="):
         reloaded(small, tmp_path).influence()
+
+
+@pytest.mark.parametrize("memory", [None, "50kB"])
+def test_no_rows_value_is_kept(memory, tmp_path):
+    data = table(3000).assign(pay=lambda d: (5e4 * np.exp(d.x)).round(2), at=lambda d: 1.7e9 + d.z)
+    lk.fit("y ~ pay + at + z + x:g", data, memory=memory).save(tmp_path / "table.json")
+    matrix = sparse.csr_array(data[["pay", "at"]].to_numpy())
+    lk.LogisticRegression().infer(matrix, data.y).save(tmp_path / "matrix.json")
+    for path in tmp_path.iterdir():
+        stored = []
+        json.loads(path.read_text(), parse_float=stored.append)
+        values = data[["pay", "at", "z", "x"]].to_numpy().ravel()
+        assert not np.isin(values[values % 1 != 0], np.float64(stored)).any()
+
+
+@pytest.mark.parametrize("kind", [Conventions, Dropped, Estimates, Factor, Result, Roles, Variable])
+def test_every_field_has_a_key(kind):
+    from_the_family = {"predictors", "thresholds"}
+    keys = getattr(structs, kind.__name__).__struct_fields__
+    assert {field.name for field in fields(kind)} - from_the_family == set(keys)
+
+
+def test_a_version_2_file_still_reads():
+    old, data = lk.load(VERSION_1.with_stem("version-2")), table()
+    new = fitted("collinear")
+    assert_allclose(old.predict_interval(data), new.predict_interval(data), rtol=1e-6)
+    with pytest.warns(lk.DataWarning, match="cannot determine 90 rows"):
+        old.predict(data.assign(n=12))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,45 @@
+"""What earlier releases stored must load, and predict as it did."""
+
+import json
+import pickle
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from shared_data import SHARED, needs_shared
+from store_support import table
+
+import logitkit as lk
+
+# A pickled estimator names the version of scikit-learn that it was made with.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def test_the_first_pickles(tmp_path):
+    """Each kind of fit and estimator, beside its probabilities for the first rows of `table`."""
+    stored = pickle.loads(Path(__file__).with_name("first.pickle").read_bytes())
+    assert len(stored) == 12
+    for model, expected in stored.values():
+        rows, copies = table(5), [model, pickle.loads(pickle.dumps(model))]
+        if isinstance(model, lk.Fit):
+            model.save(tmp_path / "model.json")
+            copies.append(lk.load(tmp_path / "model.json"))
+            assert copies[-1].summary() == model.summary()
+        else:
+            rows = rows[model.feature_names_in_]
+        for copy in copies:
+            assert_allclose(copy.predict_proba(rows), expected, rtol=1e-12)
+
+
+@needs_shared
+def test_users_stored_models():
+    indexes = list((SHARED / "released").glob("*/expected.json"))
+    assert indexes
+    for index in indexes:
+        for name, case in json.loads(index.read_text()).items():
+            path = index.with_name(name)
+            model = lk.load(path) if path.suffix == ".json" else pickle.loads(path.read_bytes())
+            rows = pd.read_csv(SHARED / "reference" / "data" / f"{case['data']}.csv").dropna()[:20]
+            found = model.predict_proba(rows[case["columns"] or rows.columns])
+            assert_allclose(found, case["proba"], rtol=0, atol=1e-12, err_msg=name)
