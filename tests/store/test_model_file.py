@@ -76,7 +76,7 @@ def test_no_rows_are_kept(tmp_path):
 @pytest.mark.parametrize("memory", [None, "50kB"])
 def test_no_rows_value_is_kept(memory, tmp_path):
     data = table(3000).assign(pay=lambda d: (5e4 * np.exp(d.x)).round(2), at=lambda d: 1.7e9 + d.z)
-    lk.fit("y ~ pay + at + z + x:g", data, memory=memory).save(tmp_path / "table.json")
+    lk.fit("y ~ pay + at + x:g", data, memory=memory).save(tmp_path / "table.json")
     matrix = sparse.csr_array(data[["pay", "at"]].to_numpy())
     lk.LogisticRegression().infer(matrix, data.y).save(tmp_path / "matrix.json")
     for path in tmp_path.iterdir():

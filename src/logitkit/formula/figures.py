@@ -168,6 +168,7 @@ class Figures:
     def _by_threshold(self, values: Floats, name: str) -> pd.Series:
         estimates = self._result.estimates
         if not estimates.thresholds:
-            raise NotValid(f"No thresholds: this fit is {self.family}, not ordinal. Give order=.")
+            advice = " Give order=." if self.family == "multinomial" else ""
+            raise NotValid(f"No thresholds: this fit is {self.family}, not ordinal.{advice}")
         index = pd.Index(estimates.thresholds, name="threshold")
         return pd.Series(values[estimates.n_coef :], index, name=name, copy=True)

@@ -98,10 +98,6 @@ class Model:
         )
 
     @classmethod
-    def from_json(cls, saved: structs.Model) -> Model:
-        return cls.from_struct(saved)
-
-    @classmethod
     def from_struct(cls, saved: structs.Model) -> Model:
         encoder, result = Encoder(read_schema(saved.encoding)), read_result(saved.result)
         roles = copy_fields(saved.roles, Roles)

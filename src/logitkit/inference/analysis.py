@@ -117,7 +117,8 @@ def _log_determinant(optimum: Optimum, factor: Cholesky) -> float:
 
 def _why_no_errors(optimum: Optimum) -> str | None:
     if optimum.settings.penalised:
-        return "a penalty biases the estimates, so the usual formulas do not hold; use C=inf"
+        remedy = "use C=inf" + ("" if optimum.settings.bounds is None else " and no bounds")
+        return f"a penalty biases the estimates, so the usual formulas do not hold; {remedy}"
     if optimum.method == "penalized":
         return "the usual formulas do not hold for estimates kept within bounds"
     if not optimum.solution.converged:

@@ -154,9 +154,11 @@ class Result:
 
     def require_finite(self, what: str) -> None:
         if self.estimates.unbounded is not None:
+            lacks_firth = self.is_robust or self.family.has_own_intercepts
             raise NotValid(
-                f"No {what}: the data are separated and some coefficients are infinite. "
-                + ("Set C." if self.family.has_own_intercepts else "Use Firth's fit, or set C.")
+                f"No {what}: the data are separated and some coefficients are infinite. Merge the "
+                "levels that separate with others, or leave their terms out"
+                + ("." if lacks_firth else ", or use firth=True.")
             )
 
     def require_no_strata(self, what: str, reason: str) -> None:

@@ -157,6 +157,7 @@ class Conventions(Struct, frozen=True):
     decimal: Literal[".", ","] | None = None
     merge_case: tuple[str, ...] = ()
     keep_case: tuple[str, ...] = ()
+    spelled: tuple[str, ...] = ()
     units: dict[str, str] | None = None
 
 

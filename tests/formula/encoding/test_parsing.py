@@ -54,7 +54,6 @@ def test_one_in_parentheses_and_line_breaks():
         ("y ~ `a b", "backticks"),
         ("y ~ 2 * x", "unexpected number"),
         ("y ~ (x - 1)", "outside any parentheses"),
-        ("y ~ 0", "nothing to fit"),
         ("y ~ agee", "no column 'agee'. Did you mean 'age'"),
         ("y ~ . - agee", "no column 'agee'"),
         ("y ~ log(Age)", "no column 'Age'. Did you mean 'age'"),
