@@ -118,7 +118,8 @@ def fit(
             warn_of(table.notes)
             table.notes.clear()
         keep_case = roles.response in table.conventions.keep_case
-        response = ResponseOptions(positive, reference, levels, keep_case)
+        sort = roles.response in table.incidental_orders
+        response = ResponseOptions(positive, reference, levels, keep_case, sort)
         training = fit_frames(formula, frames, roles, settings, cov, response, missing, tunes)
         training.model = replace(training.model, conventions=table.conventions)
     if not (training.in_memory or table is data):

@@ -63,7 +63,7 @@ def _allows_penalty(covariance: str, roles: Roles) -> bool:
     return roles.cluster is None and covariance in unasked
 
 
-def _settle_method(family: Family, settings: Settings) -> Settings:
+def settle_method(family: Family, settings: Settings) -> Settings:
     if not family.has_own_intercepts:
         return settings
     if settings.firth not in (False, "auto"):
@@ -71,6 +71,9 @@ def _settle_method(family: Family, settings: Settings) -> Settings:
     if settings.solver == "gd":
         raise ValueError(f"solver='gd' does not apply to {family.name} fits. Use solver='auto'.")
     return replace(settings, firth=False)
+
+
+_settle_method = settle_method
 
 
 def fit_frames(
@@ -101,10 +104,12 @@ def fit_frames(
     )
     encoder, family = survey.encoder, survey.family
     warn_of_gaps(survey.dropped, survey.rows)
-    settings = _settle_method(family, settings)
+    settings = settle_method(family, settings)
     samples = survey.frames.map(partial(Sample.of, encoder=encoder, family=family, roles=roles))
     task = Task(formula.text, encoder, family, roles, survey.dropped, covariance)
     coded = task.coded(samples, settings)
+    if not (encoder.names or encoder.intercept or family.thresholds):
+        tunes = False  # an offset alone leaves nothing to tune
     if tunes:
         # Factors are coded as they are beside an intercept, though the model may have none.
         formula = replace(formula, intercept=formula.intercept or family.has_own_intercepts)
