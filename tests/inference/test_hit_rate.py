@@ -12,7 +12,7 @@ import logitkit as lk
 @pytest.fixture
 def choices():
     """Sets of two to five rows, in which `x` often ties, with each set's choice first."""
-    rng = np.random.default_rng(3)
+    rng = np.random.default_rng(4)
     sets = np.repeat(np.arange(80), rng.integers(2, 6, 80))
     rows = pd.DataFrame({"set": sets, "x": rng.integers(0, 3, len(sets)), "w": 1 + sets % 3})
     utility = rows.x + rng.gumbel(size=len(rows))

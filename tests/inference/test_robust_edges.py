@@ -8,13 +8,14 @@ import logitkit as lk
 
 
 @pytest.mark.parametrize("scale", [1e-15, 1, 1e15])
-def test_a_level_that_is_one_cluster_gets_no_error(frame, scale, tmp_path):
+def test_a_reference_level_that_is_one_cluster_gets_no_error(frame, scale, tmp_path):
     frame = frame.assign(site=frame.site.where(frame.g != "a", -1), w=scale)
     with pytest.warns(lk.DataWarning, match="No robust standard error for 'Intercept'"):
         fit = lk.fit("y ~ g", frame, cluster="site", sampling_weights="w")
     fit.save(tmp_path / "model.json")
     for each in (fit, lk.load(tmp_path / "model.json")):
-        assert each.se.isna().tolist() == each.p_value.isna().tolist() == [True, False, False]
+        assert each.se.isna().tolist() == each.p_value.isna().tolist() == [True, True, True]
+        assert each.contrast({"g[T.b]": 1, "g[T.c]": -1}).se > 0.1
         assert each.confint().loc["Intercept"].isna().all()
         with pytest.raises(ValueError, match="no robust standard error"):
             each.contrast({"Intercept": 1})

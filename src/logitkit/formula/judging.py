@@ -60,7 +60,7 @@ def judged(model: Model, table: Table, purpose: str, with_clusters: bool = True)
     frames = column_parts(model, table, roles.columns, purpose)
     kept, notes = frames.map(partial(_judged_part, model, roles)).kept(lambda part: part[1:])
     accounts, unclustered = zip(*notes, strict=True)
-    account = Account.summed(model, accounts)
+    account = Account.summed(model, list(accounts))
     warn_of(account.notes)
     if not (filled := [j for j, own in enumerate(accounts) if own.lost < own.rows]):
         raise NotValid(f"No row can be evaluated: {account.reasons or 'every weight is zero'}.")
@@ -89,7 +89,7 @@ def _judged_part(model: Model, roles: Roles, frame: pd.DataFrame) -> _JudgedPart
     family = model.result.family
     if (absent := is_absent(frame, roles)).any():
         frame = frame[~absent]
-    scored = scored_rows(model, frame, model.encoder.encode(frame))
+    scored = scored_rows(model, frame)
     others = [name for name in (roles.response, *roles.numbers) if name not in roles.offset]
     complete, gaps = complete_cases(frame, others)
     causes = [*scored.account.causes]

@@ -38,11 +38,11 @@ def contrast_weights(result: Result, weights: Any) -> Floats:
     return function
 
 
-def units(result: Result, per: Mapping[str, float], encoder: Encoder | None = None) -> Floats:
+def units(result: Result, per: Mapping[str, float], encoder: Encoder) -> Floats:
     """The change in its column for which each coefficient's odds ratio is wanted."""
     if not isinstance(per, Mapping | pd.Series):
         raise ValueError(f"per maps terms to changes, as in {{'age': 10}}; got {per!r}.")
-    if encoder is not None and len(per):
+    if len(per):
         _check_single_ratios(result, encoder, list(per.keys()))
     estimates = result.estimates
     by_term = _by_label(result, list(estimates.terms), dict(per.items()), 1.0)

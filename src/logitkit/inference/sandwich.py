@@ -48,14 +48,17 @@ def robust_estimates(
     robust = replace(model, root=model.root @ middle_root)
     # Sampling weights scale the middle, since they shrink the model's errors and not robust ones.
     least_weight = observed.tally.least_weight
-    typical = max(float(variances.mean()), least_weight)
-    if variances[0] > _SUSPECT * typical:
+    typical = max(float(variances.sum()) / max(len(root), 1), least_weight)
+    if variances.min(initial=np.inf) > _SUSPECT * typical:
         return robust, clusters
 
     blind = confined_directions(_with_units(optimum, observed), optimum.solution.coef, root)
     # Scores may also vanish in several units at once, as in identical rows fitted exactly.
     coefficients = model.coef_root[model.is_estimated]
     suspects = coefficients / norms(coefficients)[:, None]
+    if clusters is None and observed.tally.strata is None:
+        # Rows, unlike clusters, are never too few to span every direction.
+        suspects = np.vstack([suspects, axes.T])
     vanishes = norms(suspects @ middle_root) < _VANISHING * np.sqrt(least_weight)
     if vanishes.any():
         blind = linalg.orth(np.hstack([blind, suspects[vanishes].T]), _VANISHING)
@@ -102,13 +105,6 @@ def _with_units(optimum: Optimum, observed: Observations) -> Parts[tuple[Blocks,
 
     numbered = observed.outcomes.beside(range(len(observed.outcomes)))
     return optimum.loss.rows.parts.zip(numbered.map(keys))
-
-
-def sandwich_root(
-    optimum: Optimum, family: Family, observed: Observations, root: Floats, kind: str
-) -> tuple[Floats, int | None]:
-    variances, axes, clusters = _middle(optimum, family, observed, root, kind)
-    return root @ (axes * np.sqrt(variances)), clusters
 
 
 def count_clusters(observed: Observations) -> int | None:
