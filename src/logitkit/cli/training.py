@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from logitkit.cli import holdout
 from logitkit.cli.flags import Choice, Holdout, Roles
 from logitkit.formula.encoding import Formula, formula_from_columns, parse_formula
 from logitkit.formula.encoding.columns import suggestion
-from logitkit.formula.reading import fitting_bytes, refused_as
+from logitkit.formula.reading import fitting_bytes, label_columns, refused_as
 from logitkit.parts import Held, Parts
 from logitkit.sources import Table, open_table, unfit_columns
 from logitkit.sources.wording import listed, shown
@@ -47,15 +48,17 @@ def prepare(
     numbers = [name for role, name in roles.columns() if role in _NUMERIC_ROLES]
     columns = [formula.response, *formula.variables, *(name for _, name in roles.columns())]
     candidates = [name for name in formula.variables if name not in categorical]
+    groups = [name for name in (roles.cluster, roles.strata) if name is not None]
+    labels = label_columns(formula, groups)
+    wishes: dict[str, Any] = {"text": categorical, "numbers": numbers, "labels": labels}
+    wishes["response"] = formula.response if roles.trials is None else None
     if needs_whole is None:
         screened = [] if choice.target is None else candidates
         work = fitting_bytes(formula, len(columns))
-        rows = table.parts(
-            columns, text=categorical, numbers=numbers, extra_row_bytes=work, screened=screened
-        )
+        rows = table.parts(columns, extra_row_bytes=work, screened=screened, **wishes)
     else:
         with refused_as(needs_whole):
-            rows = Held([table.read(columns, text=categorical, numbers=numbers)])
+            rows = Held([table.read(columns, **wishes)])
     held_out = None
     if testing.test_size is not None:
         keys = partial(_keys, formula.response, roles)

@@ -2,32 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from logitkit.formula.encoding import match_columns
+from logitkit.formula.encoding import Level, match_columns
+from logitkit.formula.encoding.levels import Verbatim
 from logitkit.formula.model import Model
-from logitkit.formula.reading import refused_as, warn_of, with_booleans
+from logitkit.formula.reading import refused_as, require_exact_groups, warn_of, with_booleans
 from logitkit.parts import Held, Parts
-from logitkit.sources import Table
+from logitkit.sources import MISSING, Table
+from logitkit.sources.cells import EXACT_INTEGERS
+from logitkit.sources.levels import case_variants, merged
+from logitkit.sources.numerals import CODE
 
 
 class _Request(NamedTuple):
-    """The model's `names` for the table's `columns`, some of which are `text` or `numbers`."""
+    """What to read of the table, and how to `finish` each frame for the model."""
 
-    names: list[str]
+    table: Table
     columns: list[str]
-    text: set[str]
-    numbers: set[str]
+    wishes: dict[str, Any]
+    finish: Callable[[pd.DataFrame], pd.DataFrame]
 
 
 def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFrame:
     """The model's predictors, offsets and strata, and `extra` columns with other roles."""
-    names, columns, text, numbers = _request(model, table, extra)
-    return _renamed(names, table.read(columns, text=text, numbers=numbers, scoring=True))
+    table, columns, wishes, finish = _request(model, table, extra)
+    return finish(table.read(columns, scoring=True, **wishes))
 
 
 def column_parts(
@@ -39,10 +45,9 @@ def column_parts(
     if model.roles.strata is not None:
         with refused_as(f"{purpose} of a conditional model"):
             return Held([read_columns(model, table, extra)])
-    names, columns, text, numbers = _request(model, table, extra)
-    work = _row_bytes(model)
-    frames = table.parts(columns, text=text, numbers=numbers, scoring=True, extra_row_bytes=work)
-    return frames.map(partial(_renamed, names))
+    table, columns, wishes, finish = _request(model, table, extra)
+    frames = table.parts(columns, scoring=True, extra_row_bytes=_row_bytes(model), **wishes)
+    return frames.map(finish)
 
 
 def _row_bytes(model: Model) -> int:
@@ -55,24 +60,82 @@ def _row_bytes(model: Model) -> int:
 
 
 def _request(model: Model, table: Table, extra: Iterable[str]) -> _Request:
-    variables, roles = model.encoder.variables, model.roles
+    variables, roles, learned = model.encoder.variables, model.roles, model.conventions
     _require_roles(model, table)
-    levels = {name: variable.levels for name, variable in variables.items()}
-    levels[roles.response] = model.result.family.classes
-    text = [name for name, known in levels.items() if any(isinstance(v, str) for v in known)]
-    text += [name for name in roles.groups if name not in [*variables, *roles.numbers]]
-    # A column of 0 and 1 may come as true and false, which the encoder reads.
-    numbers = [name for name, v in variables.items() if v.kind == "number" and not v.binary]
     names = [*variables, *roles.offset, *([] if roles.strata is None else [roles.strata]), *extra]
     if not (found := _matched(names, table)):
         # The rows must still be counted.
-        return _Request([], [*table.columns[:1]], {*table.columns[:1]}, set())
-    return _Request(
-        list(found),
-        list(found.values()),
-        {found[name] for name in text if name in found},
-        {found[name] for name in [*numbers, *roles.numbers] if name in found},
-    )
+        first = [*table.columns[:1]]
+        return _Request(table, first, {"text": first}, partial(_finish, [], {}, []))
+    levels = {name: variable.levels for name, variable in variables.items()}
+    levels[roles.response] = model.result.family.classes
+    levels = {name: known for name, known in levels.items() if name in found}
+    groups = [name for name in roles.groups if name in found]
+    text = [name for name, known in levels.items() if any(isinstance(v, str) for v in known)]
+    labels = [name for name, known in levels.items() if any(map(_is_long, known))]
+    labels += [*text, *learned.spelled, *(name for name in groups if name not in variables)]
+    # A column of 0 and 1 may come as true and false, which the encoder reads.
+    numbers = [name for name, v in variables.items() if v.kind == "number" and not v.binary]
+    # Typed numbers stay numbers, so that 0.5 can match the level "0.50".
+    wishes = {"text": text * table.is_text, "labels": labels, "numbers": numbers + roles.numbers}
+    wishes = {wish: {found[n] for n in own if n in found} for wish, own in wishes.items()}
+    relabel = _relabelling(model, table, found, levels)
+    finish = partial(_finish, list(found), relabel, groups)
+    return _Request(_following(model, table, found, levels), list(found.values()), wishes, finish)
+
+
+def _is_long(level: Level) -> bool:
+    return isinstance(level, int) and abs(level) >= EXACT_INTEGERS
+
+
+def _following(
+    model: Model, table: Table, found: dict[str, str], levels: dict[str, tuple[Level, ...]]
+) -> Table:
+    """The table under the model's conventions, with its own names for the columns."""
+    learned = model.conventions
+    words = {found[name]: set(MISSING).intersection(known) for name, known in levels.items()}
+    if learned.na:
+        # The model keeps no list of groups, but NA could be one.
+        groups = [found[name] for name in model.roles.groups if name in found]
+        words |= {name: set(MISSING) for name in groups}
+    words = {name: own.difference(learned.na) for name, own in words.items()}
+    if learned.units is not None:
+        units = {found[name]: unit for name, unit in learned.units.items() if name in found}
+        learned = replace(learned, units=units)
+    return table.following(learned, words)
+
+
+def _relabelling(
+    model: Model, table: Table, found: dict[str, str], levels: dict[str, tuple[Level, ...]]
+) -> dict[str, Callable[[pd.Categorical], pd.Categorical]]:
+    """For the columns whose text must match the levels more loosely or more strictly than usual."""
+    learned, given, steps = model.conventions, table.options, {}
+    for name, column in found.items():
+        known = levels.get(name, ())
+        if column in given.keep_case:
+            steps[name] = partial(_verbatim, ".")
+        elif column in given.merge_case or name in learned.merge_case:
+            steps[name] = partial(_in_one_case, known)
+        elif name in learned.keep_case:
+            steps[name] = partial(_verbatim, ".")
+        elif name in learned.spelled and known and not isinstance(known[0], str):
+            steps[name] = partial(_verbatim, CODE)
+    return dict(steps)
+
+
+def _verbatim(pattern: str, column: pd.Categorical) -> pd.Categorical:
+    values = column.categories.tolist()
+    marked = [Verbatim(v) if isinstance(v, str) and re.search(pattern, v) else v for v in values]
+    return column.rename_categories(pd.Index(marked, dtype=object))
+
+
+def _in_one_case(levels: Sequence[Level], column: pd.Categorical) -> pd.Categorical:
+    """Values that differ only in case as one, under the model's spelling if it has one."""
+    known = [level for level in levels if isinstance(level, str)]
+    spellings = pd.Index(known).append(column.categories).unique() if known else column.categories
+    # With no rows to count, each group goes under its first spelling, in every part.
+    groups = case_variants(pd.Categorical([], spellings))
+    return merged(column.set_categories(spellings), groups) if groups else column
 
 
 def _require_roles(model: Model, table: Table) -> None:
@@ -101,7 +164,17 @@ def _matched(names: Iterable[str], table: Table) -> dict[str, str]:
     return {name: str(label) for name, label in labels.items()}
 
 
-def _renamed(names: list[str], frame: pd.DataFrame) -> pd.DataFrame:
-    renamed = (frame if names else frame.iloc[:, :0]).copy(deep=False)
-    renamed.columns = pd.Index(names)
-    return with_booleans(renamed)
+def _finish(
+    names: list[str],
+    relabel: dict[str, Callable[[pd.Categorical], pd.Categorical]],
+    groups: list[str],
+    frame: pd.DataFrame,
+) -> pd.DataFrame:
+    frame = (frame if names else frame.iloc[:, :0]).copy(deep=False)
+    frame.columns = pd.Index(names)
+    require_exact_groups(frame, groups)
+    frame = with_booleans(frame)
+    for name, step in relabel.items():
+        if isinstance(column := frame[name].array, pd.Categorical):
+            frame[name] = step(column)
+    return frame

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from inspect import currentframe
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from logitkit.diagnoses import DataWarning, LogitkitWarning, NeedsMemory
 from logitkit.formula.encoding import Formula, row_bytes
-from logitkit.formula.encoding.expressions import plain_column
+from logitkit.formula.encoding.expressions import nodes, plain_column
 from logitkit.formula.roles import Roles
 from logitkit.parts import Held, Parts
 from logitkit.parts.connection import failures_named
 from logitkit.sources import Table, open_table
+from logitkit.sources.cells import EXACT_INTEGERS
 
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
@@ -76,35 +79,48 @@ def read_for_fit(
     `needs_whole` names whatever makes the fit need them all in memory.
     """
     names = [*roles.columns, *formula.variables]
-    labels = {plain_column(piece.expression) for piece in formula.pieces if piece.coding == "C"}
-    labels |= {*roles.groups, *[roles.response] * is_ordered} - {*formula.variables}
-    work = fitting_bytes(formula, len(names))
-
-    def read(text: Collection[str]) -> Parts[pd.DataFrame]:
-        if needs_whole is None:
-            return table.parts(names, text=text, numbers=roles.numbers, extra_row_bytes=work)
+    labels = label_columns(formula, roles.groups)
+    # Grades may mix numbers and words, as in 1, 2, 3+.
+    labels += [roles.response] * is_ordered
+    wishes: dict[str, Any] = {"numbers": roles.numbers, "labels": labels}
+    wishes["response"] = roles.response if roles.trials is None else None
+    if needs_whole is None:
+        frames = table.parts(names, extra_row_bytes=fitting_bytes(formula, len(names)), **wishes)
+    else:
         with refused_as(needs_whole):
-            return Held([table.read(names, text=text, numbers=roles.numbers)])
+            frames = Held([table.read(names, **wishes)])
+    deep, groups = frames.in_memory and not table.paths, roles.groups
 
-    try:
-        frames = read(())
-    except NeedsMemory:
-        raise
-    except ValueError:
-        # Labels may mix numbers and words, as in 1, 2, 3+. Numbers alone keep their own order.
-        if not (text := [name for name in names if name in labels and _is_mixed(table, name)]):
-            raise
-        frames = read(text)
-    deep = frames.in_memory and not table.paths
-    return frames.map(lambda frame: with_booleans(frame.copy(deep), roles.response))
+    def prepare(frame: pd.DataFrame) -> pd.DataFrame:
+        require_exact_groups(frame, groups)
+        return with_booleans(frame.copy(deep), roles.response)
+
+    return frames.map(prepare)
 
 
-def _is_mixed(table: Table, name: str) -> bool:
-    try:
-        table.parts([name])
-    except ValueError:
-        return True
-    return False
+def label_columns(formula: Formula, groups: Iterable[str]) -> list[str]:
+    """The groups and the columns inside `C()`, less those that a term may take for numbers."""
+    computed = {
+        name
+        for piece in formula.pieces
+        if piece.coding != "C" or plain_column(piece.expression) is None
+        for operation, name, *_ in nodes(piece.expression)
+        if operation == "column"
+    }
+    return [name for name in (*groups, *formula.factor_options) if name not in computed]
+
+
+def require_exact_groups(frame: pd.DataFrame, groups: Iterable[str]) -> None:
+    """Refuse identifiers that were rounded to floats before they came here."""
+    for name in groups:
+        if name in frame and frame[name].dtype.kind == "f":
+            size = np.abs(frame[name].to_numpy())
+            for value in size[(size >= EXACT_INTEGERS) & np.isfinite(size)][:1]:
+                raise ValueError(
+                    f"Column {name!r} holds floats as large as {value:g}, which have lost their "
+                    "last digits, so different groups may look alike. Load the identifiers from "
+                    "their source as text or as integers (in pandas, with dtype='Int64')."
+                )
 
 
 @contextmanager

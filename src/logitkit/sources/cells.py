@@ -20,7 +20,7 @@ EXACT_INTEGERS = 2.0**53
 
 
 def tidied(cells: pa.Array, options: ReadOptions) -> pa.Array:
-    missing = MISSING if options.na is None else options.na
+    missing = MISSING if options.na is None else spellings(options.na)
     # Fixed-width exports pad their values with NULs.
     return blanked(pc.utf8_trim_whitespace(pc.utf8_rtrim(cells, "\0")), ["", *missing])
 
@@ -60,6 +60,14 @@ def sentinels(na: tuple[str, ...]) -> tuple[float, ...]:
     """The numbers among these spellings of missing."""
     found = (plain_floats(pa.array([spelling])) for spelling in na if spelling)
     return tuple(float(own[0]) for own in found if own is not None and not np.isnan(own[0]))
+
+
+@cache
+def spellings(na: tuple[str, ...]) -> tuple[str, ...]:
+    """With the other ways to write a whole number, so that -999 is -999.0 among labels too."""
+    whole = [f"{value:.0f}" for value in sentinels(na) if value.is_integer()]
+    endings = ["", *(mark + "0" * digits for mark in ".," for digits in (1, 2))]
+    return (*na, *(number + ending for number in whole for ending in endings))
 
 
 def plain_integers(cells: pa.Array) -> NDArray[np.int64] | None:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from logitkit.sources.cells import EXACT_INTEGERS, narrowed, without_sentinels
 from logitkit.sources.columns import Context, judged, note_habits
+from logitkit.sources.labels import are_digits
 from logitkit.sources.levels import Coded, Column, encoded
 from logitkit.sources.numerals import (
     DECIMAL_COMMAS,
@@ -16,7 +17,7 @@ from logitkit.sources.numerals import (
     habits,
     plain_floats,
 )
-from logitkit.sources.options import Demand
+from logitkit.sources.options import LABELS, Demand
 
 _SAMPLE = 1000
 
@@ -28,11 +29,12 @@ class Guess:
     the column must be read again with `wanted=False`, which leaves it to be judged whole.
     """
 
-    def __init__(self, name: str, context: Context, wanted: bool) -> None:
-        self.name, self.context = name, context
+    def __init__(self, name: str, context: Context, demand: Demand, wanted: bool = True) -> None:
+        self.name, self.context, self.demand = name, context.of_column(name), demand
         self.misjudged = False
         self.mark: str | None = None
-        self._undecided = wanted
+        # A column that must have a unit is judged whole, which can tell where one is lacking.
+        self._undecided = wanted and demand != "text" and (context.units or {}).get(name) != "%"
         self._plain = self._begun = False
         self._habits: dict[str, None] = {}
 
@@ -49,11 +51,14 @@ class Guess:
 
     def note_habits(self) -> None:
         if self.mark:
-            note_habits(self.name, list(self._habits), self.context)
+            note_habits(self.name, list(self._habits), self.mark, self.context)
 
     def _guess(self, sample: pa.Array) -> None:
         self._undecided = False
         context = self.context
+        if self.demand in LABELS:
+            self.mark = "."
+            return
         points = context.point_is_usual and "," not in context.marks
         # The common case spares a wide table some patterns per column.
         common = points and not context.options.decimal and plain_floats(sample) is not None
@@ -64,6 +69,10 @@ class Guess:
         self._habits = dict.fromkeys(habits(sample, self.mark) if self.mark else [])
 
     def _convert(self, cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
+        if self.demand in LABELS:
+            # Only bare digits are sure to have one spelling for each number, in every batch.
+            is_bare = are_digits(cells) or are_digits(cells := self.context.tidy(cells))
+            return plain_floats(cells) if is_bare else None
         if mark == "." and (values := plain_floats(cells)) is not None:
             return values
         cells = self.context.tidy(cells)
@@ -81,9 +90,9 @@ class Guess:
 class ColumnReader:
     """Collects one whole column."""
 
-    def __init__(self, guess: Guess, demand: Demand, rows: int) -> None:
+    def __init__(self, guess: Guess, rows: int) -> None:
         """`rows` is an estimate; room that is never filled takes no memory."""
-        self.guess, self._demand = guess, demand
+        self.guess = guess
         self._numbers = np.empty(rows)
         self._filled = 0
         self._text: list[pa.DictionaryArray] = []
@@ -97,7 +106,7 @@ class ColumnReader:
     def finish(self) -> Column:
         context = self.guess.context
         if not self.guess.mark:
-            return judged(self.guess.name, Coded.join(self._text), self._demand, context)[0]
+            return judged(self.guess.name, Coded.join(self._text), self.guess.demand, context)[0]
         self.guess.note_habits()
         self._numbers.resize(self._filled, refcheck=False)
         return narrowed(without_sentinels(self._numbers, context.options))

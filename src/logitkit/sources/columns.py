@@ -1,8 +1,9 @@
 """Deciding whether a column of text holds numbers, and saying so where that is unclear."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,21 @@ from logitkit.sources.cells import (
     tidied,
     without_sentinels,
 )
+from logitkit.sources.disguises import TEXT, named_as_identifier, undeclared
+from logitkit.sources.labels import (
+    are_long_integers,
+    exact_integers,
+    in_numeric_order,
+    numeric_labels,
+    same_number,
+)
 from logitkit.sources.levels import Coded, Column, matching, respelled
 from logitkit.sources.numerals import (
     CURRENCY,
+    DECIMAL_COMMAS,
     NOT_FINITE,
     NUMERAL,
+    THOUSANDS,
     UNIT,
     floats,
     habit_signs,
@@ -32,8 +43,7 @@ from logitkit.sources.numerals import (
     marks_shown,
     plain_floats,
 )
-from logitkit.sources.options import MISSING, Demand, ReadOptions
-from logitkit.sources.screening import named_as_identifier
+from logitkit.sources.options import LABELS, MISSING, Demand, ReadOptions
 from logitkit.sources.tallies import Tally
 from logitkit.sources.wording import counted, listed, shown
 
@@ -50,10 +60,27 @@ class Context:
     options: ReadOptions
     place: Callable[[int], str]
     note: Callable[[str], None]
+    remember: Callable[[str, str | None, str], None]
+    """Takes a column's name, and the decimal mark and the unit that its numbers show."""
     marks: frozenset[str] = frozenset()
     """The decimal marks proved by its first rows."""
     point_is_usual: bool = True
     """Whether 1.234 is a fraction when nothing says otherwise; not so between semicolons."""
+    units: Mapping[str, str] | None = None
+    """The units that a model learned, if these are rows for it to score."""
+    words: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The usual spellings of missing that the model knows as labels, by column."""
+    has_typed_numbers: bool = False
+    """Whether numbers were made text on the way here, and so could not have a unit."""
+    has_several_writers: bool = False
+    """Whether one file may write 1 where another writes 1.0."""
+
+    def of_column(self, name: str) -> "Context":
+        if not self.words.get(name):
+            return self
+        missing = MISSING if self.options.na is None else self.options.na
+        na = ("", *(cell for cell in missing if cell not in self.words[name]))
+        return replace(self, options=replace(self.options, na=na))
 
     def tidy(self, cells: pa.Array) -> pa.Array:
         return tidied(cells, self.options)
@@ -71,23 +98,54 @@ def judged(
     name: str, written: Coded, demand: Demand, context: Context
 ) -> tuple[Column, CellReader]:
     """The whole column as numbers or as levels, or a ValueError that says what is unclear."""
+    context = context.of_column(name)
     column = replace(written, values=context.tidy(written.values))
+    order_mark = None
     if demand != "text":
         cells = column.values
         numeral = matching(cells, "|".join(NUMERAL.values()))
         present = cells.is_valid().to_numpy(zero_copy_only=False)
         word = present & ~numeral & ~matching(cells, NOT_FINITE)
-        if not word.any():
-            if demand == "numbers" or not _too_long(cells):
-                return _numbers(name, column, context)
+        if word.any():
+            is_checked = demand != "labels"  # which may mix numbers and words, as in 1, 2, 3+
+            if demand == "numbers" or (is_checked and _mostly_numbers(name, column, numeral, word)):
+                raise _stray_word(name, column, word, demand, context)
+        elif demand in LABELS:
+            order_mark = context.mark(cells) or "."
+            if (found := _labels(name, column, order_mark, demand, context)) is not None:
+                return found
+        elif demand == "numbers" or not _too_long(cells):
+            return _numbers(name, column, context)
+        else:
             context.note(f"Kept {shown(name)} as text: its digits are too many for a number.")
-        elif demand == "numbers" or _mostly_numbers(name, column, numeral, word):
-            raise _stray_word(name, column, word, demand, context)
     _note_missing(name, written, column, context)
     same = respelled(column.values)
     if not same.equals(column.values):
         context.note(f"Wrote the accents and no-break spaces in {shown(name)} in their usual form.")
-    return replace(column, values=same).categorical(), partial(clean_text, context.options)
+    levels = replace(column, values=same).categorical()
+    if order_mark is not None:
+        levels = in_numeric_order(levels, order_mark)
+    read = partial(clean_text, context.options)
+    return levels if demand else undeclared(levels, TEXT), read
+
+
+def _labels(
+    name: str, column: Coded, mark: str, demand: Demand, context: Context
+) -> tuple[Column, CellReader] | None:
+    """Numerals as numbers, or None if that would lose something of their spelling."""
+    cells = column.values
+    if (values := numeric_labels(cells, mark)) is None:
+        return None
+    if are_long_integers(cells, values):
+        if cells.null_count or (integers := plain_integers(cells)) is None:
+            return exact_integers(column), partial(clean_text, context.options)
+        return integers[column.codes], partial(numbers_in, context.options, None)
+    if twins := same_number(cells, values):
+        is_whole = not (values > np.floor(values)).any()
+        if not (is_whole and (demand == "classes" or context.has_several_writers)):
+            context.note(f"Kept {listed(twins)} in {shown(name)} apart, as different labels.")
+            return None
+    return narrowed(values[column.codes]), partial(numbers_in, context.options, mark)
 
 
 def abridged(tally: Tally, options: ReadOptions) -> Tally:
@@ -129,7 +187,8 @@ def _packed(flags: list[NDArray[np.bool_]]) -> NDArray[np.int64]:
 def _numbers(name: str, column: Coded, context: Context) -> tuple[Column, CellReader]:
     cells = column.values
     if not cells.null_count and (integers := plain_integers(cells)) is not None:
-        note_habits(name, habits(cells, "."), context)
+        _check_unit(name, column, integers, context)
+        note_habits(name, habits(cells, "."), ".", context)
         read = partial(numbers_in, context.options, None)
         return without_sentinels(integers[column.codes], context.options), read
     mark = context.mark(cells) or _unproved_mark(name, column, context)
@@ -142,30 +201,52 @@ def _numbers(name: str, column: Coded, context: Context) -> tuple[Column, CellRe
             f"fit the decimal mark {mark!r} that {cause}. Write its numbers in one way, or pass "
             f"--categorical {shown(name)} to read it as text."
         )
-    _refuse_mixed_units(name, column, values, context)
-    note_habits(name, habits(cells, mark), context)
+    _check_unit(name, column, values, context)
+    note_habits(name, habits(cells, mark), mark, context)
     read = partial(numbers_in, context.options, mark)
     return narrowed(without_sentinels(values[column.codes], context.options)), read
 
 
-def _refuse_mixed_units(
-    name: str, column: Coded, values: NDArray[np.float64], context: Context
-) -> None:
-    """$12 beside 12 is one scale, but 12% beside 12 or $12 beside €12 is not."""
+def _check_unit(name: str, column: Coded, values: NDArray[Any], context: Context) -> None:
+    """The column must have one unit and, if a model is to score it, the one that it learned."""
     found = pc.extract_regex(column.values, f"(?P<unit>{UNIT})")
-    units = pc.struct_field(found, "unit").fill_null("").to_numpy(zero_copy_only=False)
-    if not found.is_valid().true_count:
+    learned = None if context.units is None else context.units.get(name, "")
+    if not (found.is_valid().true_count or learned):
         return
-    row, cell = column.first(units != "")
-    unit = units[pc.index(column.values, cell).as_py()]
-    odd = (units != unit) & ((units != "") | (unit == "%")) & (np.abs(values) > 0)
+    units = pc.struct_field(found, "unit").fill_null("").to_numpy(zero_copy_only=False)
+    counts = np.abs(without_sentinels(values, context.options)) > 0
+    if found.is_valid().true_count:
+        row, cell = column.first(units != "")
+        unit = units[pc.index(column.values, cell).as_py()]
+        if (odd := counts & _is_other_scale(units, unit)).any():
+            odd_row, odd_cell = column.first(odd)
+            raise ValueError(
+                f"Column {shown(name)} mixes units: {shown(cell)} on {context.place(row)} and "
+                f"{shown(odd_cell)} on {context.place(odd_row)}. Write its numbers in one unit, or "
+                f"pass --categorical {shown(name)} to read it as text."
+            )
+        context.remember(name, None, unit)
+    if learned is None:
+        return
+    odd = (
+        counts & _is_other_scale(units, learned) & ((units != "") | (not context.has_typed_numbers))
+    )
     if odd.any():
-        odd_row, odd_cell = column.first(odd)
+        row, cell = column.first(odd)
+        remedy = {
+            "%": "percentages, such as 5% for 0.05. Write each value with its % sign",
+            "": "plain numbers. Write its values without %, on the scale of the training data",
+        }.get(learned, f"amounts in {learned}. Convert its values to {learned}")
         raise ValueError(
-            f"Column {shown(name)} mixes units: {shown(cell)} on {context.place(row)} and "
-            f"{shown(odd_cell)} on {context.place(odd_row)}. Write its numbers in one unit, or "
-            f"pass --categorical {shown(name)} to read it as text."
+            f"Column {shown(name)} holds {shown(cell)} on {context.place(row)}, but the model "
+            f"learned it from {remedy}."
         )
+
+
+def _is_other_scale(units: NDArray[Any], unit: str) -> NDArray[np.bool_]:
+    """$12 beside 12 is one scale, but 12% beside 12 or $12 beside €12 is not."""
+    are_signs = (units != "") & (unit != "")
+    return np.asarray((units != unit) & (are_signs | (units == "%") | (unit == "%")))
 
 
 def _unproved_mark(name: str, column: Coded, context: Context) -> str:
@@ -217,20 +298,22 @@ def _stray_word(
     row, cell = column.first(word)
     others = int(column.counts()[word].sum()) - 1
     remedy = f"Correct it, or pass --na {shown(cell)} if it means missing"
-    if demand is None:
+    if demand != "numbers":
         remedy += f", --categorical {shown(name)} to read the column as text"
-        remedy += f", or --drop {shown(name)} to leave it out"
+        remedy += f", or leave it out (--drop {shown(name)}, or take it out of the formula)"
     if row == 0 and not others:
         remedy += ". If that row is the header, pass --skip with the number of lines above it"
         remedy += "; if it gives units, remove it"
     return ValueError(
-        f"Column {shown(name)} {'must hold' if demand else 'holds'} numbers, but "
+        f"Column {shown(name)} {'must hold' if demand == 'numbers' else 'holds'} numbers, but "
         f"{shown(cell)} on {context.place(row)} is not a number"
         f"{' (and ' + counted(others, 'more cell') + ')' if others else ''}. {remedy}."
     )
 
 
-def note_habits(name: str, found: list[str], context: Context) -> None:
+def note_habits(name: str, found: list[str], mark: str, context: Context) -> None:
+    if DECIMAL_COMMAS in found or THOUSANDS in found:
+        context.remember(name, mark, "")
     if found:
         context.note(f"Read {shown(name)} as numbers with {' and '.join(dict.fromkeys(found))}.")
 

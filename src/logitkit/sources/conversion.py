@@ -1,7 +1,8 @@
 """Columns that carry their own types, as numbers, levels or text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,13 +10,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from logitkit.sources.cells import CellReader, without_sentinels
+from logitkit.sources.cells import CellReader, spellings, without_sentinels
 from logitkit.sources.columns import Context, judged
+from logitkit.sources.disguises import TEXT, TIMES, undeclared
+from logitkit.sources.labels import is_lossy
 from logitkit.sources.levels import Coded, Column, encoded, is_blank, without_blanks, without_levels
-from logitkit.sources.options import Demand, ReadOptions
+from logitkit.sources.options import LABELS, Demand, ReadOptions
 from logitkit.sources.wording import shown
 
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+TIME_KINDS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
 _TIME_STEPS = ("D", "s", "ms", "us")
 
 
@@ -29,8 +33,11 @@ class Nature(NamedTuple):
     """A time that needs that precision, to which pandas then writes all the others."""
 
 
-def nature_of(series: "pd.Series[Any]") -> Nature:
+def nature_of(series: "pd.Series[Any]", demand: Demand) -> Nature:
     nature = Nature(pd.api.types.infer_dtype(series))
+    if demand in LABELS and nature.kind in _NUMERIC_OBJECTS and is_lossy(series):
+        # Such labels go by way of their digits, as mixed values do.
+        return Nature("mixed")
     # Floats are also what pandas makes of a column in which it has seen no value.
     if series.dtype == np.float64 and series[:1].isna().all() and not series.count():
         return Nature("empty")
@@ -77,13 +84,15 @@ def drafted(
 
 
 def judged_as_typed(
-    name: str, column: Coded, demand: Demand, kind: str, context: Context
+    name: str, column: Coded, demand: Demand, kind: str, context: Context, na: Sequence[str] | None
 ) -> tuple[Column, CellReader]:
     """Text is taken as it is: not trimmed, not read as numbers unless they are demanded."""
-    if demand == "numbers" or (kind.startswith("mixed") and demand is None):
-        return judged(name, column, demand, context)
-    read = partial(without_blanks, missing=context.options.na or ())
-    return replace(column, values=read(column.values)).categorical(), read
+    is_mixed = kind.startswith("mixed")
+    if demand == "numbers" or (is_mixed and demand != "text"):
+        return judged(name, column, demand, replace(context, has_typed_numbers=is_mixed))
+    read = partial(without_blanks, missing=spellings(tuple(na or ())))
+    levels = replace(column, values=read(column.values)).categorical()
+    return levels if demand else undeclared(levels, TIMES if kind in TIME_KINDS else TEXT), read
 
 
 def from_arrow(table: pa.Table) -> "pd.Series[Any]":
@@ -140,7 +149,9 @@ def _levels(column: pd.Categorical, demand: Demand, options: ReadOptions) -> pd.
         column = column.rename_categories(_spelled)
     absent = is_blank(column.categories)
     if options.na:
-        absent |= np.array([_spelled(level) in options.na for level in column.categories], bool)
+        absent |= np.array(
+            [_spelled(level) in spellings(options.na) for level in column.categories], bool
+        )
     return without_levels(column, absent)
 
 
@@ -159,7 +170,7 @@ def _numbers(series: "pd.Series[Any]") -> Column:
 
 
 def _coded(series: "pd.Series[Any]", finest: Any = None) -> Coded:
-    if isinstance(series.dtype, pd.StringDtype):
+    if isinstance(series.dtype, pd.StringDtype) or series.dtype.kind in "iu":
         return Coded.join([encoded(as_text(series))])
     try:
         codes, values = pd.factorize(series)
@@ -180,7 +191,7 @@ def _spelled(value: object) -> str:
         number = float(value)
         if number.is_integer() and abs(number) < 2**53:
             return str(int(number))
-    return str(value)
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)
 
 
 def as_text(series: "pd.Series[Any]") -> pa.Array:

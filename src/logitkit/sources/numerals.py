@@ -14,6 +14,7 @@ _SPACE = "[ \u00a0\u202f]?"
 _MINUS = "\u2212"
 CURRENCY = "$€£¥₹"
 DECIMAL_COMMAS = "decimal commas"
+THOUSANDS = "thousands separators"
 UNIT = f"[%{CURRENCY}]"
 NOT_FINITE = "[+-]?(?i:inf|infinity|nan)"
 # Found in a numeral whose spelling says more than its number does: 007, 3.10 or 2E1.
@@ -90,7 +91,7 @@ def habit_signs(mark: str) -> dict[str, str | None]:
     other = "," if mark == "." else "."
     return {
         DECIMAL_COMMAS: ".*,.*" if mark == "," else None,
-        "thousands separators": f".*[0-9][{other}{_GAP}][0-9].*",
+        THOUSANDS: f".*[0-9][{other}{_GAP}][0-9].*",
         "a currency sign, which was left off": f".*[{CURRENCY}].*",
         "percent signs (12% is 0.12)": ".*%",
         "leading zeros (007 is 7; --categorical keeps codes as text)": "0[0-9]+",

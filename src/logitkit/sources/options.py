@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-Demand: TypeAlias = Literal["text", "numbers"] | None
+# What a column must be read as. `Table.read` explains each; "classes" is for its `response`.
+Demand: TypeAlias = Literal["text", "numbers", "labels", "classes"] | None
+LABELS = ("labels", "classes")
 
 MAX_COLUMNS = 20_000
 MAX_CELL_CHARACTERS = 1 << 24

@@ -7,34 +7,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from logitkit.parts import Parts
-from logitkit.sources.levels import level_counts, matching
+from logitkit.sources.disguises import (
+    TIMES,
+    date_among,
+    is_declared,
+    measurement_among,
+    measurements_refused,
+    named_as_identifier,
+    words_of,
+)
+from logitkit.sources.levels import level_counts
 from logitkit.sources.tallies import Tally
 from logitkit.sources.variety import SAMPLED_LEVELS, Variety, VarietyCount, tally_of
 from logitkit.sources.wording import shown
 
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
-_TIME = r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.,][0-9]+)?)? ?(?i:[ap]m)? ?(Z|UTC|[+-][0-9:]{2,5})?"
-_DAY = "|".join(
-    [
-        r"[12]\d{3}[-/.][01]?\d[-/.][0-3]?\d",
-        r"[0-3]?\d[-/][0-3]?\d[-/](\d{2}|[12]\d{3})",
-        r"[0-3]?\d\.[01]?\d\.(\d{2}|[12]\d{3})",
-        rf"[0-3]?\d[-. ]*{_MONTH}[-, ]*\d{{2,4}}",
-        rf"([A-Za-z]+,? )?{_MONTH} [0-3]?\d(st|nd|rd|th)?,? \d{{4}}",
-        r"\d{4}年\d{1,2}月\d{1,2}日",
-    ]
-)
-_DATE = rf"({_DAY})(,?[T ]{_TIME})?"
-# A few months or times of day make a sound factor; only many of them are taken for dates.
-_PERIOD = rf"(19|20)\d\d[-/][01]\d|[01]?\d/(19|20)\d\d|{_MONTH}[- ]\d{{2,4}}|{_TIME}"
-_FEW_PERIODS = 36
 # Dates written as 20240131, and as a spreadsheet's count of days.
 _DATE_RANGES = ((19000101, 21001231), (10_000, 60_000))
-_IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "identifier", "rowid", "rownames"}
 _COUNTER_NAMES = re.compile(r"unnamed \d+|index( level \d+)?|idx|row( ?(no|num|number))?|no|nr|obs")
 # Below this many rows, a real factor may well have a level for nearly every row.
 _ENOUGH_ROWS = 20
@@ -65,6 +56,7 @@ def unfit_columns(frames: Parts[pd.DataFrame], names: Iterable[str]) -> dict[str
 
     Each name maps to a reason that follows "it is", such as "a date, such as '2024-01-31'".
     Pass only the candidate predictors: not the target, nor columns the user asked for by name.
+    Measurements held as text are refused, since a model would miss them.
     """
     sights = {name: _Sight(0) for name in names}
     counts = {name: VarietyCount(frames, name) for name in sights}
@@ -80,14 +72,15 @@ def unfit_columns(frames: Parts[pd.DataFrame], names: Iterable[str]) -> dict[str
 def why_levels_unfit(
     name: str, dtype: pd.CategoricalDtype, counts: NDArray[np.int64]
 ) -> str | None:
-    seen = np.flatnonzero(counts)
-    if not len(seen):
+    if not counts.any():
         return "empty"
-    sample = [
-        str(level) for level in dtype.categories[seen[:: max(1, len(seen) // SAMPLED_LEVELS)]]
-    ]
-    variety = Variety(len(seen), int((counts == 1).sum()), sample)
-    return _why_text(name, int(counts.sum()), variety, bool(dtype.ordered))
+    return _why_text(name, int(counts.sum()), _variety(dtype, counts), bool(dtype.ordered))
+
+
+def _variety(dtype: pd.CategoricalDtype, counts: NDArray[np.int64]) -> Variety:
+    seen = np.flatnonzero(counts)
+    sample = dtype.categories[seen[:: max(1, len(seen) // SAMPLED_LEVELS)]]
+    return Variety(len(seen), int((counts == 1).sum()), [*map(str, sample)])
 
 
 def _look(names: Sequence[str], frame: pd.DataFrame) -> dict[str, tuple[_Sight, Tally | None]]:
@@ -112,27 +105,24 @@ def _sight(name: str, column: "pd.Series[Any]") -> tuple[_Sight, Tally | None]:
 def _why_unfit(name: str, sight: _Sight, variety: Callable[[], Variety]) -> str | None:
     if not sight.rows:
         return "empty"
-    if sight.levels:
-        return why_levels_unfit(name, *sight.levels)
-    if sight.is_text:
-        return _why_text(name, sight.rows, variety(), is_ordered=False)
+    if sight.levels or sight.is_text:
+        dtype = sight.levels[0] if sight.levels else None
+        found = _variety(*sight.levels) if sight.levels else variety()
+        if dtype is not None and dtype.categories.name == TIMES:
+            return f"a date, such as {shown(found.sample[0])}"
+        # Bare digits that seldom repeat are as likely to be an identifier.
+        amount = measurement_among(name, found.sample, found.levels, sight.rows)
+        if amount and not (amount.isdecimal() or is_declared(dtype)):
+            raise measurements_refused(name, amount, found.levels)
+        return _why_text(name, sight.rows, found, bool(dtype and dtype.ordered))
     if sight.whole_numbers:
         return _why_numbers(name, sight.rows, sight.whole_numbers, variety().levels)
     return None
 
 
-def named_as_identifier(name: str) -> bool:
-    words = _words(name)
-    return bool(words) and (words[-1] in _IDENTIFIER_WORDS or "id" in words[:2])
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
-
-
 def _suspicions(name: str) -> tuple[bool, bool, bool, bool]:
     """Whether the name is that of an identifier, a counter, a serial number and a date."""
-    words = _words(name)
+    words = words_of(name)
     counter = _COUNTER_NAMES.fullmatch(" ".join(words)) is not None
     numbered = bool(words) and words[-1] in ("no", "nr", "number", "key")
     dated = bool({"date", "dob"} & {*words[:1], *words[-1:]}) and "to" not in words
@@ -144,7 +134,7 @@ def _why_numbers(
 ) -> str | None:
     """Values alone cannot tell a row number from a dose or a year, so the name must agree."""
     identifier, counter, numbered, dated = _suspicions(name)
-    words, (first, least, greatest) = _words(name), ends
+    words, (first, least, greatest) = words_of(name), ends
     if dated and any(low <= least and greatest <= high for low, high in _DATE_RANGES):
         return f"a date, such as '{first:.0f}'"
     consecutive = greatest - least == distinct - 1
@@ -159,10 +149,8 @@ def _why_numbers(
 
 def _why_text(name: str, rows: int, variety: Variety, is_ordered: bool) -> str | None:
     levels, singles, sample = variety
-    cells = pa.array(sample, pa.string())
-    dates = matching(cells, f"{_DATE}|{_PERIOD}" if levels > _FEW_PERIODS else _DATE)
-    if dates.mean() >= 0.8:
-        return f"a date, such as {shown(sample[int(np.argmax(dates))])}"
+    if date := date_among(sample, levels):
+        return f"a date, such as {shown(date)}"
     if is_ordered:
         return None
     identifier = named_as_identifier(name)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from logitkit.parts import Parts
 from logitkit.sources.cells import CellReader
 from logitkit.sources.columns import abridged
+from logitkit.sources.disguises import undeclared
 from logitkit.sources.grades import MOST_COMPARED, is_agreed, joined_order
 from logitkit.sources.levels import Coded, Column, level_counts
 from logitkit.sources.options import ReadOptions
@@ -148,7 +149,8 @@ class Survey:
             for own in again():
                 census.add(own)
             tally = census.total()
-            column = Coded(read(tally.values), tally.codes).categorical()
+            origin = column.categories.name
+            column = undeclared(Coded(read(tally.values), tally.codes).categorical(), origin)
         return Levels(tally.values, column, tally.rows, tally.firsts)
 
     def _add_levels(self, found: Declared) -> None:

@@ -3,7 +3,8 @@
 import difflib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,9 +17,10 @@ from numpy.typing import NDArray
 
 from logitkit.diagnoses import NeedsMemory
 from logitkit.parts import Budget, Held, Parts
+from logitkit.sources.columns import Context
 from logitkit.sources.conventions import Conventions
 from logitkit.sources.levels import case_variants, level_counts, merged
-from logitkit.sources.options import Demand, ReadOptions, check_width
+from logitkit.sources.options import LABELS, MISSING, Demand, ReadOptions, check_width
 from logitkit.sources.screening import why_levels_unfit
 from logitkit.sources.settling import Levels, Slice, Verdict, finished
 from logitkit.sources.wording import listed, shown
@@ -64,6 +66,9 @@ class Table(ABC):
         incidental_orders: The categoricals read so far whose order of levels nobody declared.
     """
 
+    is_text = False
+    """Whether its types are worked out from text, as a CSV file's are."""
+
     def __init__(
         self,
         name: str,
@@ -83,6 +88,10 @@ class Table(ABC):
             na, options.decimal, options.merge_case, options.keep_case, units={}
         )
         self.incidental_orders: set[str] = set()
+        self._learned = Conventions()
+        self._words: Mapping[str, Collection[str]] = {}
+        self._adds_usual_na = False
+        self._marks_seen: set[str] = set()
 
     def read(
         self,
@@ -90,6 +99,8 @@ class Table(ABC):
         *,
         text: Collection[str] = (),
         numbers: Collection[str] = (),
+        labels: Collection[str] = (),
+        response: str | None = None,
         scoring: bool = False,
     ) -> pd.DataFrame:
         """These columns (default: all), one row per row of the table.
@@ -102,10 +113,14 @@ class Table(ABC):
         Args:
             text: Columns to keep as text, as written (`007`); their categories are all `str`.
             numbers: Columns that must hold numbers.
+            labels: Columns in which no two values may become one. Integers that a float cannot
+                hold come as int64 or as exact categories. Numerals in text come as numbers only
+                if none is spelled as `007` or `3.10` is; otherwise as text, in numeric order.
+            response: A column of labels in which `1` is `1.0`, and a stray word is refused.
             scoring: Leave levels that differ only in case as they are, for a model to match.
                 Otherwise they are refused unless the options settle them.
         """
-        demands = self._demands(columns, text, numbers)
+        demands = self._demands(columns, text, numbers, labels, response)
         if not self._fits(demands, 0):
             rows, row_bytes = self._size(demands)
             if self._must_stream() or rows * row_bytes > self.budget.utmost:
@@ -118,6 +133,8 @@ class Table(ABC):
         *,
         text: Collection[str] = (),
         numbers: Collection[str] = (),
+        labels: Collection[str] = (),
+        response: str | None = None,
         scoring: bool = False,
         extra_row_bytes: int = 0,
         screened: Collection[str] = (),
@@ -130,7 +147,7 @@ class Table(ABC):
                 with very many levels comes as plain strings, so that they need not be held. If it
                 stays, `open_table` of the parts gives it its levels.
         """
-        demands = self._demands(columns, text, numbers)
+        demands = self._demands(columns, text, numbers, labels, response)
         if self._fits(demands, extra_row_bytes):
             return Held([self._whole(demands, scoring)])
         own, room = max(self._size(demands).row_bytes, 8), self.budget.part_bytes
@@ -142,6 +159,20 @@ class Table(ABC):
                 column = self._settled_case(name, found.column, found.rows, found.firsts)
                 verdicts[name] = replace(found, column=column)
         return drafts.map(partial(finished, verdicts))
+
+    def following(self, learned: Conventions, words: Mapping[str, Collection[str]]) -> Self:
+        """The same table, with its values read as a model's training rows were.
+
+        Its own spellings of missing are added to the learned ones. Without any, the usual ones
+        are, but for the `words` that the model knows as labels of each column. The learned decimal
+        mark settles only what the table leaves open.
+        """
+        table, own = copy(self), self.options.na
+        table._learned, table._words = learned, words if own is None else {}
+        if learned.na:
+            table.options = replace(self.options, na=(*learned.na, *(own or ())))
+            table._adds_usual_na = own is None
+        return table
 
     @property
     def row_labels(self) -> list[str]:
@@ -197,14 +228,46 @@ class Table(ABC):
         return self.budget.is_given
 
     def _demands(
-        self, columns: Iterable[str] | None, text: Collection[str], numbers: Collection[str]
+        self,
+        columns: Iterable[str] | None,
+        text: Collection[str],
+        numbers: Collection[str],
+        labels: Collection[str],
+        response: str | None,
     ) -> dict[str, Demand]:
         names = list(dict.fromkeys(self.columns if columns is None else columns))
         self._check_names(names)
-        return {
-            name: "text" if name in text else "numbers" if name in numbers else None
-            for name in names
-        }
+        wishes: dict[str | None, Demand] = {response: "classes"}
+        wishes |= dict.fromkeys(labels, "labels")
+        wishes |= dict.fromkeys(numbers, "numbers")
+        wishes |= dict.fromkeys(text, "text")
+        if self.is_text:
+            spelled = [name for name in names if wishes.get(name) in LABELS]
+            self.conventions = replace(self.conventions, spelled=tuple(spelled))
+        return {name: wishes.get(name) for name in names}
+
+    def _context(self) -> Context:
+        options, learned = self.options, self._learned
+        if self._adds_usual_na:
+            options = replace(options, na=(*(options.na or ()), *MISSING))
+        marks = frozenset(learned.decimal or "")
+        return Context(
+            options,
+            self.place,
+            self.note,
+            self._remember,
+            marks,
+            units=learned.units,
+            words=self._words,
+        )
+
+    def _remember(self, name: str, mark: str | None, unit: str) -> None:
+        known = self.conventions
+        if unit:
+            self.conventions = replace(known, units={**(known.units or {}), name: unit})
+        if mark and not self.options.decimal:
+            self._marks_seen = self._marks_seen | {mark}
+            self.conventions = replace(known, decimal=mark if len(self._marks_seen) == 1 else None)
 
     def _whole(self, demands: dict[str, Demand], scoring: bool) -> pd.DataFrame:
         frame = self._read(demands)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
@@ -14,13 +15,13 @@ from numpy.typing import NDArray
 from logitkit.parts import Budget, Parts, Streamed
 from logitkit.parts.progress import new_pass
 from logitkit.parts.spool import Spool
-from logitkit.sources.cells import narrowed, numbers_in, without_sentinels
+from logitkit.sources.cells import CellReader, narrowed, numbers_in, without_sentinels
 from logitkit.sources.collecting import ColumnReader, Guess
 from logitkit.sources.columns import Context, judged
 from logitkit.sources.delimited import DelimitedFile
 from logitkit.sources.levels import Coded, encoded
 from logitkit.sources.numerals import is_numeral, marks_shown
-from logitkit.sources.options import MISSING, Demand, ReadOptions
+from logitkit.sources.options import LABELS, MISSING, Demand, ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.settling import Slice, Survey, Verdict, in_runs, summary, tallies
 from logitkit.sources.stretches import Stretch, stretches
@@ -32,6 +33,8 @@ _PLAIN = re.compile(r"[-+0-9.,eE]{0,24}")
 
 
 class TextTable(Table):
+    is_text = True
+
     def __init__(
         self, origin: Origin, files: Sequence[DelimitedFile], options: ReadOptions, budget: Budget
     ) -> None:
@@ -71,13 +74,18 @@ class TextTable(Table):
         return (Gap(start + above, fields) for gaps, start in found for above, fields in gaps)
 
     def close(self) -> None:
-        self._text = []
+        self._text.clear()
         self._origin.close()
 
-    @cached_property
     def _context(self) -> Context:
-        semicolons = any(file.layout.separator == ";" for file in self._files)
-        return Context(self.options, self.place, self.note, self._marks(), not semicolons)
+        context = super()._context()
+        return replace(
+            context,
+            marks=self._marks(context.options) or context.marks,
+            point_is_usual=all(file.layout.separator != ";" for file in self._files),
+            has_typed_numbers=any(file.unit == "row" for file in self._files),
+            has_several_writers=len(self._files) > 1,
+        )
 
     @cached_property
     def _likely_rows(self) -> int:
@@ -103,30 +111,26 @@ class TextTable(Table):
         return Size(self._likely_rows, row_bytes)
 
     def _guesses(self, demands: dict[str, Demand]) -> dict[str, Guess]:
-        return {name: Guess(name, self._context, wish != "text") for name, wish in demands.items()}
+        context = self._context()
+        return {name: Guess(name, context, demand) for name, demand in demands.items()}
 
     def _second_looks(self, guesses: dict[str, Guess]) -> dict[str, Guess]:
-        misjudged = [name for name, guess in guesses.items() if guess.misjudged]
-        return {name: Guess(name, self._context, wanted=False) for name in misjudged}
+        misjudged = [guess for guess in guesses.values() if guess.misjudged]
+        return {own.name: Guess(own.name, own.context, own.demand, False) for own in misjudged}
 
     def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
         guesses = self._guesses(demands)
-        readers = self._collected(guesses, demands)
+        readers = self._collected(guesses)
         if again := self._second_looks(guesses):
-            readers |= self._collected(again, demands)
+            readers |= self._collected(again)
         columns = {name: readers.pop(name).finish() for name in demands}
         # Arrow would otherwise keep the batches' memory for itself, through the whole fit.
         pa.default_memory_pool().release_unused()
         rows = pd.RangeIndex(sum(file.rows for file in self._files))
         return pd.DataFrame(columns, index=rows, copy=False)
 
-    def _collected(
-        self, guesses: dict[str, Guess], demands: dict[str, Demand]
-    ) -> dict[str, ColumnReader]:
-        readers = {
-            name: ColumnReader(guess, demands[name], self._likely_rows)
-            for name, guess in guesses.items()
-        }
+    def _collected(self, guesses: dict[str, Guess]) -> dict[str, ColumnReader]:
+        readers = {name: ColumnReader(guess, self._likely_rows) for name, guess in guesses.items()}
         for batch in self._batches([self._position[name] for name in readers]):
             for reader, cells in zip(readers.values(), batch.columns, strict=True):
                 reader.add(cells)
@@ -137,16 +141,16 @@ class TextTable(Table):
     ) -> tuple[Parts[Slice], dict[str, Verdict]]:
         spool, guesses = Spool(), self._guesses(demands)
         try:
-            drafts, surveys = self._spooled(spool, guesses, demands, rows)
+            drafts, surveys = self._spooled(spool, guesses, rows)
             if again := self._second_looks(guesses):
-                mended, more = self._spooled(spool, again, demands, rows)
+                mended, more = self._spooled(spool, again, rows)
                 drafts, surveys = drafts.zip(mended).map(_mended), surveys | more
             if self._origin.client is not None:
                 drafts = self._on_workers(guesses, rows)
             verdicts = {}
             for name, demand in demands.items():
                 guesses[name].note_habits()
-                judge = partial(judged, name, demand=demand, context=self._context)
+                judge = partial(judged, name, demand=demand, context=guesses[name].context)
                 recount = None if name in screened else partial(tallies, drafts, name)
                 verdicts[name] = surveys[name].verdict(judge, recount)
         except BaseException:
@@ -157,21 +161,27 @@ class TextTable(Table):
         return drafts, verdicts
 
     def _spooled(
-        self, spool: Spool, guesses: dict[str, Guess], demands: dict[str, Demand], rows: int
+        self, spool: Spool, guesses: dict[str, Guess], rows: int
     ) -> tuple[Parts[Slice], dict[str, Survey]]:
-        surveys = {name: Survey(name, self.options, demands[name] == "text") for name in guesses}
+        surveys = {
+            name: Survey(name, own.context.options, own.demand in ("text", *LABELS))
+            for name, own in guesses.items()
+        }
         parts = self._surveyed(guesses, surveys, rows)
         # With a cluster, this reading only checks the files and settles their types.
         loaders = [spool.add(part) for part in parts if self._origin.client is None]
         return Streamed.of(loaders, self.budget), surveys
 
     def _on_workers(self, guesses: dict[str, Guess], rows: int) -> Parts[Slice]:
-        marks = {name: guess.mark for name, guess in guesses.items()}
+        readers = {
+            name: partial(numbers_in, own.context.options, own.mark) if own.mark else None
+            for name, own in guesses.items()
+        }
         loaders, start = [], 0
         for file, order in zip(self._files, self._orders, strict=True):
-            positions = [order[self._position[name]] for name in marks]
+            positions = [order[self._position[name]] for name in readers]
             for stretch in stretches(file, rows):
-                loaders.append(partial(_loaded, stretch, positions, marks, self.options, start))
+                loaders.append(partial(_loaded, stretch, positions, readers, start))
                 start += stretch.rows
         return self._origin.on_workers(loaders).kept(len)[0]
 
@@ -206,7 +216,7 @@ class TextTable(Table):
         for batch in self._parsed(range(len(self.columns))):
             text.append(spool.add(batch))
             yield batch.select(positions)
-        self._text = text
+        self._text[:] = text
 
     def _batches(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
         if self._text:
@@ -219,9 +229,9 @@ class TextTable(Table):
                 for batch in filter(len, rows.to_batches()):
                     yield batch.remove_column(len(positions))
 
-    def _marks(self) -> frozenset[str]:
+    def _marks(self, options: ReadOptions) -> frozenset[str]:
         """The decimal marks proved by the first rows of all numeric columns, read or not."""
-        missing = {"", *(MISSING if self.options.na is None else self.options.na)}
+        missing = {"", *(MISSING if options.na is None else options.na)}
         cells: list[str] = []
         for file in self._files:
             width = len(self.columns)
@@ -240,15 +250,11 @@ def _draft(column: pa.ChunkedArray, options: ReadOptions) -> "NDArray[Any] | Cod
 
 
 def _loaded(
-    stretch: Stretch,
-    positions: Sequence[int],
-    marks: dict[str, str | None],
-    options: ReadOptions,
-    start: int,
+    stretch: Stretch, positions: Sequence[int], readers: dict[str, CellReader | None], start: int
 ) -> Slice:
     drafts = {
-        name: numbers_in(options, mark, cells) if mark else Coded.join([encoded(cells)])
-        for (name, mark), cells in zip(marks.items(), stretch.cells(positions), strict=True)
+        name: read(cells) if read else Coded.join([encoded(cells)])
+        for (name, read), cells in zip(readers.items(), stretch.cells(positions), strict=True)
     }
     return Slice(drafts, pd.RangeIndex(start, start + stretch.rows))
 

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from logitkit.parts import Budget, Parts, Streamed
-from logitkit.sources.columns import Context
 from logitkit.sources.conversion import (
+    TIME_KINDS,
     Nature,
     arrow_as_text,
     as_text,
@@ -63,9 +63,6 @@ class TypedTable(Table):
     def _declares_levels(self, name: str) -> bool:
         return name in self._declared
 
-    def _context(self) -> Context:
-        return Context(self.options, self.place, self.note)
-
     def _drafts(
         self, demands: dict[str, Demand], rows: int, screened: Collection[str]
     ) -> tuple[Parts[Slice], dict[str, Verdict]]:
@@ -79,9 +76,14 @@ class TypedTable(Table):
         verdicts = {}
         for name, demand in open_.items():
             kinds = [nature.kind for nature in (shared.get(name, Nature()), *natures[name])]
-            kind = next((kind for kind in kinds if kind.startswith("mixed")), "")
+            kind = next((own for own in kinds if own.startswith("mixed") or own in TIME_KINDS), "")
             judge = partial(
-                judged_as_typed, name, demand=demand, kind=kind, context=self._context()
+                judged_as_typed,
+                name,
+                demand=demand,
+                kind=kind,
+                context=self._context(),
+                na=self.options.na,
             )
             own = narrow.map(partial(_drafted, {name: demand}, shared, self.options))
             recount = None if name in screened else partial(tallies, own, name)
@@ -121,7 +123,7 @@ def _drafted(
     drafts: dict[str, Draft] = {}
     for name, demand in demands.items():
         series = part.columns[name]
-        nature = natures.get(name) or nature_of(series)
+        nature = natures.get(name) or nature_of(series, demand)
         is_blank = nature.kind == "empty"
         drafts[name] = None if is_blank else drafted(name, series, demand, nature, options)
     return Slice(drafts, part.labels)
@@ -133,7 +135,7 @@ def _summaries(
     found = {}
     for name, demand in demands.items():
         series = part.columns[name]
-        nature = natures.get(name) or nature_of(series)
+        nature = natures.get(name) or nature_of(series, demand)
         found[name] = summary(drafted(name, series, demand, nature, options)), nature
     return len(part.labels), found
 
@@ -155,11 +157,14 @@ class ColumnarTable(TypedTable):
         series = self._series(name)
         if isinstance(series.dtype, pd.CategoricalDtype):
             self._declared.add(name)
-        nature = nature_of(series)
+        is_uniform = is_plain(series.dtype, demand, self.options)
+        nature = Nature() if is_uniform else nature_of(series, demand)
         draft = drafted(name, series, demand, nature, self.options)
         if not isinstance(draft, Coded):
             return draft
-        return judged_as_typed(name, draft, demand, nature.kind, self._context())[0]
+        return judged_as_typed(name, draft, demand, nature.kind, self._context(), self.options.na)[
+            0
+        ]
 
 
 class _HeldTable(ColumnarTable):

@@ -24,6 +24,7 @@ from logitkit.formula.encoding.columns import (
 from logitkit.formula.encoding.formula import Formula
 from logitkit.formula.encoding.levels import Level
 from logitkit.formula.encoding.moments import Mean
+from logitkit.sources.disguises import TEXT, is_declared
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Values:
     is_infinite: bool = False
     is_binary: bool = True
     mean: Mean = field(default_factory=Mean)
+    origin: str | None = None  # TEXT or TIMES, for a factor that no categorical type declares
 
     def __add__(self, other: Values) -> Values:
         most, levels = max(self.most, other.most), self.levels
@@ -75,6 +77,7 @@ class Values:
             self.is_infinite or other.is_infinite,
             self.is_binary and other.is_binary,
             self.mean + other.mean,
+            self.origin or other.origin,
         )
 
     def is_number(self, name: str) -> bool:
@@ -117,12 +120,13 @@ def levels_of(name: str, series: pd.Series, most: int) -> Values:
     if isinstance(series.dtype, pd.CategoricalDtype):
         used = used_codes(codes, len(distinct))[: most + 1]
         keys, levels = used.tolist(), as_levels(distinct[used])
+        origin = None if is_declared(series.dtype) else str(series.cat.categories.name)
     else:
         keys = levels = as_levels(distinct[: most + 1])
+        origin = TEXT if "factor" in kinds else None
     has_gaps = bool(codes.min(initial=0) < 0)
-    return Values(
-        kinds, series.dtype.kind, "", has_gaps, dict(zip(keys, levels, strict=True)), most
-    )
+    found = dict(zip(keys, levels, strict=True))
+    return Values(kinds, series.dtype.kind, "", has_gaps, found, most, origin=origin)
 
 
 def _values(

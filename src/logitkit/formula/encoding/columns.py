@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Flags, Integers
 from logitkit.formula.encoding.levels import Level, as_level, as_number
+from logitkit.sources.conversion import TIME_KINDS
+from logitkit.sources.disguises import dates_refused
 from logitkit.sources.levels import is_blank
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
-_TIMES = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
@@ -125,11 +126,8 @@ def kind_of(name: str, series: pd.Series) -> Literal["number", "factor"]:
         return "number"
     if content == "string":
         return "factor"
-    if content in _TIMES:
-        raise ValueError(
-            f"Column {name!r} holds dates or times. Turn it into a number (such as days since "
-            "a start) or into text (such as the month), or leave it out."
-        )
+    if content in TIME_KINDS:
+        raise dates_refused(name, next(iter(series.dropna()), "NaT"))
     raise mixed_column(name, {type(value).__name__ for value in series.dropna()})
 
 

@@ -19,7 +19,7 @@ from logitkit.formula.encoding.formula import Formula
 from logitkit.formula.encoding.rank import full_rank_codings
 from logitkit.formula.encoding.schema import Coding, Component, Numeric, Schema, Variable
 from logitkit.formula.encoding.scoring import Table, Unscorable, require_finite
-from logitkit.formula.encoding.variables import learn_variable
+from logitkit.formula.encoding.variables import learn_variable, require_true_factor
 from logitkit.parts import Parts
 from logitkit.parts.questions import answered, together
 
@@ -56,6 +56,9 @@ def learn_schema(
     formula: Formula, census: Census, parts: Parts[TrainingRows], all_levels: bool
 ) -> Schema:
     """`census` is the total of the parts, which are read again only for transforms with state."""
+    for piece in formula.pieces:
+        if piece.coding is None and (name := plain_column(piece.expression)) is not None:
+            require_true_factor(name, census.columns[name], census.rows)
     variables = {
         name: learn_variable(name, census.columns[name], formula.factor_options.get(name, ()))
         for name in formula.variables

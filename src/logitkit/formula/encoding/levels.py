@@ -15,12 +15,23 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,
 _TRUTH = {"false": Decimal(0), "true": Decimal(1)}
 
 
+class Verbatim(str):
+    """Text that matches only the level that is spelled the same."""
+
+    __slots__ = ()
+
+
 def as_level(value: object) -> Level:
     """The value as a type that JSON holds exactly; an interval or the like becomes its text."""
     if isinstance(value, np.bool_ | np.number | np.str_):
         value = value.item()
     if isinstance(value, Decimal):
-        return float(value)
+        is_long = value.is_finite() and abs(value) >= 2**53
+        if is_long and value == value.to_integral_value():
+            return int(value)
+        return (
+            float(value) if value.is_nan() or Decimal(repr(float(value))) == value else str(value)
+        )
     return value if isinstance(value, str | int | float) else str(value)
 
 
@@ -51,7 +62,7 @@ def match_levels(
     by_number = _unambiguous(as_number(level) for level in levels)
     by_case = _unambiguous(level.casefold() if isinstance(level, str) else None for level in levels)
     for index, value in enumerate(values):
-        if positions[index] >= 0:
+        if positions[index] >= 0 or isinstance(value, Verbatim):
             continue
         if isinstance(value, str) and value.casefold() in by_case:
             positions[index] = by_case[value.casefold()]

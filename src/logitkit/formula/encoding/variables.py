@@ -10,6 +10,14 @@ from logitkit.formula.encoding import limits
 from logitkit.formula.encoding.census import Values
 from logitkit.formula.encoding.levels import Level, match_levels
 from logitkit.formula.encoding.schema import Variable
+from logitkit.sources.disguises import (
+    TIMES,
+    date_among,
+    dates_refused,
+    measurement_among,
+    measurements_refused,
+)
+from logitkit.sources.variety import SAMPLED_LEVELS
 
 _LEVELS_SHOWN = 10
 
@@ -24,6 +32,19 @@ def learn_variable(name: str, values: Values, declared: Sequence[dict[str, Any]]
         raise _empty(name)
     fill = float(values.mean.value) if values.has_gaps else None
     return Variable(name, "number", binary=values.is_binary, fill=fill)
+
+
+def require_true_factor(name: str, values: Values, rows: int) -> None:
+    """Refuse, as a term outside `C()`, text that holds dates or measurements."""
+    if values.origin is None or not (count := len(values.levels)) or values.is_number(name):
+        return
+    # Sorted, so that the sample is the same however the rows come.
+    levels = sorted(map(str, values.levels.values()))
+    sample = levels[:: max(1, count // SAMPLED_LEVELS)]
+    if date := sample[0] if values.origin == TIMES else date_among(sample, count):
+        raise dates_refused(name, date)
+    if amount := measurement_among(name, sample, count, rows):
+        raise measurements_refused(name, amount, count)
 
 
 def _factor(name: str, values: Values, declared: Sequence[dict[str, Any]]) -> Variable:
