@@ -95,6 +95,8 @@ def test_many_levels_give_the_largest_and_a_count():
     assert re.findall(r"'S(\d+)' has no events in its \1 rows", message) == ["30", "29", "28"]
     assert "27 more levels" in message
     assert "state (30 of 31 columns)" in message
+    message = said("y ~ C(state, Treatment('S2'))", data, firth=False)
+    assert re.findall(r"'S(\d+)' has no events", message) == ["2", "30", "29"]
 
 
 @pytest.mark.parametrize(("column", "value"), [("sex", "f"), ("sex", "m"), ("flag", 0)])

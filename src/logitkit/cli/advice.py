@@ -22,6 +22,7 @@ _PHRASES = {
     "name the column of trials": "name the column of --trials",
     "make the column text or categorical": "pass the column to --categorical",
     "make the column categorical": "pass the column to --categorical",
+    "many gaps out of the model": "many gaps out of the model (with --target, by --drop)",
     "leave out cluster": "leave out --cluster",
     "weights or sampling_weights": "--weights or --sampling-weights",
     "cov and cluster need": "--cov and --cluster need",

@@ -76,8 +76,9 @@ def separating_levels(
     suspects: Collection[int] | None = None,
     in_strata: Labelled | None = None,
 ) -> list[str]:
-    """A clause for each level that separates, those with the most rows first. It takes one pass.
+    """A clause for each level that separates. It takes one pass.
 
+    Reference levels come first, since no coefficient names them, and then those with most rows.
     Only terms with a column among the `suspects` are examined; without any, only factors are.
     """
     if encoder is None:
@@ -92,24 +93,30 @@ def separating_levels(
     where = "" if in_strata is None else " in informative strata"
     found = []
     for crossing, table in zip(crossings, tables, strict=True):
-        for cell in [] if table is None else np.argwhere(_separates(table, is_ordinal)).tolist():
-            assert table is not None
-            counts = table[tuple(cell)]
-            levels = " with ".join(own.labels[k] for own, k in zip(crossing, cell, strict=True))
-            outcome = _outcome(counts > 0, classes, is_ordinal)
-            size = int(counts.sum())
-            found.append((-size, f"{levels} has {outcome} in its {counted(size, 'row')}{where}"))
-    return [clause for _, clause in sorted(found, key=lambda pair: pair[0])]
+        if table is None:
+            continue
+        for cell in np.argwhere(_separates(table, is_ordinal)).tolist():
+            members, counts = list(zip(crossing, cell, strict=True)), table[tuple(cell)]
+            levels = " with ".join(own.labels[k] for own, k in members)
+            outcome, size = _outcome(counts > 0, classes, is_ordinal), int(counts.sum())
+            has_column = all(k != own.omitted for own, k in members)
+            clause = f"{levels} has {outcome} in its {counted(size, 'row')}{where}"
+            found.append((has_column, -size, clause))
+    return [clause for _, _, clause in sorted(found)]
 
 
 @dataclass(frozen=True, eq=False)
 class _Decoder:
-    """A row's position in `labels` is `constant` plus these columns times their `weights`."""
+    """A row's position in `labels` is `constant` plus these columns times their `weights`.
+
+    `omitted` is the position of the level that has no column named after it.
+    """
 
     labels: Sequence[str]
     columns: Integers
     weights: Floats
     constant: float = 0.0
+    omitted: int | None = None
     is_flag: bool = False
 
     def codes(self, features: Features) -> Integers | None:
@@ -124,7 +131,8 @@ Crossing: TypeAlias = tuple[_Decoder, ...]
 
 
 def _flag(name: str, columns: Integers) -> _Decoder:
-    return _Decoder([f"{name} = 0", f"{name} = 1"], columns, np.ones(len(columns)), is_flag=True)
+    labels = [f"{name} = 0", f"{name} = 1"]
+    return _Decoder(labels, columns, np.ones(len(columns)), omitted=0, is_flag=True)
 
 
 def _factor(factor: Factor, reduced: bool, columns: Integers, places: Integers) -> _Decoder:
@@ -137,9 +145,10 @@ def _factor(factor: Factor, reduced: bool, columns: Integers, places: Integers) 
         return _Decoder(labels, columns, positions[places])
     if factor.contrast == "treatment":
         weights = np.delete(positions, factor.base) - factor.base
-        return _Decoder(labels, columns, weights[places], factor.base)
+        return _Decoder(labels, columns, weights[places], factor.base, factor.base)
     solved = np.linalg.solve(np.insert(factor.contrast_matrix(), 0, 1.0, axis=1), positions)
-    return _Decoder(labels, columns, solved[1:][places], solved[0])
+    omitted = len(labels) - 1 if factor.contrast == "sum" else 0
+    return _Decoder(labels, columns, solved[1:][places], solved[0], omitted)
 
 
 def _decoders(schema: Schema) -> dict[int, _Decoder]:
