@@ -42,10 +42,8 @@ class Collinearities:
     def of(cls, optimum: Optimum) -> Collinearities | None:
         """None if no column is aliased."""
         coordinates, first = optimum.coordinates, int(optimum.problem.intercept)
-        if getattr(coordinates, "null_space", None) is None:
+        if coordinates.null_space is None or coordinates.spread is None:
             return None
-        assert coordinates.null_space is not None
-        assert coordinates.spread is not None
         # Rounding leaves tiny weights on columns that take no part. A constant column has no
         # spread, and is a relation by itself.
         sizes = np.abs(coordinates.null_space) * coordinates.spread

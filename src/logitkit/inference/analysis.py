@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
@@ -89,12 +87,7 @@ def submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
     if len(columns) and not problem.intercept:
         zero = np.all(problem.cases.each(lambda cases: is_zero(cases.features)), axis=0)
         columns = columns[~zero[columns]]
-    smaller = problem.select(columns)
-    if not (len(columns) or problem.intercept):
-        # The engine needs a column, so give it one and hold its coefficient at zero.
-        loss = fit(replace(smaller, intercept=True), Settings(max_iter=0)).loss
-        return -loss.evaluate(np.zeros(loss.rows.size)).value, 0
-    optimum = fit(smaller, Settings())
+    optimum = fit(problem.select(columns), Settings())
     return log_likelihood(optimum), optimum.loss.rows.size
 
 
