@@ -166,8 +166,9 @@ def test_categorical_columns_equal_their_indicators(model, convert):
     assert_same_model(got, expected)
     assert list(got.terms_) == ["age", "town[a]", "town[b]", "town[c]"]
     assert_allclose(got.predict_proba(convert(frame)), expected.predict_proba(coded), atol=1e-6)
-    with pytest.raises(ValueError, match=r"town.*'z'"):
-        got.predict(convert(frame.assign(town="z")))
+    with pytest.warns(lk.DataWarning, match=r"town.*'z'.*150 rows"):
+        new = got.predict_proba(convert(frame.assign(town="z")))
+    assert_allclose(new, expected.predict_proba(coded * [1, 0, 0, 0]), atol=1e-6)
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
@@ -291,7 +292,7 @@ X, y = data()
         ({}, {"y": spoiled(y, 3, np.nan)}, "y contains NaN"),
         ({}, {"y": spoiled(y.astype(str), 3, None)}, "y contains missing"),
         ({}, {"sample_weight": spoiled(y, 3, -1)}, "sample_weight.*negative"),
-        ({}, {"sample_weight": y}, "one class.*positive weight"),
+        ({"class_weight": {0: 0}}, {"sample_weight": 1 - y}, "every row a weight of zero"),
         ({}, {"offset": y[1:]}, "offset.*length"),
         ({"penalty_factor": [1, 1, -1, 1]}, {}, "penalty_factor.*negative"),
         ({"penalty_factor": [1, 1]}, {}, "penalty_factor.*length"),

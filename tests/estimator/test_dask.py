@@ -103,7 +103,8 @@ def test_other_forms_of_input_agree(arguments):
     assert_same_fit(lk.LogisticRegression().fit(*arguments()), lk.LogisticRegression().fit(X, y))
 
 
-def test_a_class_of_no_weight_is_absent_and_warm_starts_work():
+@pytest.mark.filterwarnings("ignore:.*weight of zero. .ash.")
+def test_a_class_of_no_weight_is_kept_and_warm_starts_work():
     weight, model = WEIGHT * (TREES != "ash"), lk.LogisticRegression(warm_start=True)
     cold = model.fit(chunked(X), TREES, weight).n_iter_
     assert model.fit(chunked(X), TREES, weight).n_iter_ < cold

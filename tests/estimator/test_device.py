@@ -21,7 +21,7 @@ from logitkit.device import columns
 from logitkit.device.features import DeviceFeatures
 from logitkit.device.likelihoods import device_likelihood
 from logitkit.device.place import Place, to_host
-from logitkit.diagnoses import AliasingWarning, SeparationWarning
+from logitkit.diagnoses import AliasingWarning, DataWarning, SeparationWarning
 from logitkit.fitting import descent
 from logitkit.fitting.problem import class_likelihood
 from logitkit.objective.expansion import Expansion
@@ -132,13 +132,32 @@ def test_a_warm_start_is_used(put, classes):
     assert model.fit(put(X), put(y)).loss_history_[0] == pytest.approx(last, rel=1e-12)
 
 
-def test_rows_and_classes_of_weight_zero_are_absent(put):
+@pytest.mark.filterwarnings("ignore:.*eights? of zero")
+def test_rows_of_weight_zero_are_absent_and_their_classes_kept(put):
     X, y, rng = data(classes=4)
-    weight = (y != 1) * rng.integers(0, 3, len(y))
-    expected = LogisticRegression().fit(X.repeat(weight, axis=0), y.repeat(weight))
+    weight, offset = (y != 1) * rng.integers(0, 3, len(y)), rng.normal(size=(len(y), 4))
+    expected = LogisticRegression().fit(X, y, weight, offset)
     spoilt = np.where(weight[:, None] > 0, X, np.nan)
-    assert_same(LogisticRegression().fit(put(spoilt), put(y), put(weight)), expected, X)
+    model = LogisticRegression().fit(put(spoilt), put(y), put(weight), put(offset))
+    assert_allclose(model.predict_proba(X, offset), expected.predict_proba(X, offset), atol=1e-8)
     assert_same(*both(put, X, y, class_weight={2: 0.0})[:2], X)
+    assert (LogisticRegression().fit(put(X), put(y), put(1.0 * (y == 2))).predict(X) == 2).all()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_row_that_breaks_a_collinearity_has_no_score(put, classes):
+    X, y, _ = data(classes, rows=300)
+    X = np.column_stack([X, X[:, 0] - 2 * X[:, 1]])
+    with pytest.warns(AliasingWarning):
+        model = LogisticRegression(C=np.inf).fit(put(X), put(y))
+    X[7, -1] += 1
+    with pytest.warns(DataWarning, match="1 row of X"):
+        probabilities = to_host(model.predict_proba(put(X)))
+    assert np.flatnonzero(np.isnan(probabilities).any(axis=1)).tolist() == [7]
+    with pytest.raises(ValueError, match="no label"):
+        model.predict(put(X))
+    with pytest.raises(ValueError, match="no label"):
+        model.score(put(X), put(y))
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -161,11 +180,14 @@ def test_aliased_collinear_and_absurd_columns(put, classes):
 def test_separation_is_named_and_the_other_terms_are_estimated(put, classes):
     X, y, _ = data(classes, rows=300)
     flagged = np.column_stack([X, (y == 0) & (np.arange(len(y)) < 30)])
-    model, expected, said = both(put, flagged, y, C=np.inf)
-    assert said == [SeparationWarning]
+    with pytest.warns(SeparationWarning, match=r"infinity: x4\..*\(C=1, say\)\.$"):
+        model = LogisticRegression(C=np.inf).fit(put(flagged), put(y))
+    with pytest.warns(SeparationWarning, match=r"x4 = 1 has .*infinity: x4\."):
+        expected = LogisticRegression(C=np.inf).fit(flagged, y)
     assert_allclose(model.coef_[:, :-1], expected.coef_[:, :-1], atol=1e-8)
     assert_allclose(model.predict_proba(flagged), expected.predict_proba(flagged), atol=1e-8)
-    assert both(put, X, np.digitize(X[:, 0], [0, 1][: classes - 1]), C=np.inf)[2] == said
+    with pytest.warns(SeparationWarning, match="infinity: .*x0"):
+        LogisticRegression(C=np.inf).fit(put(X), put(np.digitize(X[:, 0], [0, 1][: classes - 1])))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

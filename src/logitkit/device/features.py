@@ -48,6 +48,13 @@ class DeviceFeatures(Features):
     def select(self, columns: Integers) -> Features:
         return replace(self, order=self.order[columns])
 
+    def compact(self) -> tuple[Features, Integers]:
+        """The model's columns, fetched to the host."""
+        place, (kept, order) = self._columns.place, np.unique(self.order, return_inverse=True)
+        runs = (self._columns.given(run) for run in self._columns.runs())
+        fetched = [to_host(place.xp.take(run, place.put(kept), axis=1)) for run in runs]
+        return Features(np.concatenate(fetched), None, order), kept
+
     def dense_rows(self, rows: Integers) -> Floats:
         return to_host(self._columns.place.floats(self._columns.take(rows).X))
 

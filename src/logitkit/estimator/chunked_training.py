@@ -11,13 +11,8 @@ from numpy.typing import NDArray
 from logitkit.arrays import Floats, Integers
 from logitkit.design.features import Features
 from logitkit.estimator import chunks, inputs
-from logitkit.estimator.targets import (
-    Recoding,
-    checked_offset,
-    class_weighted,
-    coded_labels,
-    require_labels,
-)
+from logitkit.estimator.classes import Classes
+from logitkit.estimator.targets import Recoding, class_weighted, coded_labels, require_labels
 from logitkit.fitting.checks import checked_numbers, checked_weights
 from logitkit.fitting.problem import Cases, Problem, class_likelihood
 from logitkit.objective.classes import ClassLikelihood
@@ -62,7 +57,7 @@ def chunked_problem(
     class_weight: Any,
     intercept: bool,
     penalised: bool,
-) -> tuple[Problem, NDArray[Any], Encoder | None]:
+) -> tuple[Problem, Classes, Encoder | None]:
     """The problem, its classes, and the encoder if X is a frame with factors."""
     require_labels(y)
     columns = chunks.without_rows(X)
@@ -86,7 +81,7 @@ def _recodings(
     tallies: list[tuple[NDArray[Any], Floats]], is_weighted: bool, class_weight: Any
 ) -> list[Recoding]:
     """Of each chunk's own classes."""
-    names, totals = map(np.concatenate, zip(*tallies, strict=True))
+    names, totals = map(chunks.concatenate, zip(*tallies, strict=True))
     classes, labels, factors = Recoding.of(names, totals if is_weighted else None, class_weight)
     ends = pairwise(accumulate((len(own) for own, _ in tallies), initial=0))
     runs = [slice(*pair) for pair in ends]
@@ -98,8 +93,8 @@ def _recodings(
 def _labelled(part: tuple[_Chunk, Recoding]) -> tuple[Any, ClassLikelihood]:
     chunk, (classes, labels, factors) = part
     weight = None if factors is None else class_weighted(chunk.weight, factors, chunk.labels)
-    offset = checked_offset(chunk.offset, len(chunk.labels), len(classes))
-    return chunk.X, class_likelihood(labels[chunk.labels], len(classes), weight, offset)
+    offset = classes.fitted_offset(chunk.offset, len(chunk.labels))
+    return chunk.X, class_likelihood(labels[chunk.labels], classes.fitted, weight, offset)
 
 
 def _numeric_features(X: Any) -> Features:
@@ -131,24 +126,40 @@ def _encoded(
     rows = parts.map(lambda own: training_rows(formula, own[0], "drop", own[1].weight))
     census = rows.total(lambda own: Census.of(own, formula, "drop"))
     encoder = Encoder(learn_schema(formula, census, rows, all_levels))
-    return encoder, parts.map(lambda own: Cases(inputs.encoded_features(encoder, own[0]), own[1]))
+    return encoder, parts.map(lambda own: Cases(inputs.encode(encoder, own[0]).features, own[1]))
 
 
-def _shared_categories(frames: Parts[pd.DataFrame]) -> dict[str, pd.Index]:
-    """`astype("category")` gives each chunk the levels that it happens to hold, sorted."""
+def _shared_categories(frames: Parts[pd.DataFrame]) -> dict[str, pd.CategoricalDtype]:
+    """One type for each categorical column, whose partitions may each declare only some levels."""
 
-    def categories(frame: pd.DataFrame) -> dict[str, pd.Index]:
-        return {str(n): own.categories for n, own in frame.dtypes.items() if own == "category"}
+    def categorical(frame: pd.DataFrame) -> dict[str, Any]:
+        return {str(name): own for name, own in frame.dtypes.items() if own == "category"}
 
-    def joined(first: dict[str, pd.Index], second: dict[str, pd.Index]) -> dict[str, pd.Index]:
-        # The union of two that are equal keeps their order; any other is sorted.
-        return first | {name: first.get(name, own).union(own) for name, own in second.items()}
+    declared: dict[str, list[pd.CategoricalDtype]] = {}
+    for dtypes in frames.results(categorical):
+        for name, dtype in dtypes.items():
+            declared.setdefault(name, []).append(dtype)
+    return {name: _joined(name, dtypes) for name, dtypes in declared.items()}
 
-    return frames.fold(categories, joined)
+
+def _joined(name: str, dtypes: list[pd.CategoricalDtype]) -> pd.CategoricalDtype:
+    import pandas as pd
+
+    from logitkit.sources.grades import joined_order
+
+    first, *others = levels = [own.categories for own in dtypes]
+    if all(map(first.equals, others)):
+        return dtypes[0]
+    if orders := {tuple(own.categories) for own in dtypes if own.ordered}:
+        return pd.CategoricalDtype(joined_order(name, orders), ordered=True)
+    # `astype("category")` gives each partition the levels that it happens to hold, sorted.
+    met = first.append(others).unique()
+    is_sorted = all(own.is_monotonic_increasing for own in levels)
+    return pd.CategoricalDtype(met.sort_values() if is_sorted else met)
 
 
-def _recategorised(frame: pd.DataFrame, categories: dict[str, pd.Index]) -> pd.DataFrame:
+def _recategorised(frame: pd.DataFrame, dtypes: dict[str, pd.CategoricalDtype]) -> pd.DataFrame:
     frame = frame.copy(deep=False)
-    for name, own in categories.items():
-        frame[name] = frame[name].astype("category").cat.set_categories(own)
+    for name, own in dtypes.items():
+        frame[name] = frame[name].astype("category").cat.set_categories(own.categories, own.ordered)
     return frame

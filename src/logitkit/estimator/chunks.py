@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from itertools import accumulate, islice
 from typing import Any
@@ -13,6 +14,9 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Integers
 from logitkit.diagnoses import NeedsMemory
+from logitkit.estimator import shuffles
+from logitkit.estimator.indexes import IndexHash, compare_hashes, is_pandas
+from logitkit.estimator.targets import label_array
 from logitkit.parts import Parts
 
 # The number of a chunk, and some of its rows.
@@ -73,11 +77,25 @@ def aligned(X: Any, **others: Any) -> Parts[tuple[Any, ...]]:
     """
     from logitkit.parts.cluster import Stored
 
-    lazy = {name: own for name, own in {"X": X, **others}.items() if is_dask(own) and own.ndim}
-    chunks = [row_chunks(own, alone=len(lazy) == 1) for own in lazy.values()]
-    stored = Stored([chunk for own in chunks for chunk in own])
-    counted = iter(stored.parts().each(rows_in))
-    lengths = {name: [*islice(counted, len(own))] for name, own in zip(lazy, chunks, strict=True)}
+    arguments = {"X": X, **others}
+    lazy = {name: own for name, own in arguments.items() if is_dask(own) and own.ndim}
+    given = [row_chunks(own, alone=len(lazy) == 1) for own in lazy.values()]
+    chunks = shuffles.paired(given)
+    with nullcontext() if chunks is given else shuffles.one_at_a_time():
+        stored = Stored([chunk for own in chunks for chunk in own])
+    indexed = [name for name, own in arguments.items() if is_pandas(getattr(own, "_meta", own))]
+    counted = iter(stored.parts().each(partial(_count, len(indexed) > 1)))
+    counts = {name: [*islice(counted, len(own))] for name, own in zip(lazy, chunks, strict=True)}
+    if len(indexed) > 1:
+        compare_hashes(
+            {
+                name: sum(counts[name], IndexHash())
+                if name in lazy
+                else IndexHash.of(arguments[name].index)
+                for name in indexed
+            }
+        )
+    lengths = {name: [count.rows for count in own] for name, own in counts.items()}
     cuts = np.unique([0, *accumulate(lengths["X"])])
     if len(cuts) == 1:
         raise ValueError("X has no rows.")
@@ -94,6 +112,10 @@ def aligned(X: Any, **others: Any) -> Parts[tuple[Any, ...]]:
     ]
     groups = [[number for own in plan.values() for number, _ in own] for plan, _ in plans]
     return stored.grouped(groups).beside(plans).map(partial(_assembled, [*others]))
+
+
+def _count(hashes: bool, chunk: Any) -> IndexHash:
+    return IndexHash.of(chunk.index) if hashes and is_pandas(chunk) else IndexHash(rows_in(chunk))
 
 
 def require_rows(name: str, rows: int, wanted: int) -> None:
@@ -118,18 +140,16 @@ def _spans(lengths: Sequence[int], cuts: Integers, first: int) -> list[list[Span
 
 
 def _cut(name: str, values: Any, cuts: Integers) -> list[Any]:
-    if values is None or not (array := as_array(values)).ndim:
+    if values is None or not (array := label_array(values, name)).ndim:
         return [values] * (len(cuts) - 1)
     require_rows(name, len(array), cuts[-1])
     return np.split(array, cuts[1:-1])
 
 
-def as_array(values: Any) -> NDArray[Any]:
-    """As scikit-learn reads labels, to which pandas' nullable numbers are floats."""
-    dtype = getattr(values, "dtype", None)
-    if dtype is None or isinstance(dtype, np.dtype) or dtype.kind not in "biuf":
-        return np.asarray(values)
-    return np.asarray(values.to_numpy(np.float64, na_value=np.nan))
+def concatenate(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """NumPy would round long integers to join them with unsigned ones."""
+    is_mixed = {array.dtype.kind for array in arrays} == {"i", "u"}
+    return np.concatenate(arrays, dtype=object if is_mixed else None)
 
 
 def _assembled(
@@ -138,7 +158,7 @@ def _assembled(
     (X, *rest), (spans, local) = part
     chunks = iter(rest)
     joined = {
-        name: np.concatenate([as_array(next(chunks))[rows] for _, rows in own])
+        name: concatenate([label_array(next(chunks), name)[rows] for _, rows in own])
         for name, own in spans.items()
         if name != "X"
     }

@@ -11,14 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 from logitkit.arrays import Floats
 from logitkit.diagnoses import ConvergenceWarning, DataWarning
 from logitkit.estimator.chunks import refuse_dask
+from logitkit.estimator.classes import among_all
 from logitkit.estimator.classifier import Classifier, overruled, warn
 from logitkit.estimator.folds import Folds
 from logitkit.estimator.on_device import refuse_on_device
+from logitkit.estimator.pairing import check_pairing
 from logitkit.estimator.path import checked_grid, is_penalised, settled_grid
 from logitkit.estimator.scorers import OnRows, checked_scorer, score_of
 from logitkit.estimator.search import Search, require_finite_rows, scores_by, search_folds
-from logitkit.estimator.training import require_flag
-from logitkit.fitting.findings import findings
+from logitkit.estimator.training import Training, require_flag
 from logitkit.fitting.fit import fit
 from logitkit.fitting.selection import choose
 from logitkit.fitting.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
@@ -124,11 +125,14 @@ class LogisticRegressionCV(Classifier):
         scorer = None if self.scoring in (None, "neg_log_loss") else checked_scorer(self.scoring)
         wanted, ratios = checked_grid(self.Cs), self._ratios()
         candidates = [self._settings_at(1.0, ratio) for ratio in ratios.tolist()]
+        check_pairing(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
         training = self._training(X, y, sample_weight, offset, is_penalised(wanted))
-        problem = training.problem
+        problem, classes = training.problem, training.classes
         require_finite_rows(training)
         folds = Folds(training, len(np.asarray(y)), sample_weight, self.class_weight == "balanced")
         splits = folds.split(self.cv, X, y, groups)
+        if classes.is_single:
+            return self._keep_constant(X, training, offset, len(splits), wanted, ratios)
         Cs = settled_grid(wanted, problem, candidates)
         search = search_folds(folds, splits, candidates, Cs)
         if scorer is not None:
@@ -137,10 +141,11 @@ class LogisticRegressionCV(Classifier):
                     scores[:] = scores_by(scorer, coefs, training, folds, fold, X, offset)
 
         ratio, step = choose(-search.scores, Cs, self.one_standard_error)
+        optimum = None
         if self.refit:
             C, l1_ratio = Cs[step], ratios[ratio]
             optimum = fit(problem, replace(candidates[ratio], C=float(C)))
-            coef, found = optimum.coef, list(findings(optimum))
+            coef, found = optimum.coef, training.findings(optimum)
             # Aliasing or separation that only a fold has says nothing of the model.
             found += [f for f in search.findings if isinstance(f, ConvergenceWarning | DataWarning)]
         else:
@@ -148,10 +153,27 @@ class LogisticRegressionCV(Classifier):
             found = search.findings
         if self.l1_ratios is not None and not np.isin(self.l1_ratios, [0, *ratios]).all():
             found.append(overruled(self.penalty, "l1_ratios", self.l1_ratios))
-        self._keep(X, training, coef, offset is not None)
+        self._keep(X, training, coef, offset, optimum)
+        self._penalised = bool(np.isfinite(C))
         self.Cs_, self.l1_ratios_ = Cs, ratios
+        if not classes.is_complete:
+            search = search._replace(coefs=among_all(search.coefs, classes.present))
         self._keep_search(search, float(C), float(l1_ratio))
-        for finding in {str(finding): finding for finding in found}.values():
+        for finding in {str(own): own for own in (*classes.findings(), *found)}.values():
+            warn(finding)
+        return self
+
+    def _keep_constant(
+        self, X: Any, training: Training, offset: Any, folds: int, Cs: int | Floats, ratios: Floats
+    ) -> Self:
+        """Where the weights leave one class, no fold can be scored and every C gives one model."""
+        self._keep(X, training, training.constant_coef(), offset)
+        self.Cs_, self.l1_ratios_ = np.ones(1) if isinstance(Cs, int) else Cs, ratios
+        shape = folds, len(ratios), len(self.Cs_)
+        coefs = np.full((*shape, len(self.coef_), self.coef_.shape[1] + self.fit_intercept), np.nan)
+        search = Search(np.full(shape, np.nan), coefs, np.zeros(shape, np.int32), [])
+        self._keep_search(search, float(self.Cs_.min()), float(ratios[0]))
+        for finding in training.classes.findings():
             warn(finding)
         return self
 
@@ -161,6 +183,7 @@ class LogisticRegressionCV(Classifier):
             return super().score(X, y, sample_weight, offset)
         refuse_dask(X, "a score other than the accuracy")
         refuse_on_device(X, "a score other than the accuracy")
+        check_pairing(X=X, y=y, sample_weight=sample_weight)
         return score_of(checked_scorer(self.scoring), OnRows.of(self, offset), X, y, sample_weight)
 
     def _ratios(self) -> Floats:

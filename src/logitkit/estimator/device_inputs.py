@@ -14,7 +14,8 @@ from logitkit.device.features import DeviceFeatures
 from logitkit.device.likelihoods import device_likelihood
 from logitkit.device.outcomes import class_totals
 from logitkit.device.place import Array, Place, detached, is_on_device, to_host
-from logitkit.estimator.targets import Recoding, Targets, coded_labels, offset_shape
+from logitkit.estimator.classes import offset_shape
+from logitkit.estimator.targets import Recoding, Targets, coded_labels
 from logitkit.fitting.checks import checked_numbers, checked_weights
 
 _REAL = ("bool", "integral", "real floating")
@@ -97,7 +98,10 @@ def checked_targets(
     if recoding.factors is not None and class_weight is not None:
         factor = xp.take(place.put(recoding.factors), labels, axis=0)
         weight = factor if weight is None else factor * weight
-    if (count := len(recoding.classes)) < len(classes):
+    if recoding.classes.is_complete:
+        offset = checked_offset(place, offset, rows, len(classes))
+    else:
         labels = xp.take(place.put(recoding.labels.astype(np.int64)), labels, axis=0)
-    offset = checked_offset(place, offset, rows, count)
-    return Targets(recoding.classes, device_likelihood(labels, count, weight, offset))
+        offset = place.put(recoding.classes.fitted_offset(on_host(offset), rows))
+    likelihood = device_likelihood(labels, recoding.classes.fitted, weight, offset)
+    return Targets(recoding.classes, likelihood)

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
 from logitkit.arrays import Flags, Floats, Integers
-from logitkit.estimator.targets import balancing_weights, class_weighted
+from logitkit.estimator.classes import offset_among
+from logitkit.estimator.targets import balancing_weights, class_weighted, label_array
 from logitkit.estimator.training import Training
 from logitkit.fitting.checks import checked_weights
 from logitkit.fitting.problem import Problem, class_likelihood
@@ -27,9 +28,16 @@ class Fold:
     has_class: Flags  # in the training rows
 
 
+def _for_splitter(values: Any, name: str) -> Any:
+    labels = label_array(values, name)
+    # scikit-learn's splitters take no integers beyond 64 bits.
+    is_long = labels.dtype == object and labels.size and type(labels.flat[0]) is int
+    return labels.astype(str) if is_long else labels
+
+
 class Folds:
     def __init__(self, training: Training, rows: int, sample_weight: Any, balanced: bool) -> None:
-        self.problem, self.balanced = training.problem, balanced
+        self.problem, self.rows, self.balanced = training.problem, rows, balanced
         assert isinstance(self.problem.likelihood, ClassLikelihood)
         self.likelihood = self.problem.likelihood
         held = np.arange(rows) if training.rows is None else training.rows
@@ -42,7 +50,8 @@ class Folds:
         self._places[held[is_present]] = np.flatnonzero(is_present)
 
     def split(self, cv: Any, X: Any, y: Any, groups: Any) -> list[Fold]:
-        labels = np.asarray(y).ravel()
+        labels = _for_splitter(y, "y").ravel()
+        groups = None if groups is None else _for_splitter(groups, "groups")
         if groups is not None and np.shape(groups) != labels.shape:
             raise ValueError(f"groups has shape {np.shape(groups)}, but needs one label per row.")
         if isinstance(cv, Integral) and int(cv) < 2:
@@ -89,8 +98,7 @@ class Folds:
         part, classes = self.likelihood.take(rows), int(has_class.sum())
         offset = part.offset
         if offset is not None and part.classes > 2:
-            offset = offset[has_class].T
-            offset = offset[:, 1] - offset[:, 0] if classes == 2 else offset
+            offset = offset_among(offset.T, has_class)
         labels = (np.cumsum(has_class) - 1)[part.labels]
         likelihood = class_likelihood(labels, classes, weight, offset)
         return self.problem.with_rows(self.problem.features.take(rows), likelihood)

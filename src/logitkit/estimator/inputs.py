@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,29 +12,55 @@ from sklearn import config_context
 from sklearn.utils.validation import check_array, validate_data
 
 from logitkit.design.features import Features
-from logitkit.diagnoses import DataWarning
+from logitkit.diagnoses import DataWarning, warn
 from logitkit.estimator import chunks
+from logitkit.fitting.checks import refuse_masked, refuse_times, times_refused
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from logitkit.formula.encoding import Encoder, Formula
+    from logitkit.formula.encoding import Encoded, Encoder, Formula
 
 _FLOATS = (np.float64, np.float32)
 
 
 def note_columns(estimator: Any, X: Any, fitting: bool) -> None:
-    """Record the number and names of X's columns, or check them against the record."""
+    """Record the number and labels of X's columns, or check them against the record."""
     names = getattr(estimator, "feature_names_in_", None)
     is_plain = names is None and _is_matrix(X)
     if is_plain and fitting:
-        estimator.n_features_in_ = X.shape[1]
+        estimator.n_features_in_, estimator._column_labels = X.shape[1], None
     elif is_plain and X.shape[1] == estimator.n_features_in_:
         return
     elif chunks.is_dask(X):
         note_columns(estimator, chunks.without_rows(X), fitting)
-    elif fitting or names is None or not _is_pandas(X) or X.columns.tolist() != names.tolist():
-        validate_data(estimator, X, reset=fitting, skip_check_array=True)
+    elif fitting:
+        validate_data(estimator, X, reset=True, skip_check_array=True)
+        # scikit-learn records only labels that are text.
+        is_numbered = is_table(X) and not hasattr(estimator, "feature_names_in_")
+        estimator._column_labels = _column_names(X) if is_numbered else None
+    elif names is None or not _is_pandas(X) or X.columns.tolist() != names.tolist():
+        known = estimator._column_labels if names is None else names.tolist()
+        # scikit-learn compares the labels only if both are text.
+        if known is not None and is_table(X) and (names is None or not _has_text_labels(X)):
+            _require_same_order(known, _column_names(X))
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+
+
+def _has_text_labels(X: Any) -> bool:
+    return not _is_pandas(X) or X.columns.inferred_type == "string"
+
+
+def _require_same_order(known: list[str], given: list[str]) -> None:
+    if given == known or len(given) != len(known):
+        return
+    labels = set(known)
+    for position, (label, expected) in enumerate(zip(given, known, strict=True)):
+        if label != expected and label in labels:
+            raise ValueError(
+                f"The columns of X are in another order than in fit: position {position} has "
+                f"column {label}, not {expected}. Select them in the order that fit was given."
+            )
 
 
 def _is_matrix(X: Any) -> bool:
@@ -53,11 +78,32 @@ def numeric_matrix(X: Any) -> Any:
         X = X.to_numpy()
     if _is_matrix(X) and all(X.shape) and X.dtype in _FLOATS:
         return X
+    if is_table(X):
+        refuse_time_columns(X)
+    elif isinstance(X, np.ndarray):
+        refuse_masked(X, "X")
+        refuse_times(X, "X")
+    elif isinstance(X, list | tuple) and X:
+        for row in X if isinstance(X[0], np.ndarray) else ():
+            refuse_masked(row, "X")
+        refuse_times(np.asarray(X[:1]), "X")
     # Under scikit-learn's dispatch, a tensor in host memory would not become a NumPy array.
     with config_context(array_api_dispatch=False):
         return check_array(
             X, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False, input_name="X"
         )
+
+
+def refuse_time_columns(X: Any) -> None:
+    """Of a pandas, polars or Arrow table."""
+    if _is_pandas(X):
+        is_time = [dtype.kind in "mM" or dtype.name.startswith("period") for dtype in X.dtypes]
+    elif hasattr(X, "column_names"):
+        is_time = [sys.modules["pyarrow"].types.is_temporal(field.type) for field in X.schema]
+    else:
+        is_time = [getattr(dtype, "is_temporal", bool)() for dtype in X.dtypes]
+    if any(is_time):
+        raise times_refused(f"Column {_column_names(X)[is_time.index(True)]!r}")
 
 
 def numeric_features(X: Any) -> Features:
@@ -83,7 +129,7 @@ def as_frame(X: Any) -> pd.DataFrame:
     from logitkit.sources import open_table
 
     if isinstance(X, pd.DataFrame):
-        frame = X.rename(columns=str)
+        frame = X.set_axis(_column_names(X), axis=1)
     elif is_table(X):
         with open_table(X) as table:
             frame = table.read(table.columns)
@@ -100,6 +146,7 @@ def frame_with_factors(X: Any) -> pd.DataFrame | None:
     """X as a frame, if it is a table with a column that is not numeric."""
     if not is_table(X):
         return None
+    refuse_time_columns(X)
     frame = as_frame(X)
     return None if all(dtype.kind in "biufc" for dtype in frame.dtypes) else frame
 
@@ -117,21 +164,28 @@ def formula_of(frame: pd.DataFrame, intercept: bool) -> Formula:
     return formula_from_columns(response, list(frame.columns), intercept=intercept)
 
 
-def encoded_features(encoder: Encoder, frame: pd.DataFrame) -> Features:
-    encoded = encoder.encode(frame)
+def encode(encoder: Encoder, frame: pd.DataFrame, unseen_as_zero: bool = False) -> Encoded:
+    """Every row of the frame, or a refusal."""
+    encoded = encoder.encode(frame, unseen_as_zero=unseen_as_zero)
     if encoded.unscorable:
         causes = "; ".join(map(str, encoded.unscorable))
-        raise ValueError(f"X has rows that cannot be used (NaN, infinity or new levels): {causes}.")
+        is_new = any(own.cause == "unseen level" for own in encoded.unscorable)
+        remedy = " Only a penalised fit (a finite C) scores new levels." if is_new else ""
+        raise ValueError(
+            f"X has rows that cannot be used (NaN, infinity or new levels): {causes}.{remedy}"
+        )
     for note in encoded.notes:
-        warnings.warn(note, DataWarning, stacklevel=2)
-    return encoded.features
+        warn(DataWarning(note))
+    return encoded
 
 
 def namer(X: Any, encoder: Encoder | None) -> Callable[[int], str]:
     """What messages call each column of the features."""
     if encoder is not None:
         return encoder.names.__getitem__
-    if is_table(X):
-        # An Arrow table's `columns` are its data.
-        return list(map(str, X.columns if hasattr(X, "dtypes") else X.column_names)).__getitem__
-    return "x{}".format
+    return _column_names(X).__getitem__ if is_table(X) else "x{}".format
+
+
+def _column_names(X: Any) -> list[str]:
+    # An Arrow table's `columns` are its data.
+    return [*map(str, X.columns if hasattr(X, "dtypes") else X.column_names)]

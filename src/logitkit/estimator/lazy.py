@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import math
+import sys
 import uuid
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score
+from numpy.typing import NDArray
 
 from logitkit.arrays import Floats
-from logitkit.estimator import chunks
+from logitkit.diagnoses import DataWarning
+from logitkit.estimator import chunks, prediction, shuffles, targets
+from logitkit.estimator.caveats import Caveats
 from logitkit.fitting.checks import checked_numbers, checked_weights
 from logitkit.kernels import pool
 
 # A method of a model that will not change, given a chunk of X and its offset.
-Predictor = Callable[[Any, Any], Any]
+Predictor = Callable[[Any, Any], tuple[Floats, Caveats | None]]
 
 
 def linear_predictor(predict: Predictor, X: Any, offset: Any, classes: int) -> Any:
@@ -28,6 +32,8 @@ def linear_predictor(predict: Predictor, X: Any, offset: Any, classes: int) -> A
     blocks = chunks.row_chunks(X, alone=not chunks.is_dask(offset))
     lengths = X.chunks[0] if chunks.is_array(X) else (math.nan,) * len(blocks)
     shifts = _offset_chunks(offset, lengths)
+    if shifts:
+        blocks, shifts = shuffles.paired([blocks, shifts])
     width = () if classes == 2 else (classes,)
     # The model is a task of its own, so that it travels to each worker once.
     token = uuid.uuid4().hex
@@ -55,9 +61,14 @@ def _of_chunk(predict: Predictor, width: tuple[int, ...], number: int, X: Any, o
     if not rows:
         return np.empty((0, *width))
     try:
-        return pool.alone(partial(predict, X), offset)
+        eta, caveats = pool.alone(partial(predict, X), offset)
     except ValueError as error:
         raise ValueError(f"In chunk {number} of X: {error}") from None
+    # A cluster's own function passes a worker's warning on to the client.
+    warn = getattr(sys.modules.get("distributed"), "warn", warnings.warn)
+    for message in caveats.messages() if caveats else ():
+        warn(f"In chunk {number} of X: {message}", DataWarning)
+    return eta
 
 
 def _offset_chunks(offset: Any, lengths: Sequence[float]) -> list[Any]:
@@ -97,18 +108,28 @@ def mapped(function: Callable[[Floats], Any], eta: Any) -> Any:
     )
 
 
-def accuracy(predict: Predictor, X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+def accuracy(
+    predict: Predictor, classes: NDArray[Any], X: Any, y: Any, sample_weight: Any, offset: Any
+) -> float:
     rows = chunks.aligned(X, y=y, sample_weight=sample_weight, offset=offset)
-    right, total = rows.total(partial(_right_and_total, predict))
-    checked_weights(total, "sample_weight", 1)
-    return float(right / total)
+    right, total, caveats = zip(*rows.each(partial(_tally, predict, classes)), strict=True)
+    checked_weights(sum(total), "sample_weight", 1)
+    if unseen := [own.unseen for own in caveats if own is not None]:
+        from logitkit.formula.encoding.scoring import added_up
+
+        Caveats(tuple(added_up(unseen))).warn()
+    return float(sum(right) / sum(total))
 
 
-def _right_and_total(predict: Predictor, rows: tuple[Any, ...]) -> Floats:
+def _tally(
+    predict: Predictor, classes: NDArray[Any], rows: tuple[Any, ...]
+) -> tuple[float, float, Caveats | None]:
+    """The weight of the rows that are predicted rightly, and of them all."""
     X, y, weight, offset = rows
     count = chunks.rows_in(X)
     weight = checked_numbers(1.0 if weight is None else weight, "sample_weight", (count,))
     if not weight.any():
-        return np.zeros(2)
-    right = accuracy_score(y, predict(X, offset), sample_weight=weight, normalize=False)
-    return np.array([right, weight.sum()])
+        return 0.0, 0.0, None
+    eta, caveats = predict(X, offset)
+    right = targets.accuracy(y, prediction.labels(classes, eta), weight, normalize=False)
+    return right, weight.sum(), caveats

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +48,13 @@ def training(
     return Training(problem, targets.classes)
 
 
-def predicted(model: Classifier, X: Array, offset: Any, result: Callable[[Array], Array]) -> Array:
+def predicted(
+    model: Classifier,
+    X: Array,
+    offset: Any,
+    result: Callable[[Array], Array],
+    needs_label: bool = False,
+) -> Array:
     """`result` of the linear predictor."""
     model._require_ready(offset)
     coef, place = model._dense_coef(), Place.of(X)
@@ -61,6 +68,9 @@ def predicted(model: Classifier, X: Array, offset: Any, result: Callable[[Array]
         # BLAS may skip a column whose coefficient is zero, NaN and all.
         if not (coef.all() and place.xp.isfinite(place.xp.sum(eta))):
             require_finite(features, inputs.namer(X, None))
+        if (broken := model._undetermined(features)) is not None:
+            model._counted(broken, X, None, needs_label).warn()
+            eta = place.xp.where(place.put(broken[:, None]), math.nan, eta)
         eta = eta[:, 0] if len(coef) == 1 else eta
         shift = device_inputs.checked_offset(place, offset, X.shape[0], len(model.classes_))
         return result(eta if shift is None else eta + shift)
@@ -79,7 +89,7 @@ def predicted_classes(model: Classifier, X: Array, offset: Any) -> Any:
         found = place.xp.take(signed, positions, axis=0)
         return place.xp.astype(found, place.put(classes).dtype, copy=False)
 
-    return predicted(model, X, offset, classes_of)
+    return predicted(model, X, offset, classes_of, needs_label=True)
 
 
 def accuracy(model: Classifier, X: Array, y: Any, sample_weight: Any, offset: Any) -> float:
@@ -94,4 +104,4 @@ def accuracy(model: Classifier, X: Array, y: Any, sample_weight: Any, offset: An
         wrong, right = class_totals(place.xp.astype(is_right, place.xp.int8), weight, 2)
         return float(right / (right + wrong))
 
-    return float(predicted(model, X, offset, share_right))
+    return float(predicted(model, X, offset, share_right, needs_label=True))

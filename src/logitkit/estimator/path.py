@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from logitkit.arrays import Floats
 from logitkit.estimator.classifier import warn
 from logitkit.estimator.on_device import refuse_on_device
+from logitkit.estimator.pairing import check_pairing
 from logitkit.estimator.training import Training
 from logitkit.fitting.grid import grid
 from logitkit.fitting.problem import Problem
@@ -75,17 +76,18 @@ def logistic_path(
     )
     refuse_on_device(X, "logistic_path")
     wanted = checked_grid(Cs)
+    check_pairing(X=X, y=y, sample_weight=sample_weight, offset=offset)
     training = Training.of(
         X, y, sample_weight, offset, class_weight, fit_intercept, is_penalised(wanted)
     )
-    problem = training.problem
+    problem, classes = training.problem, training.classes
+    classes.require_two()
     values = settled_grid(wanted, problem, [settings])
     path = trace(problem, settings, values)
-    for finding in path.findings:
+    for finding in (*classes.findings(), *path.findings):
         warn(finding)
-    coefs = path.coefs[..., int(problem.intercept) :]
-    intercepts = path.coefs[..., 0].copy() if problem.intercept else np.zeros(coefs.shape[:2])
-    return LogisticPath(values, coefs, intercepts, training.classes, problem.name)
+    coefs, intercepts = classes.split(path.coefs, problem.intercept)
+    return LogisticPath(values, coefs, intercepts, classes.labels, problem.name)
 
 
 def checked_grid(Cs: Any) -> int | Floats:

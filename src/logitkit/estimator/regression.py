@@ -12,9 +12,9 @@ from logitkit.arrays import Floats
 from logitkit.device.place import computing_beside, is_on_device
 from logitkit.estimator import on_device
 from logitkit.estimator.classifier import Classifier, overruled, warn
-from logitkit.fitting.findings import findings
+from logitkit.estimator.pairing import check_pairing
+from logitkit.estimator.training import Training
 from logitkit.fitting.fit import fit
-from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import DEFAULT_LEARNING_RATE, DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
 
 
@@ -72,6 +72,8 @@ class LogisticRegression(Classifier):
         The objective, divided by C and the total weight, at the start and after each step.
     """
 
+    loss_history_: Floats
+
     def __init__(
         self,
         penalty: str | None = "deprecated",
@@ -123,16 +125,21 @@ class LogisticRegression(Classifier):
         the workers, and those of a CuPy array or a torch tensor on their device.
         """
         settings = self._settings()
+        check_pairing(X=X, y=y, sample_weight=sample_weight, offset=offset)
         with computing_beside(X):
             if is_on_device(X):
                 training = on_device.training(self, settings, X, y, sample_weight, offset)
             else:
                 training = self._training(X, y, sample_weight, offset, settings.penalised)
-            optimum = fit(training.problem, settings, self._start(training.problem, settings))
-            self._keep(X, training, optimum.coef, offset is not None)
-            self.loss_history_ = optimum.mean_losses
+            if training.classes.is_single:
+                self._keep(X, training, training.constant_coef(), offset)
+                self.loss_history_, found = np.zeros(1), []
+            else:
+                optimum = fit(training.problem, settings, self._start(training, settings))
+                self._keep(X, training, optimum.coef, offset, optimum)
+                self.loss_history_, found = optimum.mean_losses, training.findings(optimum)
         self.n_iter_ = np.array([len(self.loss_history_) - 1], dtype=np.int32)
-        for finding in (*self._overruled(), *findings(optimum)):
+        for finding in (*self._overruled(), *training.classes.findings(), *found):
             warn(finding)
         return self
 
@@ -165,14 +172,16 @@ class LogisticRegression(Classifier):
         if self.penalty in ("l1", "l2") and self.l1_ratio not in (None, 0, self.penalty == "l1"):
             yield overruled(self.penalty, "l1_ratio", self.l1_ratio)
 
-    def _start(self, problem: Problem, settings: Settings) -> Floats | None:
+    def _start(self, training: Training, settings: Settings) -> Floats | None:
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
-        coef = self._dense_coef()
+        problem, present, coef = training.problem, training.classes.present, self._dense_coef()
         predictors = problem.likelihood.predictors
-        if coef.shape != (1 if predictors == 1 else predictors + 1, problem.columns):
+        if coef.shape != (1 if len(present) == 2 else len(present), problem.columns):
             return None
         start: Floats = np.column_stack([self.intercept_, coef]) if problem.intercept else coef
+        if len(present) > 2:
+            start = start[present] if predictors > 1 else np.diff(start[present], axis=0)
         if predictors > 1:
             start = start - start.mean(axis=0) if settings.constrained else start[1:] - start[0]
         return start

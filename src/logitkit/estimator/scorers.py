@@ -25,11 +25,14 @@ class OnRows(Classifier):
     @classmethod
     def of(cls, model: Classifier, offset: Any) -> OnRows:
         bound = cls()
-        bound.__dict__ = vars(model) | {"_offset": offset}
+        bound.__dict__ = vars(model) | {"_offset": offset, "_penalised": model._is_penalised()}
         return bound
 
-    def decision_function(self, X: Any, offset: Any = None) -> Any:
-        return super().decision_function(X, self._offset if offset is None else offset)
+    def _predictor(self, X: Any, offset: Any, needs_label: bool) -> Any:
+        return super()._predictor(X, self._offset if offset is None else offset, needs_label)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        return super().score(X, y, sample_weight, self._offset if offset is None else offset)
 
 
 def checked_scorer(scoring: Any) -> Any:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Flags, Floats, Integers
+from logitkit.arrays import Floats, Integers
 from logitkit.diagnoses import DataWarning, LogitkitWarning
+from logitkit.estimator.classes import Classes, among_all
 from logitkit.estimator.folds import Fold, Folds
 from logitkit.estimator.scorers import OnRows, rows_of, score_of
 from logitkit.estimator.training import Training
@@ -53,7 +55,8 @@ def search_folds(
         found: list[LogitkitWarning] = []
         for ratio, settings in enumerate(candidates):
             path = trace(training, settings, Cs)
-            _place(coefs[index, ratio], path.coefs, fold.has_class)
+            is_whole = fold.has_class.all()
+            coefs[index, ratio] = path.coefs if is_whole else among_all(path.coefs, fold.has_class)
             iterations[index, ratio] = path.iterations
             if held_out is not None:
                 scores[index, ratio] = -held_out_losses(path, held_out)
@@ -65,23 +68,21 @@ def search_folds(
     return Search(scores, coefs, iterations, list(first_of_kind.values()))
 
 
-def _place(target: Floats, coefs: Floats, has_class: Flags) -> None:
-    if has_class.all():
-        target[:] = coefs
-    else:
-        target[:, has_class] = np.hstack([-coefs, coefs]) / 2 if coefs.shape[1] == 1 else coefs
-
-
 def scores_by(
     scorer: Any, coefs: Floats, training: Training, folds: Folds, fold: Fold, X: Any, offset: Any
 ) -> Floats:
     """The scorer's verdict on one fold's models, by l1_ratio and C."""
-    held_out, labels = rows_of(X, fold.given), training.classes[folds.likelihood.labels[fold.test]]
+    # Classes without weight are in no held-out row, so the scorer is not shown them.
+    classes = training.classes
+    training = replace(training, classes=Classes.of(classes.labels[classes.present]))
+    held_out = rows_of(X, fold.given)
+    labels = training.classes.labels[folds.likelihood.labels[fold.test]]
     model = OnRows()
-    model._offset = np.asarray(offset)[fold.given] if np.ndim(offset) else offset
+    if (shift := classes.fitted_offset(offset, folds.rows)) is not None:
+        model._offset = shift[fold.given]
     scores = np.empty(coefs.shape[:2])
     for place in np.ndindex(scores.shape):
-        model._keep(held_out, training, np.nan_to_num(coefs[place]), offset is not None)
+        model._keep(held_out, training, np.nan_to_num(coefs[place]), offset)
         if not fold.has_class.all():
             # No chance at all, yet finite for the metrics that read decision_function.
             model.intercept_[~fold.has_class] = -1e100

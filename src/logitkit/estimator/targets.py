@@ -2,55 +2,62 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from logitkit.arrays import Floats, Integers
-from logitkit.fitting.checks import checked_numbers, checked_weights
+from logitkit.estimator.classes import Classes
+from logitkit.fitting.checks import checked_weights, refuse_lookalikes, refuse_masked
 from logitkit.fitting.problem import class_likelihood
 from logitkit.objective.classes import ClassLikelihood
 
 
 @dataclass(frozen=True)
 class Targets:
-    """`classes` are the sorted labels of the rows of positive weight."""
+    """The `likelihood` is of the `classes` that are present."""
 
-    classes: NDArray[Any]
+    classes: Classes
     likelihood: ClassLikelihood
 
     @classmethod
     def of(cls, y: Any, rows: int, sample_weight: Any, class_weight: Any, offset: Any) -> Targets:
-        classes, labels = coded_labels(y, rows)
-        weight = None
+        names, labels = coded_labels(y, rows)
+        if len(names) < 2:
+            raise ValueError(
+                f"y holds only one class, {names.tolist()[0]!r}; a fit needs at least two classes."
+            )
+        classes, weight = Classes.of(names), None
         if sample_weight is not None:
             weight = checked_weights(sample_weight, "sample_weight", rows)
         if class_weight is not None:
-            by_class = _class_weights(class_weight, classes, labels, weight)
+            by_class = _class_weights(class_weight, names, labels, weight)
             weight = class_weighted(weight, by_class, labels)
         if weight is not None:
-            present = np.bincount(labels, weight, len(classes)) > 0
-            classes, labels = classes[present], np.maximum(np.cumsum(present) - 1, 0)[labels]
-        if len(classes) < 2:
-            found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no class"
-            among = "" if weight is None else " among the rows of positive weight"
-            raise ValueError(f"y holds {found}{among}; a fit needs at least two classes.")
-        offset = checked_offset(offset, rows, len(classes))
-        return cls(classes, class_likelihood(labels, len(classes), weight, offset))
+            present = np.bincount(labels, weight, len(names)) > 0
+            if not present.any():
+                raise ValueError("sample_weight and class_weight give every row a weight of zero.")
+            classes, labels = Classes(names, present), np.maximum(np.cumsum(present) - 1, 0)[labels]
+        offset = classes.fitted_offset(offset, rows)
+        return cls(classes, class_likelihood(labels, classes.fitted, weight, offset))
 
 
 class Recoding(NamedTuple):
     """What `Targets.of` decides, for rows that stay on a cluster or a device.
 
-    For each of some names: its position among the `classes`, and the factor on its rows' weights.
+    For each of some names: its position among the fitted classes, and the factor on its weights.
     """
 
-    classes: NDArray[Any]
+    classes: Classes
     labels: Integers
     factors: Floats | None
 
@@ -70,17 +77,6 @@ def class_weighted(weight: Floats | None, by_class: Floats, labels: Integers) ->
     return by_class[labels] * (1.0 if weight is None else weight)
 
 
-def offset_shape(rows: int, classes: int) -> tuple[int, ...]:
-    """With three classes or more, an offset shared by all would cancel: each needs its own."""
-    return (rows,) if classes == 2 else (rows, classes)
-
-
-def checked_offset(offset: Any, rows: int, classes: int) -> Floats | None:
-    if offset is None:
-        return None
-    return checked_numbers(offset, "offset", offset_shape(rows, classes))
-
-
 def coded_labels(y: Any, rows: int) -> tuple[NDArray[Any], Integers]:
     return _coded(_checked_labels(y, rows))
 
@@ -90,9 +86,42 @@ def require_labels(y: Any) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
+def label_array(values: Any, name: str) -> NDArray[Any]:
+    """Labels in a type that holds them exactly. scikit-learn reads nullable integers as floats."""
+    refuse_masked(values, name)
+    labels = np.asarray(values)
+    is_guessed = labels.dtype.kind == "f" and isinstance(values, list | tuple)
+    if is_guessed and np.abs(labels).max(initial=0) >= 2**53:
+        labels = np.array(values, dtype=object)
+    if not (labels.dtype == object and labels.size and all(map(_is_whole, labels.flat))):
+        return labels
+    whole = np.array([*map(int, labels.flat)], dtype=object).reshape(labels.shape)
+    for kind in (np.int64, np.uint64):
+        if np.iinfo(kind).min <= whole.min() and whole.max() <= np.iinfo(kind).max:
+            return whole.astype(kind)
+    return whole
+
+
+def _is_whole(value: Any) -> bool:
+    if isinstance(value, bool | complex) or not isinstance(value, Number):
+        return False
+    number: Any = value
+    return math.isfinite(number) and int(number) == number
+
+
+def accuracy(y: Any, predicted: NDArray[Any], weight: Any, normalize: bool = True) -> float:
+    labels = label_array(y, "y")
+    if predicted.dtype == object and _is_whole(predicted[0]):
+        # scikit-learn's metrics take no integers beyond 64 bits.
+        labels, predicted = labels.astype(str), predicted.astype(str)
+    return float(accuracy_score(labels, predicted, sample_weight=weight, normalize=normalize))
+
+
 def _checked_labels(y: Any, rows: int) -> NDArray[Any]:
     require_labels(y)
-    labels = y if type(y) is np.ndarray and y.ndim == 1 else np.asarray(column_or_1d(y, warn=True))
+    labels: Any = y if sparse.issparse(y) else label_array(y, "y")
+    if labels.ndim != 1 or sparse.issparse(y):
+        labels = np.asarray(column_or_1d(labels, warn=True))
     if len(labels) != rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: lengths {rows} and {len(labels)}."
@@ -100,7 +129,7 @@ def _checked_labels(y: Any, rows: int) -> NDArray[Any]:
     if labels.dtype.kind == "f" and not np.isfinite(labels).all():
         raise ValueError(f"y contains {'NaN' if np.isnan(labels).any() else 'infinity'}.")
     require_discrete(labels)
-    return labels
+    return np.asarray(labels)
 
 
 def require_discrete(labels: NDArray[Any]) -> None:
@@ -127,13 +156,18 @@ def _coded(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     codes, values = pd.factorize(y)
     if codes.min() < 0:
         raise ValueError("y contains missing values (NaN or None).")
-    if y.dtype.kind not in "biuf" and not all(isinstance(value, str) for value in values):
+    is_text = all(isinstance(value, str) for value in values)
+    if y.dtype.kind not in "biuf" and not is_text and not all(map(_is_whole, values)):
         if any(isinstance(value, str) for value in values):
             raise ValueError("y mixes text with other labels; use one kind throughout.")
         if any(isinstance(value, bytes) for value in values):
             raise ValueError("y holds bytes; decode the labels to text.")
         check_classification_targets(y)
     classes, positions = np.unique(values, return_inverse=True)
+    if is_text:
+        if not all(map(str.strip, classes)):
+            raise ValueError("y contains missing values (blank text). Leave out those rows.")
+        refuse_lookalikes("y", map(str, classes))
     return classes.astype(y.dtype), positions[codes]
 
 

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from logitkit.arrays import Integers
+from logitkit.arrays import Floats, Integers
+from logitkit.diagnoses import LogitkitWarning
 from logitkit.estimator import chunks, inputs
 from logitkit.estimator.chunked_training import chunked_problem
+from logitkit.estimator.classes import Classes
 from logitkit.estimator.targets import Targets
+from logitkit.fitting.findings import findings, is_separated
+from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 
 if TYPE_CHECKING:
@@ -23,7 +26,7 @@ class Training:
     """`rows` are those of X that the problem holds, where it does not hold them all."""
 
     problem: Problem
-    classes: NDArray[Any]
+    classes: Classes
     encoder: Encoder | None = None
     rows: Integers | None = None
 
@@ -53,9 +56,25 @@ class Training:
         if (rows := likelihood.present_rows()) is not None:
             frame, likelihood = frame.iloc[rows], likelihood.take(rows)
         encoder = inputs.learn_encoder(frame, intercept, penalised, likelihood.weight)
-        features = inputs.encoded_features(encoder, frame)
+        features = inputs.encode(encoder, frame).features
         problem = Problem.of(features, likelihood, intercept, inputs.namer(X, encoder))
         return cls(problem, targets.classes, encoder, rows)
+
+    def findings(self, optimum: Optimum) -> list[LogitkitWarning]:
+        """The warnings of a fit, which name any level that separates the classes."""
+        culprit = None
+        if is_separated(optimum):
+            from logitkit.formula.separating import blame
+
+            labels = self.classes.labels[self.classes.present].tolist()
+            culprit = blame(optimum, self.encoder, labels)
+        return [*findings(optimum, blame=culprit)]
+
+    def constant_coef(self) -> Floats:
+        """In place of a fit, where the weights leave one class."""
+        problem = self.problem.without_absent_rows()
+        problem.require_finite()
+        return np.zeros((1, problem.intercept + problem.columns))
 
 
 def require_flag(name: str, value: object) -> bool:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import datetime
+import unicodedata
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from logitkit.arrays import Floats
 from logitkit.design.features import Features
+
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 class NotFinite(NamedTuple):
@@ -41,10 +46,58 @@ def refuse_not_finite(fault: NotFinite | None, name: Callable[[int], str]) -> No
         )
 
 
+def refuse_masked(values: Any, name: str) -> None:
+    """NumPy's conversions drop a mask, and so would use the values that it hides."""
+    if type(values) is np.ndarray or not isinstance(values, np.ndarray):
+        return
+    if count := np.count_nonzero(np.ma.getmask(values)):
+        raise ValueError(
+            f"{name} has masked entries ({count:,}), which are missing values. Leave out their "
+            f"rows, or fill them with {name}.filled(value)."
+        )
+
+
+def times_refused(name: str) -> ValueError:
+    return ValueError(
+        f"{name} holds dates or durations, whose size depends on the unit that they are stored in. "
+        "Turn them into numbers, such as days: (dates - start) / np.timedelta64(1, 'D')."
+    )
+
+
+def refuse_times(array: NDArray[Any], name: str) -> None:
+    """Among objects, the first row is taken to show each column's type."""
+    if array.dtype.kind in "mMO" and any(
+        isinstance(value, _TIMES) for value in np.atleast_1d(array)[:1].flat
+    ):
+        raise times_refused(name)
+
+
+def refuse_lookalikes(name: str, labels: Iterable[object], keep_case: bool = False) -> None:
+    """A mistyped label would be a class of its own, and turn a binary model into another."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if isinstance(label, str):
+            plain = " ".join(unicodedata.normalize("NFC", label).split())
+            first = spellings.setdefault(plain if keep_case else plain.casefold(), label)
+            if first != label:
+                raise ValueError(
+                    f"The response {name!r} has labels that differ only in spaces or case: "
+                    f"{first[:60]!r}, {label[:60]!r}. If they are one class, spell them alike (in "
+                    "pandas, .str.strip().str.lower()); if not, give them names that differ by "
+                    "more."
+                )
+
+
 def checked_numbers(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
     """`values` as finite float64 numbers of this shape."""
+    refuse_masked(values, name)
     try:
-        numbers = np.asarray(values, dtype=np.float64, order="C")
+        given = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from None
+    refuse_times(given, name)
+    try:
+        numbers = np.asarray(given, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
     if numbers.ndim == 0 and len(shape) == 1:

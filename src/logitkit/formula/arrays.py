@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from logitkit.fitting.checks import checked_numbers, checked_weights
 from logitkit.fitting.settings import Settings
 from logitkit.formula.encoding import formula_from_columns
-from logitkit.formula.estimation import Task, fit_frames, settle_covariance
+from logitkit.formula.estimation import (
+    Task,
+    _settle_method,
+    fit_frames,
+    settle_covariance,
+    warn_of_gaps,
+)
 from logitkit.formula.fitted import Fit
 from logitkit.formula.matrices import encode_matrix, matrix_encoder
+from logitkit.formula.response import ResponseOptions, checked_order
 from logitkit.formula.roles import Roles
 from logitkit.formula.sample import Sample
-from logitkit.formula.survey import family_of, usable_rows
+from logitkit.formula.survey import family_of, surveyed
+from logitkit.inference.family import Family
 from logitkit.parts import Held
+from logitkit.sources.conversion import from_arrow
+from logitkit.sources.wording import listed
 
 
 def fit_arrays(
@@ -33,51 +45,88 @@ def fit_arrays(
     intercept: bool = True,
     cov: str | None = None,
     cluster: Any = None,
+    reference: object = None,
+    order: Iterable[object] | Literal[False] | None = None,
+    missing: str | None = None,
 ) -> Fit:
     """`X` is a pandas frame, or a sparse matrix, whose columns are called x0, x1 and so on.
 
     The other arrays are matched to its rows by position. Tables given to the fit later hold them
     as the columns `y` (or the name of a series), `weight`, `copies`, `cluster` and `offset`
     (multinomial: `offset0`, `offset1`...), plus an underscore where a predictor has that name.
+    A multinomial offset has the classes in sorted order, as the estimator's has.
     """
     is_sparse = sparse.issparse(X)
     names = [f"x{j}" for j in range(X.shape[1])] if is_sparse else [str(c) for c in X.columns]
     beside = _Beside(X.shape[0], names)
-    label = y.name if isinstance(getattr(y, "name", None), str) else "y"
+    label = y.name if isinstance(getattr(y, "name", None), str) and y.name else "y"
     if weight is not None:
         weight = checked_weights(weight, "sample_weight", beside.rows)
     if copies is not None:
         copies = checked_weights(copies, "sample_weight", beside.rows)
-    labels = beside.checked("y", y)
-    if labels.dtype.kind == "f":
-        labels = labels.astype(np.float64)  # pandas cannot index by float16
+    levels = order if order is None or order is False else checked_order(order)
+    response = ResponseOptions(reference=reference, order=levels)
     roles = Roles(
-        response=beside.add(label, pd.Categorical(labels)),
+        response=beside.add(label, beside.labels("y", y)),
         weights=None if weight is None else beside.add("weight", weight),
         sampling=sampling,
         copies=None if copies is None else beside.add("copies", copies),
         offset=() if offset is None else beside.add_offsets(offset),
         cluster=None
         if cluster is None
-        else beside.add("cluster", beside.checked("cluster", cluster)),
+        else beside.add("cluster", beside.labels("cluster", cluster)),
     )
     frame = pd.DataFrame(beside.columns, copy=True)
+    if len(roles.offset) > 2:
+        roles = _offsets_in_order(roles, family_of(Held([frame]), roles, response))
     if not is_sparse:
         formula = formula_from_columns(roles.response, names, intercept=intercept)
         predictors = X.set_axis(names, axis=1).reset_index(drop=True).copy()
         frame = pd.concat([predictors, frame], axis=1).set_axis(X.index)
-        training = fit_frames(formula, Held([frame]), roles, settings, cov)
+        training = fit_frames(formula, Held([frame]), roles, settings, cov, response, missing)
         return Fit(training.model, training)
     covariance, settings = settle_covariance(cov, roles, settings)
-    frames, dropped = usable_rows(Held([frame]), roles, ())
-    frame, encoder = frames.whole(), matrix_encoder(names, intercept)
-    family = family_of(frames, roles, None, None)
+    # The matrix has no gaps and needs no coding, so only the other columns are surveyed.
+    empty = formula_from_columns(roles.response, [], intercept=True)
+    survey = surveyed(
+        empty, Held([frame]), roles, response=response, missing=missing, all_levels=False
+    )
+    frame, family, dropped = survey.frames.whole(), survey.family, survey.dropped
+    warn_of_gaps(dropped, survey.rows)
+    settings = _settle_method(family, settings)
+    encoder = matrix_encoder(names, intercept and not family.has_own_intercepts)
     features = encode_matrix(encoder, sparse.csr_array(X)[frame.index.to_numpy()]).features
     text = f"{roles.response} ~ .{'' if intercept else ' - 1'}"
     task = Task(text, encoder, family, roles, dropped, covariance)
     coded = task.coded(Held([Sample.of(frame, encoder, family, roles, features)]), settings)
     training = task.fitted(coded, settings)
     return Fit(training.model, training)
+
+
+def _offsets_in_order(roles: Roles, family: Family) -> Roles:
+    """From the sorted order of the classes to the model's."""
+    classes = sorted(family.classes, key=lambda label: (isinstance(label, str), label))
+    if len(family.predictors) == 1:
+        return roles
+    if len(roles.offset) != len(classes):
+        raise ValueError(f"offset needs a column for each class, in the order {listed(classes)}.")
+    return replace(roles, offset=tuple(roles.offset[classes.index(k)] for k in family.classes))
+
+
+def _exact(values: Any) -> Any:
+    """A column that pandas can take, with its declared order and its long integers intact."""
+    if isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
+        values = pa.array(values)
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return from_arrow(pa.table({"labels": values}))
+    if hasattr(values, "to_arrow"):
+        # Only a table tells a polars Enum from a Categorical, whose order means nothing.
+        return from_arrow(pa.table(values.to_frame()))
+    if isinstance(getattr(values, "dtype", None), pd.api.extensions.ExtensionDtype):
+        return values
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    # pandas cannot index by float16.
+    return array.astype(np.float64) if array.dtype.kind == "f" else array
 
 
 class _Beside:
@@ -87,13 +136,12 @@ class _Beside:
         self.rows, self.taken = rows, set(taken)
         self.columns: dict[str, Any] = {}
 
-    def checked(self, name: str, values: Any) -> Any:
-        array = np.asarray(values)
-        if array.shape != (self.rows,):
+    def labels(self, name: str, values: Any) -> pd.Categorical:
+        if (shape := np.shape(column := _exact(values))) != (self.rows,):
             raise ValueError(
-                f"{name} has shape {array.shape}, but its length must be that of X, {self.rows}."
+                f"{name} has shape {shape}, but its length must be that of X, {self.rows}."
             )
-        return array
+        return pd.Categorical(column)
 
     def add(self, name: str, values: Any) -> str:
         while name in self.taken or name in self.columns:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from logitkit.design.features import Features
-from logitkit.fitting.checks import require_finite
+from logitkit.fitting.checks import refuse_masked, refuse_times, require_finite
 from logitkit.formula.encoding import Encoded, Encoder, Variable
 from logitkit.formula.encoding.schema import Coding, Numeric, Schema
 
@@ -32,6 +32,8 @@ def frame_of_array(encoder: Encoder, array: Any) -> pd.DataFrame:
     if names != [f"x{j}" for j in range(len(names))]:
         raise ValueError("This model finds its columns by name, so it needs a table, not an array.")
     _require_width(array, len(names))
+    refuse_masked(array, "X")
+    refuse_times(array, "X")
     return pd.DataFrame(array, columns=names)
 
 
