@@ -84,6 +84,7 @@ LONG = {
     "list across 2**63": (2**63 - 1, list),
     "Decimal": (10**30, lambda ids: pd.Series([k and Decimal(k) for k in ids])),
     "polars": (2**63, lambda ids: pl.Series(ids, dtype=pl.UInt64)),
+    "polars Int128": (10**30, lambda ids: pl.Series(ids, dtype=pl.Int128)),
     "arrow": (10**17, pa.array),
     "arrow decimal": (10**17, lambda ids: pa.array(ids, pa.decimal128(38, 0))),
 }
@@ -130,6 +131,24 @@ def test_long_labels_and_clusters_stay_apart_beside_a_gap(first, convert):
 def test_a_mistyped_label_is_refused(call, typo, message):
     with pytest.raises(ValueError, match=f"spaces or case.*{message}"):
         call(X, np.array([typo, "yes", *np.where(y, "yes", "no")[2:]]))
+
+
+def test_a_list_does_not_spell_its_gaps_or_numbers_as_text():
+    words = np.where(y, "yes", "no")[1:].tolist()
+    with pytest.raises(ValueError, match="missing"):
+        clone(PLAIN).fit(X, [np.nan, *words])
+    with pytest.raises(ValueError, match="mixes text"):
+        clone(PLAIN).fit(X, [1, *words])
+
+
+@pytest.mark.parametrize(("first", "convert"), LONG.values(), ids=LONG)
+def test_long_groups_stay_apart_and_may_have_no_gap(first, convert):
+    groups, model = np.arange(ROWS) // 4, lk.LogisticRegressionCV(Cs=2, cv=3)
+    ids = [first + k for k in groups.tolist()]
+    expected = clone(model).fit(X, y, groups=groups).scores_
+    assert_allclose(model.fit(X, y, groups=convert(ids)).scores_, expected)
+    with pytest.raises(ValueError, match="groups has missing"):
+        model.fit(X, y, groups=convert([None, *ids[1:]]))
 
 
 def test_a_blank_label_is_missing():

@@ -209,3 +209,21 @@ def test_a_cluster_pairs_shuffled_arrays(cluster, method):
     frame = dd.from_pandas(TABLE, 4).shuffle("g", shuffle_method=method)
     model = lk.LogisticRegression().fit(frame[["a", "b"]].values, frame.y.values)
     assert_allclose(model.coef_, MODEL.coef_, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.arange(ROWS, dtype=float),
+        pd.MultiIndex.from_product([range(ROWS // 2), ["a", "b"]]),
+        pd.Index([(k, "a") if k % 2 else k for k in range(ROWS)]),
+        pd.CategoricalIndex(np.arange(ROWS).astype(str)),
+        pd.date_range("2024", periods=ROWS, tz="UTC"),
+    ],
+    ids=["floats", "levels", "mixed", "categories", "times"],
+)
+def test_indexes_of_any_type_are_compared(labels):
+    frame = pd.DataFrame(X, None if isinstance(labels, np.ndarray) else labels)
+    with pytest.warns(lk.DataWarning, match="same index in different orders"):
+        DOORS["fit"](frame, pd.Series(y, labels[::-1]))
+    DOORS["fit"](pd.DataFrame(X, labels), pd.Series(y, np.arange(ROWS) + 1))

@@ -120,6 +120,30 @@ def test_the_order_of_nested_factors_changes_no_prediction(order):
     assert np.isfinite(model.set_params(C=1).fit(frame[order], y).predict_proba(new[order])).all()
 
 
+@pytest.mark.filterwarnings("ignore::logitkit.AliasingWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        lk.LogisticRegression(C=np.inf, bounds=(-5, 5)),
+        lk.LogisticRegression(C=np.inf, bounds=(0, np.inf)),
+        lk.LogisticRegression(C=np.inf, firth=True),
+        lk.LogisticRegressionCV(Cs=[np.inf], cv=2),
+        lk.LogisticRegressionCV(Cs=[np.inf], cv=2, refit=False),
+    ],
+    ids=repr,
+)
+def test_every_unpenalised_fit_knows_its_collinearities(model):
+    model.fit(np.column_stack([X[:, [0, 0]], np.zeros(ROWS)]), y)
+    with pytest.warns(lk.DataWarning, match="2 rows of X"):
+        eta = model.decision_function([[1, 1, 0], [1, 0, 0], [1, 1, 1]])
+    assert_array_equal(np.isnan(eta), [False, True, True])
+
+
+def test_bounds_that_fix_collinear_coefficients_determine_every_row():
+    model = lk.LogisticRegression(C=np.inf, bounds=(0, 0.1)).fit(X[:, [0, 0]], y)
+    assert_allclose(model.decision_function([[1, 0]]), model.intercept_ + 0.1)
+
+
 def test_the_level_that_separates_is_named():
     frame = pd.DataFrame({"state": ["AK"] * 5 + ["CA"] * 50 + ["NY"] * 50})
     with pytest.warns(lk.SeparationWarning, match="'AK'"):

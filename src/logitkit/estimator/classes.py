@@ -26,24 +26,27 @@ class Classes(NamedTuple):
 
     labels: NDArray[Any]
     present: Flags
+    n_present: int
 
     @classmethod
-    def of(cls, labels: NDArray[Any]) -> Classes:
-        return cls(labels, np.ones(len(labels), dtype=bool))
+    def of(cls, labels: NDArray[Any], present: Flags | None = None) -> Classes:
+        if present is None:
+            return cls(labels, np.ones(len(labels), dtype=bool), len(labels))
+        return cls(labels, present, int(present.sum()))
 
     @property
     def is_complete(self) -> bool:
-        return int(np.count_nonzero(self.present)) == len(self.labels)
+        return self.n_present == len(self.labels)
 
     @property
     def is_single(self) -> bool:
         """Whether the weights leave one class, and so nothing to fit."""
-        return int(np.count_nonzero(self.present)) == 1
+        return self.n_present == 1
 
     @property
     def fitted(self) -> int:
         """How many classes the likelihood has."""
-        return max(2, int(np.count_nonzero(self.present)))
+        return max(2, self.n_present)
 
     def require_two(self) -> None:
         if self.is_single:

@@ -20,7 +20,7 @@ from logitkit.design.features import Features
 from logitkit.device import prediction as device_prediction
 from logitkit.device.place import is_on_device
 from logitkit.estimator import chunks, inputs, lazy, on_device, prediction
-from logitkit.estimator.caveats import Caveats
+from logitkit.estimator.caveats import Caveats, binding_collinearities
 from logitkit.estimator.classes import checked_offset
 from logitkit.estimator.pairing import check_pairing
 from logitkit.estimator.targets import Targets, accuracy, label_array, require_discrete
@@ -61,13 +61,6 @@ def _applied(function: Callable[[Floats], Any], eta: Any) -> Any:
     return lazy.mapped(function, eta) if chunks.is_dask(eta) else function(eta)
 
 
-def _collinearities(optimum: Optimum | None) -> Collinearities | None:
-    """Separated data are scored on every row, as the limit of the ridge path."""
-    if optimum is None or (optimum.separation is not None and not optimum.firth):
-        return None
-    return Collinearities.of(optimum)
-
-
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     fit_intercept: bool
     class_weight: Any
@@ -102,7 +95,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, X: Any, training: Training, coef: Floats, offset: Any, optimum: Optimum | None = None
     ) -> None:
         """Called last, so that a failed fit changes nothing. `coef` is the engine's."""
-        collinearities, classes = _collinearities(optimum), training.classes
+        classes = training.classes
+        collinearities = None if optimum is None else binding_collinearities(optimum)
         inputs.note_columns(self, X, fitting=True)
         self.classes_, self._encoder = classes.labels, training.encoder
         self._needs_offset, self._collinearities = offset is not None, collinearities

@@ -19,6 +19,7 @@ from logitkit.estimator.pairing import check_pairing
 from logitkit.estimator.path import checked_grid, is_penalised, settled_grid
 from logitkit.estimator.scorers import OnRows, checked_scorer, score_of
 from logitkit.estimator.search import Search, require_finite_rows, scores_by, search_folds
+from logitkit.estimator.targets import label_array
 from logitkit.estimator.training import Training, require_flag
 from logitkit.fitting.fit import fit
 from logitkit.fitting.selection import choose
@@ -129,7 +130,9 @@ class LogisticRegressionCV(Classifier):
         training = self._training(X, y, sample_weight, offset, is_penalised(wanted))
         problem, classes = training.problem, training.classes
         require_finite_rows(training)
-        folds = Folds(training, len(np.asarray(y)), sample_weight, self.class_weight == "balanced")
+        folds = Folds(
+            training, len(label_array(y, "y")), sample_weight, self.class_weight == "balanced"
+        )
         splits = folds.split(self.cv, X, y, groups)
         if classes.is_single:
             return self._keep_constant(X, training, offset, len(splits), wanted, ratios)
@@ -151,10 +154,12 @@ class LogisticRegressionCV(Classifier):
         else:
             coef, C, l1_ratio = self._average(search, Cs, ratios, (ratio, step))
             found = search.findings
+            if np.isinf(C):
+                # Only to learn which new rows have no score.
+                optimum = fit(problem, replace(candidates[ratio], C=np.inf))
         if self.l1_ratios is not None and not np.isin(self.l1_ratios, [0, *ratios]).all():
             found.append(overruled(self.penalty, "l1_ratios", self.l1_ratios))
         self._keep(X, training, coef, offset, optimum)
-        self._penalised = bool(np.isfinite(C))
         self.Cs_, self.l1_ratios_ = Cs, ratios
         if not classes.is_complete:
             search = search._replace(coefs=among_all(search.coefs, classes.present))

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
 from logitkit.arrays import Flags, Floats, Integers
@@ -35,6 +36,14 @@ def _for_splitter(values: Any, name: str) -> Any:
     return labels.astype(str) if is_long else labels
 
 
+def _has_gaps(labels: NDArray[Any]) -> bool:
+    if labels.dtype.kind in "biuU":
+        return False
+    import pandas as pd
+
+    return bool(pd.isna(labels).any())
+
+
 class Folds:
     def __init__(self, training: Training, rows: int, sample_weight: Any, balanced: bool) -> None:
         self.problem, self.rows, self.balanced = training.problem, rows, balanced
@@ -54,6 +63,8 @@ class Folds:
         groups = None if groups is None else _for_splitter(groups, "groups")
         if groups is not None and np.shape(groups) != labels.shape:
             raise ValueError(f"groups has shape {np.shape(groups)}, but needs one label per row.")
+        if groups is not None and _has_gaps(groups):
+            raise ValueError("groups has missing values. Fill them, or leave out their rows.")
         if isinstance(cv, Integral) and int(cv) < 2:
             raise ValueError(f"cv must be 2 folds or more; got {cv!r}.")
         if groups is not None and (cv is None or isinstance(cv, Integral)):

@@ -28,7 +28,7 @@ class IndexHash:
     def of(cls, index: Any) -> IndexHash:
         import pandas as pd
 
-        hashes = pd.util.hash_pandas_object(index).to_numpy()
+        hashes = pd.util.hash_pandas_object(pd.Index(index)).to_numpy()
         positions = np.arange(len(hashes), dtype=np.uint64)
         return cls(len(hashes), int(hashes.sum()), int(hashes @ positions))
 
@@ -50,7 +50,10 @@ def compare_indexes(arguments: Mapping[str, Any]) -> None:
     if len(indexes) > 1:
         first, *others = indexes.values()
         if not all(map(first.equals, others)):
-            compare_hashes({name: IndexHash.of(own) for name, own in indexes.items()})
+            # Codes make 1 and 1.0 one label, and can be hashed whatever the labels are.
+            codes, _ = first.append(others).factorize()
+            runs = np.split(codes, np.cumsum([len(own) for own in indexes.values()])[:-1])
+            compare_hashes(dict(zip(indexes, map(IndexHash.of, runs), strict=True)))
 
 
 def compare_hashes(hashes: Mapping[str, IndexHash]) -> None:

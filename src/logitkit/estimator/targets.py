@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any, NamedTuple
@@ -46,7 +47,9 @@ class Targets:
             present = np.bincount(labels, weight, len(names)) > 0
             if not present.any():
                 raise ValueError("sample_weight and class_weight give every row a weight of zero.")
-            classes, labels = Classes(names, present), np.maximum(np.cumsum(present) - 1, 0)[labels]
+            classes = Classes.of(names, present)
+            if not classes.is_complete:
+                labels = np.maximum(np.cumsum(present) - 1, 0)[labels]
         offset = classes.fitted_offset(offset, rows)
         return cls(classes, class_likelihood(labels, classes.fitted, weight, offset))
 
@@ -89,9 +92,10 @@ def require_labels(y: Any) -> None:
 def label_array(values: Any, name: str) -> NDArray[Any]:
     """Labels in a type that holds them exactly. scikit-learn reads nullable integers as floats."""
     refuse_masked(values, name)
+    if hasattr(values, "to_arrow") and str(values.dtype).endswith("Int128"):
+        values = values.to_list()  # polars cannot give NumPy these
     labels = np.asarray(values)
-    is_guessed = labels.dtype.kind == "f" and isinstance(values, list | tuple)
-    if is_guessed and np.abs(labels).max(initial=0) >= 2**53:
+    if isinstance(values, list | tuple) and _is_changed(values, labels):
         labels = np.array(values, dtype=object)
     if not (labels.dtype == object and labels.size and all(map(_is_whole, labels.flat))):
         return labels
@@ -100,6 +104,13 @@ def label_array(values: Any, name: str) -> NDArray[Any]:
         if np.iinfo(kind).min <= whole.min() and whole.max() <= np.iinfo(kind).max:
             return whole.astype(kind)
     return whole
+
+
+def _is_changed(values: Sequence[Any], labels: NDArray[Any]) -> bool:
+    """Whether NumPy's one type for a list may have rounded an integer, or spelt NaN as 'nan'."""
+    if labels.dtype.kind == "U":
+        return not all(isinstance(value, str) for value in np.array(values, dtype=object).flat)
+    return labels.dtype.kind == "f" and bool((np.abs(labels) >= 2**53).any())
 
 
 def _is_whole(value: Any) -> bool:

@@ -16,9 +16,9 @@ from logitkit.fitting.settings import Settings
 from logitkit.formula.encoding import formula_from_columns
 from logitkit.formula.estimation import (
     Task,
-    _settle_method,
     fit_frames,
     settle_covariance,
+    settle_method,
     warn_of_gaps,
 )
 from logitkit.formula.fitted import Fit
@@ -93,7 +93,7 @@ def fit_arrays(
     )
     frame, family, dropped = survey.frames.whole(), survey.family, survey.dropped
     warn_of_gaps(dropped, survey.rows)
-    settings = _settle_method(family, settings)
+    settings = settle_method(family, settings)
     encoder = matrix_encoder(names, intercept and not family.has_own_intercepts)
     features = encode_matrix(encoder, sparse.csr_array(X)[frame.index.to_numpy()]).features
     text = f"{roles.response} ~ .{'' if intercept else ' - 1'}"
@@ -119,6 +119,8 @@ def _exact(values: Any) -> Any:
         values = pa.array(values)
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return from_arrow(pa.table({"labels": values}))
+    if hasattr(values, "to_arrow") and str(values.dtype).endswith("Int128"):
+        values = values.to_list()  # Arrow has no such type
     if hasattr(values, "to_arrow"):
         # Only a table tells a polars Enum from a Categorical, whose order means nothing.
         return from_arrow(pa.table(values.to_frame()))

@@ -73,9 +73,6 @@ def settle_method(family: Family, settings: Settings) -> Settings:
     return replace(settings, firth=False)
 
 
-_settle_method = settle_method
-
-
 def fit_frames(
     formula: Formula,
     frames: Parts[pd.DataFrame],
