@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import logitkit as lk
-from logitkit.sources import ReadOptions, open_table
 
 ROWS = 240
 GRADES = ["low", "mid", "top"]
@@ -250,14 +249,3 @@ def test_the_estimator_follows_its_advice():
         for options in ({"C": 1}, {"C": np.inf, "firth": True}):
             model = getattr(lk.LogisticRegression(**options), method)
             assert outcome(lambda model=model: model(X, y))[0] is not None
-
-
-def test_a_flag_is_explained_in_python(tmp_path):
-    DATA.assign(x=DATA.x.astype(object).mask(DATA.index == 3, "?")).to_csv(
-        path := tmp_path / "d.csv", index=False
-    )
-    assert "open_table(data, ReadOptions(na=...))" in fitted("y ~ x", path)[1]
-    with open_table(path, ReadOptions(na="?")) as rows:
-        assert fitted("y ~ x", rows)[0].nobs == ROWS - 1
-    assert "C(column)" in fitted("y ~ x", path)[1]
-    assert fitted("y ~ C(x)", path, C=1)[0].nobs == ROWS

@@ -36,7 +36,7 @@ def chances(fit, **columns):
     return fit.predict_proba(pd.DataFrame(columns))["yes"].to_numpy()
 
 
-@pytest.mark.parametrize("flags", ["", "--memory 8kB --test-size 0.2"])
+@pytest.mark.parametrize("flags", ["", "--memory 10kB --test-size 0.2"])
 def test_what_means_missing_is_remembered(loans, fitted, scores, run, flags):
     loans.loc[:9, "income"], loans.loc[10:14, "region"] = -999, "?"
     fit = fitted(loans, f"--na -999 --na ? {flags}")
@@ -45,7 +45,7 @@ def test_what_means_missing_is_remembered(loans, fitted, scores, run, flags):
     text = text.replace("NA", "")
     assert np.isnan(scores(text, "--na", "77")).tolist() == [False, True, True, True, True]
     assert run("evaluate model.json train.csv --json").json["n_skipped"] == 15
-    for memory in (None, "4kB"):
+    for memory in (None, "10kB"):
         with pytest.warns(lk.DataWarning, match="missing in 10 rows; 'region' is missing in 5"):
             assert fit.predict(loans, memory=memory).isna().sum() == 15
 
@@ -61,7 +61,7 @@ def test_a_percentage_needs_its_sign(loans, fitted, scores, run):
     fit = fitted(loans[["bad"]].assign(income=loans.income.map("{}%".format)))
     np.testing.assert_allclose(scores("income\n45%\n0\n"), chances(fit, income=[0.45, 0]))
     Path("new.csv").write_text("income\n0\n45\n")
-    for flags in ("", "--memory 1kB"):
+    for flags in ("", "--memory 10kB"):
         run(f"predict model.json new.csv {flags}").refused("'income'", "'45' on line 3", "%")
     with pytest.raises(ValueError, match="'income' holds '45'.*%"):
         chances(fit, income=["45"])
@@ -100,7 +100,7 @@ def test_kept_case_is_remembered(loans, fitted, scores):
     assert len(set(scores("gene\nBB\nbb\n", "--merge-case", "gene"))) == 1
 
 
-@pytest.mark.parametrize("flags", ["", "--memory 8kB"])
+@pytest.mark.parametrize("flags", ["", "--memory 10kB"])
 def test_held_out_clusters_keep_their_spelling(loans, run, flags):
     wards = loans.index % 20 + 1
     outputs = []

@@ -119,7 +119,7 @@ def test_a_thousand_terms(engine):
     rows = pd.DataFrame(rng.normal(size=(300, 45))).add_prefix("x")
     rows = rows.assign(g=np.arange(300).astype(str), y=rng.integers(0, 2, 300))
     # Over a thousand terms, which is the depth of expression that SQLite and DuckDB allow.
-    fit = lk.fit(f"y ~ g + ({' + '.join(rows.columns[:45])})**2", rows, C=0.01)
+    fit = lk.fit(f"y ~ C(g) + ({' + '.join(rows.columns[:45])})**2", rows, C=0.01)
     assert engine.agrees(fit, rows.head(3)).all()
 
 

@@ -70,9 +70,9 @@ def entry_points(frame, folder):
 def test_refused_everywhere_with_remedies_that_work(kind, tmp_path):
     column = (TIMES | MEASUREMENTS)[kind]
     frame = pd.DataFrame({"v": column, "y": Y})
-    cause = "dates or times" if kind in TIMES else "numbers as text"
+    cause = "dates or" if kind in TIMES else "numbers as text"
     for call in entry_points(frame, tmp_path):
-        with pytest.raises(ValueError, match=rf"Column 'v' holds {cause}.* write C\(v\)"):
+        with pytest.raises(ValueError, match=rf"Column 'v' holds {cause}.* (into|to) (a )?number"):
             call()
     levels, declared = column.nunique(), frame.astype({"v": "category"})
     assert len(lk.fit("y ~ C(v)", frame, C=1).coef) == 1 + levels

@@ -1,5 +1,7 @@
 """The hard cases through `lk.fit`. Any warning that a case does not expect fails it."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,12 +17,12 @@ WITHOUT_L1 = [
 ]
 
 
-def fit_case(case):
+def fit_case(case, **options):
     frame = pd.read_csv(case["path"])
     features = frame.columns.difference(["y", "weight", "offset"])
     frame = frame.astype(dict.fromkeys(features, case["dtype"]))
     roles = {"weights": "weight", "offset": "offset"}
-    options = {option: column for option, column in roles.items() if column in frame}
+    options |= {option: column for option, column in roles.items() if column in frame}
     return lk.fit("y ~ .", frame, **options, **(case["penalty"] or {}))
 
 
@@ -52,9 +54,10 @@ def test_hard_case(case):
         return
     if expect["kind"] == "separation":
         with pytest.warns(lk.SeparationWarning):
-            fit = fit_case(case)
+            fit, plain = fit_case(case), fit_case(case, firth=True)
         assert (fit.method, fit.infinite) == ("firth", expect["direction"])
-        assert_estimates(fit, expect["firth"], expect["rtol"])
+        assert_close(fit.coef, expect["firth"]["coef"], expect["rtol"])
+        assert_estimates(plain, expect["firth"], expect["rtol"])
     elif expect["kind"] == "aliased":
         with pytest.warns(lk.AliasingWarning):
             fit = fit_case(case)
@@ -72,5 +75,8 @@ def test_hard_case(case):
         coef = fit.coef.drop(fit.aliased).to_numpy().T.ravel()
         assert (limits["lower"] < coef).all()
         assert (coef < limits["upper"]).all()
-        assert np.isfinite(fit.marginal_effects()["estimate"]).all()
+        with pytest.warns(match="cannot determine") if fit.aliased else nullcontext():
+            effects = fit.marginal_effects()["estimate"]
+        assert effects[fit.aliased].isna().all()
+        assert np.isfinite(effects).any() if fit.aliased else np.isfinite(effects).all()
         assert fit.lr_tests().query("df > 0")["p_value"].between(0, 1).all()

@@ -14,7 +14,7 @@ import logitkit as lk
 from logitkit.sources import ReadOptions, open_table
 
 ROWS = 480
-STREAMED = "8kB"
+STREAMED = "10kB"
 
 
 @pytest.fixture

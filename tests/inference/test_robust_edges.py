@@ -25,7 +25,7 @@ def test_a_reference_level_that_is_one_cluster_gets_no_error(frame, scale, tmp_p
 def test_a_cluster_for_each_level_gives_no_errors(frame, response):
     with pytest.warns(lk.DataWarning, match="No robust standard error"):
         fit = lk.fit(f"{response} ~ g", frame, cluster="g")
-    with pytest.raises(ValueError, match="scores are all zero"):
+    with pytest.raises(ValueError, match="scores have no spread"):
         fit.p_values()
     assert list(fit.marginal_effects()) == ["estimate"]
 
