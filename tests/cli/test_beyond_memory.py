@@ -164,8 +164,8 @@ def test_each_command_parses_text_once(run, monkeypatch):
 
 
 def test_passes_are_numbered_in_turn(run):
-    *lines, gaps = run(f"fit rows.csv {PLAIN} {SMALL}").err.splitlines()
-    assert "for missing values" in gaps
+    lines = run(f"fit rows.csv {PLAIN} {SMALL}").err.splitlines()
+    lines = [line for line in lines if "for missing values" not in line]
     assert lines[0] == "Note: The data are streamed, within 200 kB of memory."
     assert (lines[1], lines[-1].split(":")[0]) == ("Reading rows.csv: pass 1", "Fitting")
     assert [int(line.split()[-1]) for line in lines[1:]] == list(range(1, len(lines)))

@@ -63,7 +63,7 @@ def test_a_percentage_needs_its_sign(loans, fitted, scores, run):
     Path("new.csv").write_text("income\n0\n45\n")
     for flags in ("", "--memory 10kB"):
         run(f"predict model.json new.csv {flags}").refused("'income'", "'45' on line 3", "%")
-    with pytest.raises(ValueError, match="'income' holds '45'.*%"):
+    with pytest.raises(ValueError, match=r"'income' holds '45'.*%"):
         chances(fit, income=["45"])
     pd.DataFrame({"income": [0.45, 0.5], "note": "a"}).to_excel("new.xlsx", index=False)
     np.testing.assert_allclose(fit.predict_proba("new.xlsx")["yes"], scores("income\n45%\n50%\n"))

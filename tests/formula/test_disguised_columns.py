@@ -21,7 +21,7 @@ TIMES = {
     "zoned": DAYS.dt.tz_localize("UTC"),
     "dates": DAYS.dt.date,
     "durations": DAYS - DAYS[0],
-    "times": (DAYS + pd.to_timedelta(STEPS, "h")).dt.time,
+    "times": (DAYS + pd.to_timedelta(MANY, "min")).dt.time,
     "ISO text": DAYS.astype(str),
     "US text with a word": DAYS.dt.strftime("%m/%d/%Y").mask(STEPS == 0, "never"),
     "durations as text": pd.to_timedelta(STEPS, "h").astype(str),
