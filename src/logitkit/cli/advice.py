@@ -1,9 +1,11 @@
 """The library's messages name Python arguments. At the command line they should name flags."""
 
 import re
+import shlex
 from dataclasses import fields
 
 from logitkit.cli.flags import Method, Roles
+from logitkit.messages import Message, Option, message_of
 
 _GROUPED = [field.name for group in (Roles, Method) for field in fields(group)]
 _NAME = "|".join([*_GROUPED, "memory", "scheduler"])
@@ -41,14 +43,25 @@ _PHRASES = {
 }
 
 
-def in_flags(message: str) -> str:
+def in_flags(problem: BaseException | str) -> str:
     """The library's message, with Python arguments as flags: `solver='gd'` as `--solver gd`.
 
     A bare name counts only where advice or a requirement names it: a column may share it.
     """
+    parts = Message(message_of(problem)).parts
+    message = "".join(_spell(part) if isinstance(part, Option) else part for part in parts)
     for phrase, with_flag in _PHRASES.items():
         message = message.replace(phrase, with_flag)
     return _ARGUMENT.sub(_as_flag, message)
+
+
+def _spell(option: Option) -> str:
+    name, value = option.name.replace("_", "-"), option.value
+    if value is False:
+        return f"--no-{name}"
+    if value is None or value is True or value is ...:
+        return f"--{name}"
+    return f"--{name} {shlex.quote(str(value)) if str(value).isprintable() else repr(value)}"
 
 
 def _as_flag(match: re.Match[str]) -> str:

@@ -121,7 +121,7 @@ def _tested(fitted: "Fit", held_out: "HeldOut") -> "Evaluation":
     with warnings.catch_warnings(record=True) as caught:
         evaluation = fitted.evaluate(held_out.rows)
     for warning in caught:
-        say(f"Warning, on the held-out rows: {in_flags(str(warning.message))}")
+        say(f"Warning, on the held-out rows: {in_flags(warning.message)}")
     return evaluation
 
 

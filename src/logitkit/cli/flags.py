@@ -181,6 +181,9 @@ class Reading:
     encoding: Annotated[str | None, _reading("CODEC", "Such as cp1252. Default: UTF-8.")] = None
     separator: Annotated[str | None, _reading("CHAR", "Between fields; or the word tab.")] = None
     decimal: Annotated[str | None, _reading("MARK", "The decimal mark: '.' or ','.")] = None
+    header: Annotated[
+        bool | None, _reading(" ", "No line of names: the columns are V1, V2...", " /--no-header")
+    ] = None
     skip: Annotated[int | None, _reading("N", "Lines above the header.")] = None
     footer: Annotated[int | None, _reading("N", "Rows below the data.")] = None
     sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None

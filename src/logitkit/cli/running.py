@@ -36,7 +36,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         except MemoryError:
             _fail("There is not enough memory. Use fewer rows, columns or levels.")
         except ValueError as error:
-            _fail(in_flags(str(error)))
+            _fail(in_flags(error))
 
     return run
 
@@ -83,7 +83,7 @@ def _warnings_as_sentences() -> Iterator[None]:
     def show_warning(message: Warning | str, *origin: object, **more: object) -> None:
         if str(message) not in said:
             said.add(str(message))
-            say(f"Warning: {in_flags(str(message))}")
+            say(f"Warning: {in_flags(message)}")
 
     with warnings.catch_warnings(action="always", category=LogitkitWarning):
         warnings.showwarning = show_warning

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
+from logitkit.cli.advice import in_flags
 from logitkit.cli.flags import Cluster, Memory, Reading, given
 from logitkit.cli.terminal import say, working
 
@@ -33,7 +34,7 @@ class Source:
 
     def tell_notes(self) -> None:
         for note in self.table.notes[self._notes_told :]:
-            say(f"Note: {note}")
+            say(f"Note: {in_flags(note)}")
         self._notes_told = len(self.table.notes)
 
     def tell_pass(self, number: int, share: float) -> None:

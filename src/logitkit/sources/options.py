@@ -25,6 +25,8 @@ class ReadOptions:
     """One character, or "tab"."""
     decimal: str | None = None
     """The decimal mark, "." or ",". The other one then separates thousands."""
+    header: bool = True
+    """Whether a line names the columns. Without one they are V1, V2 and so on."""
     skip: int | None = None
     """Lines above the header."""
     footer: int | None = None
