@@ -8,6 +8,7 @@ import pytest
 from encoding_support import to_json
 from parts_support import in_parts, uneven_runs
 
+import logitkit as lk
 from logitkit.design.features import Codes
 from logitkit.formula.encoding import Encoder, parse_formula, row_bytes
 from logitkit.formula.model import Dropped
@@ -140,7 +141,7 @@ def last(value, others):
         ("x", {"y": np.arange(40) / 3}, {}, "it has 40 different numbers"),
         ("x", {"y": last(2, [0, 1])}, {"order": [0, 1]}, "it lacks '2'"),
         ("x", {"x": last(np.inf, 1)}, {}, "'x' holds an infinite value"),
-        ("x", {"x": pd.Series([1] + ["a"] * 39, dtype=object)}, {}, "but holds int, str"),
+        ("x", {"x": pd.Series([1] * 38 + ["a", "b"], dtype=object)}, {}, "and 1 more"),
         ("x", {"x": pd.Timestamp("2020")}, {}, "'x' holds dates"),
         (
             "log(x)",
@@ -161,15 +162,9 @@ def last(value, others):
 def test_errors_are_judged_on_the_whole(right, changes, options, message):
     frame = pd.DataFrame({"y": [0, 1] * 20, "x": np.arange(40.0), "w": 1}).assign(**changes)
     with pytest.raises(ValueError, match=message) as whole:
-        survey(right, Held([frame]), frame.columns, **options)
-
-    def survey_and_encode():
-        found = survey(right, cut(frame), frame.columns, **options)
-        encoder = found.encoder
-        encoder.require_finite(found.frames.each(lambda part: encoder.encode(part).unscorable))
-
+        lk.fit(f"y ~ {right}", frame, **options)
     with pytest.raises(ValueError, match=message) as parted:
-        survey_and_encode()
+        lk.fit(f"y ~ {right}", cut(frame), **options)
     assert str(parted.value) == str(whole.value)
 
 

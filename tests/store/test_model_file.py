@@ -133,7 +133,10 @@ def test_a_version_1_file_still_reads(name):
         (lambda text: "[]", "not a logitkit model"),
         (lambda text: "[" * 100_000, "not a logitkit model"),
         (lambda text: text.replace('"yes"', '"oui"'), "edited"),
-        (lambda text: text.replace('"saturated": 0.0', '"saturated": NaN'), "NaN"),
+        (lambda text: text.replace('"saturated": 0.0', '"saturated": NaN'), "damaged"),
+        (lambda text: text.replace('"root": [', '"root": [' + "[]," * 10**5), "length >= 1"),
+        (lambda text: text.replace('"root": [', '"root": [' + "[]," * 4 * 10**6), "3,000,000"),
+        (lambda text: text.replace('"root"', '"more": [], "root"'), "unknown field"),
         (lambda text: text.replace('"saturated": 0.0', '"saturated": 1e999'), "damaged"),
         (lambda text: text.replace('"version": 1', '"version": 3'), "newer logitkit"),
     ],
@@ -154,6 +157,19 @@ def test_layout_is_free_and_an_unknown_kind_asks_for_an_upgrade(tmp_path):
         lk.load(path)
     with pytest.raises(ValueError, match="does not exist"):
         lk.load(tmp_path / "none.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_that_an_editor_saved_again_opens(encoding, tmp_path):
+    (tmp_path / "model.json").write_text(VERSION_1.read_text(), encoding)
+    assert lk.load(tmp_path / "model.json").summary() == lk.load(VERSION_1).summary()
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.json").open("wb") as file:
+        file.truncate(3 * 10**9)
+    with pytest.raises(ValueError, match="the limit is 2 GB"):
+        lk.load(tmp_path / "huge.json")
 
 
 def places(node):

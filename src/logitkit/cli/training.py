@@ -59,7 +59,7 @@ def prepare(
     else:
         with refused_as(needs_whole):
             rows = Held([table.read(columns, **wishes)])
-    held_out = None
+    held_out, n_held = None, 0
     if testing.test_size is not None:
         keys = partial(_keys, formula.response, roles)
         rows, held, n_rest, n_held = holdout.split(rows, keys, testing.test_size, testing.seed or 0)
@@ -68,7 +68,7 @@ def prepare(
         held_out = HeldOut(_as_table(held, table), n_held, n_rest)
     left_out: dict[str, str] = {}
     if choice.target is not None and not (rows.in_memory and rows.whole().empty):
-        formula, left_out = _screened(formula, rows, candidates, table)
+        formula, left_out = _screened(formula, rows, candidates, table, n_held)
         rows = rows.map(lambda frame: frame.drop(columns=list(left_out)))
     return Training(formula, _as_table(rows, table), held_out, left_out)
 
@@ -91,12 +91,20 @@ def _keys(response: str, roles: Roles, frame: pd.DataFrame) -> holdout.Keys:
 
 
 def _screened(
-    formula: Formula, rows: Parts[pd.DataFrame], candidates: Sequence[str], table: Table
+    formula: Formula,
+    rows: Parts[pd.DataFrame],
+    candidates: Sequence[str],
+    table: Table,
+    n_held: int,
 ) -> tuple[Formula, dict[str, str]]:
     """The formula without the columns that would ruin it, and the reason for each."""
-    left_out = unfit_columns(rows, candidates)
+    left_out = unfit_columns(rows, candidates, n_held)
     for name, reason in left_out.items():
-        remedy = "" if reason == "empty" else f" To keep it, pass --categorical {shown(name)}."
+        remedy = (
+            ""
+            if reason == "empty"
+            else f" To keep it, name it in --formula or pass --categorical {shown(name)}."
+        )
         table.note(f"Left out {shown(name)}: it is {reason}.{remedy}")
     predictors = [name for name in formula.variables if name not in left_out]
     if not predictors:

@@ -19,6 +19,7 @@ from logitkit.fitting.findings import listed
 # The log odds of a class without weight. Its probability is within rounding of zero, yet an
 # ensemble can still average the linear predictors.
 _NEVER = -36.0
+_MOST_CLASSES = 5_000
 
 
 class Classes(NamedTuple):
@@ -30,6 +31,11 @@ class Classes(NamedTuple):
 
     @classmethod
     def of(cls, labels: NDArray[Any], present: Flags | None = None) -> Classes:
+        if len(labels) > _MOST_CLASSES:
+            raise ValueError(
+                f"y has {len(labels):,} different labels, and the limit is {_MOST_CLASSES:,} "
+                "classes. Check that y is not an identifier or a count, or merge rare classes."
+            )
         if present is None:
             return cls(labels, np.ones(len(labels), dtype=bool), len(labels))
         return cls(labels, present, int(present.sum()))

@@ -98,6 +98,7 @@ def fit_arrays(
     features = encode_matrix(encoder, sparse.csr_array(X)[frame.index.to_numpy()]).features
     text = f"{roles.response} ~ .{'' if intercept else ' - 1'}"
     task = Task(text, encoder, family, roles, dropped, covariance)
+    task.require_enough_rows(survey, settings)
     coded = task.coded(Held([Sample.of(frame, encoder, family, roles, features)]), settings)
     training = task.fitted(coded, settings)
     return Fit(training.model, training)

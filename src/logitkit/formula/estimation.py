@@ -9,26 +9,25 @@ from functools import partial
 
 import pandas as pd
 
-from logitkit.diagnoses import DataWarning, LogitkitWarning
+from logitkit.diagnoses import DataWarning, LogitkitWarning, warn
 from logitkit.fitting.findings import Allowed, findings, is_separated
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
 from logitkit.formula.encoding import Encoder, Formula
+from logitkit.formula.encoding.scoring import NotFinite, require_finite
 from logitkit.formula.matching import unvarying, unvarying_warning
 from logitkit.formula.model import Dropped, Model
-from logitkit.formula.reading import warn
 from logitkit.formula.response import ResponseOptions
 from logitkit.formula.roles import Roles
 from logitkit.formula.sample import Sample, observed_in
 from logitkit.formula.separating import Labelled, blame
-from logitkit.formula.survey import surveyed
+from logitkit.formula.survey import Survey, surveyed
 from logitkit.formula.training import Coded, Training
 from logitkit.formula.tuning import FOLDS, cross_validated_C
 from logitkit.inference.analysis import NO_SPREAD, result_of
 from logitkit.inference.family import Family, Nominal
-from logitkit.inference.observations import Observations
 from logitkit.inference.proportional import require_testable, score_tests
 from logitkit.inference.result import COVARIANCES, NotValid, Result
 from logitkit.inference.strata import less_means
@@ -102,9 +101,15 @@ def fit_frames(
     encoder, family = survey.encoder, survey.family
     warn_of_gaps(survey.dropped, survey.rows)
     settings = settle_method(family, settings)
-    samples = survey.frames.map(partial(Sample.of, encoder=encoder, family=family, roles=roles))
     task = Task(formula.text, encoder, family, roles, survey.dropped, covariance)
-    coded = task.coded(samples, settings)
+    task.require_enough_rows(survey, settings)
+    samples = survey.frames.map(partial(Sample.of, encoder=encoder, family=family, roles=roles))
+    try:
+        coded = task.coded(samples, settings)
+    except NotFinite:
+        # That was the count in one part.
+        require_finite(encoder.schema, survey.frames.each(lambda f: encoder.encode(f).unscorable))
+        raise
     if not (encoder.names or encoder.intercept or family.thresholds):
         tunes = False  # an offset alone leaves nothing to tune
     if tunes:
@@ -152,7 +157,8 @@ class Task:
 
     def coded(self, samples: Parts[Sample], settings: Settings) -> Coded:
         observed = observed_in(samples, self.encoder, self.family)
-        self._require_information(observed, settings)
+        if (keys := observed.tally.cluster_range) and keys[0] == keys[1]:
+            raise ValueError(f"Column {self.roles.cluster!r} has one cluster; two are the least.")
         if self.roles.strata is not None:
             observed = replace(observed, problem=_problem(samples.whole(), settings))
         return Coded(samples, observed)
@@ -175,16 +181,13 @@ class Task:
             warn(finding)
         return Training(Model(self.text, self.encoder, roles, self.dropped, result), coded, optimum)
 
-    def _require_information(self, observed: Observations, settings: Settings) -> None:
-        tally = observed.tally
-        if tally.cluster_range and len(set(tally.cluster_range)) == 1:
-            raise ValueError(f"Column {self.roles.cluster!r} has one cluster; two are the least.")
+    def require_enough_rows(self, survey: Survey, settings: Settings) -> None:
         columns = self.encoder.intercept + len(self.encoder.names)
-        if not settings.penalised and columns > max(tally.rows, tally.trials):
+        if not settings.penalised and columns > max(survey.rows, survey.trials):
             instead = "" if settings.firth in (False, "auto") else ", in place of firth=True"
             penalty = f"Set C (C=1, say) to fit with a penalty{instead}."
             raise ValueError(
-                f"There are more columns ({columns:,}, once coded) than rows ({tally.rows:,}), so "
+                f"There are more columns ({columns:,}, once coded) than rows ({survey.rows:,}), so "
                 "the data cannot settle the coefficients. "
                 + (penalty if self.allowed.penalty else "Fit fewer terms or levels.")
             )

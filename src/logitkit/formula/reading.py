@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import os
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from inspect import currentframe
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from logitkit.diagnoses import DataWarning, LogitkitWarning, NeedsMemory
+from logitkit.diagnoses import DataWarning, NeedsMemory, warn
 from logitkit.formula.encoding import Formula, row_bytes
 from logitkit.formula.encoding.expressions import nodes, plain_column
 from logitkit.formula.roles import Roles
@@ -21,16 +17,6 @@ from logitkit.parts import Held, Parts
 from logitkit.parts.connection import failures_named
 from logitkit.sources import Table, open_table
 from logitkit.sources.cells import EXACT_INTEGERS
-
-_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
-
-
-def warn(warning: LogitkitWarning) -> None:
-    """Warn at the user's line, however deep in the package the cause was found."""
-    frame, level = currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(warning, stacklevel=level)
 
 
 def warn_of(notes: Iterable[str]) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 from logitkit.design.features import Features
 from logitkit.fitting.problem import Problem
 from logitkit.formula.encoding import Encoder
+from logitkit.formula.encoding.scoring import NotFinite
 from logitkit.formula.matching import check_strata
 from logitkit.formula.response import positions
 from logitkit.formula.roles import Roles
@@ -40,7 +41,7 @@ class Sample:
         if features is None:
             encoded = encoder.encode(frame)
             if encoded.unscorable:
-                raise ValueError(f"Column {encoded.unscorable[0]}.")
+                raise NotFinite(f"Column {encoded.unscorable[0]}.")
             features = encoded.features
         labels = None
         if roles.trials is None:

@@ -31,13 +31,17 @@ _TRIALS = {True: "succeed", False: "fail"}
 
 @dataclass(frozen=True)
 class Survey:
-    """`frames` hold only the usable rows, of which there are `rows`."""
+    """`frames` hold only the usable rows, of which there are `rows`.
+
+    `trials` counts each as often as its frequency weight and its number of trials.
+    """
 
     frames: Parts[pd.DataFrame]
     dropped: Dropped
     family: Family
     encoder: Encoder
     rows: int
+    trials: float
 
 
 def surveyed(
@@ -78,7 +82,7 @@ def surveyed(
     if family.has_own_intercepts:
         schema = replace(schema, intercept=False)
     usable = _usable(frames, screened, dropped)
-    return Survey(usable, dropped, family, Encoder(schema), used)
+    return Survey(usable, dropped, family, Encoder(schema), used, found.counts.trials)
 
 
 def is_absent(frame: pd.DataFrame, roles: Roles) -> Flags:
@@ -180,6 +184,7 @@ class _Counts:
     incomplete: int
     absent: int
     gaps: Counter[str]
+    trials: float
 
     def __add__(self, other: _Counts) -> _Counts:
         return _Counts(
@@ -187,6 +192,7 @@ class _Counts:
             self.incomplete + other.incomplete,
             self.absent + other.absent,
             self.gaps + other.gaps,
+            self.trials + other.trials,
         )
 
     def dropped(self, roles: Roles, required: Sequence[str]) -> Dropped:
@@ -223,7 +229,11 @@ class _Screened:
         weight = None
         if roles.weights is not None and not roles.sampling:
             weight = read_numbers(roles.weights, frame[roles.weights])[used].astype(np.float64)
-        counts = _Counts(n_used, n_present - n_used, len(frame) - n_present, Counter(gaps))
+        repeats = weight
+        for name in filter(None, (roles.trials, roles.copies)):
+            repeats = read_numbers(name, frame[name])[used] * (1.0 if repeats is None else repeats)
+        trials = float(n_used if repeats is None else repeats.sum())
+        counts = _Counts(n_used, n_present - n_used, len(frame) - n_present, Counter(gaps), trials)
         return cls(frame, TrainingRows(scan, used, n_used, weight), counts)
 
     def labels(self, roles: Roles) -> Labels:

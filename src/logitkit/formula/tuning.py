@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Flags, Floats, Integers
-from logitkit.diagnoses import ConvergenceWarning
+from logitkit.diagnoses import ConvergenceWarning, warn
 from logitkit.fitting.grid import grid
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.selection import choose, each_fold, held_out_losses, trace
@@ -21,7 +21,6 @@ from logitkit.formula.encoding import Encoder, Formula
 from logitkit.formula.encoding.columns import read_numbers
 from logitkit.formula.encoding.schema import Numeric
 from logitkit.formula.progress import bar
-from logitkit.formula.reading import warn
 from logitkit.formula.roles import Roles
 from logitkit.formula.sample import Sample
 

@@ -25,7 +25,6 @@ _MOST = np.iinfo(np.int64).max
 class OutcomeTally(NamedTuple):
     rows: int
     repeats: float  # the observations that the rows stand for
-    trials: float  # of all those observations
     weight: float
     saturated: float
     log_orderings: float
@@ -42,7 +41,6 @@ class OutcomeTally(NamedTuple):
         return cls(
             len(outcomes),
             float(repeats.sum()),
-            float(repeats.sum() if trials is None else repeats @ trials),
             float(outcomes.totals.sum()),
             0.0 if trials is None else float(weights @ outcomes.saturated()),
             outcomes.log_orderings(),

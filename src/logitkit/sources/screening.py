@@ -26,7 +26,12 @@ from logitkit.sources.wording import shown
 
 # Dates written as 20240131, and as a spreadsheet's count of days.
 _DATE_RANGES = ((19000101, 21001231), (10_000, 60_000))
-_COUNTER_NAMES = re.compile(r"unnamed \d+|index( level \d+)?|idx|row( ?(no|num|number))?|no|nr|obs")
+# As the words of a name. R calls an unnamed column ...1, and a file without a header has V1.
+_COUNTER_NAMES = re.compile(
+    r"|1|v1|unnamed \d+|index( level \d+)?|level 0|idx|obs|seq|serial|case|subject|record"
+    r"|(row|line|obs|sl?|sr)? ?(no|nr|num|number|names?|index|idx)?"
+)
+_SERIAL_WORDS = ("no", "nr", "num", "number", "key")
 # Below this many rows, a real factor may well have a level for nearly every row.
 _ENOUGH_ROWS = 20
 
@@ -51,12 +56,15 @@ class _Sight(NamedTuple):
         return _Sight(self.rows + later.rows, levels, self.is_text, whole)
 
 
-def unfit_columns(frames: Parts[pd.DataFrame], names: Iterable[str]) -> dict[str, str]:
+def unfit_columns(
+    frames: Parts[pd.DataFrame], names: Iterable[str], held_out: int = 0
+) -> dict[str, str]:
     """Those of these columns, in frames from `Table.parts`, that no model should take unasked.
 
     Each name maps to a reason that follows "it is", such as "a date, such as '2024-01-31'".
     Pass only the candidate predictors: not the target, nor columns the user asked for by name.
-    Measurements held as text are refused, since a model would miss them.
+    Measurements held as text are refused, since a model would miss them. `held_out` rows of the
+    table are not among the frames.
     """
     sights = {name: _Sight(0) for name in names}
     counts = {name: VarietyCount(frames, name) for name in sights}
@@ -65,7 +73,10 @@ def unfit_columns(frames: Parts[pd.DataFrame], names: Iterable[str]) -> dict[str
             sights[name] = sights[name].then(sight)
             if tally is not None:
                 counts[name].add(tally)
-    reasons = {name: _why_unfit(name, sight, counts[name].total) for name, sight in sights.items()}
+    reasons = {
+        name: _why_unfit(name, sight, counts[name].total, held_out)
+        for name, sight in sights.items()
+    }
     return {name: reason for name, reason in reasons.items() if reason}
 
 
@@ -102,7 +113,9 @@ def _sight(name: str, column: "pd.Series[Any]") -> tuple[_Sight, Tally | None]:
     return _Sight(rows), None
 
 
-def _why_unfit(name: str, sight: _Sight, variety: Callable[[], Variety]) -> str | None:
+def _why_unfit(
+    name: str, sight: _Sight, variety: Callable[[], Variety], held_out: int
+) -> str | None:
     if not sight.rows:
         return "empty"
     if sight.levels or sight.is_text:
@@ -116,7 +129,7 @@ def _why_unfit(name: str, sight: _Sight, variety: Callable[[], Variety]) -> str 
             raise measurements_refused(name, amount, found.levels)
         return _why_text(name, sight.rows, found, bool(dtype and dtype.ordered))
     if sight.whole_numbers:
-        return _why_numbers(name, sight.rows, sight.whole_numbers, variety().levels)
+        return _why_numbers(name, sight.rows, sight.whole_numbers, variety().levels, held_out)
     return None
 
 
@@ -124,22 +137,26 @@ def _suspicions(name: str) -> tuple[bool, bool, bool, bool]:
     """Whether the name is that of an identifier, a counter, a serial number and a date."""
     words = words_of(name)
     counter = _COUNTER_NAMES.fullmatch(" ".join(words)) is not None
-    numbered = bool(words) and words[-1] in ("no", "nr", "number", "key")
+    numbered = bool(words) and (words[-1] in _SERIAL_WORDS or words[-1].endswith("id"))
     dated = bool({"date", "dob"} & {*words[:1], *words[-1:]}) and "to" not in words
     return named_as_identifier(name), counter, numbered, dated
 
 
 def _why_numbers(
-    name: str, rows: int, ends: tuple[float, float, float], distinct: int
+    name: str, rows: int, ends: tuple[float, float, float], distinct: int, held_out: int
 ) -> str | None:
     """Values alone cannot tell a row number from a dose or a year, so the name must agree."""
     identifier, counter, numbered, dated = _suspicions(name)
     words, (first, least, greatest) = words_of(name), ends
     if dated and any(low <= least and greatest <= high for low, high in _DATE_RANGES):
         return f"a date, such as '{first:.0f}'"
-    consecutive = greatest - least == distinct - 1
-    serial = numbered and rows >= _ENOUGH_ROWS and (consecutive or least >= 10**6)
-    row_label = counter and (consecutive or words[0] == "unnamed" or words[-1].isdigit())
+    span = greatest - least + 1
+    consecutive = span <= rows + held_out
+    is_long = least >= 10**6 and name.lower().endswith(_SERIAL_WORDS)
+    serial = numbered and rows >= _ENOUGH_ROWS and (consecutive or is_long)
+    # Rows may have been removed. Within so short a span, chance would still repeat a measurement.
+    is_dense = consecutive or rows**2 > 20 * span
+    row_label = counter and (is_dense or not {"unnamed", "row", "level"}.isdisjoint(words))
     if distinct == rows > 2 and (identifier or serial or row_label):
         return "an identifier: every row has its own number"
     if identifier and distinct > _ENOUGH_ROWS:

@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -19,6 +19,9 @@ T = TypeVar("T")
 
 FORMAT = "logitkit model"
 VERSION = 2
+# The covariance of 5,000 coefficients takes 600 MB, and the largest formula a million lists.
+_MOST_BYTES = 2 * 10**9
+_MOST_LISTS = 3_000_000
 
 
 class NeedsUpgrade(ValueError):
@@ -37,43 +40,63 @@ def write_model(path: str | os.PathLike[str], saved: structs.Model) -> None:
         document = {"format": FORMAT, "version": VERSION, "checksum": checksum(model)}
     except ValueError:
         raise ValueError("The fit cannot be saved: some of its numbers overflowed.") from None
+    text = json.dumps(document | {"model": model}) + "\n"
+    _check_size(path, len(text))
     with replacing(path) as draft:
-        draft.write_text(json.dumps(document | {"model": model}) + "\n", encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")
 
 
 def read_model(path: str | os.PathLike[str], build: Callable[[structs.Model], T]) -> T:
     """What `build` makes of the file's model. Whatever is wrong raises a ValueError."""
-    document = _document(path)
-    version = document.get("version")
+    envelope = _read_envelope(path)
     try:
-        if type(version) is int and version > VERSION:
-            raise NeedsUpgrade(f"its format is {version}, and this one reads up to {VERSION}.")
-        if type(version) is not int or version < 1:
+        if envelope.version > VERSION:
+            raise NeedsUpgrade(
+                f"its format is {envelope.version}, and this one reads up to {VERSION}."
+            )
+        if envelope.version < 1:
             raise ValueError("its version is not valid.")
-        if document.get("checksum") != checksum(document.get("model")):
+        # Decoding by type stops at the first fault, so it goes before the checksum's plain parse.
+        saved = msgspec.json.decode(envelope.model, type=structs.Model)
+        if envelope.checksum != checksum(msgspec.json.decode(envelope.model)):
             raise ValueError("its checksum does not match.")
-        return build(structs.from_json(document.get("model"), structs.Model))
+        return build(saved)
     except NeedsUpgrade as error:
         raise ValueError(f"{path} is from a newer logitkit: {error} Upgrade logitkit.") from None
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is damaged or has been edited: {error}") from None
+        cause = str(error).removesuffix(".")
+        raise ValueError(f"{path} is damaged or has been edited: {cause}.") from None
 
 
-def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
+class _Envelope(msgspec.Struct):
+    format: str = ""
+    version: int = 0
+    checksum: str = ""
+    model: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def _read_envelope(path: str | os.PathLike[str]) -> _Envelope:
     try:
-        document = json.loads(Path(path).read_bytes(), parse_constant=_refuse_constant)
+        _check_size(path, Path(path).stat().st_size)
+        content = Path(path).read_bytes()
     except FileNotFoundError:
         raise ValueError(f"The model file {path} does not exist.") from None
     except OSError as error:
         raise ValueError(f"Cannot read {path}: {error.strerror or error}.") from None
+    try:
+        text = content.decode(json.detect_encoding(content))
+        if text.count("[") + text.count("{") > _MOST_LISTS:
+            raise ValueError(f"it has over {_MOST_LISTS:,} lists and objects")
+        envelope = msgspec.json.decode(text, type=_Envelope)
     except (ValueError, RecursionError) as error:
         raise ValueError(
             f"{path} is not a logitkit model file, or is truncated or damaged: {error}."
         ) from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
+    if envelope.format != FORMAT:
         raise ValueError(f"{path} is not a logitkit model file.")
-    return document
+    return envelope
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
+def _check_size(path: str | os.PathLike[str], size: int) -> None:
+    if size > _MOST_BYTES:
+        raise ValueError(f"{path} is too large for a model file: the limit is 2 GB.")

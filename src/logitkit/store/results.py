@@ -122,7 +122,7 @@ def _matrix(rows: structs.Matrix | None, length: int, name: str) -> Floats | Non
     if rows is None:
         return None
     widths = set(map(len, rows))
-    require(len(rows) == length and len(widths) <= 1 and 0 not in widths, name)
+    require(len(rows) == length and len(widths) <= 1, name)
     return np.array(rows, dtype=np.float64).reshape(length, max(widths, default=0))
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 T = TypeVar("T")
 
@@ -17,12 +17,16 @@ Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 Label: TypeAlias = str | int | float | bool
 Numbers: TypeAlias = tuple[float, ...]
-Matrix: TypeAlias = list[list[float]]
+Matrix: TypeAlias = list[Annotated[list[float], Meta(min_length=1)]]
 # Nested lists, each an operation and its arguments.
 Expression: TypeAlias = tuple[Any, ...]
 
 
-class Variable(Struct):
+class Struct(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Variable(Struct, tag_field="type", tag="Variable"):
     name: str
     kind: Literal["number", "factor"]
     levels: tuple[Label, ...]
@@ -69,7 +73,7 @@ class Factor(Struct, tag_field="type", tag="Factor"):
     base: Count
 
 
-class Coding(Struct):
+class Coding(Struct, tag_field="type", tag="Coding"):
     members: tuple[Count, ...]
     blocks: tuple[tuple[tuple[Count, bool], ...], ...]
 
@@ -152,13 +156,14 @@ class Dropped(Struct):
     absent: Count
 
 
-class Conventions(Struct, frozen=True):
+class Conventions(Struct):
     na: tuple[str, ...] = ()
     decimal: Literal[".", ","] | None = None
     merge_case: tuple[str, ...] = ()
     keep_case: tuple[str, ...] = ()
     spelled: tuple[str, ...] = ()
     units: dict[str, str] | None = None
+    layout: dict[Literal["encoding", "separator", "header", "skip", "sheet"], str | int | bool] = {}
 
 
 class Model(Struct):
@@ -167,7 +172,7 @@ class Model(Struct):
     dropped: Dropped
     encoding: Encoding
     result: Result
-    conventions: Conventions = Conventions()
+    conventions: Conventions = msgspec.field(default_factory=Conventions)
 
 
 def from_json(content: object, kind: type[T]) -> T:

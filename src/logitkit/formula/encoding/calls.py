@@ -11,6 +11,7 @@ from typing import Any
 from logitkit.formula.encoding import limits
 from logitkit.formula.encoding.columns import suggestion, unknown_column
 from logitkit.formula.encoding.expressions import FUNCTIONS, Expression, columns_of
+from logitkit.messages import message_of, option
 
 # Python's \w leaves out the combining marks that many scripts need. The two classes must not
 # overlap, or a long name backtracks for ever.
@@ -29,6 +30,17 @@ _CODINGS = {
 }
 _CONTRASTS = ("treatment", "SAS", "sum", "helmert", "diff", "poly")
 _KNOWN = (*_CODINGS, "I", "Q", "center", "scale", *FUNCTIONS)
+# What to write in place of R's functions.
+_COUNTERPARTS: dict[str, str] = {
+    "strata": "Name the column of matched sets with " + option("strata", ...) + ".",
+    "offset": "Put the offset in a column, and name it with " + option("offset", ...) + ".",
+    "cluster": "Name the column of clusters with " + option("cluster", ...) + ".",
+    **dict.fromkeys(("factor", "as.factor"), "Write C(x) for a factor."),
+    "relevel": "Write C(x, contr.treatment('level')) to choose the reference.",
+    "ordered": "Write C(x, contr.poly) for an ordered factor's contrasts.",
+    **dict.fromkeys(("ns", "rcs"), "Write cr(x, df=4, constraints='center') for a natural spline."),
+    "ifelse": "A comparison is 1 or 0 by itself, as in I(x > 5).",
+}
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "+",
     ast.Sub: "-",
@@ -68,10 +80,12 @@ class Piece:
 def read_call(text: str, columns: Collection[str]) -> Piece:
     limits.check(len(text), limits.CALL_CHARACTERS, "characters in one function call")
     try:
+        if (function := text.partition("(")[0].strip()) in _COUNTERPARTS:
+            raise ValueError(f"{function}() is R's. " + _COUNTERPARTS[function])
         tree = _syntax_tree(text, columns)
         piece = _piece(tree, columns)
     except ValueError as error:
-        raise ValueError(f"In the formula's {text!r}: {error}") from None
+        raise ValueError(f"In the formula's {text!r}: " + message_of(error)) from None
     if not columns_of(piece.expression):
         raise ValueError(f"The formula's {text!r} uses no column.")
     return piece

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,7 +16,7 @@ from logitkit.formula.encoding.formula import Formula
 from logitkit.formula.encoding.learning import learn_schema, training_rows
 from logitkit.formula.encoding.levels import Level
 from logitkit.formula.encoding.schema import Factor, Schema, Variable
-from logitkit.formula.encoding.scoring import Table, Unscorable, require_finite
+from logitkit.formula.encoding.scoring import Table, Unscorable
 from logitkit.parts import Held
 
 
@@ -93,10 +92,6 @@ class Encoder:
         return Encoded(
             features, table.scorable, tuple(table.unscorable), tuple(notes), tuple(table.unseen)
         )
-
-    def require_finite(self, unscorable: Iterable[Iterable[Unscorable]]) -> None:
-        """Refuse training rows that `encode` could not score, given its findings in each part."""
-        require_finite(self.schema, unscorable)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from logitkit.formula.encoding.calls import Piece
 from logitkit.formula.encoding.columns import duplicate_column, unknown_column
 from logitkit.formula.encoding.expressions import columns_of, plain_column
 from logitkit.formula.encoding.grammar import expand, tokenize
+from logitkit.messages import option
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ def parse_formula(text: str, columns: Iterable[Hashable], reserved: Iterable[str
     limits.check(len(text), limits.FORMULA_CHARACTERS, "characters in the formula")
     counts = Counter(map(str, columns))
     first, *rest = tokenize(text)
+    if first.kind == "call" and first.text.startswith("cbind"):
+        raise ValueError(
+            "cbind() is R's. Make the successes the response, and name the column of all trials "
+            "with " + option("trials", ...) + "."
+        )
     if first.kind not in ("word", "quoted") or rest[0][:2] != ("operator", "~"):
         raise ValueError(
             "A formula must start with the response column and ~, as in 'y ~ x'. "
