@@ -5,6 +5,8 @@ import warnings
 from inspect import currentframe
 from pathlib import Path
 
+from logitkit.messages import mention
+
 _PACKAGE = f"{Path(__file__).parent}{os.sep}"
 
 
@@ -39,9 +41,13 @@ def warn(warning: Warning) -> None:
 class NeedsMemory(ValueError):
     """Something that takes all the rows at once was asked of data that are not in memory."""
 
-    def __str__(self) -> str:
-        return (
-            f"Not available on streamed or distributed data: {self.args[0]}. That needs all the "
-            "rows in memory at once. Raise memory, leave out the scheduler, compute a Dask input, "
-            "or use a sample of rows."
+    def __init__(self, purpose: str) -> None:
+        remedy = mention(
+            ". That needs all the rows in memory at once. Raise {memory}, leave out {scheduler}, "
+            "compute a Dask input, or use a sample of rows."
         )
+        super().__init__("Not available on streamed or distributed data: " + purpose + remedy)
+        self.purpose = purpose
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (self.purpose,)

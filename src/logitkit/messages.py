@@ -1,12 +1,14 @@
 """Messages that name options, so that Python can print `na="?"` and the command line `--na ?`.
 
-    raise ValueError("The file is not UTF-8. Pass " + option("encoding", "cp1252") + ".")
+    raise ValueError(f"{name} is not UTF-8. Pass " + option("encoding", "cp1252") + ".")
+    raise ValueError(mention("{firth} cannot go with {cluster}.", firth=True))
 
 Join the pieces with `+`. An f-string or `str.join` would keep only Python's spelling.
 """
 
 from __future__ import annotations
 
+from string import Formatter
 from typing import NamedTuple, Self
 
 
@@ -46,6 +48,14 @@ def option(name: str, value: object = None, *, in_python: str | None = None) -> 
         shown = "..." if value is ... else repr(value)
         in_python = name if value is None else f"{name}={shown}"
     return Message(Option(name, value, in_python))
+
+
+def mention(template: str, /, **values: object) -> Message:
+    """A message from fixed text, never the user's, whose fields are the names of options."""
+    pieces = []
+    for text, name, _, _ in Formatter().parse(template):
+        pieces += [text] if name is None else [text, option(name, values.get(name))]
+    return Message(*pieces)
 
 
 def message_of(problem: BaseException | str) -> str:

@@ -1,3 +1,4 @@
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 import logitkit as lk
 from logitkit.cli.advice import in_flags
 from logitkit.cli.holdout import split
+from logitkit.messages import mention, option
 from logitkit.parts import Held
 
 
@@ -230,13 +232,13 @@ def test_bad_data_is_refused_and_the_old_model_kept(run, rows, word, flags):
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
-        ("use firth=True or set C.", "use --firth or set --C."),
-        ("Raise max_iter or learning_rate or use", "Raise --max-iter or --learning-rate or use"),
+        (mention("use {firth} or set {C}.", firth=True), "use --firth or set --C."),
+        (mention("{firth}, {max_iter}", firth=False, max_iter=5), "--no-firth, --max-iter 5"),
         (
-            "pass firth=False, solver='auto' or trials=",
-            "pass --no-firth, --solver auto or --trials",
+            "{a} " + option("na", "not known") + " " + option("skip", ...),
+            "{a} --na 'not known' --skip",
         ),
-        ("tol must be a number; got -1.", "--tol must be a number; got -1."),
+        (pickle.loads(pickle.dumps(ValueError(option("solver", "gd")))), "--solver gd"),
         ("Aliased and left out: learning_rate, C.", "Aliased and left out: learning_rate, C."),
         ("Column 'C=1' isn't 'use weights'.", "Column 'C=1' isn't 'use weights'."),
     ],

@@ -36,7 +36,7 @@ def _round_median(ascending: Floats) -> Floats:
     with np.errstate(all="ignore"):
         step = 10.0 ** np.floor(np.log10(high - low))
         rounded = np.rint(middle / step) * step
-    return np.where(np.isfinite(rounded), rounded, middle)
+    return np.asarray(np.where(np.isfinite(rounded), rounded, middle))
 
 
 def _centre_far_columns(sample: sparse.csr_array, centre: Floats) -> None:

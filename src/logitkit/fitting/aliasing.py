@@ -104,19 +104,19 @@ class Collinearities:
         Most relations are among indicators that a row does not have, so all this is sparse.
         """
         used = self.columns
-        weights = sparse.vstack([self.constant[None], self.weights[:, used].T], format="csr")
+        blocks: list[Any] = [self.constant[None], self.weights[:, used].T]
+        weights = sparse.vstack(blocks, format="csr")
         chosen, kept = features.select(used).compact()
         shifted = np.flatnonzero(self.centre[used])
-        length = 1 + _RUN_ENTRIES // (
-            1 + len(kept) + len(shifted) + np.count_nonzero(self.constant)
-        )
+        width = 1 + len(kept) + len(shifted) + int(np.count_nonzero(self.constant))
+        length = 1 + _RUN_ENTRIES // width
         for start in range(0, features.shape[0], length):
             run = chosen.take(np.arange(start, min(start + length, features.shape[0])))
             if len(shifted):
                 run = run.replace(
                     shifted, run.select(shifted).toarray() - self.centre[used[shifted]]
                 )
-            stored = [np.ones((run.shape[0], 1)), run.dense]
+            stored: list[Any] = [np.ones((run.shape[0], 1)), run.dense]
             stored += [] if run.indexed is None else [run.indexed.tocsr()]
             matrix = sparse.hstack(list(map(sparse.csr_array, stored)), "csr", np.float64)
             matrix = matrix[:, np.append(0, run.order + 1)]

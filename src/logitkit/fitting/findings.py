@@ -17,11 +17,14 @@ from logitkit.diagnoses import (
 from logitkit.fitting.descent import LARGEST_HESSIAN
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
+from logitkit.fitting.settings import Settings
+from logitkit.messages import mention, option
 from logitkit.solvers.solution import Status
 
 _MOST_NAMES = 8
 _MOST_LEVELS = 3
 _MOST_CHARACTERS = 80
+SOME_C = mention("{C} (") + mention("{C}, say)", C=1)
 
 
 class Blame(NamedTuple):
@@ -97,16 +100,17 @@ def _separated(optimum: Optimum, blame: Blame, allowed: Allowed, refitted: bool)
     if optimum.separation is None:
         return SeparationWarning(
             f"The data appear to be separated: {cause}. Some coefficients grow without bound; "
-            f"among over {LARGEST_HESSIAN:,} they are not named. {_remedy(optimum, blame, allowed)}"
+            f"among over {LARGEST_HESSIAN:,} they are not named. "
+            + _remedy(optimum, blame, allowed)
         )
     if optimum.firth:
         flic = ", with the intercept refitted so that the mean probability is the observed rate"
         outcome = f"Firth's estimates, which are finite, are given instead{flic * refitted}."
     else:
-        outcome = f"No finite value estimates them. {_remedy(optimum, blame, allowed)}"
+        outcome = "No finite value estimates them. " + _remedy(optimum, blame, allowed)
     return SeparationWarning(
         f"The data are separated: {cause}. Maximum likelihood sends these terms to infinity: "
-        f"{listed(blame.terms)}. {outcome}"
+        f"{listed(blame.terms)}. " + outcome
     )
 
 
@@ -122,27 +126,38 @@ def _remedy(optimum: Optimum, blame: Blame, allowed: Allowed) -> str:
         and is_on_host(optimum.problem)
         and optimum.separation is not None
     )
-    return f"For finite estimates, set C (C=1, say){' or firth=True' * firth}."
+    return (
+        "For finite estimates, set "
+        + SOME_C
+        + (mention(" or {firth}.", firth=True) if firth else ".")
+    )
 
 
 def _stopped_short(optimum: Optimum) -> LogitkitWarning:
     status, settings = optimum.solution.status, optimum.settings
-    scaling = "" if settings.standardize else ", set standardize=True"
-    if status is Status.OVERSHOOTING:
-        return ConvergenceWarning(
-            f"Gradient descent diverged: learning_rate={settings.learning_rate:g} makes the loss "
-            f"rise. Lower learning_rate{scaling} or use solver='auto'."
-        )
-    if status is Status.ITERATION_LIMIT and settings.solver == "gd":
-        return ConvergenceWarning(
-            f"Gradient descent reached max_iter={settings.max_iter} before it converged. Raise "
-            f"max_iter or learning_rate{scaling} or use solver='auto'."
-        )
-    if status is Status.ITERATION_LIMIT:
-        return ConvergenceWarning(
-            f"The fit reached max_iter={settings.max_iter} before it converged. Raise max_iter."
-        )
+    if status is Status.ITERATION_LIMIT or status is Status.OVERSHOOTING:
+        return ConvergenceWarning(_at_limit(status, settings))
     return ConvergenceWarning(
         "The fit did not converge: rounding errors hid any further progress. Look for extreme "
-        f"values in the columns, weights or offset{', or lower C' * settings.penalised}."
+        "values in the columns, weights or offset"
+        + (mention(", or lower {C}.") if settings.penalised else ".")
+    )
+
+
+def _at_limit(status: Status, settings: Settings) -> str:
+    reached = mention("reached {max_iter} before it converged. ", max_iter=int(settings.max_iter))
+    if settings.solver != "gd":
+        return "The fit " + reached + mention("Raise {max_iter}.")
+    scaling = "" if settings.standardize else mention(", set {standardize}", standardize=True)
+    others = scaling + mention(" or use {solver}.", solver="auto")
+    if status is Status.ITERATION_LIMIT:
+        return (
+            "Gradient descent " + reached + mention("Raise {max_iter} or {learning_rate}") + others
+        )
+    rate = option("learning_rate", float(settings.learning_rate))
+    return (
+        "Gradient descent diverged: "
+        + rate
+        + mention(" makes the loss rise. Lower {learning_rate}")
+        + others
     )

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from logitkit.messages import mention, option
 from logitkit.solvers.newton import Stopping
 
 DEFAULT_TOL = 1e-8
@@ -48,15 +49,26 @@ class Settings:
         self._require("firth", (bool, np.bool_, str), choices.__contains__, "True, False or 'auto'")
         if self.firth not in (False, "auto") and (self.constrained or self.solver == "gd"):
             raise ValueError(
-                "firth=True is a penalty of its own: it needs C=inf, no bounds and solver='auto'."
+                mention(
+                    "{firth} is a penalty of its own: it needs {C}, no bounds and {solver}.",
+                    firth=True,
+                    C=math.inf,
+                    solver="auto",
+                )
             )
         if self.solver == "gd" and (self.bounds is not None or (self.penalised and self.l1_ratio)):
-            raise ValueError("solver='gd' needs a smooth objective: l1_ratio=0 and no bounds.")
+            raise ValueError(
+                mention(
+                    "{solver} needs a smooth objective: {l1_ratio} and no bounds.",
+                    solver="gd",
+                    l1_ratio=0,
+                )
+            )
 
     def _require(self, name: str, kind: Any, holds: Callable[[Any], bool], wanted: str) -> None:
         value = getattr(self, name)
         if not (isinstance(value, kind) and holds(value)):
-            raise ValueError(f"{name} must be {wanted}; got {value!r}.")
+            raise ValueError(option(name) + f" must be {wanted}; got {value!r}.")
 
     @property
     def penalised(self) -> bool:

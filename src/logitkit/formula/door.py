@@ -21,6 +21,7 @@ from logitkit.formula.reading import opened, read_for_fit, warn_of
 from logitkit.formula.response import ResponseOptions, checked_order
 from logitkit.formula.roles import Roles
 from logitkit.formula.training import Training
+from logitkit.messages import mention, option
 from logitkit.parts.spool import freed_on_error
 from logitkit.store.model_file import read_model
 
@@ -77,13 +78,13 @@ def fit(
     tunes = isinstance(options.get("C"), str) and options["C"] == "cv"
     settings = _settings(firth=firth, **(options | {"C": 1.0} if tunes else options))
     if weights is not None and sampling_weights is not None:
-        raise ValueError("Give weights or sampling_weights, not both.")
+        raise ValueError(mention("Give {weights} or {sampling_weights}, not both."))
     levels = order if order is None or order is False else checked_order(order)
     for other, value in (("strata", strata), ("trials", trials)):
         if levels and value is not None:
             raise ValueError(
-                f"order cannot go with {other}: proportional odds needs a grade in each row, and "
-                f"{other} a response of events."
+                mention("{order} cannot go with ") + option(other) + ": proportional odds needs a "
+                f"grade in each row, and {other} a response of events."
             )
     offsets = tuple(offset) if isinstance(offset, list | tuple) else (offset,)
     named = {"weights": weights, "sampling_weights": sampling_weights, "trials": trials}
@@ -95,7 +96,7 @@ def fit(
             *(("offset", c) for c in offsets),
         ]
     )
-    needs_whole = "C='cv'" if tunes else None if strata is None else "strata (conditional logit)"
+    needs_whole = option("C", "cv") if tunes else strata and mention("{strata} (conditional logit)")
     with (
         showing_passes(bool(settings.verbose)),
         opened(data, memory, scheduler) as table,
@@ -143,7 +144,7 @@ def _settings(**options: Any) -> Settings:
 
 
 def _column_names(options: Sequence[tuple[str, object]]) -> list[str]:
-    for option, value in options:
+    for name, value in options:
         if not isinstance(value, str | None):
-            raise ValueError(f"{option} must be a column's name, not {type(value).__name__}.")
+            raise ValueError(f"{name} must be a column's name, not {type(value).__name__}.")
     return [value for _, value in options if isinstance(value, str)]

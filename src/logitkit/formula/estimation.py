@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from functools import partial
 import pandas as pd
 
 from logitkit.diagnoses import DataWarning, LogitkitWarning, warn
-from logitkit.fitting.findings import Allowed, findings, is_separated
+from logitkit.fitting.findings import SOME_C, Allowed, findings, is_separated
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
@@ -31,6 +32,7 @@ from logitkit.inference.family import Family, Nominal
 from logitkit.inference.proportional import require_testable, score_tests
 from logitkit.inference.result import COVARIANCES, NotValid, Result
 from logitkit.inference.strata import less_means
+from logitkit.messages import mention, message_of, option
 from logitkit.parts import Parts
 from logitkit.sources.wording import listed
 
@@ -38,21 +40,28 @@ from logitkit.sources.wording import listed
 def settle_covariance(cov: str | None, roles: Roles, settings: Settings) -> tuple[str, Settings]:
     """The covariance to use, and settings in which Firth's fit is off if it cannot apply."""
     if cov is not None and cov not in COVARIANCES:
-        raise ValueError(f"cov must be one of {', '.join(map(repr, COVARIANCES))}; got {cov!r}.")
+        raise ValueError(option("cov") + f" must be one of {listed(COVARIANCES)}; got {cov!r}.")
     if roles.cluster is not None and cov in ("model", "HC3"):
-        raise ValueError(f"cluster gives a covariance of its own; it cannot go with cov={cov!r}.")
+        raise ValueError(
+            mention("{cluster} gives a covariance of its own; it cannot go with {cov}.", cov=cov)
+        )
     if roles.strata is not None and cov == "HC3":
-        raise ValueError("strata cannot go with cov='HC3': a row of a stratum has no leverage.")
+        raise ValueError(
+            mention("{strata} cannot go with {cov}: a row of a stratum has no leverage.", cov=cov)
+        )
     covariance = cov or ("HC0" if roles.sampling or roles.cluster is not None else "model")
     if settings.constrained and not _allows_penalty(covariance, roles):
         raise ValueError(
-            "A penalised or bounded fit has no standard errors: cov and cluster need C=inf"
-            f"{'' if settings.bounds is None else ' and no bounds'}."
+            mention("A penalised or bounded fit has no standard errors: {cov} and {cluster} need ")
+            + option("C", math.inf)
+            + ("." if settings.bounds is None else " and no bounds.")
         )
     if covariance == "model" and not roles.sampling:
         return covariance, settings
     if settings.firth not in (False, "auto"):
-        raise ValueError("firth=True cannot go with robust covariance or sampling weights.")
+        raise ValueError(
+            option("firth", True) + " cannot go with robust covariance or sampling weights."
+        )
     return covariance, replace(settings, firth=False)
 
 
@@ -66,9 +75,15 @@ def settle_method(family: Family, settings: Settings) -> Settings:
     if not family.has_own_intercepts:
         return settings
     if settings.firth not in (False, "auto"):
-        raise ValueError(f"firth=True does not apply to {family.name} fits. Leave it out.")
+        raise ValueError(
+            option("firth", True) + f" does not apply to {family.name} fits. Leave it out."
+        )
     if settings.solver == "gd":
-        raise ValueError(f"solver='gd' does not apply to {family.name} fits. Use solver='auto'.")
+        raise ValueError(
+            option("solver", "gd")
+            + f" does not apply to {family.name} fits. "
+            + mention("Use {solver}.", solver="auto")
+        )
     return replace(settings, firth=False)
 
 
@@ -172,7 +187,7 @@ class Task:
             chosen = f"{result.penalty}; C chosen by {FOLDS}-fold cross-validation"
             result = replace(result, penalty=chosen)
         found = list(_findings(optimum, result, self, coded, level))
-        result = replace(result, diagnoses=tuple(map(str, found)))
+        result = replace(result, diagnoses=tuple(map(message_of, found)))
         with suppress(NotValid):
             require_testable(result)
             tests = score_tests(result, optimum, self.encoder.terms)
@@ -184,8 +199,12 @@ class Task:
     def require_enough_rows(self, survey: Survey, settings: Settings) -> None:
         columns = self.encoder.intercept + len(self.encoder.names)
         if not settings.penalised and columns > max(survey.rows, survey.trials):
-            instead = "" if settings.firth in (False, "auto") else ", in place of firth=True"
-            penalty = f"Set C (C=1, say) to fit with a penalty{instead}."
+            instead = (
+                ""
+                if settings.firth in (False, "auto")
+                else ", in place of " + option("firth", True)
+            )
+            penalty = "Set " + SOME_C + " to fit with a penalty" + instead + "."
             raise ValueError(
                 f"There are more columns ({columns:,}, once coded) than rows ({survey.rows:,}), so "
                 "the data cannot settle the coefficients. "

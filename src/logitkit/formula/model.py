@@ -10,6 +10,7 @@ from logitkit.formula.encoding.serial import read_schema, write_schema
 from logitkit.formula.roles import Roles
 from logitkit.inference.result import Result
 from logitkit.inference.strata import StrataCounts
+from logitkit.messages import mention
 from logitkit.sources import Conventions
 from logitkit.store import structs
 from logitkit.store.results import read_result, write_result
@@ -17,9 +18,9 @@ from logitkit.store.structs import copy_fields, require
 
 _MOST_CHARACTERS = 400
 _USUAL = Conventions()
-_FRACTIONAL = (
+_FRACTIONAL = mention(
     ". Fractional weights count as repeats of a row; for survey or inverse-probability weights "
-    "use sampling_weights"
+    "use {sampling_weights}"
 )
 
 
@@ -60,7 +61,8 @@ class Model:
         if roles.weights is not None:
             repeats = f"frequency; {result.nobs:,.10g} observations"
             kind = f"{roles.weights} ({'sampling' if roles.sampling else repeats})"
-            yield "Weights", kind + _FRACTIONAL * (result.fractional_weights and not roles.sampling)
+            is_fractional = result.fractional_weights and not roles.sampling
+            yield "Weights", kind + _FRACTIONAL if is_fractional else kind
         if roles.offset:
             yield "Offset", ", ".join(roles.offset)
         if result.strata is not None:

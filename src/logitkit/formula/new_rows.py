@@ -77,8 +77,8 @@ def _request(model: Model, table: Table, extra: Iterable[str]) -> _Request:
     # A column of 0 and 1 may come as true and false, which the encoder reads.
     numbers = [name for name, v in variables.items() if v.kind == "number" and not v.binary]
     # Typed numbers stay numbers, so that 0.5 can match the level "0.50".
-    wishes = {"text": text * table.is_text, "labels": labels, "numbers": numbers + roles.numbers}
-    wishes = {wish: {found[n] for n in own if n in found} for wish, own in wishes.items()}
+    named = {"text": text * table.is_text, "labels": labels, "numbers": numbers + roles.numbers}
+    wishes = {wish: {found[n] for n in own if n in found} for wish, own in named.items()}
     relabel = _relabelling(model, table, found, levels)
     finish = partial(_finish, list(found), relabel, groups)
     return _Request(_following(model, table, found, levels), list(found.values()), wishes, finish)
@@ -126,7 +126,7 @@ def _relabelling(
 def _verbatim(pattern: str, column: pd.Categorical) -> pd.Categorical:
     values = column.categories.tolist()
     marked = [Verbatim(v) if isinstance(v, str) and re.search(pattern, v) else v for v in values]
-    return column.rename_categories(pd.Index(marked, dtype=object))
+    return pd.Categorical.from_codes(column.codes, pd.Index(marked, dtype=object), column.ordered)
 
 
 def _in_one_case(levels: Sequence[Level], column: pd.Categorical) -> pd.Categorical:

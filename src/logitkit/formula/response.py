@@ -18,6 +18,7 @@ from logitkit.formula.encoding.columns import read_codes
 from logitkit.formula.encoding.levels import Level, as_level, match_levels
 from logitkit.inference.family import Family, Matched, Nominal
 from logitkit.inference.ordered import Ordered
+from logitkit.messages import mention, option
 from logitkit.sources.wording import listed, shown
 
 # More distinct numbers than this are taken for a measurement or a count.
@@ -29,10 +30,14 @@ _MOST_COUNTED = 10_000
 
 def checked_order(order: object) -> list[Level]:
     if isinstance(order, str | bytes | Set | Mapping) or not isinstance(order, Iterable):
-        raise ValueError(f"order must list the labels from low to high; got {order!r}.")
+        raise ValueError(
+            option("order") + f" must list the labels from low to high; got {order!r}."
+        )
     levels = [as_level(level) for level in order]
     if not 2 <= len(levels) <= _MOST_CLASSES:
-        raise ValueError(f"order must list 2 to {_MOST_CLASSES:,} labels; got {listed(levels)}.")
+        raise ValueError(
+            option("order") + f" must list 2 to {_MOST_CLASSES:,} labels; got {listed(levels)}."
+        )
     return levels
 
 
@@ -86,11 +91,16 @@ class Labels:
         _refuse_lookalikes(name, labels, options.keep_case)
         if not order:
             return _unordered(name, labels, options, in_strata)
-        for option in options.chosen:
-            nominal = f" or, if the classes of {name!r} have no order, pass order=False"
+        for chosen in options.chosen:
+            nominal = f" or, if the classes of {name!r} have no order, pass " + option(
+                "order", False
+            )
             raise ValueError(
-                f"Ordered classes have no one event or baseline, so {option} does not apply. Leave "
-                f"it out{nominal * (options.order is None)}."
+                "Ordered classes have no one event or baseline, so "
+                + option(chosen)
+                + " does not apply. Leave it out"
+                + (nominal if options.order is None else "")
+                + "."
             )
         return Ordered(_in_order(name, labels, order))
 
@@ -125,7 +135,7 @@ def _refuse_lookalikes(name: str, labels: list[Level], keep_case: bool) -> None:
 def _unordered(name: str, labels: list[Level], options: ResponseOptions, in_strata: bool) -> Family:
     if in_strata and len(labels) > 2:
         raise ValueError(
-            f"strata needs a response of two classes, but {name!r} has {len(labels)}: "
+            option("strata") + f" needs a response of two classes, but {name!r} has {len(labels)}: "
             f"{listed(labels)}. For choices, give each alternative a row and mark the chosen one."
         )
     classes = tuple(labels)
@@ -143,19 +153,20 @@ def _in_order(name: str, labels: list[Level], order: list[Level]) -> tuple[Level
         faults.append(f"it repeats {listed(repeated)}")
     if faults:
         raise ValueError(
-            f"The order must name each label of {name!r} once, but {' and '.join(faults)}. "
+            option("order")
+            + f" must name each label of {name!r} once, but {' and '.join(faults)}. "
             f"It is: {listed(order)}."
         )
     return tuple(labels[j] for j in found)
 
 
 def _baseline(name: str, classes: tuple[Level, ...], options: ResponseOptions) -> int:
-    def position(option: str) -> int:
-        label = getattr(options, option)
+    def position(chosen: str) -> int:
+        label = getattr(options, chosen)
         (found,), _ = match_levels([as_level(label)], classes)
         if found < 0:
             raise ValueError(
-                f"{option}={shown(label)} is not a label of {name!r}, which has {listed(classes)} "
+                option(chosen, label) + f" is not a label of {name!r}, which has {listed(classes)} "
                 "in the rows used."
             )
         return found
@@ -164,15 +175,16 @@ def _baseline(name: str, classes: tuple[Level, ...], options: ResponseOptions) -
         return 0 if options.reference is None else position("reference")
     if len(classes) > 2:
         raise ValueError(
-            f"positive names the event of two classes, but {name!r} has {len(classes)}: "
+            option("positive")
+            + f" names the event of two classes, but {name!r} has {len(classes)}: "
             f"{listed(classes)}. Leave it out for a multinomial fit, whose baseline class is set "
-            "by reference=, or recode the response."
+            "by " + option("reference", ...) + ", or recode the response."
         )
     event = position("positive")
     if options.reference is not None and position("reference") == event:
         raise ValueError(
-            f"The class {shown(classes[event])} cannot be both the event and the baseline. Pass "
-            "positive or reference alone."
+            f"The class {shown(classes[event])} cannot be both the event and the baseline. "
+            + mention("Pass {positive} or {reference} alone.")
         )
     return 1 - event
 
@@ -183,8 +195,12 @@ def _require_classes(name: str, labels: list[Level], is_numeric: bool, rows: int
     if is_numeric and count > (2 if has_fractions else _MOST_NUMERIC_CLASSES):
         raise ValueError(
             f"The response {name!r} looks continuous: it has {_counted(labels)} different numbers. "
-            "For counts of successes, name the column of trials; for ordered grades, give their "
-            "order; if the numbers are labels of classes, make the column text or categorical."
+            + mention(
+                "For counts of successes, name the column of {trials}; for ordered grades, "
+                "give their {order}; if the numbers are labels of classes, make the column "
+            )
+            + option("categorical")
+            + "."
         )
     if count > _MOST_CLASSES or count > max(rows / 2, _MOST_NUMERIC_CLASSES):
         raise _too_many(name, labels, rows)

@@ -13,6 +13,7 @@ from logitkit.fitting.checks import checked_numbers, checked_weights
 from logitkit.formula.encoding.columns import read_numbers
 from logitkit.inference.family import Family, Nominal
 from logitkit.inference.outcomes import Outcomes
+from logitkit.messages import mention, option
 from logitkit.sources.wording import listed
 
 
@@ -37,14 +38,18 @@ class Roles:
             raise ValueError(f"The response {self.response!r} cannot have another role as well.")
         if self.strata is not None and self.trials is not None:
             raise ValueError(
-                "strata cannot go with trials: the conditional likelihood compares single rows. "
-                "Give each trial a row of its own."
+                mention(
+                    "{strata} cannot go with {trials}: the conditional likelihood compares "
+                    "single rows. Give each trial a row of its own."
+                )
             )
         if self.strata is not None and self.weights is not None and not self.sampling:
             raise ValueError(
-                "strata cannot go with weights, which could mean repeats of a row within its "
-                "stratum or of the whole stratum. Repeat the rows that you mean or, to weight "
-                "whole strata, use sampling_weights."
+                mention(
+                    "{strata} cannot go with {weights}, which could mean repeats of a row "
+                    "within its stratum or of the whole stratum. Repeat the rows that you mean "
+                    "or, to weight whole strata, use {sampling_weights}."
+                )
             )
 
     @property
@@ -72,13 +77,19 @@ class Roles:
         if not self.offset:
             return None
         if family.event is not None and len(self.offset) > 1:
-            raise ValueError("With two classes, offset is one column: the event's log odds.")
+            raise ValueError(
+                mention("With two classes, {offset} is one column: the event's log odds.")
+            )
         if family.thresholds and len(self.offset) > 1:
-            raise ValueError("With ordered classes, offset is one column, added to the terms.")
+            raise ValueError(
+                mention("With ordered classes, {offset} is one column, added to the terms.")
+            )
         is_multinomial = len(family.predictors) > 1
         if is_multinomial and len(self.offset) != len(family.classes):
             raise ValueError(
-                f"With {len(family.classes)} classes, offset must list a column for each, in the "
+                f"With {len(family.classes)} classes, "
+                + option("offset")
+                + " needs a column for each, in the "
                 f"order {listed(family.classes)}: one offset added to them all would cancel."
             )
         columns = np.array([_finite(frame, name) for name in self.offset])

@@ -11,7 +11,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
+from itertools import combinations, compress
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -81,6 +81,7 @@ def separating_levels(
     Reference levels come first, since no coefficient names them, and then those with most rows.
     Only terms with a column among the `suspects` are examined; without any, only factors are.
     """
+    crossings: list[Crossing]
     if encoder is None:
         crossings = [(_flag(problem.name(j), np.array([j])),) for j in sorted(suspects or ())]
     else:
@@ -226,7 +227,7 @@ def _separates(table: Integers, is_ordinal: bool) -> Flags:
 def _outcome(has: Flags, classes: Sequence[object], is_ordinal: bool) -> str:
     if len(classes) == 2 and not is_ordinal:
         return "only events" if has[1] else "no events"
-    present, absent = ([shown(classes[k]) for k in np.flatnonzero(own)] for own in (has, ~has))
+    present, absent = ([*map(shown, compress(classes, own))] for own in (has, ~has))
     if len(present) == 1:
         return f"only {present[0]}"
     return f"no {' or '.join(absent)}" if len(absent) < 3 else f"only {len(present)} of the classes"

@@ -23,6 +23,7 @@ from logitkit.formula.model import Dropped
 from logitkit.formula.response import Labels, ResponseOptions
 from logitkit.formula.roles import Roles
 from logitkit.inference.family import Family, Nominal
+from logitkit.messages import mention, option
 from logitkit.parts import Parts
 from logitkit.sources.wording import counted, shown
 
@@ -69,8 +70,9 @@ def surveyed(
         raise ValueError(
             f"{dropped.missing:,} of {dropped.missing + used:,} rows have missing "
             f"values ({dropped.causes()}), so the fit would describe only a minority. "
-            f"{_gap_remedies(dropped, used, roles)} To fit the {used:,} complete rows alone, "
-            "pass missing='drop'."
+            + _gap_remedies(dropped, used, roles)
+            + f" To fit the {used:,} complete rows alone, "
+            + mention("pass {missing}.", missing="drop")
         )
     family = _family(found.labels, screened, dropped, roles, response)
     if roles.weights is not None and not roles.sampling:
@@ -127,9 +129,11 @@ def _family(
 ) -> Family:
     name = roles.response
     if roles.trials is not None:
-        for option in response.chosen:
+        for chosen in response.chosen:
             raise ValueError(
-                f"With trials the response counts the events, so {option} does not apply."
+                "With trials the response counts the events, so "
+                + option(chosen)
+                + " does not apply."
             )
     if len(labels.values.levels) == 1:
         (only,) = labels.distinct(name)
@@ -142,7 +146,7 @@ def _family(
             f"The response {name!r} has only one class, {what}, in the rows used. A fit needs at "
             "least two."
             + (f"{lost}{' or '.join(causes)}." if causes else "")
-            + (f" {_gap_remedies(dropped, labels.rows, roles)}" if incomplete else "")
+            + (" " + _gap_remedies(dropped, labels.rows, roles) if incomplete else "")
         )
     if roles.trials is not None:
         return Nominal((0, 1))
@@ -173,9 +177,14 @@ def _gap_remedies(dropped: Dropped, used: int, roles: Roles) -> str:
     gaps = [count for name, count in dropped.by_column.items() if name not in roles.columns]
     if not gaps:
         return "Fill in the gaps."
-    indicator = ", or pass missing='indicator' to keep their rows"
-    is_empty = max(gaps) == dropped.missing + used
-    return f"Leave predictors with many gaps out of the model{indicator * (not is_empty)}."
+    remedy = (
+        "Leave predictors with many gaps out of the model (by "
+        + option("drop", in_python="the formula")
+        + ")"
+    )
+    if max(gaps) == dropped.missing + used:
+        return remedy + "."
+    return remedy + mention(", or pass {missing} to keep their rows.", missing="indicator")
 
 
 @dataclass(frozen=True)
@@ -205,7 +214,7 @@ class _Counts:
         if not self.used:
             raise ValueError(
                 f"No row is complete. Missing values by column: {dropped.causes()}. "
-                f"{_gap_remedies(dropped, 0, roles)}"
+                + _gap_remedies(dropped, 0, roles)
             )
         return dropped
 

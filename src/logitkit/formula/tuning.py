@@ -23,6 +23,7 @@ from logitkit.formula.encoding.schema import Numeric
 from logitkit.formula.progress import bar
 from logitkit.formula.roles import Roles
 from logitkit.formula.sample import Sample
+from logitkit.messages import mention
 
 FOLDS = 5
 _STEPS = 40
@@ -83,8 +84,9 @@ class _Folds:
         self.numbers: list[int] = np.flatnonzero(self.held.any(axis=1)).tolist()
         if len(self.numbers) < 2:
             raise ValueError(
-                "There are too few rows or clusters of each class to cross-validate. Give C a "
-                f"number instead{'' if roles.cluster is None else ', and leave out cluster'}."
+                "There are too few rows or clusters of each class to cross-validate. "
+                + mention("Give {C} a number instead")
+                + ("." if roles.cluster is None else mention(", and leave out {cluster}."))
             )
 
     def problems(

@@ -18,6 +18,7 @@ from logitkit.inference.result import BOUNDS_ALONE, Result
 from logitkit.inference.sandwich import count_clusters, robust_estimates
 from logitkit.inference.strata import is_zero
 from logitkit.kernels.pool import arithmetic
+from logitkit.messages import mention, option
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.classes import ClassLikelihood
 
@@ -110,8 +111,8 @@ def _log_determinant(optimum: Optimum, factor: Cholesky) -> float:
 
 def _why_no_errors(optimum: Optimum) -> str | None:
     if optimum.settings.penalised:
-        remedy = "use C=inf" + ("" if optimum.settings.bounds is None else " and no bounds")
-        return f"a penalty biases the estimates, so the usual formulas do not hold; {remedy}"
+        remedy = option("C", np.inf) + ("" if optimum.settings.bounds is None else " and no bounds")
+        return "a penalty biases the estimates, so the usual formulas do not hold; use " + remedy
     if optimum.method == "penalized":
         return "the usual formulas do not hold for estimates kept within bounds"
     if not optimum.solution.converged:
@@ -119,7 +120,7 @@ def _why_no_errors(optimum: Optimum) -> str | None:
     if optimum.settings.solver == "gd":
         return (
             "gradient descent stops short of the optimum and does not look for separation; "
-            "use solver='auto'"
+            + mention("use {solver}", solver="auto")
         )
     if optimum.loss.rows.size > LARGEST_HESSIAN:
         return f"the covariance of over {LARGEST_HESSIAN:,} coefficients is too large to form"

@@ -73,7 +73,7 @@ def _merge(pieces: list[ClusterSums]) -> sparse.csr_array:
     keys, place = np.unique(np.concatenate([own.keys for own in pieces]), return_inverse=True)
     entries = np.ones(len(place)), (place, np.arange(len(place)))
     members = sparse.csr_array(entries, (len(keys), len(place)))
-    return members @ sparse.vstack([own.sums for own in pieces], format="csr")
+    return sparse.csr_array(members @ sparse.vstack([own.sums for own in pieces], format="csr"))
 
 
 def _squares(root: Floats, sums: sparse.csr_array) -> tuple[int, Floats]:

@@ -55,7 +55,7 @@ def _constant(optimum: Optimum) -> Floats | None:
     """The combination of columns that is one in every row, as a factor's are in `y ~ 0 + g`."""
     rows = optimum.loss.rows
     if optimum.problem.intercept:
-        return np.eye(1, rows.columns)[0]
+        return np.eye(1, rows.columns).ravel()
     gram = rows.total_with(rows.weights(), Blocks.gram)
     sums = rows.total_with(rows.weights(), lambda part, weight: part.design.sums(weight[None])[0])
     combination = Cholesky(gram).solve(sums)

@@ -20,6 +20,7 @@ from logitkit.inference.influence import deletion, row_scores
 from logitkit.inference.numerics import norms
 from logitkit.inference.observations import Observations, OutcomeTally
 from logitkit.inference.outcomes import Outcomes
+from logitkit.messages import option
 from logitkit.objective.blocks import Blocks
 from logitkit.parts import Parts
 
@@ -129,7 +130,9 @@ class _Scores:
         else:
             scores = deletion(part, self.coef, self.family, outcomes, self.root).scores
         if np.isnan(scores).any():
-            raise ValueError("cov='HC3' is undefined here: a row has a leverage of one. Use 'HC1'.")
+            raise ValueError(
+                option("cov", "HC3") + " is undefined here: a row has a leverage of one. Use 'HC1'."
+            )
         # The cases of one row share its columns, so the first can carry the whole row's score.
         by_case = np.zeros((len(scores), part.design.rows))
         by_case[:, outcomes.first_cases] = scores * factor
@@ -168,5 +171,7 @@ def _correction(kind: str, tally: OutcomeTally, clusters: int | None, size: int)
     if kind != "HC1":
         return factor
     if nobs <= size:
-        raise ValueError(f"cov='HC1' needs more observations ({nobs:g}) than parameters ({size}).")
+        raise ValueError(
+            option("cov", "HC1") + f" needs more observations ({nobs:g}) than parameters ({size})."
+        )
     return factor * (nobs - tally.clustered) / (nobs - size)

@@ -129,7 +129,7 @@ def _intercepts(result: Result) -> str:
 
 def _notes(result: Result, table: Table | None) -> Iterator[str]:
     if table is None:
-        yield f"No standard errors, p-values or intervals: {result.no_errors}."
+        yield "No standard errors, p-values or intervals: " + (result.no_errors or "") + "."
     elif table.is_profiled.any():
         yield (
             f"{_PROFILED} From the penalised likelihood: a likelihood-ratio p-value and profile "
@@ -147,5 +147,5 @@ def _notes(result: Result, table: Table | None) -> Iterator[str]:
     if result.method == "firth" and table is not None and not table.is_profiled[separating].all():
         yield (
             "Wald's are unreliable for the separating terms. Profiling those takes the "
-            "training rows and some time: call confint() and p_values()."
+            "training rows and some time: in Python, call confint() and p_values()."
         )

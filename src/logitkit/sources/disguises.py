@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from logitkit.messages import option
 from logitkit.sources.numerals import NUMERAL
 
 # The reader gives these names to the categories that it made, since no user declared them a factor.
@@ -94,7 +95,7 @@ def dates_refused(name: str, example: object) -> ValueError:
     return ValueError(
         f"Column {name!r} holds dates or times, such as {str(example)!r}, and each would get a "
         "coefficient of its own. Turn it into a number (such as days since a start) or leave it "
-        f"out. If it is a factor, {_as_factor(name)}."
+        "out. If it is a factor, " + _as_factor(name)
     )
 
 
@@ -103,13 +104,13 @@ def measurements_refused(name: str, example: str, levels: int) -> ValueError:
         f"Column {name!r} holds numbers as text, such as {example!r}, and each of its {levels:,} "
         "values would get a coefficient of its own. Convert it to numbers (in pandas: remove any "
         "unit or thousands mark, write decimal commas as points, and call pd.to_numeric). If they "
-        f"are codes, {_as_factor(name)}."
+        "are codes, " + _as_factor(name)
     )
 
 
 def _as_factor(name: str) -> str:
     term = name if name.isidentifier() else f"`{name}`"
-    return f"make the column categorical, or write C({term}) in a formula"
+    return "make the column " + option("categorical") + f", or write C({term}) in a formula."
 
 
 def named_as_identifier(name: str) -> bool:

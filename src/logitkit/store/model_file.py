@@ -34,8 +34,12 @@ def checksum(model: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def _to_builtin(value: np.generic | str) -> object:
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
 def write_model(path: str | os.PathLike[str], saved: structs.Model) -> None:
-    model = msgspec.to_builtins(saved, enc_hook=np.generic.item)
+    model = msgspec.to_builtins(saved, enc_hook=_to_builtin)
     try:
         document = {"format": FORMAT, "version": VERSION, "checksum": checksum(model)}
     except ValueError:

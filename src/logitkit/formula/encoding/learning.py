@@ -20,13 +20,14 @@ from logitkit.formula.encoding.rank import full_rank_codings
 from logitkit.formula.encoding.schema import Coding, Component, Numeric, Schema, Variable
 from logitkit.formula.encoding.scoring import Table, Unscorable, require_finite
 from logitkit.formula.encoding.variables import learn_variable, require_true_factor
+from logitkit.messages import option
 from logitkit.parts import Parts
 from logitkit.parts.questions import answered, together
 
 
 def check_missing(missing: str) -> None:
     if missing not in ("drop", "indicator"):
-        raise ValueError(f"missing must be 'drop' or 'indicator', not {missing!r}.")
+        raise ValueError(option("missing") + f" must be 'drop' or 'indicator', not {missing!r}.")
 
 
 def training_rows(

@@ -87,7 +87,7 @@ def _component(
             agrees = (own.levels, own.missing_level) == (saved.levels, saved.missing_level)
         case _:
             expression = _expression(expression, variables)
-            numbers = {float(level) for level in saved.levels if not isinstance(level, str)}
+            numbers = {float(level) for level in saved.levels if isinstance(level, int | float)}
             agrees = len(numbers) == len(saved.levels) and not saved.missing_level
     require(agrees and saved.base < len(saved.levels), f"factor {saved.name!r}")
     return copy_fields(saved, Factor, expression=expression)
