@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -56,7 +57,9 @@ class Collinearities:
         tolerance = _HARMLESS * least + np.abs(null[:, first:]) @ (precision * np.abs(centre))
         found = cls(sparse.csr_array(null[:, first:]), centre, null[:, :first].sum(1), tolerance)
         # Columns that were rounded to float32 are aliased only roughly.
-        worst = optimum.problem.cases.fold(lambda own: found._worst(own.features), np.maximum)
+        worst = optimum.problem.cases.fold(
+            lambda own: found._worst(own.features), lambda a, b: np.maximum(a, b)
+        )
         return replace(found, tolerance=np.maximum(tolerance, 10 * worst))
 
     @property

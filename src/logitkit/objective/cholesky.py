@@ -55,7 +55,7 @@ class Cholesky:
     def inverse_root(self) -> Floats:
         """R."""
         if not len(self.lower):
-            return self.lower
+            return np.asarray(self.lower)
         root: Floats = lapack.dtrtri(self.lower, lower=True)[0].T * self.scale[:, None]
         return root
 

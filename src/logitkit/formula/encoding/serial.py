@@ -97,7 +97,7 @@ def _expression(item: object, variables: dict[str, Variable], depth: int = 0) ->
     # Learning turns each scale() into two operations.
     limits.check(depth, 2 * limits.NESTING, "nested operations")
     match item:
-        case ["number", value] if _is_number(value):
+        case ["number", int() | float() as value] if _is_number(value):
             return ("number", float(value))
         case [_, str(name), *_] if name not in variables:
             pass
