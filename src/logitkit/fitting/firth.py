@@ -1,6 +1,6 @@
 """Firth's estimates, from a maximum-likelihood fit that has settled the rank and separation."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.fitting.conditioning import untangled
 from logitkit.fitting.coordinates import Coordinates
+from logitkit.fitting.multistart import patience_for, search
 from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.planes import Planes
 from logitkit.objective.classes import ClassLikelihood
 from logitkit.objective.expansion import hessian_work
 from logitkit.objective.firth import FirthLoss
@@ -23,30 +25,62 @@ _MOST_COEFFICIENTS = 2000
 _MOST_WORK = 5e10
 
 
+@dataclass(frozen=True)
+class FirthSolution(Solution):
+    """The least of the local minima that were found. A profile must look at the others too."""
+
+    others: tuple[Floats, ...] = ()
+
+
 def with_firth(optimum: Optimum) -> Optimum:
     rows = optimum.coordinates.rows
     loss = Loss(rows)
     if (obstacle := _obstacle(optimum, loss)) is not None:
         finding = "The data are separated, and " if optimum.settings.firth == "auto" else "No fit: "
         raise ValueError(f"{finding}{obstacle}. Set C (C=1, say) to fit with a penalty instead.")
-    # Firth's objective need not be convex. Start small problems where other programs do.
-    start = rows.likelihood.start(rows.columns, optimum.problem.intercept)
-    if rows.count > 10_000:
-        coef, separation = optimum.solution.coef, optimum.separation
-        start = coef if separation is None else separation.drawn_back(coef)
-    solution = _descend(rows, start, optimum.settings.stopping())
+    stopping, objective = optimum.settings.stopping(), FirthLoss(loss)
+    first, *starts = _starts(optimum, objective)
+    solution = _descend(objective, first, stopping)
+    if solution.status is not Status.ITERATION_LIMIT:
+        solution = _best(objective, solution, starts, stopping)
     if solution.status is Status.STALLED:
-        solution = _sharpened(rows, solution, optimum.settings.stopping())
+        solution = _sharpened(rows, solution, stopping)
     return replace(optimum, loss=loss, solution=solution, firth=True)
 
 
-def _descend(rows: Rows, start: Floats, stopping: Stopping) -> Solution:
-    objective = FirthLoss(Loss(rows))
-    point = objective.evaluate(start)
+def _starts(optimum: Optimum, objective: FirthLoss) -> list[Floats]:
+    """Far rows have all their leverage in the null model, and none at maximum likelihood."""
+    rows, coef = optimum.coordinates.rows, optimum.solution.coef
+    starts = [coef]
+    if optimum.separation is not None:
+        finite = optimum.separation.drawn_back(coef)
+        # The separated margins are 30 or more, where Firth's fit leaves the least of them near 1.
+        starts = [finite + (coef - finite) / 30, finite]
+    if objective.dense is None:
+        return [min(starts, key=lambda x: objective.evaluate(x).value)] if starts[1:] else starts
+    return [rows.likelihood.start(rows.columns, optimum.problem.intercept), *starts]
+
+
+def _best(
+    objective: FirthLoss, first: Solution, starts: list[Floats], stopping: Stopping
+) -> Solution:
+    planes = Planes(objective, np.empty((0, len(first.coef))))
+    known = [planes.at(first.coef, first.history[-1])] if first.converged else []
+    starts = starts if known else [first.coef, *starts]
+    if not (minima := search(planes, np.empty(0), known, starts, patience_for(objective))):
+        return first
+    if not (known and minima[0] is known[0]):
+        last = _descend(objective, minima[0].coef, stopping)
+        first = replace(last, history=first.history + last.history[-1:])
+    return FirthSolution(**vars(first), others=tuple(other.coef for other in minima[1:]))
+
+
+def _descend(objective: FirthLoss, start: Floats, stopping: Stopping) -> Solution:
+    rows, point = objective.loss.rows, objective.evaluate(start)
     if point.value == np.inf and _offset_range(rows) > 1:
         # Wide offsets can leave no information at the start. Half of them shows the way.
         halved = rows.with_likelihoods(lambda own: replace(own, offset=own.offset / 2))
-        point = objective.evaluate(2 * _descend(halved, start / 2, stopping).coef)
+        point = objective.evaluate(2 * _descend(FirthLoss(Loss(halved)), start / 2, stopping).coef)
     return newton(objective, FactoredDirections(objective), point, stopping)
 
 
@@ -57,7 +91,7 @@ def _sharpened(rows: Rows, stalled: Solution, stopping: Stopping) -> Solution:
     if (sharp := untangled(given, rows.curvatures(stalled.coef), none)) is given:
         return stalled
     start = np.linalg.solve(sharp.mixing().toarray(), rows.by_column(stalled.coef).T).T
-    found = _descend(sharp.rows, start.ravel(), stopping)
+    found = _descend(FirthLoss(Loss(sharp.rows)), start.ravel(), stopping)
     coef = sharp.to_given(rows.by_column(found.coef)).ravel()
     return replace(stalled, coef=coef, status=found.status)
 

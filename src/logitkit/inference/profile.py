@@ -1,167 +1,239 @@
-"""The objective with linear functions of the parameters held fixed, and the limits that gives.
+"""Profile likelihood: limits and likelihood-ratio tests for linear functions of the coefficients.
 
 Firth's objective keeps the penalty of the whole model (Heinze and Schemper, Statistics in
-Medicine 2002).
+Medicine 2002). It is not convex, so its profile is the least of several branches, and may fall
+again beyond a rise.
 """
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+import warnings
+from functools import cached_property
 
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.diagnoses import ConvergenceWarning
+from logitkit.fitting.firth import FirthSolution
+from logitkit.fitting.multistart import DISTINCT, search, step_work
 from logitkit.fitting.optimum import Optimum
-from logitkit.inference.numerics import norms
+from logitkit.fitting.planes import Minimum, Planes
+from logitkit.fitting.planes import Restricted as Restricted
+from logitkit.inference.numerics import critical_value, norms
+from logitkit.inference.result import NotValid
 from logitkit.kernels.pool import arithmetic
-from logitkit.objective.loss import Objective, Point
-from logitkit.solvers.factored import FactoredDirections
-from logitkit.solvers.newton import Stopping, newton
-from logitkit.solvers.solution import Status
+from logitkit.objective.firth import FirthLoss
 
 # The errors allowed in a least value: on the way to an answer, and in the answer.
-_ROUGH, _FINE = 1e-3, 1e-9
-_MOST_STEPS = 200
-_MOST_HALVINGS = 12
-_MOST_TRIALS = 60
-
-
-class Restricted:
-    """An objective on the plane of all `origin + basis @ free`."""
-
-    def __init__(self, whole: Objective, origin: Floats, basis: Floats) -> None:
-        self.whole, self.origin, self.basis = whole, origin, basis
-        self.hessian_cost, self.hessian_is_exact = whole.hessian_cost, whole.hessian_is_exact
-
-    def place(self, free: Floats) -> Floats:
-        return self.origin + self.basis @ free
-
-    def evaluate(self, coef: Floats) -> Point:
-        point = self.whole.evaluate(self.place(coef))
-        return Point(coef, point.value, point.gradient @ self.basis)
-
-    def hessian(self, coef: Floats) -> Floats:
-        return self.basis.T @ self.whole.hessian(self.place(coef)) @ self.basis
-
-    def moves_less_than(self, limit: float, start: Floats, end: Floats) -> bool:
-        return self.whole.moves_less_than(limit, self.place(start), self.place(end))
-
-
-class _Station(NamedTuple):
-    """The best point at some distance along a path."""
-
-    distance: float
-    free: Floats
-    rise: float  # in deviance
-    slope: float  # of `rise` in `distance`
-
-
-class _Path:
-    """Planes that share a basis, their origins at `start + distance * direction`."""
-
-    def __init__(self, whole: Objective, start: Point, direction: Floats, basis: Floats) -> None:
-        self.whole, self.start, self.direction, self.basis = whole, start, direction, basis
-        self.stations = [_Station(0.0, np.zeros(basis.shape[1]), 0.0, 0.0)]
-
-    def at(self, distance: float, error: float, halvings: int = 0) -> _Station | None:
-        """A plane too far to start on is approached by way of nearer ones."""
-        station = self._solve(distance, error)
-        if station is not None or halvings == _MOST_HALVINGS:
-            return station
-        halfway = (self._nearest(distance)[0].distance + distance) / 2
-        return self.at(halfway, _ROUGH, halvings + 1) and self.at(distance, error, halvings + 1)
-
-    def _nearest(self, distance: float) -> list[_Station]:
-        return sorted(self.stations, key=lambda station: abs(station.distance - distance))[:2]
-
-    def _guess(self, distance: float) -> Floats:
-        near, *other = self._nearest(distance)
-        if not other or other[0].distance == near.distance:
-            return near.free
-        share = (distance - near.distance) / (other[0].distance - near.distance)
-        return near.free + share * (other[0].free - near.free)
-
-    def _solve(self, distance: float, error: float) -> _Station | None:
-        plane = Restricted(self.whole, self.start.coef + distance * self.direction, self.basis)
-        free = self._guess(distance)
-        if len(free):
-            stopping = Stopping(math.sqrt(error / max(abs(self.start.value), 1.0)), _MOST_STEPS)
-            solution = newton(plane, FactoredDirections(plane), free, stopping)
-            # Where only rounding stops progress, the value is as good as it can be.
-            stalled = solution.status is Status.STALLED and len(solution.history) > 1
-            if not (solution.converged or stalled):
-                return None
-            free = solution.coef
-        point = self.whole.evaluate(plane.place(free))
-        if not math.isfinite(point.value):
-            return None
-        rise = max(2 * (point.value - self.start.value), 0.0)
-        self.stations.append(
-            _Station(distance, free, rise, 2 * float(point.gradient @ self.direction))
-        )
-        return self.stations[-1]
-
-    def reach(self, z: float) -> float:
-        """The distance at which the deviance has risen by z², or NaN if it cannot be found.
-
-        The root of the rise is nearly straight, so Newton's rule on it needs few trials.
-        """
-        inside, outside, distance, error = 0.0, math.inf, z, _ROUGH
-        for _ in range(_MOST_TRIALS):
-            if (station := self.at(distance, error)) is None:
-                break
-            height = math.sqrt(station.rise)
-            is_near = abs(z - height) < 0.03 * z
-            if error == _FINE or not is_near:
-                inside, outside = (distance, outside) if height < z else (inside, distance)
-            step = 2 * height * (z - height) / station.slope if station.slope > 0 else math.inf
-            if error == _FINE and abs(step) < 1e-4 * distance and abs(z - height) < 1e-4 * z:
-                return distance + step
-            if outside - inside < 1e-8 * distance:
-                return distance
-            error = _FINE if is_near else error
-            distance += step
-            if not inside < distance < min(outside, 4 * max(inside, z)):
-                distance = min((inside + outside) / 2, 4 * max(inside, z))
-        return math.nan
+_ROUGH, _FINE = 3e-2, 1e-7
+_MOST_HALVINGS = 30
+_MOST_TRIALS = 200
+# The work, in multiplications or so, that a whole table spends on starts that find nothing better.
+_WORK = 4e7
+_MOST_PATIENCE = 40
+_USUAL_Z = critical_value(0.95)
+_LOST = (
+    "No profile: on the way from the estimate, rounding hides the likelihood's maximum. The "
+    "columns are nearly collinear there. Use Wald's: confint(method='wald') and wald_tests()."
+)
 
 
 class Profiler:
-    """Takes functions of the user's coefficients, and works where their covariance is spherical."""
+    """Takes functions of the user's coefficients."""
 
     @arithmetic()
     def __init__(self, optimum: Optimum) -> None:
-        self._objective, self._to_given = optimum.objective, optimum.to_given
-        self._best = self._objective.evaluate(optimum.solution.coef)
-        self._root = optimum.covariance_root()
+        self.objective, self._to_given = optimum.objective, optimum.to_given
+        solution = optimum.solution
+        others = solution.others if isinstance(solution, FirthSolution) else ()
+        # The estimate, and then any other local minima, each with a root of its covariance.
+        self.minima, self.patience = [], 0
+        for coef in (solution.coef, *others):
+            value = self.objective.evaluate(coef).value
+            if isinstance(self.objective, FirthLoss) and math.isfinite(value):
+                self.minima.append((coef, value, self.objective.root(coef)))
+            elif not self.minima:
+                self.minima.append((coef, value, optimum.covariance_root()))
+        if isinstance(self.objective, FirthLoss):
+            share = _WORK / (step_work(self.objective) * len(solution.coef))
+            self.patience = int(np.clip(share, bool(others), _MOST_PATIENCE))
+        self._profiles: dict[bytes, _Profile] = {}
 
-    def _spherical(self, functions: Floats) -> tuple[Floats, Floats, Floats]:
-        """The functions at unit length, their estimates in that unit, and their standard errors."""
-        working = functions @ self._to_given
-        rows = working @ self._root
-        se = norms(rows)
-        return rows / se[:, None], working @ self._best.coef / se, se
-
-    def _path(self, rows: Floats, change: Floats) -> _Path:
-        """At a distance of one, these spherical functions have changed by `change`."""
-        axes, upper = np.linalg.qr(rows.T, mode="complete")
-        count = len(rows)
-        direction = axes[:, :count] @ np.linalg.solve(upper[:count].T, change)
-        basis = self._root @ axes[:, count:]
-        return _Path(self._objective, self._best, self._root @ direction, basis)
+    def _profile(self, functions: Floats) -> _Profile:
+        if (key := functions.tobytes()) not in self._profiles:
+            # Only the latest is kept, so that a p-value and its limits share their work.
+            self._profiles = {key: _Profile(self, functions @ self._to_given)}
+        return self._profiles[key]
 
     @arithmetic()
     def limits(self, function: Floats, z: float) -> tuple[float, float]:
-        rows, estimate, se = self._spherical(function[None])
-        down, up = (self._path(rows, np.array([side])).reach(z) for side in (-1.0, 1.0))
-        return float((estimate[0] - down) * se[0]), float((estimate[0] + up) * se[0])
+        """The least and greatest values at which the deviance has risen by no more than z²."""
+        return self._profile(function[None]).limits(z)
 
     @arithmetic()
     def rise(self, functions: Floats) -> float:
         """The rise in deviance when these functions are held at zero."""
         if not len(functions):
             return 0.0
-        rows, estimates, _ = self._spherical(functions)
-        station = self._path(rows, -estimates).at(1.0, _FINE)
-        return math.nan if station is None else station.rise
+        profile = self._profile(functions)
+        return profile.rise(profile.null)
+
+
+class _Profile:
+    """The least value of the objective, given some functions. They are in standard errors."""
+
+    def __init__(self, profiler: Profiler, functions: Floats) -> None:
+        root = profiler.minima[0][2]
+        self._se = norms(functions @ root)
+        self._planes = Planes(profiler.objective, functions / self._se[:, None], norms(root))
+        self._best, *self._others = (self._planes.at(*minimum) for minimum in profiler.minima)
+        self._patience, self._is_convex = (
+            profiler.patience,
+            not isinstance(profiler.objective, FirthLoss),
+        )
+        self._ends: dict[tuple[float, float], Minimum] = {}
+        self._has_warned = False
+        if not math.isfinite(self._best.value):
+            raise NotValid(_LOST)
+
+    def rise(self, minimum: Minimum) -> float:
+        return max(2 * (minimum.value - self._best.value), 0.0)
+
+    def _values(self, minimum: Minimum) -> Floats:
+        return self._planes.fixed @ minimum.coef
+
+    def _place(self, minimum: Minimum) -> float:
+        """The value of the only function."""
+        return float(self._values(minimum)[0])
+
+    def _guess(self, near: Minimum, values: Floats) -> Floats:
+        return near.coef + near.tangent @ (values - self._values(near))
+
+    def _step(self, near: Minimum, values: Floats, error: float) -> Minimum | None:
+        return self._planes.minimise(values, self._guess(near, values), error)
+
+    def _continue(self, near: Minimum, values: Floats) -> Minimum | None:
+        """Follow a branch to a plane. One too far to start on is reached by way of nearer ones."""
+        share, failures = 1.0, 0
+        while failures < _MOST_HALVINGS:
+            target = values + (1 - share) * (self._values(near) - values)
+            found = self._step(near, target, _FINE if share == 1 else _ROUGH)
+            if found is None:
+                share, failures = share / 2, failures + 1
+            elif share == 1:
+                return found
+            else:
+                near, share = found, min(4 * share, 1.0)
+        return None
+
+    def _least(self, values: Floats, known: list[Minimum], others: list[Minimum]) -> Minimum:
+        """The best branch on a plane: one `known`, one through `others`, or one from a search."""
+        # By the normal approximation, a minimum far from the plane rises too much to matter.
+        others = sorted(
+            others, key=lambda x: self.rise(x) + np.square(values - self._values(x)).sum()
+        )
+        starts = (self._guess(other, values) for other in others[: self._patience])
+        if not (minima := search(self._planes, values, known, starts, self._patience)):
+            raise NotValid(_LOST)
+        least = minima[0]
+        if not any(least is minimum for minimum in known):
+            least = self._step(least, values, _FINE) or least
+        return self._checked(least)
+
+    def _checked(self, minimum: Minimum) -> Minimum:
+        if minimum.value < self._best.value - 10 * DISTINCT and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                "A profile found a higher penalised likelihood than the estimates have. It has too "
+                "many local maxima to search them all: use fewer terms, or set C.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return minimum
+
+    @cached_property
+    def null(self) -> Minimum:
+        """The least value where the functions are zero."""
+        zero, near = np.zeros(len(self._se)), [self._best]
+        if len(zero) == 1 and not self._is_convex and self._patience:
+            # The branch on which the usual limit lies must be tried, or the two could disagree.
+            near.append(self._end(-math.copysign(1.0, self._place(self._best)), _USUAL_Z))
+        near.sort(key=lambda minimum: float(np.square(self._values(minimum)).sum()))
+        found = [x for x in [self._continue(near[0], zero)] if x is not None]
+        return self._least(zero, found, near[1:] + self._others)
+
+    def limits(self, z: float) -> tuple[float, float]:
+        away = math.copysign(1.0, self._place(self._best))
+        near, far = self._end(-away, z), self._end(away, z)
+        if not self._is_convex:
+            # The interval must hold zero just when the test accepts it. Where the values that
+            # would be accepted have a gap at zero, those beyond the gap are left out.
+            is_accepted, is_held = self.rise(self.null) <= z**2, away * self._place(near) <= 0
+            if is_accepted and not is_held:
+                near = self._outermost([self.null], -away, z, math.inf)
+            elif is_held and not is_accepted:
+                near = self._outermost([self._best, *self._others], -away, z, 0.0)
+        lower, upper = sorted(self._place(end) * float(self._se[0]) for end in (near, far))
+        return lower, upper
+
+    def _end(self, side: float, z: float) -> Minimum:
+        if (side, z) not in self._ends:
+            self._ends[side, z] = self._outermost([self._best, *self._others], side, z, math.inf)
+        return self._ends[side, z]
+
+    def _outermost(self, seeds: list[Minimum], side: float, z: float, bound: float) -> Minimum:
+        """The last point towards `side`, short of `bound`, at which the rise is z²."""
+        seeds = [x for x in seeds if self.rise(x) <= z**2 and side * self._place(x) < bound]
+        end = self._cross(
+            max(seeds, key=lambda x: side * self._place(x) + math.sqrt(z**2 - self.rise(x))),
+            side,
+            z,
+            bound,
+        )
+        while True:
+            beyond = [x for x in seeds if side * (self._place(x) - self._place(end)) > 0]
+            if beyond:
+                inside = max(beyond, key=lambda x: side * self._place(x))
+            else:
+                inside = self._least(self._values(end), [end], seeds if seeds[1:] else [])
+                if inside.value > end.value - DISTINCT:
+                    return end
+            end = self._cross(inside, side, z, bound)
+
+    def _cross(self, inside: Minimum, side: float, z: float, bound: float) -> Minimum:
+        """Follow a branch outwards until the deviance has risen by z².
+
+        The root of the rise is nearly straight, so Newton's rule on it needs few trials. Early
+        trials take a step or two on their plane, much as in Venzon and Moolgavkar (1988).
+        """
+        origin, latest, outside = side * self._place(self._best), inside, bound
+        for _ in range(_MOST_TRIALS):
+            place, start = side * self._place(latest), side * self._place(inside)
+            height, slope = math.sqrt(self.rise(latest)), side * float(latest.slope[0])
+            step = height * (z - height) / slope if slope > 0 else math.inf
+            if (
+                latest.error <= _FINE
+                and abs(z - height) < 1e-4 * z
+                and abs(step) < 1e-4 * abs(place - origin)
+                and place + step < bound
+            ):
+                coef = self._guess(latest, np.array([side * (place + step)]))
+                return latest._replace(coef=coef, value=self._best.value + z**2 / 2)
+            target, stride = place + step, max(2 * abs(start - origin), z)
+            if outside - start < 1e-3 * abs(start - origin) and abs(z - height) > 0.05 * z:
+                # The trial outside fell on another branch, so this one may go further.
+                if outside == bound:
+                    return inside
+                outside = bound
+            if not start <= target < min(outside, start + stride):
+                latest, target = inside, min((start + outside) / 2, start + stride)
+            error = min(max((z - height) ** 2 / 10, _FINE), _ROUGH)
+            found = self._step(latest, np.array([side * target]), error)
+            gap = math.inf if found is None else self.rise(self._checked(found)) - z**2
+            if found is not None and gap < -4 * found.error:
+                inside = found
+            elif found is None or gap > 4 * found.error:
+                outside = target
+            latest = found or inside
+        raise NotValid(_LOST)
