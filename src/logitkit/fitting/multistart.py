@@ -9,8 +9,9 @@ margins scaled. The lowest minima are tried first. No start depends on the order
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -132,9 +133,16 @@ def _moves(planes: Planes, values: Floats, coef: Floats, patience: int) -> Itera
         ray = root @ along @ np.linalg.solve(root, coef)
         weaker = (planes.repeat(times).minimise(values, coef, 0.03) for times in _REPEATS)
         noise = np.random.default_rng(0).standard_normal((len(_JUMPS), len(coef))) @ along @ root.T
-        jumps = (coef + (size / 2 - 1) * ray + size * x for size, x in zip(_JUMPS, noise, strict=True))
+        jumps = (
+            coef + (size / 2 - 1) * ray + size * x for size, x in zip(_JUMPS, noise, strict=True)
+        )
         kinds += [
             (minimum.coef for minimum in weaker if minimum is not None),
             chain((coef + scale * ray for scale in _SCALES), jumps),
         ]
-    yield from (start for start in chain.from_iterable(zip_longest(*kinds)) if start is not None)
+    # The kinds take turns, and no start is computed before it is needed.
+    turns = deque(map(iter, kinds))
+    while turns:
+        if (start := next(kind := turns.popleft(), None)) is not None:
+            turns.append(kind)
+            yield start

@@ -208,6 +208,7 @@ class _Profile:
         trials take a step or two on their plane, much as in Venzon and Moolgavkar (1988).
         """
         origin, latest, outside = side * self._place(self._best), inside, bound
+        leap = 0.0  # how far the trial at `outside` was from its start
         for _ in range(_MOST_TRIALS):
             place, start = side * self._place(latest), side * self._place(inside)
             height, slope = math.sqrt(self.rise(latest)), side * float(latest.slope[0])
@@ -221,12 +222,13 @@ class _Profile:
                 coef = self._guess(latest, np.array([side * (place + step)]))
                 return latest._replace(coef=coef, value=self._best.value + z**2 / 2)
             target, stride = place + step, max(2 * abs(start - origin), z)
-            if outside - start < 1e-3 * abs(start - origin) and abs(z - height) > 0.05 * z:
-                # The trial outside fell on another branch, so this one may go further.
-                if outside == bound:
-                    return inside
-                outside = bound
-            if not start <= target < min(outside, start + stride):
+            if bound - start < 1e-6 * abs(start - origin):
+                return inside
+            is_bracketed = start <= target < min(outside, start + stride)
+            if not is_bracketed and outside - start < leap / 16:
+                # The trial outside may have fallen on another branch. Repeat it from close by.
+                latest, target, outside, leap = inside, outside, bound, 0.0
+            elif not is_bracketed:
                 latest, target = inside, min((start + outside) / 2, start + stride)
             error = min(max((z - height) ** 2 / 10, _FINE), _ROUGH)
             found = self._step(latest, np.array([side * target]), error)
@@ -234,6 +236,6 @@ class _Profile:
             if found is not None and gap < -4 * found.error:
                 inside = found
             elif found is None or gap > 4 * found.error:
-                outside = target
+                outside, leap = target, abs(target - side * self._place(latest))
             latest = found or inside
         raise NotValid(_LOST)
