@@ -32,6 +32,10 @@ class FirthSolution(Solution):
     others: tuple[Floats, ...] = ()
 
 
+def other_minima(optimum: Optimum) -> tuple[Floats, ...]:
+    return optimum.solution.others if isinstance(optimum.solution, FirthSolution) else ()
+
+
 def with_firth(optimum: Optimum) -> Optimum:
     rows = optimum.coordinates.rows
     loss = Loss(rows)
@@ -64,6 +68,7 @@ def _starts(optimum: Optimum, objective: FirthLoss) -> list[Floats]:
 def _best(
     objective: FirthLoss, first: Solution, starts: list[Floats], stopping: Stopping
 ) -> Solution:
+    """The least minimum that a search finds. `first` is kept as it is unless that is lower."""
     planes = Planes(objective, np.empty((0, len(first.coef))))
     known = [planes.at(first.coef, first.history[-1])] if first.converged else []
     starts = starts if known else [first.coef, *starts]
@@ -81,7 +86,14 @@ def _descend(objective: FirthLoss, start: Floats, stopping: Stopping) -> Solutio
         # Wide offsets can leave no information at the start. Half of them shows the way.
         halved = rows.with_likelihoods(lambda own: replace(own, offset=own.offset / 2))
         point = objective.evaluate(2 * _descend(FirthLoss(Loss(halved)), start / 2, stopping).coef)
-    return newton(objective, FactoredDirections(objective), point, stopping)
+    found = newton(objective, FactoredDirections(objective), point, stopping)
+    if found.status is Status.STALLED:
+        # The tolerance is relative to the value, in which loss and penalty can all but cancel.
+        decrement = abs(objective.evaluate(found.coef).gradient @ found.step)
+        is_still = objective.moves_less_than(1e-3, found.coef, found.coef + found.step)
+        if is_still and decrement <= stopping.tol**2 * rows.total_weight:
+            return replace(found, status=Status.CONVERGED)
+    return found
 
 
 def _sharpened(rows: Rows, stalled: Solution, stopping: Stopping) -> Solution:

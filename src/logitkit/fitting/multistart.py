@@ -55,7 +55,8 @@ def search(
     patience: int,
 ) -> list[Minimum]:
     """The distinct minima on one plane, least first: those `known`, and those found from `starts`
-    and from moves, of which `patience` in a row may find nothing better.
+    and from moves, of which `patience` in a row may find nothing better. Each further minimum
+    suggests that more are unseen, and adds a tenth to that number.
     """
     minima: list[Minimum] = []
     moves: dict[int, Iterator[Floats]] = {}
@@ -81,7 +82,7 @@ def search(
     for start in starts:
         descend(start)
     failures = 0
-    while minima and failures < patience:
+    while minima and failures < patience * (1 + (len(minima) - 1) / 10):
         least = minima[0]
         open_ = (moves[id(other)] for other in minima if other.value < least.value + _REACH)
         if (move := next(chain.from_iterable(open_), None)) is None:

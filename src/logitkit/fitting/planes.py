@@ -108,13 +108,15 @@ class Planes:
             return None
         for _ in range(_MOST_STEPS):
             model = _Quadratic(self._dense, point, self.fixed)
-            end, value = point.coef + model.step, point.value - model.decrement / 2
+            # Where the information is nearly singular, rounding would lead off the plane.
+            step = self._basis @ model.step[self._free]
+            end, value = point.coef + step, point.value - model.decrement / 2
             if model.is_convex and is_futile is not None and is_futile(end, value, model.root):
                 return None
             # Where the objective is not convex, a short step does not show that the end is near.
             if model.decrement < (error if model.is_convex else min(error, 1e-8)):
                 break
-            step = model.step * model.trusted
+            step *= model.trusted
             better = line_search(self._dense, point, step, step @ point.gradient, False)
             if better is None:
                 # Where only rounding stops progress, the value is as good as it can be.
@@ -171,7 +173,8 @@ class _Quadratic:
             if not failed:
                 break
         step = -self._solve(self._gradient)
-        self.step, self.decrement = self.root @ step, -float(step @ self._gradient)
+        self.step = self.root @ step
+        self.decrement = float(np.square(self._factor @ step).sum())
         self.is_convex = share == 1
         # A Hessian that is barely positive definite asks for steps that are far too long.
         length = math.sqrt(step @ step)

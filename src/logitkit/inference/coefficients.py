@@ -14,7 +14,7 @@ from logitkit.arrays import Flags, Floats
 from logitkit.diagnoses import DataWarning, LogitkitWarning
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.numerics import chi_square_test, critical_value, norms
-from logitkit.inference.profile import Profiler
+from logitkit.inference.profile import Profiler, search_cost
 from logitkit.inference.result import NotValid, Result
 from logitkit.kernels.pool import arithmetic
 from logitkit.objective.expansion import hessian_work
@@ -184,6 +184,7 @@ class Coefficients:
         """Profile what a table of Firth's estimates should show, as far as time allows."""
         estimates, loss = self.result.estimates, optimum.loss
         work = hessian_work(loss.rows) * loss.rows.entries + 1e5 * estimates.predictors**2
+        work *= search_cost(optimum)
         positions = self._profiled(None)
         if work * len(positions) > _WORK_ON_EVERY_TERM:
             positions = [position for position in positions if position in estimates.infinite]

@@ -14,7 +14,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
-from logitkit.inference.profile import Restricted
+from logitkit.fitting.planes import Restricted
 from logitkit.objective.blocks import Blocks
 from logitkit.objective.cholesky import Cholesky
 from logitkit.solvers.factored import FactoredDirections

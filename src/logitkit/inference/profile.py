@@ -15,11 +15,10 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.diagnoses import ConvergenceWarning
-from logitkit.fitting.firth import FirthSolution
+from logitkit.fitting.firth import other_minima
 from logitkit.fitting.multistart import DISTINCT, search, step_work
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.planes import Minimum, Planes
-from logitkit.fitting.planes import Restricted as Restricted
 from logitkit.inference.numerics import critical_value, norms
 from logitkit.inference.result import NotValid
 from logitkit.kernels.pool import arithmetic
@@ -39,14 +38,23 @@ _LOST = (
 )
 
 
+def _least_patience(optimum: Optimum) -> int:
+    """The more local minima the fit met, the more branches a profile has, whatever they cost."""
+    return min(len(other_minima(optimum)), 8)
+
+
+def search_cost(optimum: Optimum) -> float:
+    """Roughly how many times as long a profile takes as one with a single branch."""
+    return 1.0 + 12.0 * _least_patience(optimum)
+
+
 class Profiler:
     """Takes functions of the user's coefficients."""
 
     @arithmetic()
     def __init__(self, optimum: Optimum) -> None:
         self.objective, self._to_given = optimum.objective, optimum.to_given
-        solution = optimum.solution
-        others = solution.others if isinstance(solution, FirthSolution) else ()
+        solution, others = optimum.solution, other_minima(optimum)
         # The estimate, and then any other local minima, each with a root of its covariance.
         self.minima, self.patience = [], 0
         for coef in (solution.coef, *others):
@@ -57,7 +65,7 @@ class Profiler:
                 self.minima.append((coef, value, optimum.covariance_root()))
         if isinstance(self.objective, FirthLoss):
             share = _WORK / (step_work(self.objective) * len(solution.coef))
-            self.patience = int(np.clip(share, bool(others), _MOST_PATIENCE))
+            self.patience = int(np.clip(share, _least_patience(optimum), _MOST_PATIENCE))
         self._profiles: dict[bytes, _Profile] = {}
 
     def _profile(self, functions: Floats) -> _Profile:
@@ -88,10 +96,8 @@ class _Profile:
         self._se = norms(functions @ root)
         self._planes = Planes(profiler.objective, functions / self._se[:, None], norms(root))
         self._best, *self._others = (self._planes.at(*minimum) for minimum in profiler.minima)
-        self._patience, self._is_convex = (
-            profiler.patience,
-            not isinstance(profiler.objective, FirthLoss),
-        )
+        self._patience = profiler.patience
+        self._is_convex = not isinstance(profiler.objective, FirthLoss)
         self._ends: dict[tuple[float, float], Minimum] = {}
         self._has_warned = False
         if not math.isfinite(self._best.value):
