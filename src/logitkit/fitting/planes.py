@@ -33,7 +33,8 @@ class Restricted:
         self.whole, self.origin, self.basis = whole, origin, basis
         self.hessian_cost, self.hessian_is_exact = whole.hessian_cost, whole.hessian_is_exact
         # The latest of each, in all the parameters.
-        self.whole_gradient, self.whole_hessian = np.empty(0), np.empty((0, 0))
+        self.whole_gradient: Floats = np.empty(0)
+        self.whole_hessian: Floats = np.empty((0, 0))
 
     def place(self, free: Floats) -> Floats:
         return self.origin + self.basis @ free
@@ -117,7 +118,7 @@ class Planes:
             if model.decrement < (error if model.is_convex else min(error, 1e-8)):
                 break
             step *= model.trusted
-            better = line_search(self._dense, point, step, step @ point.gradient, False)
+            better = line_search(self._dense, point, step, float(step @ point.gradient), False)
             if better is None:
                 # Where only rounding stops progress, the value is as good as it can be.
                 if model.decrement < 1e-3:

@@ -1,9 +1,10 @@
 """How far to go along a step."""
 
 import math
+from typing import Protocol
 
 from logitkit.arrays import Floats
-from logitkit.objective.loss import Objective, Point
+from logitkit.objective.loss import Point
 
 _SUFFICIENT_SHARE = 1e-4
 # Two values of the objective closer than this, relatively, may differ by rounding alone.
@@ -11,8 +12,12 @@ _ROUNDING = 1e-11
 _MOST_TRIALS = 80
 
 
+class _Function(Protocol):
+    def evaluate(self, coef: Floats) -> Point: ...
+
+
 def line_search(
-    objective: Objective, point: Point, step: Floats, slope: float, extend: bool
+    objective: _Function, point: Point, step: Floats, slope: float, extend: bool
 ) -> Point | None:
     """A better point along `step`, or None. With `extend`, it may lie beyond the step's end.
 
@@ -50,7 +55,7 @@ def _shortening(slope: float, rise: float, end_slope: float) -> float:
     return min(max(parabola, 0.1), 0.5)
 
 
-def _extended(objective: Objective, point: Point, step: Floats, noise: float) -> Point:
+def _extended(objective: _Function, point: Point, step: Floats, noise: float) -> Point:
     """On the loss's exponential tail a Newton step gains one unit of margin, so keep doubling."""
     for doublings in range(8):
         trial = objective.evaluate(point.coef + 2**doublings * step)
