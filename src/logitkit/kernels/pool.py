@@ -7,7 +7,6 @@ the GIL and run here instead.
 import contextvars
 import functools
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -16,6 +15,8 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
+
+from logitkit.kernels.overrides import Override
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -56,8 +57,9 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
 
     def work() -> None:
         _inside_task.set(True)
-        for index in unclaimed:
-            results[index] = task(items[index])
+        with _limit_blas(per_thread=True):
+            for index in unclaimed:
+                results[index] = task(items[index])
 
     with arithmetic():
         # The context carries NumPy's floating-point error state into the other threads.
@@ -107,38 +109,38 @@ def stream(task: Callable[[Item], Result], items: Iterable[Item], most: int) -> 
 
 
 @functools.cache
-def _blas_libraries() -> list[Any]:
+def _find_blas() -> dict[bool, list[Any]]:
+    """The libraries, by whether their thread limit is each thread's own or the whole process's."""
     import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, found only once loaded)
     from threadpoolctl import ThreadpoolController
 
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    found: dict[bool, list[Any]] = {False: [], True: []}
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        api = library.internal_api
+        per_thread = api == "mkl" or (api == "openblas" and library.threading_layer == "openmp")
+        found[per_thread].append(library)
+    return found
 
 
-class _BlasHold:
-    """Counts the fits under way, since BLAS's thread limit belongs to the whole process."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.limits: list[int] = []
-
-    def acquire(self) -> None:
-        with self.lock:
-            if self.holders == 0:
-                self.limits = [library.get_num_threads() for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
-            self.holders += 1
-
-    def release(self) -> None:
-        with self.lock:
-            self.holders -= 1
-            if self.holders == 0:
-                for library, limit in zip(_blas_libraries(), self.limits, strict=True):
-                    library.set_num_threads(limit)
+@contextmanager
+def _limit_blas(per_thread: bool) -> Iterator[None]:
+    # Only what is lowered here is restored: a limit of 1 may be another thread's passing change.
+    lowered = []
+    try:
+        for library in _find_blas()[per_thread]:
+            if ((limit := library.get_num_threads()) or 1) > 1:
+                # For OpenBLAS the public setter makes its first caller the limit's owner, and
+                # ignores all other threads, the user's too, for as long as that one lives.
+                setter = getattr(library, "_real_set_num_threads", library.set_num_threads)
+                lowered.append((setter, limit))
+                setter(1)
+        yield
+    finally:
+        for setter, limit in lowered:
+            setter(limit)
 
 
-_hold = _BlasHold()
+_process_limit = Override(lambda: _limit_blas(per_thread=False))
 
 
 @contextmanager
@@ -148,20 +150,9 @@ def arithmetic() -> Iterator[None]:
     BLAS neither competes with the pool nor rounds by the number of cores. Overflow is expected
     in trial steps, and is judged by the results.
     """
-    hold = _hold
-    hold.acquire()
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        hold.release()
-
-
-def _forget_threads() -> None:
-    global _hold
-    _hold = _BlasHold()
-    _executor.cache_clear()
+    with _process_limit.hold(), _limit_blas(per_thread=True), np.errstate(all="ignore"):
+        yield
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+    os.register_at_fork(after_in_child=_executor.cache_clear)
