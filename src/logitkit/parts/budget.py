@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
-from pathlib import Path
+
+from logitkit.messages import option
+from logitkit.parts.memory import free_memory
 
 _UNITS = {"": 1} | {
     letter + binary: (1024 if binary else 1000) ** power
@@ -41,7 +42,8 @@ class Budget:
             size = float(match[1]) * _UNITS[match[2]]
         if not _LEAST_BYTES <= size < math.inf:
             raise ValueError(
-                f"memory must be a size of at least 10kB, such as '500MB' or '4GB'; got {memory!r}."
+                option("memory")
+                + f" must be a size of at least 10kB, such as '500MB' or '4GB'; got {memory!r}."
             )
         return cls(int(size))
 
@@ -62,14 +64,3 @@ class Budget:
     def __str__(self) -> str:
         unit = "GB" if self.bytes >= 1e9 else "MB" if self.bytes >= 1e6 else "kB"
         return f"{self.bytes / _UNITS[unit[0].lower()]:.4g} {unit}"
-
-
-def free_memory() -> int:
-    """What the machine has free, within any limit on this container, which psutil cannot see."""
-    import psutil
-
-    free = int(psutil.virtual_memory().available)
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            free = min(free, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
-    return free
