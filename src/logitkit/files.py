@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -20,7 +20,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise ValueError(f"Cannot write {path}: the folder {Path(path).parent} does not exist.")
-    draft = target.with_name(f".{secrets.token_hex(8)}{target.suffix}")
+    draft = name_draft(target)
     try:
         draft.touch(exist_ok=False)
         if target.exists():
@@ -32,4 +32,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        # Windows cannot delete a draft that is still open, which must not hide the first error.
+        with suppress(OSError):
+            draft.unlink()
+
+
+def name_draft(target: Path) -> Path:
+    """An unused, hidden name beside `target`.
+
+    `tempfile` is no help: on Windows it tries billions of names in a folder that is forbidden.
+    """
+    return target.with_name(f".{secrets.token_hex(8)}{target.suffix}")

@@ -1,4 +1,6 @@
 import errno
+import io
+import mmap
 import os
 import tempfile
 import threading
@@ -76,6 +78,30 @@ def test_a_spool_gives_back_what_it_was_given(length, tmp_path, monkeypatch):
     for value, load in [(value, spool.add(value)) for value in values]:
         np.testing.assert_equal(load(), value)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_mapping_that_moves_the_position_as_on_windows_spoils_no_write(tmp_path, monkeypatch):
+    real_map, readers = mmap.mmap, []
+
+    def map_from_start(descriptor, *args, **options):
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        return real_map(descriptor, *args, **options)
+
+    class Interrupted(io.FileIO):
+        def write(self, data):
+            if readers:
+                (reader := readers.pop()).start()
+                reader.join(0.1)
+            return super().write(data)
+
+    monkeypatch.setattr(mmap, "mmap", map_from_start)
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Interrupted(tmp_path / "t", "w+"))
+    spool, large = Spool(), np.arange(300_000.0)
+    load = spool.add(large)
+    readers.append(reader := threading.Thread(target=load))
+    assert spool.add("small")() == "small"
+    reader.join()
+    np.testing.assert_array_equal(load(), large)
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")  # noqa: PTH110

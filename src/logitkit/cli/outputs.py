@@ -2,10 +2,11 @@
 
 import os
 import stat
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+
+from logitkit.files import name_draft
 
 _STDIN, _STDOUT = 0, 1
 
@@ -19,11 +20,12 @@ def check_writable(output: Path) -> None:
         raise ValueError(f"Cannot write {output}: it is read-only.")
     if output.exists() and not output.is_file():
         return
-    folder = Path(os.path.realpath(output)).parent
-    if not folder.is_dir():
-        raise ValueError(f"Cannot write {output}: the folder {folder} does not exist.")
+    draft = name_draft(Path(os.path.realpath(output)))
+    if not draft.parent.is_dir():
+        raise ValueError(f"Cannot write {output}: the folder {draft.parent} does not exist.")
     try:
-        tempfile.TemporaryFile(dir=folder).close()
+        draft.touch(exist_ok=False)
+        draft.unlink()
     except OSError as error:
         raise ValueError(f"Cannot write {output}: {error.strerror}.") from None
 

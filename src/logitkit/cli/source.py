@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from logitkit.cli.advice import in_flags
 from logitkit.cli.flags import Cluster, Memory, Reading, given
 from logitkit.cli.terminal import say, working
+from logitkit.messages import option
 
 if TYPE_CHECKING:
     from logitkit.sources import Table
@@ -51,8 +52,10 @@ class Source:
         if self._scheduler is not None:
             return f"The data are spread over the cluster at {self._scheduler}."
         budget = self.table.budget
-        origin = "" if budget.is_given else ", a share of what is free (--memory sets it)"
-        return f"The data are streamed, within {budget} of memory{origin}."
+        streamed = f"The data are streamed, within {budget} of memory"
+        if budget.is_given:
+            return f"{streamed}."
+        return in_flags(streamed + ", a share of what is free (" + option("memory") + " sets it).")
 
 
 @contextmanager

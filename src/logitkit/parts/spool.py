@@ -103,12 +103,14 @@ class _File:
         return start, spans
 
     def read(self, start: int, length: int) -> memoryview:
-        if length < _LEAST_MAPPED:
-            with self._lock:
+        lead, access = start % mmap.ALLOCATIONGRANULARITY, mmap.ACCESS_READ
+        # On Windows, mapping moves the file's position too.
+        with self._lock:
+            if length < _LEAST_MAPPED:
                 self._file.seek(start)
                 return memoryview(self._file.read(length))
-        lead, access = start % mmap.ALLOCATIONGRANULARITY, mmap.ACCESS_READ
-        pages = mmap.mmap(self._file.fileno(), lead + length, access=access, offset=start - lead)
+            descriptor = self._file.fileno()
+            pages = mmap.mmap(descriptor, lead + length, access=access, offset=start - lead)
         return memoryview(pages)[lead:]
 
 
