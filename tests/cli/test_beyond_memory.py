@@ -225,13 +225,15 @@ def test_temporary_files_are_private_and_removed(run, command, status):
 
 
 def test_a_full_disk_is_named(run, command, monkeypatch):
-    class Full(io.BytesIO):
+    class Full(io.FileIO):
         def write(self, data):
             if self.tell() > 20_000:
                 raise OSError(errno.ENOSPC, "No space left on device")
             return super().write(data)
 
-    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Full())
+    monkeypatch.setattr(
+        tempfile, "TemporaryFile", lambda **_: Full(tempfile.mkstemp(dir=".")[0], "r+")
+    )
     run(command).refused("temporary", "No space left on device", "TMPDIR")
     assert not list(Path("temporary").iterdir())
     assert Path("out").read_text() == "old"

@@ -96,15 +96,19 @@ def test_an_interrupted_write_leaves_the_old_output(run, model, monkeypatch, sig
 
 
 @posix
-def test_a_terminated_command_removes_its_temporary_copy(tmp_path):
+@pytest.mark.parametrize(("ending", "status"), [("terminate", 143), ("kill", -9)])
+def test_a_stopped_command_leaves_no_temporary_copy(tmp_path, ending, status):
     line, env = [*COMMAND, "fit", "-", "--target", "y"], os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(line, stdin=subprocess.PIPE, stderr=subprocess.PIPE, env=env) as process:
-        while not list(tmp_path.glob("logitkit-*")) and process.poll() is None:
-            time.sleep(0.02)
-        time.sleep(0.1)
-        process.terminate()
-        assert (process.wait(), process.stderr.read()) == (143, b"")
-    assert not list(tmp_path.iterdir())
+        # This is more than a pipe holds, so it returns only when the copying is under way.
+        process.stdin.write(b"1,2\n" * 2**20)
+        process.stdin.flush()
+        getattr(process, ending)()
+        assert (process.wait(), process.stderr.read()) == (status, b"")
+    deadline = time.monotonic() + 30
+    while list(tmp_path.iterdir()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 @posix

@@ -59,7 +59,6 @@ def test_standard_input_can_be_read_twice_and_leaves_no_file(tmp_path, monkeypat
     with open_table("-") as table:
         assert [table.read([name])[name][0] for name in "ab"] == [1, 2]
         assert table.paths == ()
-        assert len(list(tmp_path.iterdir())) == 1
     assert not list(tmp_path.iterdir())
 
 

@@ -1,6 +1,8 @@
 """Dask frames, and files that a cluster's workers read."""
 
 import gzip
+import os
+import sys
 
 import dask.dataframe as dd
 import numpy as np
@@ -114,8 +116,18 @@ def test_what_workers_cannot_read(cluster, tmp_path):
         open_table(FRAME, scheduler=address)
 
 
-def test_file_that_workers_do_not_see(cluster, tmp_path, monkeypatch):
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a path that each process reads its way")
+@pytest.mark.parametrize("fault", ["cannot read", "has a different copy of"])
+def test_file_that_workers_do_not_see(cluster, tmp_path, monkeypatch, fault):
     (tmp_path / "t.csv").write_text("a,b\n1,2\n")
-    monkeypatch.setattr("logitkit.sources.origin._sizes", lambda paths: [None])
-    with pytest.raises(ValueError, match=r"worker .* cannot read .*t.csv.*shared disk"):
-        open_table(tmp_path / "t.csv", scheduler=cluster.scheduler.address)
+    (theirs := tmp_path / "theirs").mkdir()
+    if fault != "cannot read":
+        (theirs / "t.csv").write_text("a,b\n1,23\n")
+    folders = cluster.run(os.getcwd)
+    monkeypatch.chdir(tmp_path)
+    cluster.run(os.chdir, theirs)
+    try:
+        with pytest.raises(ValueError, match=rf"worker .* {fault} .*t.csv.*shared disk"):
+            open_table("/proc/self/cwd/t.csv", scheduler=cluster.scheduler.address)
+    finally:
+        cluster.run(os.chdir, folders.popitem()[1])

@@ -22,6 +22,7 @@ from logitkit.formula.response import ResponseOptions, checked_order
 from logitkit.formula.roles import Roles
 from logitkit.formula.training import Training
 from logitkit.messages import mention, option
+from logitkit.parts.connection import Client
 from logitkit.parts.spool import freed_on_error
 from logitkit.store.model_file import read_model
 
@@ -43,7 +44,7 @@ def fit(
     firth: bool | Literal["auto"] = "auto",
     missing: str | None = None,
     memory: str | float | None = None,
-    scheduler: str | None = None,
+    scheduler: str | Client | None = None,
     **options: Any,
 ) -> Fit:
     """Fit a logistic regression: binary for two labels, multinomial for more.
@@ -71,7 +72,7 @@ def fit(
             are dropped, with a warning, unless they are more than half.
         memory: What the rows may take, such as `"500MB"`; by default half of what is free. Larger
             data are streamed from disk, with the same result.
-        scheduler: The address of a Dask cluster, whose workers then read and hold the files.
+        scheduler: A Dask cluster's address or `Client`. Its workers then read and hold the files.
         options: As in `LogisticRegression`: `C` (by default inf, no penalty; `"cv"` chooses it
             by cross-validation), `l1_ratio`, `standardize`, `solver`, `tol` and so on.
     """

@@ -14,7 +14,7 @@ from logitkit.formula.encoding import Formula, row_bytes
 from logitkit.formula.encoding.expressions import nodes, plain_column
 from logitkit.formula.roles import Roles
 from logitkit.parts import Held, Parts
-from logitkit.parts.connection import failures_named
+from logitkit.parts.connection import Client, failures_named
 from logitkit.sources import Table, open_table
 from logitkit.sources.cells import EXACT_INTEGERS
 
@@ -25,7 +25,9 @@ def warn_of(notes: Iterable[str]) -> None:
 
 
 @contextmanager
-def opened(data: object, memory: object = None, scheduler: str | None = None) -> Iterator[Table]:
+def opened(
+    data: object, memory: object = None, scheduler: str | Client | None = None
+) -> Iterator[Table]:
     """Whoever opened a table closes it and passes on its notes."""
     if isinstance(data, Table):
         if memory is not None or scheduler is not None:

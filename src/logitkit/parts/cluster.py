@@ -46,13 +46,25 @@ class Distributed(Parts[Part]):
         self._client, self._make, self._shares, self.part_bytes = client, make, shares, part_bytes
 
     @staticmethod
-    def of(loaders: Sequence[Callable[[], Other]], client: Client | None = None) -> Parts[Other]:
-        """Each pass calls the loaders, on the workers; or here, if there is no client."""
+    def of(
+        loaders: Sequence[Callable[[], Other]],
+        client: Client | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> Parts[Other]:
+        """Each pass calls the loaders, on the workers; or here, if there is no client.
+
+        A worker calls `check` before each loader.
+        """
+
+        def make(load: Callable[[], Other], _: object) -> Other:
+            check()
+            return load()
+
         budget = Budget.of(None)
         if (client := usable(client)) is None:
             return Streamed.of(loaders, budget)
         shares = [_Share(load, ()) for load in loaders]
-        return Distributed(client, lambda load, _: load(), shares, budget.part_bytes)
+        return Distributed(client, make, shares, budget.part_bytes)
 
     @staticmethod
     def of_collection(delayeds: Iterable[Any], client: Client | None = None) -> Parts[Any]:

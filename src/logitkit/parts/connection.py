@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, TypeAlias
+
+from logitkit.kernels.overrides import Override
+from logitkit.messages import option
 
 # A `distributed.Client`. The package is optional, and slow to import.
 Client: TypeAlias = Any
@@ -15,26 +19,73 @@ Client: TypeAlias = Any
 _PATIENCE_SECONDS = 5
 
 
+def override_dask(settings: dict[str, object]) -> Override:
+    """Dask's configuration belongs to the whole process."""
+    return Override(lambda: import_module("dask.config").set(settings))
+
+
+# `Client.as_current` sets this too, but its own undoing goes wrong when threads overlap.
+_use_distributed = override_dask({"scheduler": "dask.distributed"})
+
+
 @contextmanager
-def connected(address: str) -> Iterator[Client]:
-    """A client of the scheduler at `address`, which is the current client within the block."""
-    with _dialled(address) as client, client.as_current():
-        try:
-            client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
-        except TimeoutError:
-            raise ValueError(
-                f"The Dask cluster at {address} has no workers. "
-                f"Start one with `dask worker {address}`."
-            ) from None
+def connected(scheduler: str | Client) -> Iterator[Client]:
+    """The user's client, left open, or our own for an address. It is current within the block."""
+    client: Client
+    with ExitStack() as stack:
+        if isinstance(scheduler, getattr(sys.modules.get("distributed"), "Client", ())):
+            client = scheduler
+            _check_open(client)
+            with failures_named(client):
+                _await_worker(client)
+        else:
+            client = stack.enter_context(_dial(scheduler))
+            _require_worker(client, scheduler)
+        stack.enter_context(_use_distributed.hold())
+        stack.enter_context(client.as_current())
         yield usable(client)
 
 
+def _check_open(client: Client) -> None:
+    if client.asynchronous:
+        raise ValueError("This Dask client is asynchronous. Give one that blocks, the default.")
+    if client.status != "running":
+        raise ValueError(f"This Dask client is {client.status}. Fit with one that is running.")
+
+
+def _await_worker(client: Client) -> None:
+    """An adaptive cluster starts workers only when it has a task. A job queue may take hours."""
+    if client.nthreads():
+        return
+    task = client.submit(int, pure=False)
+    try:
+        task.result(timeout=_PATIENCE_SECONDS)
+    except TimeoutError:
+        logging.getLogger("logitkit").warning(
+            "Waiting for the Dask cluster at %s to start a worker.", client.scheduler.address
+        )
+        task.result()
+    finally:
+        task.release()
+
+
+def _require_worker(client: Client, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+    except TimeoutError:
+        raise ValueError(
+            f"The Dask cluster at {address} has no workers. Start one with `dask worker "
+            f"{address}`. In Python, a Client in place of the address waits for workers."
+        ) from None
+
+
 @contextmanager
-def failures_named(address: str | None) -> Iterator[None]:
-    """Says what became of the cluster at `address`, if there is one, in place of Dask's errors."""
-    if address is None:
+def failures_named(scheduler: str | Client | None) -> Iterator[None]:
+    """Says what became of the cluster, if there is one, in place of Dask's errors."""
+    if scheduler is None:
         yield
         return
+    address = scheduler if isinstance(scheduler, str) else scheduler.scheduler.address
     from distributed.comm.core import CommClosedError
     from distributed.scheduler import KilledWorker
 
@@ -51,22 +102,24 @@ def failures_named(address: str | None) -> Iterator[None]:
         ) from None
 
 
-def _dialled(address: str) -> Client:
+def _dial(address: str) -> Client:
     import asyncio  # slow to import, and every fit imports this module
 
     try:
         distributed = import_module("distributed")
     except ImportError:
         raise ValueError("A cluster needs Dask: pip install 'logitkit[dask]'.") from None
-    expected = "scheduler must be an address such as 'tcp://10.0.0.5:8786'"
+    expected = option("scheduler") + (
+        " must be an address such as 'tcp://10.0.0.5:8786' or, in Python, a Dask Client"
+    )
     if not isinstance(address, str) or not address.strip():
-        raise ValueError(f"{expected}; got {address!r}.")
+        raise ValueError(expected + f"; got {address!r}.")
     try:
         # On a thread, since a notebook's own has an event loop already.
         with ThreadPoolExecutor(1) as thread:
             found = thread.submit(asyncio.run, _is_scheduler(distributed, address)).result()
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{expected}; got {address!r} ({error}).") from None
+        raise ValueError(expected + f"; got {address!r} ({error}).") from None
     if not found:
         raise ValueError(
             f"No Dask scheduler answers at {address}. Check the address that `dask scheduler` "

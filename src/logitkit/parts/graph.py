@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from logitkit.kernels import pool
-from logitkit.parts.connection import Client
+from logitkit.parts.connection import Client, override_dask
 
 # A `distributed.Future`, and the name of a task within a graph.
 Future: TypeAlias = Any
@@ -19,6 +19,8 @@ Key: TypeAlias = tuple[str, int]
 
 # A larger function travels to each worker once, not with every task.
 _LARGEST_INLINE = 64 * 2**10
+# The warning advises against rows in a graph; what is large here is a model.
+_allow_large_graphs = override_dask({"distributed.admin.large-graph-warning-threshold": "1TB"})
 
 
 class Sized:
@@ -95,13 +97,11 @@ class Graph:
 
     def start(self, keys: Sequence[Key]) -> list[Future]:
         """Send the tasks added so far. The futures last until the block ends."""
-        import dask.config
         from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
         layer = MaterializedLayer(self._tasks, annotations=self._placement())
         graph = HighLevelGraph({self._token: layer}, {self._token: set()})
-        # The warning advises against rows in a graph; what is large here is a model.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        with _allow_large_graphs.hold():
             futures: list[Future] = self._client.get(graph, list(keys), sync=False)
         self._tasks, self._anchors = {}, {}
         self._futures += futures

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from logitkit.parts import Budget, Parts, Streamed
+from logitkit.parts.connection import Client
 from logitkit.sources.delimited import DelimitedFile
 from logitkit.sources.options import ReadOptions
 from logitkit.sources.origin import Origin
@@ -34,7 +35,7 @@ def open_table(
     options: ReadOptions | None = None,
     *,
     memory: object = None,
-    scheduler: str | None = None,
+    scheduler: str | Client | None = None,
 ) -> Table:
     """Open a pandas, polars, Arrow or Dask table, a path, a glob, or "-" for standard input.
 
@@ -44,7 +45,7 @@ def open_table(
 
     Args:
         memory: What the rows may take, such as "500MB". Default: a share of what is free.
-        scheduler: The address of a Dask cluster, whose workers then read and hold the rows.
+        scheduler: A Dask cluster's address or `Client`. Its workers then read and hold the rows.
     """
     options = options or ReadOptions()
     if isinstance(data, Parts):

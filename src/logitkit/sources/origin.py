@@ -2,15 +2,20 @@
 
 import gzip
 import os
-import tempfile
+import pickle
+import platform
+import uuid
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from logitkit.parts import Parts
+from logitkit.parts.connection import Client, connected
 from logitkit.parts.spool import writing_temporary
+from logitkit.sources.temporary import TemporaryFiles
 
 Part = TypeVar("Part")
 
@@ -18,42 +23,37 @@ _COPY_SIZE = 2**20
 
 
 class Origin:
-    """Copies are private, and are removed on `close`, when unreferenced, or at exit."""
+    """Copies are private. They go on `close`, when this is unreferenced, or with the process.
+
+    The path of a copy is good in this process only, and must not be resolved.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.paths: list[Path] = []
-        self.client: Any = None
-        self._copies: list[Path] = []
+        self.client: Client = None
+        self._listing = b""
+        self._copies = TemporaryFiles()
         self._connection = ExitStack()
-        weakref.finalize(self, _unlink, self._copies)
+        weakref.finalize(self, self._copies.close)
 
-    def connect(self, address: str, files: Mapping[str, Path]) -> None:
+    def connect(self, scheduler: str | Client, files: Mapping[str, Path]) -> None:
         """To a cluster, whose workers must all see these files."""
-        from logitkit.parts.cluster import connected
-
-        self.client = self._connection.enter_context(connected(address))
-        for worker, sizes in self.client.run(_sizes, list(files.values())).items():
-            for (label, path), size in zip(files.items(), sizes, strict=True):
-                if size != path.stat().st_size:
-                    fault = "cannot read" if size is None else "has a different copy of"
-                    raise ValueError(
-                        f"The Dask worker {worker} {fault} {label}. Every worker must find the "
-                        f"same file at {path}, as on a shared disk."
-                    )
+        self.client = self._connection.enter_context(connected(scheduler))
+        sizes = [(label, str(path), path.stat().st_size) for label, path in files.items()]
+        # The token keeps a worker from trusting its check for an earlier table.
+        self._listing = pickle.dumps((uuid.uuid4(), sizes))
+        self.client.run(partial(_check_files, self._listing))
 
     def close(self) -> None:
-        _unlink(self._copies)
+        self._copies.close()
         self._connection.close()
 
     @contextmanager
     def new_copy(self) -> Iterator[Path]:
         """An empty file to write. An OSError in the block is blamed on the temporary folder."""
         with writing_temporary():
-            descriptor, name = tempfile.mkstemp(prefix="logitkit-")
-            self._copies.append(Path(name))
-            os.close(descriptor)
-            yield Path(name)
+            yield self._copies.create()
 
     def copy(self, source: IO[Any] | gzip.GzipFile) -> Path:
         """Text is copied as UTF-8."""
@@ -68,13 +68,18 @@ class Origin:
     def on_workers(self, loaders: Sequence[Callable[[], Part]]) -> Parts[Part]:
         from logitkit.parts.cluster import Distributed
 
-        return Distributed.of(loaders, self.client)
+        # A worker may join after `connect`.
+        return Distributed.of(loaders, self.client, partial(_check_files, self._listing))
 
 
-def _sizes(paths: list[Path]) -> list[int | None]:
-    return [path.stat().st_size if os.access(path, os.R_OK) else None for path in paths]
-
-
-def _unlink(paths: list[Path]) -> None:
-    while paths:
-        paths.pop().unlink(missing_ok=True)
+@lru_cache(maxsize=8)
+def _check_files(listing: bytes) -> None:
+    """Runs on a worker, once for each table."""
+    for label, path, size in pickle.loads(listing)[1]:
+        is_readable = os.access(path, os.R_OK)
+        if not is_readable or Path(path).stat().st_size != size:
+            fault = "has a different copy of" if is_readable else "cannot read"
+            raise ValueError(
+                f"The Dask worker on {platform.node()} {fault} {label}. Every worker must find "
+                f"the same file at {path}, as on a shared disk."
+            )
