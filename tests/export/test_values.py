@@ -50,3 +50,60 @@ def test_strata_and_levels_follow_the_flags(engine, train, fitted):
     fit = fitted("y ~ x + g", train, options, strata="s")
     new = pd.DataFrame({"x": range(6), "g": list("aBcdab"), "s": ["s", "S", "t", "t", " ", "-9"]})
     assert engine.agrees(fit, new).tolist() == [True] * 4 + [False] * 2
+
+
+@pytest.mark.parametrize("options", [{}, {"C": 1}])
+def test_another_letter_case(engine, train, fitted, options):
+    names = {"a": "Paris", "b": "Straße", "c": "Съешь же ещё этих мягких булок", "d": "οδός"}
+    train["g"] = train.g.map(names)
+    new = pd.DataFrame({"g": [f(x) for f in (str.upper, str.lower) for x in names.values()]})
+    assert engine.agrees(lk.fit("y ~ g", train, **options), new).all()
+    strict = fitted("y ~ g", train, ReadOptions(keep_case=("g",)))
+    assert engine.agrees(strict, new).tolist() == [False] * 7 + [True]
+
+
+def scores_of_file(engine, fit, cells, path):
+    """The query's probabilities for a file that was loaded as text, and `predict`'s."""
+    cells.to_csv(path, index=False)
+    engine.load(cells.assign(place=cells.index))
+    found = engine.query(fit.to_sql("rows", engine.name)).sort_values("place")
+    with warnings.catch_warnings(action="ignore"):
+        return found["probability_1"].astype(float), fit.predict_proba(path)[1]
+
+
+@pytest.mark.parametrize("options", [{"missing": "indicator"}, {"C": 1}, {"strata": "s"}])
+def test_a_file_loaded_as_text(engine, train, fitted, tmp_path, options):
+    train = train.assign(g=train.g.replace({"b": "é b"}), s=(train.index // 5).map("s{}".format))
+    train.loc[:19, "x"], train.loc[20:39, "g"] = np.nan, None
+    fit = fitted("y ~ x + g + C(n)", train, **options)
+    cells = {
+        "x": [" 1", "2 ", "NA", "1", "1", "NULL", "3"],
+        "g": [" a", "c\t", "a", "NA", "e\u0301\u00a0b", " d ", "a"],
+        "n": [" 1", "2 ", "3", "4", "5", "1", "2"],
+        "s": ["p", " p", "p", "q", "q ", "q", "NA"],
+    }
+    found, expected = scores_of_file(engine, fit, pd.DataFrame(cells), tmp_path / "new.csv")
+    assert expected.notna()[[0, 1, 4]].all()
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda x: f"${x * 400:,.2f}",
+        lambda x: f"{x:.1f}%",
+        lambda x: f"{x * 400:,.2f}".translate(str.maketrans(".,", ",.")),
+    ],
+)
+def test_numerals_as_people_write_them(engine, train, fitted, tmp_path, spell):
+    train["z"] = train.z.map(spell)
+    fit = fitted("y ~ z", train)
+    found, expected = scores_of_file(engine, fit, train[["z", "g"]][:20], tmp_path / "new.csv")
+    np.testing.assert_allclose(found, expected, rtol=1e-9, equal_nan=False)
+
+
+def test_a_stratum_is_its_number_however_many_zeros_follow(engine, train):
+    fit = lk.fit("y ~ x", train.assign(s=train.index // 4), strata="s")
+    engine.connection.execute("CREATE TEMP TABLE sets (x INTEGER, s NUMERIC)")
+    engine.connection.execute("INSERT INTO sets VALUES (0, 1), (0, 1.0), (0, 10), (0, 10.00)")
+    assert engine.query(fit.to_sql("sets", engine.name))["probability_1"].tolist() == [0.5] * 4

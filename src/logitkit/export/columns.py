@@ -4,8 +4,9 @@ import math
 
 from logitkit.export.arithmetic import Arithmetic
 from logitkit.export.bases import basis_columns
+from logitkit.export.levels import Levels, position_among
 from logitkit.export.steps import Steps
-from logitkit.export.values import Values, position_among
+from logitkit.export.values import Values
 from logitkit.formula.encoding import Variable
 from logitkit.formula.encoding.expressions import Expression, columns_of, evaluate, plain_column
 from logitkit.formula.encoding.schema import Factor, Numeric
@@ -39,7 +40,7 @@ class Columns:
 
     def number(self, variable: Variable) -> str:
         column = self.column(variable.name)
-        value = self.values.number(column, binary=variable.binary)
+        value = self.values.number(column, variable.name, binary=variable.binary)
         if variable.fill is not None:
             fill = self.dialect.number(variable.fill)
             value = f"CASE WHEN {self.values.is_missing(column)} THEN {fill} ELSE {value} END"
@@ -66,13 +67,10 @@ class Columns:
         return [self.require(self.math.finite(column)) for column in columns]
 
     def _code(self, variable: Variable) -> str:
-        column, levels = self.column(variable.name), variable.levels
-        position = self.values.position(column, variable)
-        if variable.name in self._open_factors:
-            position = f"coalesce({position}, {len(levels) + variable.missing_level})"
-        gap = self.values.is_missing(column, is_text=any(isinstance(x, str) for x in levels))
-        if_gap = len(levels) if variable.missing_level else "NULL"
-        return self.require(self.steps.read(f"CASE WHEN {gap} THEN {if_gap} ELSE {position} END"))
+        is_open = variable.name in self._open_factors
+        unseen = str(len(variable.levels) + variable.missing_level) if is_open else "NULL"
+        levels = Levels(self.steps, self.values)
+        return self.require(levels.code(self.column(variable.name), variable, unseen))
 
     def _value(self, expression: Expression) -> str:
         operation, *arguments = expression

@@ -11,6 +11,16 @@ from logitkit.sources.wording import shown
 _POSTGRES_NAME_BYTES = 63
 _NUMERAL = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})?$"
 _SPACE_CODES = "9, 10, 11, 12, 13, 32, 160, 8194, 8195, 8201, 8239, 12288"
+# PostgreSQL's names for each kind of type, and a pattern for DuckDB's.
+_TYPES = {
+    "boolean": ("bool", "BOOLEAN"),
+    "number": ("int2,int4,int8,float4,float8,numeric", "[A-Z]*INT(EGER)?|DECIMAL.*|DOUBLE|FLOAT"),
+    "padded": ("bpchar", ""),
+    "uuid": ("uuid", "UUID"),
+    "local time": ("date,timestamp,time,timetz", "DATE|TIME(STAMP)?(_.*)?|TIME WITH TIME ZONE"),
+    "instant": ("timestamptz", "TIMESTAMP.* WITH TIME ZONE"),
+    "interval": ("interval", "INTERVAL"),
+}
 
 
 @dataclass(frozen=True)
@@ -86,33 +96,38 @@ class Dialect:
     def as_text(self, column: str) -> str:
         return f"CAST({column} AS TEXT) COLLATE {self.bytewise}"
 
+    def digits(self, column: str) -> str:
+        """A number's text, without zeros at the end of its fraction."""
+        text = self.as_text(column)
+        has_fraction = f"{text} LIKE '%.%' AND {text} NOT LIKE '%e%'"
+        return f"CASE WHEN {has_fraction} THEN rtrim(rtrim({text}, '0'), '.') ELSE {text} END"
+
+    def has_type(self, column: str, *kinds: str) -> str:
+        """Whether the column is of one of these kinds of `_TYPES`. Not for SQLite."""
+        if self is POSTGRES:
+            names = ",".join(_TYPES[kind][0] for kind in kinds)
+            # coalesce takes a domain for its base type.
+            return f"pg_typeof(coalesce({column}, NULL)) = ANY('{{{names}}}'::regtype[])"
+        names = "|".join(_TYPES[kind][1] for kind in kinds)
+        return f"regexp_full_match(typeof({column}), '{names}')"
+
     def is_truth(self, column: str) -> str:
         """Whether the column's type is boolean, which SQLite keeps as 1 and 0."""
-        if self is POSTGRES:
-            return f"CAST(pg_typeof({column}) AS TEXT) = 'boolean'"
         if self is SQLITE:
             return f"typeof({column}) = 'integer' AND {column} IN (0, 1)"
-        return f"typeof({column}) = 'BOOLEAN'"
+        return self.has_type(column, "boolean")
 
     def is_nan(self, column: str) -> str:
         """For a column of any type, where the word "NaN" is only a word."""
         if self is SQLITE:
             return "0"
-        if self is POSTGRES:
-            floats = f"CAST(pg_typeof({column}) AS TEXT) IN ('double precision', 'real', 'numeric')"
-        else:
-            floats = f"typeof({column}) IN ('DOUBLE', 'FLOAT')"
-        return f"({floats} AND lower({self.as_text(column)}) IN ('nan', '-nan'))"
+        return f"({self.is_number(column)} AND lower({self.as_text(column)}) IN ('nan', '-nan'))"
 
     def is_number(self, column: str) -> str:
         """Whether the value's type is numeric."""
         if self is SQLITE:
             return f"typeof({column}) IN ('integer', 'real')"
-        if self is POSTGRES:
-            return (
-                f"pg_typeof({column}) = ANY('{{int2,int4,int8,float4,float8,numeric}}'::regtype[])"
-            )
-        return f"regexp_matches(typeof({column}), '^([A-Z]*INT|DECIMAL|DOUBLE|FLOAT)')"
+        return self.has_type(column, "number")
 
     def is_blank(self, column: str) -> str:
         """Whether the value is text that is empty or only white space."""
@@ -120,6 +135,23 @@ class Dialect:
             return f"(typeof({column}) = 'text' AND trim({column}, char({_SPACE_CODES})) = '')"
         spaces = r"\s\v\pZ" if self is DUCKDB else r"\s\u00a0\u2000-\u200a\u202f\u3000"
         return self._is_text_like(column, f"^[{spaces}]*$")
+
+    def tidy(self, text: str) -> str:
+        """With ordinary spaces for those that do not break, and no white space at either end."""
+        char = "char" if self is SQLITE else "chr"
+        spaces = " || ".join(f"{char}({code})" for code in (32, 9, 10, 13))
+        return f"trim(replace({text}, {char}(160), ' '), {spaces})"
+
+    def fail(self, column: str, message: str) -> str:
+        """Text whose evaluation stops the query with this message."""
+        text = self.text(f"logitkit: {message}")
+        if self is DUCKDB:
+            return f"error({text})"
+        # The others quote a value that they cannot read. A constant would fail in the planner.
+        text += f" || substr({self.as_text(column)}, 1, 0)"
+        if self is SQLITE:
+            return f"json_extract('{{}}', {text})"
+        return f"CAST(CAST({text} AS integer) AS TEXT)"
 
     def is_code(self, column: str) -> str:
         """Whether a numeral is text that says more than its number does, as 007 and 3.10 do."""

@@ -4,13 +4,15 @@ import itertools
 
 from logitkit.export.arithmetic import Arithmetic
 from logitkit.export.columns import ROW, Columns
-from logitkit.export.dialects import DUCKDB, SQLITE, Dialect, dialect_named
+from logitkit.export.dialects import DUCKDB, POSTGRES, SQLITE, Dialect, dialect_named
 from logitkit.export.linear import linear_predictors
 from logitkit.export.probabilities import class_probabilities
 from logitkit.export.steps import Steps
 from logitkit.export.strata import Strata
 from logitkit.formula.model import Model
 from logitkit.inference.family import Family
+
+_SCORES = "logitkit_scores"
 
 
 def to_sql(model: Model, table: str, dialect: str) -> str:
@@ -28,10 +30,17 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
     # A conditional model's prediction is made last, from the stratum and the probabilities.
     first = _choice(columns.math, family, probabilities) if strata is None else strata.key
     values = [first, *probabilities]
+    order: list[str]
     if engine is SQLITE:
         source += "" if strata is None else strata.as_join(source)
         chain, kept, order = "", f"{ROW}.*", []
         values = [_correlated(steps, value) for value in values]
+    elif engine is POSTGRES and strata is None:
+        # The steps stop a filter, so the table stays outside them, where a filter can reach it.
+        steps_of_row, last = steps.chain(values, None)
+        source += f",\nLATERAL ({steps_of_row}\nSELECT * FROM {last}) AS {_SCORES}"
+        chain, kept, order = "", f"{ROW}.*", []
+        values = [steps.qualify(value, _SCORES) for value in values]
     else:
         # The whole row travels through the steps as one value, and is unpacked at the end.
         row = steps.read(ROW)

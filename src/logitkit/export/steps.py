@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 from logitkit.export.dialects import Dialect
 
-_NAME = re.compile(r"\bv\d+\b")
+_TEXT_OR_NAME = re.compile(r"'[^']*'|\b(v\d+)\b")
 # Engines limit the depth of an expression, and the arguments of a function.
 _GROUP = 32
 
 
 class Steps:
-    """Only `read` takes the user's text, so the names in any other SQL are found by pattern."""
+    """Only `read` takes the user's columns, so the names in other SQL are found by pattern."""
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -29,12 +29,16 @@ class Steps:
 
     def let(self, sql: str) -> str:
         """The name of a value computed from other names. A constant stays as it is."""
-        uses = _NAME.findall(sql)
+        uses = _names_in(sql)
         return sql if uses in ([], [sql]) else self._define(sql, uses)
 
     def read_instead(self, name: str, sql: str) -> None:
         """Take a value from the table, in place of computing it."""
         self._sql[name], self._uses[name], self._stage[name] = sql, [], 1
+
+    def qualify(self, value: str, table: str) -> str:
+        """A name as a column of `table`. A constant stays as it is."""
+        return f"{table}.{value}" if value in self._sql else value
 
     def _define(self, sql: str, uses: list[str]) -> str:
         if sql not in self._names:
@@ -48,7 +52,7 @@ class Steps:
 
         Without a `table`, the columns are those of the row in an enclosing query.
         """
-        live = {name for sql in wanted for name in _NAME.findall(sql)}
+        live = {name for sql in wanted for name in _names_in(sql)}
         last = max((self._stage[name] for name in live), default=1)
         steps = []
         for stage in range(last, 0, -1):
@@ -71,6 +75,10 @@ class Steps:
                 f"The model needs {count:,} columns at once, and {self.dialect.name} allows "
                 f"{self.dialect.most_columns:,}. Export it for DuckDB, or fit fewer terms."
             )
+
+
+def _names_in(sql: str) -> list[str]:
+    return [name for name in _TEXT_OR_NAME.findall(sql) if name]
 
 
 def grouped(parts: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:

@@ -1,114 +1,100 @@
-"""A column's values as the model reads them: which are missing, and which level each one is."""
+"""A column's values as the model reads them: as numbers, as text, or as missing."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 from logitkit.export.dialects import SQLITE, Dialect
-from logitkit.formula.encoding import Level, Variable
-from logitkit.formula.encoding.levels import as_number, match_levels
-from logitkit.sources import Conventions
-from logitkit.sources.cells import EXACT_INTEGERS, sentinels
-
-# Words for false and true that a database turns into booleans as it loads a file.
-_TRUTHS = (("false", "true"), ("f", "t"), ("no", "yes"))
+from logitkit.formula.encoding import Level
+from logitkit.sources import MISSING, Conventions
+from logitkit.sources.cells import sentinels
 
 
 class Values:
     """Each method takes a column of any type, as an SQL expression, and returns another."""
 
     def __init__(self, dialect: Dialect, conventions: Conventions) -> None:
-        self._dialect, self._conventions = dialect, conventions
+        self._dialect, self.conventions = dialect, conventions
+        # The response of a file of text is among its spelled columns.
+        self.is_from_text = bool(conventions.spelled)
 
-    def is_missing(self, column: str, *, is_text: bool = False) -> str:
-        """In a column that the model reads as text, "NaN" is only a word."""
-        nan = "" if is_text else f" OR lower({self._dialect.as_text(column)}) IN ('nan', '-nan')"
-        return f"({column} IS NULL OR {self._stands_for_missing(column)}{nan})"
+    def text(self, column: str) -> str:
+        """A model fitted from a file of text reads a cell as that file's were read."""
+        text = self._dialect.as_text(column)
+        return self._dialect.tidy(text) if self.is_from_text else text
 
-    def number(self, column: str, *, binary: bool = False) -> str:
-        value = self._spelled(column) if binary else self._dialect.as_number(column)
-        return f"CASE WHEN {self._stands_for_missing(column)} THEN NULL ELSE {value} END"
+    def is_missing(self, column: str, levels: Collection[Level] = ()) -> str:
+        """In a column that the model reads as text, "NaN" may be only a word."""
+        dialect = self._dialect
+        if any(isinstance(level, str) for level in levels):
+            words = [word for word in MISSING if self.is_from_text and word not in levels]
+            absent = self._stands_for_missing(column, self.text(column), words)
+            return f"({column} IS NULL OR {absent} OR {dialect.is_nan(column)})"
+        nan = f"lower({dialect.as_text(column)}) IN ('nan', '-nan')"
+        return f"({column} IS NULL OR {self._stands_for_no_number(column, levels)} OR {nan})"
 
-    def position(self, column: str, variable: Variable) -> str:
-        """Of the row's level. It is NULL for an unseen one, and arbitrary for a missing value."""
-        dialect, levels = self._dialect, variable.levels
-        if not any(map(_is_text, levels)):
-            numbers = [dialect.readings(float(level)) for level in levels]
-            found = position_among(self._spelled(column), numbers)
-            if variable.name not in self._conventions.spelled:
-                return found
-            return f"CASE WHEN {dialect.is_code(column)} THEN NULL ELSE {found} END"
-        spellings = [[self._folded(variable.name, dialect.text(str(level)))] for level in levels]
-        found = position_among(self._folded(variable.name, dialect.as_text(column)), spellings)
-        if by_number := self._by_number(column, levels):
-            found = f"CASE WHEN {dialect.is_number(column)} THEN {by_number} ELSE {found} END"
-        if (true := _true_level(levels)) is None:
-            return found
-        is_true = f"{dialect.as_text(column)} IN ('true', '1')"
+    def number(self, column: str, name: str, *, binary: bool = False) -> str:
+        dialect = self._dialect
+        if binary:
+            value = self.spelled_number(column, name)
+        else:
+            value = dialect.as_number(column)
+            if numeral := self._plain_numeral(column, name):
+                read = dialect.as_number(numeral)
+                value = f"CASE WHEN {dialect.is_number(column)} THEN {value} ELSE {read} END"
+        return f"CASE WHEN {self._stands_for_no_number(column)} THEN NULL ELSE {value} END"
+
+    def spelled_number(self, column: str, name: str) -> str:
+        """A number, or a truth value, which PostgreSQL will not cast to one."""
+        dialect = self._dialect
+        value = dialect.as_spelled_number(column)
+        if self.is_from_text:
+            numeral = self._plain_numeral(column, name) or self.text(column)
+            value = f"coalesce({value}, {dialect.as_spelled_number(numeral)})"
         return (
-            f"CASE WHEN {column} IS NOT NULL AND {dialect.is_truth(column)} THEN "
-            f"CASE WHEN {is_true} THEN {true} ELSE {1 - true} END ELSE {found} END"
+            f"CASE lower({self.text(column)}) WHEN 'true' THEN {dialect.number(1.0)} "
+            f"WHEN 'false' THEN {dialect.number(0.0)} ELSE {value} END"
         )
 
     def label(self, column: str, name: str) -> str:
         """What the rows of one group share, or NULL."""
-        dialect = self._dialect
-        exact = f"{column} COLLATE BINARY" if dialect is SQLITE else dialect.as_text(column)
-        absent = f"{dialect.is_nan(column)} OR {self._stands_for_missing(column)}"
-        return f"CASE WHEN {absent} THEN NULL ELSE {self._folded(name, exact)} END"
+        dialect, text = self._dialect, self.text(column)
+        words = MISSING if self.is_from_text and not self.conventions.na else ()
+        absent = f"{dialect.is_nan(column)} OR {self._stands_for_missing(column, text, words)}"
+        number = column if dialect is SQLITE else dialect.digits(column)
+        if name in self.conventions.merge_case:
+            text = dialect.as_text(dialect.lower(text))
+        return (
+            f"CASE WHEN {absent} THEN NULL WHEN {dialect.is_number(column)} THEN {number} "
+            f"ELSE {text} END"
+        )
 
-    def _stands_for_missing(self, column: str) -> str:
-        dialect, na = self._dialect, self._conventions.na
+    def _stands_for_no_number(self, column: str, levels: Collection[Level] = ()) -> str:
+        words = () if levels and not self.is_from_text else MISSING
+        return self._stands_for_missing(column, f"trim({self._dialect.as_text(column)})", words)
+
+    def _stands_for_missing(self, column: str, text: str, usual: Collection[str]) -> str:
+        dialect, na = self._dialect, self.conventions.na
         tests = [dialect.is_blank(column)]
         if words := [dialect.text(word) for word in na if word]:
-            tests.append(f"{dialect.as_text(column)} IN ({', '.join(words)})")
+            tests.append(f"{text} IN ({', '.join(words)})")
+        if words := [dialect.text(word) for word in usual]:
+            tests.append(f"(NOT {dialect.is_number(column)} AND {text} IN ({', '.join(words)}))")
         if numbers := [x for value in sentinels(na) for x in dialect.readings(value)]:
             is_listed = f"{dialect.as_spelled_number(column)} IN ({', '.join(numbers)})"
             tests.append(f"({is_listed} AND NOT {dialect.is_code(column)})")
         return " OR ".join(tests)
 
-    def _by_number(self, column: str, levels: Sequence[Level]) -> str | None:
-        """For a database that loaded levels such as 0.50 or 007 as numbers."""
-        numbers = (as_number(level, truth_words=False) for level in levels)
-        values = [float(x) for x in numbers if x is not None and abs(x) < EXACT_INTEGERS]
-        if not values:
+    def _plain_numeral(self, column: str, name: str) -> str | None:
+        """Text such as $1,250.50 or 12,5% as programs write it, if the fit met such numerals."""
+        mark, unit = self.conventions.decimal, (self.conventions.units or {}).get(name)
+        if not (mark or unit):
             return None
-        positions, _ = match_levels(values, levels)
-        arms = [
-            f"WHEN {x} THEN {position if position >= 0 else 'NULL'}"
-            for value, position in zip(values, positions, strict=True)
-            for x in self._dialect.readings(value)
-        ]
-        digits = [[self._dialect.text(str(level))] for level in levels]
-        rest = position_among(self._dialect.as_text(column), digits)
-        return f"CASE {self._dialect.as_spelled_number(column)} {' '.join(arms)} ELSE {rest} END"
-
-    def _folded(self, name: str, text: str) -> str:
-        if name not in self._conventions.merge_case:
+        text = f"replace({self._dialect.tidy(self._dialect.as_text(column))}, ' ', '')"
+        if unit:
+            text = f"replace({text}, {self._dialect.text(unit)}, '{'e-2' * (unit == '%')}')"
+        if not mark:
             return text
-        return self._dialect.lower(text)
-
-    def _spelled(self, column: str) -> str:
-        """A number, or a truth value, which PostgreSQL will not cast to one."""
-        dialect = self._dialect
-        return (
-            f"CASE lower({dialect.as_text(column)}) WHEN 'true' THEN {dialect.number(1.0)} "
-            f"WHEN 'false' THEN {dialect.number(0.0)} ELSE {dialect.as_spelled_number(column)} END"
-        )
-
-
-def position_among(value: str, levels: Sequence[Sequence[str]]) -> str:
-    """Every level's first spelling is tried before any level's second."""
-    rounds = zip(*levels, strict=True)
-    arms = (f"WHEN {x} THEN {position}" for each in rounds for position, x in enumerate(each))
-    return f"CASE {value} {' '.join(arms)} END"
-
-
-def _is_text(level: Level) -> bool:
-    """A whole number too long for a float is told from its neighbours by its digits."""
-    return isinstance(level, str) or (isinstance(level, int) and abs(level) >= EXACT_INTEGERS)
-
-
-def _true_level(levels: Sequence[Level]) -> int | None:
-    """Its position, if there are two levels and they spell false and true."""
-    words = [str(level).lower() for level in levels]
-    pair = tuple(sorted(words))
-    return words.index(pair[1]) if pair in _TRUTHS else None
+        other = "," if mark == "." else "."
+        # Only before three digits does the other mark separate thousands.
+        whole = f"replace(replace({text}, '{other}', ''), ',', '.')"
+        plain = f"replace({text}, ',', '.')"
+        return f"(CASE WHEN {text} LIKE '%_{other}___%' THEN {whole} ELSE {plain} END)"

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
 Level: TypeAlias = str | int | float | bool
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]* ?(Z|UTC|[-+][\d:]+)?)?")
+_DURATION = re.compile(r"-?\d+ days( \+?\d\d:[\d:.]+)?")
 _TRUTH = {"false": Decimal(0), "true": Decimal(1)}
 
 
@@ -44,13 +48,23 @@ def as_number(value: Level, *, truth_words: bool = True) -> Decimal | None:
     return _TRUTH.get(value.lower()) if truth_words else None
 
 
+def as_time(value: Level) -> pd.Timestamp | pd.Timedelta | None:
+    """The time or duration in a text, whose digits pandas suits to the rest of its column."""
+    with suppress(ValueError):
+        if isinstance(value, str) and _TIMESTAMP.fullmatch(value):
+            return pd.Timestamp(value)
+        if isinstance(value, str) and _DURATION.fullmatch(value):
+            return pd.Timedelta(value)
+    return None
+
+
 def match_levels(
     values: Sequence[Level], levels: Sequence[Level]
 ) -> tuple[list[int], dict[int, Level]]:
     """Each value's position in `levels`, or -1; and, by value, the levels matched despite case.
 
     A number or boolean matches the one level that spells it (1, 1.0, "1"; True, "true"). Two
-    texts are never compared as numbers: "01" is not "1".
+    texts are never compared as numbers: "01" is not "1". A time matches at any precision.
     """
     if tuple(values) == tuple(levels):
         return list(range(len(levels))), {}
@@ -61,12 +75,15 @@ def match_levels(
         return positions, recased
     by_number = _unambiguous(as_number(level) for level in levels)
     by_case = _unambiguous(level.casefold() if isinstance(level, str) else None for level in levels)
+    by_time = _unambiguous(map(as_time, levels))
     for index, value in enumerate(values):
         if positions[index] >= 0 or isinstance(value, Verbatim):
             continue
         if isinstance(value, str) and value.casefold() in by_case:
             positions[index] = by_case[value.casefold()]
             recased[index] = levels[positions[index]]
+        elif by_time and (time := as_time(value)) in by_time:
+            positions[index] = by_time[time]
         elif (position := by_number.get(as_number(value))) is not None and not (
             isinstance(value, str) and isinstance(levels[position], str)
         ):
