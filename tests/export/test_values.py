@@ -107,3 +107,14 @@ def test_a_stratum_is_its_number_however_many_zeros_follow(engine, train):
     engine.connection.execute("CREATE TEMP TABLE sets (x INTEGER, s NUMERIC)")
     engine.connection.execute("INSERT INTO sets VALUES (0, 1), (0, 1.0), (0, 10), (0, 10.00)")
     assert engine.query(fit.to_sql("sets", engine.name))["probability_1"].tolist() == [0.5] * 4
+
+
+@pytest.mark.parametrize("kind", ["BIGINT", "TEXT", "NUMERIC(20)"])
+@pytest.mark.parametrize("options", [{"strata": "s"}, {"C": 1}])
+def test_long_identifiers_with_a_sentinel(engine, train, fitted, kind, options):
+    train = train.assign(s=2**60 + train.index // 5, k=2**60 + train.n)
+    fit = fitted("y ~ x + C(k)", train, ReadOptions(na=("-9",)), **options)
+    new = train.head(15).copy()
+    new.loc[0, "k"], new.loc[1, "k"], new.loc[2, "s"] = -9, 2**60 + 6, -9
+    scored = engine.agrees(fit, new, types={"s": kind, "k": kind})
+    assert np.flatnonzero(~scored).tolist() == ([0] if "C" in options else [0, 1, 2])

@@ -55,11 +55,11 @@ class Levels:
 
     def _match(self, text: str, name: str, words: list[str], times: Times) -> list[str]:
         """The ways to find the text's level, strictest first."""
-        forms = ("NFC", "NFD") if self._values.is_from_text else ()
-        spellings = [
-            {word, *times.spellings(word), *(unicodedata.normalize(form, word) for form in forms)}
-            for word in words
-        ]
+        spellings = [{word, *times.spellings(word)} for word in words]
+        if self._values.is_from_text:
+            # The reader composed the file's accents, and the database did not.
+            for word, own in zip(words, spellings, strict=True):
+                own.add(unicodedata.normalize("NFD", word))
         found = [self._lookup(text, _unambiguous(spellings))]
         if keys := times.keys():
             by_time = _unambiguous([keys.get(word, set()) for word in words])

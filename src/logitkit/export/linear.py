@@ -49,11 +49,12 @@ def _summands(
     columns: Columns, schema: Schema, constant: float, coef: Floats, centre: Floats
 ) -> list[str]:
     """The parts of `constant + coef @ (x - centre)`."""
-    sql, parts, start = columns.math, [], 0
+    sql, start = columns.math, 0
+    parts: list[str] = []
     for block in schema.blocks:
         span = slice(start, start := start + schema.width(block))
         if any(isinstance(schema.components[index], Factor) for index, _ in block):
-            constant -= coef[span] @ centre[span]
+            constant -= float(coef[span] @ centre[span])
             # Even with no weight, a product that overflows leaves its row unscored.
             products = _products(columns, schema, block)
             if coef[span].any():
