@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from logitkit.sources.arrow_types import arrow_as_text, simplify, spell_times
 from logitkit.sources.cells import CellReader, spellings, without_sentinels
 from logitkit.sources.columns import Context, judged
 from logitkit.sources.disguises import TEXT, TIMES, undeclared
@@ -96,26 +97,14 @@ def judged_as_typed(
 
 
 def from_arrow(table: pa.Table) -> "pd.Series[Any]":
-    """The only column of this table."""
+    """The only column of this table. Lists, bytes and the like come as text."""
     column, field = table.column(0), table.field(0)
-    kind = column.type
-    if pa.types.is_dictionary(kind):
-        # polars gives unsigned indices and string views, which pandas does not take.
-        values = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
-        column = pa.chunked_array(
-            [
-                pa.DictionaryArray.from_arrays(
-                    chunk.indices.cast(pa.int32()),
-                    chunk.dictionary.cast(values),
-                    ordered=kind.ordered,
-                )
-                for chunk in column.chunks
-            ]
-        )
+    column = pa.chunked_array([simplify(own) for own in column.chunks or [pa.nulls(0, field.type)]])
     # Unlike an Enum, a polars Categorical has its levels in the order they happened to appear.
-    unordered = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
-    if unordered or pa.types.is_string_view(kind):
+    if any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ()):
         column = column.cast(pa.large_string())
+    if pa.types.is_time64(column.type):
+        column = column.cast(pa.time64("us"), safe=False)
     exact = (
         {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()} if column.null_count else {}
     )
@@ -136,12 +125,18 @@ def undeclared_dictionaries(schema: pa.Schema) -> set[str]:
     }
 
 
-def with_categories(series: "pd.Series[Any]") -> "pd.Series[Any]":
-    """An ordered Arrow dictionary inside a pandas frame, as pandas' own categorical."""
-    kind = series.dtype.pyarrow_dtype if isinstance(series.dtype, pd.ArrowDtype) else pa.null()
-    if not (pa.types.is_dictionary(kind) and kind.ordered):
+def unwrap_arrow(series: "pd.Series[Any]") -> "pd.Series[Any]":
+    """An Arrow column inside a pandas frame, in pandas' own types unless it is numbers."""
+    if not isinstance(series.dtype, pd.ArrowDtype):
         return series
-    return from_arrow(pa.table({"column": pa.array(series)})).set_axis(series.index)
+    kind = series.dtype.pyarrow_dtype
+    if pa.types.is_signed_integer(kind) or kind in (pa.float32(), pa.float64()):
+        return series
+    own = from_arrow(pa.table({"column": pa.array(series)})).set_axis(series.index)
+    if isinstance(own.dtype, pd.CategoricalDtype) and not own.dtype.ordered:
+        # Such a dictionary is mere compression.
+        return own.astype(object)
+    return own
 
 
 def _levels(column: pd.Categorical, demand: Demand, options: ReadOptions) -> pd.Categorical:
@@ -177,9 +172,9 @@ def _coded(series: "pd.Series[Any]", finest: Any = None) -> Coded:
     except TypeError:  # Lists and dictionaries cannot be hashed.
         codes, values = pd.factorize(series.map(str, na_action="ignore"))
     if finest is not None:
-        labels: Iterable[str] = values.insert(0, finest).astype(str)[1:]
+        labels: Iterable[str] = spell_times(values.insert(0, finest))[1:]
     else:
-        labels = values.astype(str) if values.dtype.kind in "mM" else map(_spelled, values)
+        labels = spell_times(values) if values.dtype.kind in "mM" else map(_spelled, values)
     # A missing value that no row has would still make whole numbers floats.
     cells = pa.array([*labels, *[None] * bool((codes < 0).any())], pa.large_string())
     return Coded(cells, np.where(codes < 0, len(values), codes).astype(np.int32))
@@ -195,14 +190,12 @@ def _spelled(value: object) -> str:
 
 
 def as_text(series: "pd.Series[Any]") -> pa.Array:
+    if isinstance(series.dtype, pd.ArrowDtype):
+        return arrow_as_text(pa.array(series))
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
     if series.dtype.kind in "iuf" or isinstance(series.dtype, pd.StringDtype):
         cells = pa.array(series, from_pandas=True).cast(pa.large_string())
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     column = _coded(series)
     return column.values.take(column.codes)
-
-
-def arrow_as_text(column: pa.Array) -> pa.Array:
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return column.cast(pa.large_string())
-    return as_text(from_arrow(pa.table({"column": column})))

@@ -1,33 +1,33 @@
 """From a table, a path, a glob or standard input to an opened `Table`."""
 
 import codecs
-import glob
 import gzip
 import os
-import re
 import sys
 import zlib
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
+from logitkit.messages import option
 from logitkit.parts import Budget, Parts, Streamed
 from logitkit.parts.connection import Client
+from logitkit.sources.arrow_types import to_arrow_table
 from logitkit.sources.delimited import DelimitedFile
+from logitkit.sources.folders import Listing, list_files
+from logitkit.sources.formats import GZIP, PARQUET, TEXT, WORKBOOK, detect_format
 from logitkit.sources.options import ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.parquet import ParquetTable
 from logitkit.sources.parted_tables import DaskTable, PartsTable
 from logitkit.sources.sheets import sheet_as_csv
+from logitkit.sources.stats_files import READERS, StatsFile
+from logitkit.sources.stats_table import StatsTable
 from logitkit.sources.table import Table
 from logitkit.sources.text_table import TextTable
 from logitkit.sources.typed_tables import ArrowTable, FrameTable
-from logitkit.sources.wording import shown
-
-_GZIP, _PARQUET = b"\x1f\x8b", b"PAR1\x15"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+from logitkit.sources.wording import listed
 
 
 def open_table(
@@ -37,11 +37,11 @@ def open_table(
     memory: object = None,
     scheduler: str | Client | None = None,
 ) -> Table:
-    """Open a pandas, polars, Arrow or Dask table, a path, a glob, or "-" for standard input.
+    """Open a pandas, polars, Arrow or Dask table, a file, folder or glob, or "-" for stdin.
 
-    Files may be CSV, TSV, Parquet or .xlsx, gzipped or not; their content tells which. The
-    result has `columns` at once, and `read` or `parts` gives the values. Frames that came from
-    `parts` can be opened again. Bad input raises a ValueError.
+    Files may be CSV, TSV, Parquet, .xlsx, Stata, SPSS or SAS, gzipped or not; their content tells
+    which. The result has `columns` at once, and `read` or `parts` gives the values. Frames that
+    came from `parts` can be opened again. Bad input raises a ValueError.
 
     Args:
         memory: What the rows may take, such as "500MB". Default: a share of what is free.
@@ -60,12 +60,12 @@ def open_table(
         )
     if scheduler is not None:
         raise ValueError(
-            "scheduler is for files and Dask frames, and this table is in memory. Leave scheduler "
-            "out, or spread the table with dask.dataframe.from_pandas."
+            option("scheduler") + " is for files and Dask frames, and this table is in memory. "
+            "Leave it out, or spread the table with dask.dataframe.from_pandas."
         )
     if isinstance(data, pd.DataFrame):
         return FrameTable(data, options, budget)
-    return ArrowTable(pa.table(data), options, budget)
+    return ArrowTable(to_arrow_table(data), options, budget)
 
 
 def _is_dask_frame(data: object) -> bool:
@@ -98,26 +98,59 @@ def _open_outside(data: object, options: ReadOptions, budget: Budget, address: s
 
 
 def _open_files(origin: Origin, options: ReadOptions, budget: Budget, address: str | None) -> Table:
+    listing = Listing([], [])
     if origin.name == "-":
         origin.name = "standard input"
         if address is not None:
             raise ValueError("A cluster's workers cannot read standard input. Give a file.")
         files = {origin.name: origin.copy(sys.stdin.buffer)}
     else:
-        origin.paths = _matches(origin.name)
-        files = {str(path): path.absolute() for path in origin.paths}
+        listing = list_files(origin.name)
+        origin.paths = listing.inputs
+        files = {str(path): path.absolute() for path in listing.files}
     if address is not None:
         for label, path in files.items():
-            _check_readable_in_place(path, label, options)
+            _check_readable_in_place(path, label, options, bool(listing.keys))
         origin.connect(address, files)
     files = {label: _unpacked(path, label, origin) for label, path in files.items()}
-    parquet = [label for label, path in files.items() if _starts(path, _PARQUET)]
-    if options.sheet is not None and not any(_starts(p, _WORKBOOKS) for p in files.values()):
-        raise ValueError(f"--sheet is for workbooks, and {origin.name} is not one.")
-    if len(parquet) == len(files):
-        return ParquetTable(origin, files, options, budget)
-    if parquet:
-        raise ValueError(f"{origin.name} matches both Parquet ({parquet[0]}) and other files.")
+    kinds = {label: detect_format(path, label) for label, path in files.items()}
+    if options.sheet is not None and WORKBOOK not in kinds.values():
+        raise ValueError(option("sheet", ...) + f" is for workbooks, and {origin.name} is not one.")
+    table = _open_by_format(origin, files, kinds, listing, options, budget)
+    table.notes[:0] = listing.notes
+    return table
+
+
+def _open_by_format(
+    origin: Origin,
+    files: dict[str, Path],
+    kinds: dict[str, str],
+    listing: Listing,
+    options: ReadOptions,
+    budget: Budget,
+) -> Table:
+    examples = {kind: label for label, kind in kinds.items()}
+    if examples.keys() == {PARQUET}:
+        return ParquetTable(origin, files, listing.keys, options, budget)
+    if listing.is_loose_folder and PARQUET not in examples:
+        example = listing.files[0]
+        raise ValueError(
+            f"{origin.name} is a folder, and its files may be different tables. Name one, or join "
+            f"them with a glob such as '{example.with_name('*' + example.suffix)}'."
+        )
+    if examples.keys() <= READERS.keys():
+        if listing.keys:
+            raise ValueError(
+                f"The folders of {origin.name} name the columns {listed(listing.keys)}, which are "
+                "read only beside Parquet and text files. Save the data in one of these formats."
+            )
+        own = [StatsFile(files[name], name, kind, options.encoding) for name, kind in kinds.items()]
+        return StatsTable(origin, own, options, budget)
+    if not examples.keys() <= {TEXT, WORKBOOK}:
+        found = " and ".join(f"{kind} ({label})" for kind, label in examples.items())
+        raise ValueError(
+            f"{origin.name} has files of several formats: {found}. Give a glob for one."
+        )
     notes: list[str] = []
     parts = [_text_file(path, label, options, origin, notes) for label, path in files.items()]
     table = TextTable(origin, parts, options, budget)
@@ -125,31 +158,14 @@ def _open_files(origin: Origin, options: ReadOptions, budget: Budget, address: s
     return table
 
 
-def _check_readable_in_place(path: Path, name: str, options: ReadOptions) -> None:
-    is_plain = path.is_file() and not _starts(path, (_GZIP, *_WORKBOOKS))
-    if not is_plain or (not _starts(path, _PARQUET) and _foreign_encoding(path, options)):
+def _check_readable_in_place(path: Path, name: str, options: ReadOptions, has_keys: bool) -> None:
+    kind = detect_format(path, name) if path.is_file() else None
+    if kind != PARQUET and (kind != TEXT or has_keys or _foreign_encoding(path, options)):
         raise ValueError(
-            f"A cluster's workers cannot share the reading of {name}: they take Parquet files and "
-            "uncompressed UTF-8 text. Save it as one of these, or leave out the scheduler."
+            f"A cluster's workers cannot share the reading of {name}: they take Parquet files, and "
+            "uncompressed UTF-8 text without partition columns. Save it as one of these, or leave "
+            "out " + option("scheduler") + "."
         )
-
-
-def _matches(pattern: str) -> list[Path]:
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", pattern):
-        raise ValueError(
-            f"{shown(pattern)} is a URL. Only local files are read: download it first."
-        )
-    path = Path(pattern) if Path(pattern).exists() else Path(os.path.expanduser(pattern))  # noqa: PTH111
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder. Name a file, or a glob such as '{path / '*.csv'}'.")
-    if path.exists():
-        return [path]
-    found = (Path(match) for match in glob.glob(str(path), recursive=True))  # noqa: PTH207
-    if paths := sorted(match for match in found if match.is_file()):
-        return paths
-    if re.search(r"[*?]", pattern):
-        raise ValueError(f"No file matches {pattern}.")
-    raise ValueError(f"The file {pattern} does not exist.")
 
 
 def _starts(path: Path, signature: bytes | tuple[bytes, ...]) -> bool:
@@ -162,7 +178,7 @@ def _unpacked(path: Path, name: str, origin: Origin) -> Path:
     if not path.is_file():
         with path.open("rb") as pipe:
             path = origin.copy(pipe)
-    if not _starts(path, _GZIP):
+    if detect_format(path, name) != GZIP:
         return path
     try:
         with gzip.open(path) as packed:
@@ -182,7 +198,7 @@ def _foreign_encoding(path: Path, options: ReadOptions) -> str | None:
 def _text_file(
     path: Path, name: str, options: ReadOptions, origin: Origin, notes: list[str]
 ) -> DelimitedFile:
-    if _starts(path, _WORKBOOKS):
+    if detect_format(path, name) == WORKBOOK:
         workbook = path.read_bytes()
         with origin.new_copy() as copy:
             notes += sheet_as_csv(workbook, name, options.sheet, copy)
@@ -193,6 +209,6 @@ def _text_file(
                 path = origin.copy(source)
         except UnicodeError as error:
             raise ValueError(
-                f"{name} is not {encoding} text ({error}). Check --encoding."
+                f"{name} is not {encoding} text ({error}). Check " + option("encoding", ...) + "."
             ) from None
     return DelimitedFile(path, name, options)

@@ -1,8 +1,9 @@
 """Parquet files: whole, a few rows at a time, or by row groups on a cluster's workers."""
 
+import importlib.util
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import accumulate
@@ -12,10 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logitkit.kernels.pool import thread_count
 from logitkit.parts import Budget, Parts, Streamed
-from logitkit.sources.conversion import arrow_as_text, from_arrow, undeclared_dictionaries
+from logitkit.sources.arrow_types import arrow_as_text, narrow_polars, simplify
+from logitkit.sources.conversion import from_arrow, undeclared_dictionaries
+from logitkit.sources.folders import infer_key_type
 from logitkit.sources.grades import is_agreed, joined_order
 from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.origin import Origin
@@ -38,26 +42,57 @@ class _Span(NamedTuple):
     groups: list[int]
     start: int
     rows: int
+    keys: dict[str, pa.Array]
+    """The one value of each partition column."""
 
 
 class ParquetTable(ColumnarTable):
+    """`keys` gives each partition column's value for each file, as its folder spells it."""
+
     def __init__(
-        self, origin: Origin, files: dict[str, Path], options: ReadOptions, budget: Budget
+        self,
+        origin: Origin,
+        files: dict[str, Path],
+        keys: Mapping[str, Mapping[str, str | None]],
+        options: ReadOptions,
+        budget: Budget,
     ) -> None:
-        self._origin, self._files = origin, files
+        self._origin, self._files = origin, {}
         self._schemas, self._footers = [], {}
-        for label, path in files.items():
-            with _opened(label, path) as file:
-                self._schemas.append(file.schema_arrow)
-                self._footers[label] = file.metadata
+        for label, given in files.items():
+            path, schema, footer = _read_footer(label, given, origin)
+            # A part with no rows may have other types than the rest, or no columns.
+            if footer.num_rows:
+                self._files[label], self._footers[label] = path, footer
+                self._schemas.append(schema)
+        if not self._files:
+            raise ValueError(f"{origin.name} has no rows.")
+        # polars and DuckDB may keep a partition column in the files too.
+        stored = self._schemas[0]
+        described = {own["name"]: own for own in (stored.pandas_metadata or {}).get("columns", ())}
+        self._keys = {
+            name: _type_key([values[label] for label in self._files], described.get(name, {}))
+            for name, values in keys.items()
+            if name not in stored.names
+        }
+        for name, values in self._keys.items():
+            self._schemas = [own.append(pa.field(name, values.type)) for own in self._schemas]
         self._rows = [footer.num_rows for footer in self._footers.values()]
         names = self._schemas[0].names
         super().__init__(origin.name, names, sum(self._rows), options, budget, origin.paths)
         self.incidental_orders = set().union(*map(undeclared_dictionaries, self._schemas))
         self._orders = [
-            shared_order(names, schema.names, (next(iter(files)), label))
-            for label, schema in zip(files, self._schemas, strict=True)
+            shared_order(names, schema.names, (next(iter(self._files)), label))
+            for label, schema in zip(self._files, self._schemas, strict=True)
         ]
+        for name in self._keys:
+            if pa.types.is_dictionary(self._keys[name].type):
+                self.incidental_orders.add(name)
+            if (described.get(name, {}).get("metadata") or {}).get("ordered"):
+                self.note(
+                    f"Column {shown(name)} was ordered, but folder names keep no order, so it is "
+                    "read as unordered."
+                )
 
     def place(self, row: int) -> str:
         part = int(np.searchsorted(np.cumsum(self._rows), row, side="right"))
@@ -67,15 +102,20 @@ class ParquetTable(ColumnarTable):
         self._origin.close()
 
     def as_written(self) -> Iterator[list[pa.Array]]:
-        for (label, path), order in zip(self._files.items(), self._orders, strict=True):
-            with _opened(label, path, self._footers[label]) as file:
-                for batch in file.iter_batches(batch_rows(len(self.columns))):
-                    yield [arrow_as_text(batch.column(i)) for i in order]
+        keys = [arrow_as_text(values) for values in self._keys.values()]
+        for number, (label, path) in enumerate(self._files.items()):
+            rows = batch_rows(len(self.columns))
+            for columns in _read_as_text(label, path, self._footers[label], rows):
+                columns += [pa.repeat(values[number], len(columns[0])) for values in keys]
+                yield [columns[i] for i in self._orders[number]]
 
     def _labels(self) -> "pd.Index[Any]":
         return pd.RangeIndex(sum(self._rows))
 
     def _series(self, name: str) -> "pd.Series[Any]":
+        if name in self._keys:
+            files = np.repeat(np.arange(len(self._rows), dtype=np.int32), self._rows)
+            return from_arrow(pa.table({name: self._keys[name].take(files)}))
         tables = []
         for label, path in self._files.items():
             with _opened(label, path, self._footers[label], buffer_bytes=0) as file:
@@ -86,7 +126,7 @@ class ParquetTable(ColumnarTable):
         dtype, chunks = series.dtype, table.column(0).chunks
         if not isinstance(dtype, pd.CategoricalDtype) or len(chunks) < 2:
             return series
-        orders = (tuple(chunk.dictionary.to_pandas()) for chunk in chunks)
+        orders = (tuple(simplify(chunk.dictionary).to_pandas()) for chunk in chunks)
         if dtype.ordered:
             return series.cat.reorder_categories(joined_order(name, orders))
         if not is_agreed(dtype.categories, orders):
@@ -116,6 +156,8 @@ class ParquetTable(ColumnarTable):
         kind = self._field(name).type
         if demand == "text" or not pa.types.is_signed_integer(kind) or self.options.na:
             return demand != "text" and pa.types.is_floating(kind)
+        if name in self._keys:
+            return not self._keys[name].null_count
         statistics = (chunk.statistics for chunk in self._chunks(name))
         return all(own is not None and own.null_count == 0 for own in statistics)
 
@@ -137,11 +179,13 @@ class ParquetTable(ColumnarTable):
                 row_bytes += _TEXT_BYTES + 4 * stored // rows
         return Size(rows, row_bytes)
 
-    def _narrowed(self, slices: Parts[Slice], names: Sequence[str], rows: int) -> Parts[Slice]:
-        return self._slices(names, rows) if names else slices
+    def _narrowed(
+        self, slices: Parts[Slice], demands: Mapping[str, Demand], rows: int
+    ) -> Parts[Slice]:
+        return self._slices(demands, rows) if demands else slices
 
-    def _slices(self, names: Sequence[str], rows: int) -> Parts[Slice]:
-        fields, spans = [self._field(name) for name in names], list(self._spans(rows))
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
+        fields, spans = [self._field(name) for name in demands], list(self._spans(rows))
         if self._origin.client is not None:
             loaders = [partial(_whole_span, span, fields) for span in spans]
             return self._origin.on_workers(loaders)
@@ -159,19 +203,20 @@ class ParquetTable(ColumnarTable):
     def _spans(self, rows: int) -> Iterator[_Span]:
         """Small row groups are joined, up to this many rows."""
         starts = accumulate(self._rows, initial=0)
-        for (label, path), start in zip(self._files.items(), starts, strict=False):
-            footer = self._footers[label]
+        for number, (label, path) in enumerate(self._files.items()):
+            footer, start = self._footers[label], next(starts)
+            keys = {name: values.take([number]) for name, values in self._keys.items()}
             groups: list[int] = []
             count = 0
             for group in range(footer.num_row_groups):
                 own = footer.row_group(group).num_rows
                 if count and count + own > rows:
-                    yield _Span(label, path, groups, start, count)
+                    yield _Span(label, path, groups, start, count, keys)
                     groups, start, count = [], start + count, 0
                 groups.append(group)
                 count += own
             if count:
-                yield _Span(label, path, groups, start, count)
+                yield _Span(label, path, groups, start, count, keys)
 
 
 class _Cursor:
@@ -208,15 +253,23 @@ def _whole_span(span: _Span, fields: list[pa.Field]) -> Slice:
 def _runs(span: _Span, fields: list[pa.Field], rows: int, footer: Any = None) -> Iterator[pa.Table]:
     with _opened(span.label, span.path, footer) as file:
         # Without a column, Arrow's tables lose count of their rows.
-        names = [field.name for field in fields] or file.schema_arrow.names[:1]
+        names = [field.name for field in fields if field.name not in span.keys]
+        names = names or file.schema_arrow.names[:1]
         batches = file.iter_batches(rows, span.groups, names, use_threads=thread_count() > 1)
-        yield from in_runs((pa.Table.from_batches([batch]) for batch in batches), rows)
+        yield from _rebatch(batches, rows)
+
+
+def _rebatch(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    return in_runs((pa.Table.from_batches([batch]) for batch in batches), rows)
 
 
 def _as_slice(table: pa.Table, fields: list[pa.Field], span: _Span, offset: int) -> Slice:
     columns = {}
     for field in fields:
-        column = table.column(field.name)
+        if field.name in span.keys:
+            column = span.keys[field.name].take(np.zeros(len(table), np.int32))
+        else:
+            column = table.column(field.name)
         with _reading(f"column {shown(field.name)} of {span.label}"):
             column = column if column.type == field.type else column.cast(field.type)
             columns[field.name] = from_arrow(pa.table([column], schema=pa.schema([field])))
@@ -224,14 +277,80 @@ def _as_slice(table: pa.Table, fields: list[pa.Field], span: _Span, offset: int)
     return Slice(columns, pd.RangeIndex(start, start + len(table)))
 
 
+def _type_key(values: Sequence[str | None], described: Mapping[str, Any]) -> pa.Array:
+    """A partition column. pandas leaves a description of it in the files, as others do not."""
+    if described.get("pandas_type") == "unicode" or described.get("numpy_type") in (
+        "str",
+        "string",
+    ):
+        return pa.array(values, pa.large_string())
+    typed = infer_key_type(values)
+    if described.get("pandas_type") != "categorical":
+        return typed
+    levels = pc.unique(typed).drop_null().sort()
+    return pa.DictionaryArray.from_arrays(pc.index_in(typed, value_set=levels), levels)
+
+
+def _read_footer(label: str, path: Path, origin: Origin) -> tuple[Path, pa.Schema, Any]:
+    """The path is that of a copy if Arrow cannot open the file for polars' 128-bit integers."""
+    try:
+        with _opened(label, path) as file:
+            return path, file.schema_arrow, file.metadata
+    except ValueError as error:
+        if "more than 64 bits" not in str(error):
+            raise
+    if origin.client is not None or importlib.util.find_spec("polars") is None:
+        raise ValueError(
+            f"{label} holds 128-bit integers, which Arrow cannot read. In polars, cast such "
+            "columns to Int64 or String, or drop them, and save the file again."
+        )
+    import polars as pl
+
+    with origin.new_copy() as copy:
+        narrow_polars(pl.scan_parquet(path, glob=False, hive_partitioning=False)).sink_parquet(copy)
+    with _opened(label, copy) as file:
+        return copy, file.schema_arrow, file.metadata
+
+
+def _read_as_text(label: str, path: Path, footer: Any, rows: int) -> Iterator[list[pa.Array]]:
+    with _opened(label, path, footer) as file, _opened(label, path, footer, int96="ns") as fine:
+        leaves = (footer.schema.column(i) for i in range(footer.num_columns))
+        int96 = {own.path for own in leaves if own.physical_type == "INT96"}
+        names = [name for name in file.schema_arrow.names if name in int96]
+        finer = _rebatch(fine.iter_batches(rows, columns=names), rows)
+        for table in _rebatch(file.iter_batches(rows), rows):
+            columns = [arrow_as_text(column) for column in table.columns]
+            exact = next(finer) if names else {}
+            for name in names:
+                i = table.column_names.index(name)
+                columns[i] = _restore_nanoseconds(columns[i], table.column(i), exact[name])
+            yield columns
+
+
+def _restore_nanoseconds(
+    text: pa.Array, coarse: pa.ChunkedArray, fine: pa.ChunkedArray
+) -> pa.Array:
+    """INT96 holds far dates and nanoseconds, and Arrow's 64 bits only one or the other."""
+    micro, nano = (own.cast(pa.int64()).fill_null(0).to_numpy() for own in (coarse, fine))
+    is_finer = (nano // 1000 == micro) & (nano % 1000 != 0)
+    return pc.if_else(is_finer, arrow_as_text(fine), text) if is_finer.any() else text
+
+
 @contextmanager
 def _opened(
-    label: str, path: Path, footer: Any = None, buffer_bytes: int = _BUFFER_BYTES
+    label: str, path: Path, footer: Any = None, buffer_bytes: int = _BUFFER_BYTES, int96: str = "us"
 ) -> Iterator[Any]:
+    """Spark's INT96 times come in microseconds: in nanoseconds, years after 2262 wrap round."""
     import pyarrow.parquet as pq
 
     with _reading(label), pa.OSFile(os.fsencode(path)) as stream:
-        yield pq.ParquetFile(stream, metadata=footer, buffer_size=buffer_bytes, pre_buffer=False)
+        yield pq.ParquetFile(
+            stream,
+            metadata=footer,
+            buffer_size=buffer_bytes,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit=int96,
+        )
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Tables that come in parts already: Dask frames, and what `Table.parts` gave."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from logitkit.parts import Budget, Parts, Streamed
 from logitkit.parts.progress import unwatched
-from logitkit.sources.conversion import with_categories
+from logitkit.sources.conversion import unwrap_arrow
 from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.settling import Slice, finished
@@ -48,7 +48,8 @@ class PartsTable(_PartedTable):
     def _must_stream(self) -> bool:
         return not isinstance(self._frames, Streamed) or super()._must_stream()
 
-    def _slices(self, names: Sequence[str], rows: int) -> Parts[Slice]:
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
+        names = list(demands)
         return self._frames.map(lambda frame: Slice({n: frame[n] for n in names}, frame.index))
 
     def _is_uniform(self, name: str, demand: Demand) -> bool:
@@ -83,7 +84,8 @@ class DaskTable(_PartedTable):
 
         return Distributed.of_collection(frame.to_delayed(), self._origin.client)
 
-    def _slices(self, names: Sequence[str], rows: int) -> Parts[Slice]:
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
+        names = list(demands)
         chosen = self._frame[[self._frame.columns[self._position[name]] for name in names]]
         frames = self._partitions(chosen)
         lengths = frames.each(len)
@@ -108,5 +110,5 @@ def _as_text(frame: pd.DataFrame) -> list[list[pa.Array]]:
 
 def _numbered(names: Sequence[str], part: tuple[pd.DataFrame, int]) -> Slice:
     frame, start = part
-    columns = {name: with_categories(frame.iloc[:, k]) for k, name in enumerate(names)}
+    columns = {name: unwrap_arrow(frame.iloc[:, k]) for k, name in enumerate(names)}
     return Slice(columns, pd.RangeIndex(start, start + len(frame)))

@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from logitkit.parts import Budget, Parts, Streamed
+from logitkit.sources.arrow_types import arrow_as_text
 from logitkit.sources.conversion import (
     TIME_KINDS,
     Nature,
-    arrow_as_text,
     as_text,
     drafted,
     from_arrow,
@@ -22,7 +22,7 @@ from logitkit.sources.conversion import (
     nature_of,
     shared_nature,
     undeclared_dictionaries,
-    with_categories,
+    unwrap_arrow,
 )
 from logitkit.sources.levels import Coded, Column
 from logitkit.sources.options import Demand, ReadOptions
@@ -49,26 +49,40 @@ class TypedTable(Table):
         self._declared: set[str] = set()
 
     @abstractmethod
-    def _slices(self, names: Sequence[str], rows: int) -> Parts[Slice]:
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
         """These columns as series, about `rows` at a time."""
 
     @abstractmethod
     def _is_uniform(self, name: str, demand: Demand) -> bool:
         """Whether every slice is known to give the same type, so that no survey is needed."""
 
-    def _narrowed(self, slices: Parts[Slice], names: Sequence[str], rows: int) -> Parts[Slice]:
+    def _narrowed(
+        self, slices: Parts[Slice], demands: Mapping[str, Demand], rows: int
+    ) -> Parts[Slice]:
         """The same slices, of which only these columns will be used."""
         return slices
 
     def _declares_levels(self, name: str) -> bool:
         return name in self._declared
 
+    def _convert(self, name: str, series: "pd.Series[Any]", demand: Demand) -> Column:
+        """A whole column, as `read` gives it."""
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            self._declared.add(name)
+        is_uniform = is_plain(series.dtype, demand, self.options)
+        nature = Nature() if is_uniform else nature_of(series, demand)
+        draft = drafted(name, series, demand, nature, self.options)
+        if not isinstance(draft, Coded):
+            return draft
+        context, na = self._context(), self.options.na
+        return judged_as_typed(name, draft, demand, nature.kind, context, na)[0]
+
     def _drafts(
         self, demands: dict[str, Demand], rows: int, screened: Collection[str]
     ) -> tuple[Parts[Slice], dict[str, Verdict]]:
-        slices = self._slices(list(demands), rows)
+        slices = self._slices(demands, rows)
         open_ = {name: wish for name, wish in demands.items() if not self._is_uniform(name, wish)}
-        narrow = self._narrowed(slices, list(open_), rows)
+        narrow = self._narrowed(slices, open_, rows)
         surveys, natures = self._survey(narrow, open_, {}, screened)
         shared = {name: whole for name in open_ if (whole := shared_nature(natures[name]))}
         again, _ = self._survey(narrow, {name: open_[name] for name in shared}, shared, screened)
@@ -150,21 +164,11 @@ class ColumnarTable(TypedTable):
     def _series(self, name: str) -> "pd.Series[Any]": ...
 
     def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
-        columns = {name: self._column(name, demand) for name, demand in demands.items()}
+        columns = {
+            name: self._convert(name, self._series(name), demand)
+            for name, demand in demands.items()
+        }
         return pd.DataFrame(columns, index=self._labels(), copy=False)
-
-    def _column(self, name: str, demand: Demand) -> Column:
-        series = self._series(name)
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            self._declared.add(name)
-        is_uniform = is_plain(series.dtype, demand, self.options)
-        nature = Nature() if is_uniform else nature_of(series, demand)
-        draft = drafted(name, series, demand, nature, self.options)
-        if not isinstance(draft, Coded):
-            return draft
-        return judged_as_typed(name, draft, demand, nature.kind, self._context(), self.options.na)[
-            0
-        ]
 
 
 class _HeldTable(ColumnarTable):
@@ -182,8 +186,8 @@ class _HeldTable(ColumnarTable):
     def _size(self, demands: dict[str, Demand]) -> Size:
         return Size(len(self._labels()), 8 * len(demands))
 
-    def _slices(self, names: Sequence[str], rows: int) -> Parts[Slice]:
-        labels = self._labels()
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
+        names, labels = list(demands), self._labels()
 
         def load(start: int) -> Slice:
             run = slice(start, start + rows)
@@ -202,12 +206,10 @@ class FrameTable(_HeldTable):
         return self._frame.index
 
     def _series(self, name: str) -> "pd.Series[Any]":
-        return with_categories(self._frame.iloc[:, self._position[name]])
+        return unwrap_arrow(self._frame.iloc[:, self._position[name]])
 
     def _slice(self, names: Sequence[str], rows: slice) -> dict[str, "pd.Series[Any]"]:
-        return {
-            name: with_categories(self._frame.iloc[rows, self._position[name]]) for name in names
-        }
+        return {name: unwrap_arrow(self._frame.iloc[rows, self._position[name]]) for name in names}
 
     def _is_uniform(self, name: str, demand: Demand) -> bool:
         return is_plain(self._series(name).dtype, demand, self.options)
