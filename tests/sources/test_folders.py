@@ -74,7 +74,9 @@ def test_folder_and_glob_fit_as_the_frame(writer, keys, loans):
 
 def test_on_a_cluster(loans, cluster):
     write("pandas", loans, ["y", "region"])
-    assert coefficients("t", scheduler=cluster.scheduler.address) == pytest.approx(coefficients(loans))
+    assert coefficients("t", scheduler=cluster.scheduler.address) == pytest.approx(
+        coefficients(loans)
+    )
 
 
 @pytest.mark.usefixtures("also_streamed")
@@ -100,7 +102,9 @@ def test_types_of_keys(names, expected, values):
 @pytest.mark.usefixtures("also_streamed")
 def test_pandas_says_which_keys_are_text_or_factors():
     grade = pd.Categorical(["low", "high"], ["low", "high"], ordered=True)
-    frame = pd.DataFrame({"x": 1, "zip": ["1", "2"], "site": pd.Categorical([2, 10]), "grade": grade})
+    frame = pd.DataFrame(
+        {"x": 1, "zip": ["1", "2"], "site": pd.Categorical([2, 10]), "grade": grade}
+    )
     write("pandas", frame, ["zip", "site", "grade"])
     read = (table := open_table("t")).read()
     assert list(read["zip"].cat.categories) == ["1", "2"]
@@ -136,7 +140,11 @@ def test_keys_above_the_root_are_not_columns():
 @pytest.mark.parametrize("source", ["t", "t/data", "t/data/*.parquet", "t/**/*.parquet"])
 @pytest.mark.parametrize(
     ("marker", "name"),
-    [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg"), (".hoodie/a", "Hudi")],
+    [
+        ("_delta_log/0.json", "Delta"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+        (".hoodie/a", "Hudi"),
+    ],
 )
 def test_tables_with_a_log_are_refused(source, marker, name):
     put("t/data/0.parquet")

@@ -75,6 +75,8 @@ def test_refused_by_name(name, content, tmp_path):
     assert "encoding" not in str(error.value).replace(str(path), "")
 
 
-@pytest.mark.parametrize("first", ["ORC", "PARE", "BZh9", "[id]", "{a}", "% done", "X", "$FL", "@rel"])
+@pytest.mark.parametrize(
+    "first", ["ORC", "PARE", "BZh9", "[id]", "{a}", "% done", "X", "$FL", "@rel"]
+)
 def test_headers_that_begin_like_a_signature(first, opened):
     assert opened(f"{first},b\n1,2\n").columns == (first, "b")

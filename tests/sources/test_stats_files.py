@@ -1,8 +1,6 @@
 """Stata, SPSS and SAS files."""
 
 import datetime as dt
-import gzip
-import struct
 import sys
 from functools import partial
 
@@ -44,9 +42,12 @@ def survey():
     return pd.DataFrame({name: rng.integers(*ends, 5000) for name, ends in columns.items()})
 
 
+@pytest.mark.filterwarnings("ignore:Dropped")
 @pytest.mark.parametrize("kind", WRITERS)
 def test_each_format_fits_as_the_frame(kind, save, survey):
-    frame = survey.assign(TEXT=np.resize(["a", "b", ""], 5000), AGE=survey.AGE.mask(survey.index > 4990))
+    frame = survey.assign(
+        TEXT=np.resize(["a", "b", ""], 5000), AGE=survey.AGE.mask(survey.index > 4990)
+    )
     path, expected = save(frame, kind), lk.fit("Y ~ .", frame, missing="drop").coef.to_dict()
     for memory in (None, "100kB"):
         fit = lk.fit("Y ~ .", path, missing="drop", memory=memory)
@@ -85,7 +86,9 @@ def test_which_labels_make_a_factor(kind, codes, labels, expected, save):
 def test_declared_missing_values(save, values):
     labels = {"k": {1: "a", 8: "unsure", 9: "refused"}, "s": {"m": "male"}}
     ranges = {"k": [{"lo": 8, "hi": 9}], "n": [-1], "s": ["x"]}
-    spss = save({"k": [1, 8, 9], "n": [-1, 2, 3], "s": [*"mxf"]}, "sav", labels, missing_ranges=ranges)
+    spss = save(
+        {"k": [1, 8, 9], "n": [-1, 2, 3], "s": [*"mxf"]}, "sav", labels, missing_ranges=ranges
+    )
     expected = {"k": ["a", None, None], "n": [None, 2, 3], "s": ["male", None, "f"]}
     assert values(open_table(spss).read()) == expected
     tags = {"missing_user_values": {"n": ["a", "z"]}}
@@ -101,7 +104,12 @@ def test_na_takes_a_code_or_a_label(na, save, values):
 
 
 def test_labels_in_fit_and_predict(save, survey):
-    labels = {"Y": {0: "stay", 1: "leave"}, "PARTY": PARTY, "AGE": {89: "89+"}, "W": {1: "a", 2: "b"}}
+    labels = {
+        "Y": {0: "stay", 1: "leave"},
+        "PARTY": PARTY,
+        "AGE": {89: "89+"},
+        "W": {1: "a", 2: "b"},
+    }
     with pytest.warns(DataWarning, match=r"89 is '89\+'"):
         fit = lk.fit("Y ~ PARTY + AGE", save(survey, "dta", labels), weights="W")
     coded = lk.fit("Y ~ C(PARTY) + AGE", survey, weights="W")
@@ -139,7 +147,9 @@ def test_dates(kind, display, stored, text, save, values):
 
 
 def test_rows_are_copied_with_their_labels(tmp_path, capsys):
-    frame = pd.DataFrame({"k": [2, 1], "x": np.float32([1.1, np.nan]), "d": dt.datetime(2024, 1, 31)})
+    frame = pd.DataFrame(
+        {"k": [2, 1], "x": np.float32([1.1, np.nan]), "d": dt.datetime(2024, 1, 31)}
+    )
     path = tmp_path / "d.dta.gz"
     frame.to_stata(path, write_index=False, value_labels={"k": PARTY}, convert_dates={"d": "td"})
     write_scored(open_table(path), [pd.DataFrame({"p": [0.5, 0.25]})])

@@ -33,7 +33,9 @@ def _reading(value: str, help: str, *names: str) -> Any:
 DataFile = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="CSV, TSV, Parquet or .xlsx; a quoted glob; or - for standard input."
+        metavar="FILE",
+        help="CSV, TSV, Parquet, .xlsx, Stata, SPSS or SAS; a folder; a quoted glob; or - for "
+        "standard input.",
     ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by fit --output.")]

@@ -31,7 +31,16 @@ def check_writable(output: Path) -> None:
 
 
 def check_not_input(output: Path | None, inputs: Iterable[Path]) -> None:
-    """Refuse a file that is also read, under any name. No `output` means standard output."""
+    """Refuse a file that is also read, under any name. No `output` means standard output.
+
+    An input that is a folder would take any new file in it for data.
+    """
+    inputs = list(inputs)
+    for folder in filter(Path.is_dir, inputs):
+        if output and folder.resolve() in Path(os.path.realpath(output)).parents:
+            raise ValueError(
+                f"Cannot write {output}: it is inside the input folder {folder}. Choose another."
+            )
     written = _identity(output or _STDOUT)
     if written is None:
         return

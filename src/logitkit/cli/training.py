@@ -46,6 +46,7 @@ def prepare(
     formula = _formula(table, choice, roles)
     categorical = choice.categorical or []
     numbers = [name for role, name in roles.columns() if role in _NUMERIC_ROLES]
+    numbers += [formula.response] * (roles.trials is not None)
     columns = [formula.response, *formula.variables, *(name for _, name in roles.columns())]
     candidates = [name for name in formula.variables if name not in categorical]
     groups = [name for name in (roles.cluster, roles.strata) if name is not None]

@@ -70,7 +70,8 @@ def read_for_fit(
     labels = label_columns(formula, roles.groups)
     # Grades may mix numbers and words, as in 1, 2, 3+.
     labels += [roles.response] * is_ordered
-    wishes: dict[str, Any] = {"numbers": roles.numbers, "labels": labels}
+    numbers = roles.numbers + [roles.response] * (roles.trials is not None)
+    wishes: dict[str, Any] = {"numbers": numbers, "labels": labels}
     wishes["response"] = roles.response if roles.trials is None else None
     if needs_whole is None:
         frames = table.parts(names, extra_row_bytes=fitting_bytes(formula, len(names)), **wishes)

@@ -39,8 +39,7 @@ def narrow_polars(frame: Any) -> Any:
             return kind if inner == kind.inner else pl.List(inner)
         return wide if str(kind) in ("Int128", "UInt128") else kind
 
-    for name, kind in frame.collect_schema().items():
-        column = pl.selectors.by_index(frame.collect_schema().names().index(name))
+    for position, (name, kind) in enumerate(frame.collect_schema().items()):
         if kind == pl.Object:
             # Arrow would be given the objects' addresses.
             values = [None if own is None else str(own) for own in frame[name]]
@@ -48,7 +47,8 @@ def narrow_polars(frame: Any) -> Any:
         elif narrow(kind, pl.String) != kind:
             for wide in (pl.Int64, pl.Decimal(38, 0), pl.String):
                 with suppress(pl.exceptions.PolarsError):
-                    cast = column.cast(narrow(kind, wide))
+                    cast = pl.nth(position).cast(narrow(kind, wide))
+                    # This raises if a value does not fit.
                     frame.lazy().select(cast.null_count()).collect()
                     frame = frame.with_columns(cast)
                     break
@@ -103,18 +103,18 @@ def arrow_as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         return arrow_as_text(column.dictionary).take(column.indices)
     if pa.types.is_boolean(kind):
         return pc.if_else(column, "True", "False").cast(_TEXT)
-    if pa.types.is_decimal(kind):
+    if pa.types.is_decimal(kind) and pc.match_substring(column.cast(_TEXT), "E").true_count:
         # Arrow writes small ones with an exponent.
         return _map_values("{:f}".format, column)
     if pa.types.is_time(kind):
         return pc.replace_substring_regex(column.cast(_TEXT), r"\.0+$", "")
     if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
-        spelled = spell_times(pd.Index(column.to_pandas()))
-    elif isinstance(kind, pa.BaseExtensionType):
-        spelled = [str(own) for own in column.to_pandas()]
-    else:
-        return column.cast(_TEXT)
-    return pa.array(spelled, _TEXT, mask=np.asarray(column.is_null()), from_pandas=True)
+        coded = column.dictionary_encode()
+        spelled = spell_times(pd.Index(coded.dictionary.to_pandas()))
+        return pa.array(spelled, _TEXT, from_pandas=True).take(coded.indices)
+    if isinstance(kind, pa.BaseExtensionType):
+        return pc.if_else(column.is_null(), None, pa.array(map(str, column.to_pandas()), _TEXT))
+    return column.cast(_TEXT)
 
 
 def spell_times(times: Any) -> Sequence[str]:

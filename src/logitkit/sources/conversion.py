@@ -193,7 +193,7 @@ def as_text(series: "pd.Series[Any]") -> pa.Array:
     if isinstance(series.dtype, pd.ArrowDtype):
         return arrow_as_text(pa.array(series))
     if isinstance(series.dtype, pd.SparseDtype):
-        series = series.sparse.to_dense()
+        series = series.astype(series.dtype.subtype)
     if series.dtype.kind in "iuf" or isinstance(series.dtype, pd.StringDtype):
         cells = pa.array(series, from_pandas=True).cast(pa.large_string())
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells

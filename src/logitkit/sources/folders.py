@@ -128,7 +128,8 @@ def _refuse_logged_table(folders: Iterable[Path]) -> None:
             if glob.glob(marker, root_dir=folder):  # noqa: PTH207
                 raise ValueError(
                     f"{folder} is {what}, whose files may hold deleted or repeated rows. Load it "
-                    "with a library that follows its log, then pass the table or save it as Parquet."
+                    "with a library that follows its log, then pass the table or save it as "
+                    "Parquet."
                 )
 
 

@@ -53,7 +53,7 @@ _REFUSED = {
     "a MATLAB file": (rb"MATLAB \d\.\d MAT-file", _load_with("scipy.io.loadmat")),
     "an HDF5 file": (rb"\x89HDF\r\n", _load_with("pandas.read_hdf")),
     "an SQLite database": (rb"SQLite format 3\0", _load_with("pandas.read_sql")),
-    "a DuckDB database": (rb".{8}DUCK.\0", _EXPORT),
+    "a DuckDB database": (rb".{8}DUCK..\0", _EXPORT),
     "an Access database": (rb"\0\x01\0\0Standard (Jet|ACE) DB", _EXPORT),
     "a SAS catalog": (rb"\0{12}\xc2\xea\x81\x63", "It holds only labels: name the .sas7bdat file"),
     "a SAS CPORT file": (

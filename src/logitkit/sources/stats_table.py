@@ -148,8 +148,8 @@ class StatsTable(TypedTable):
             for code, label in file.labels.get(name, {}).items():
                 if labels.setdefault(code, label) != label:
                     raise ValueError(
-                        f"Code {spell(code)} of {shown(name)} is {shown(label)} in {file.name}, but "
-                        f"{shown(labels[code])} in an earlier file. Give the files the same labels."
+                        f"Code {spell(code)} of {shown(name)} is {shown(label)} in {file.name}, "
+                        f"but {shown(labels[code])} in an earlier file. Give them the same labels."
                     )
         return labels
 
