@@ -60,7 +60,7 @@ def coefficients(data, **options):
     return lk.fit("y ~ .", data, **options).coef.to_dict()
 
 
-@pytest.mark.parametrize("writer", ["pandas", "polars", "parquet", "csv"])
+@pytest.mark.parametrize("writer", ["pandas", "polars", "parquet"])
 @pytest.mark.parametrize("keys", [["region", "year"], ["y", "region"]])
 def test_folder_and_glob_fit_as_the_frame(writer, keys, loans):
     write(writer, loans, keys)

@@ -55,7 +55,7 @@ def exact_integers(column: Coded) -> pd.Categorical:
     """Whole numbers of any length, as sorted levels."""
     spellings = pc.unique(column.values).drop_null()
     numbers = [int(cell.partition(".")[0]) for cell in spellings.to_pylist()]
-    levels = pd.Index(sorted(set(numbers)))
+    levels: pd.Index[Any] = pd.Index(sorted(set(numbers)))
     rank = np.append(levels.get_indexer(pd.Index(numbers, dtype=levels.dtype)), -1)
     entries = pc.index_in(column.values, value_set=spellings).fill_null(-1).to_numpy()
     return pd.Categorical.from_codes(rank[entries][column.codes], levels)

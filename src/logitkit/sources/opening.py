@@ -138,12 +138,12 @@ def _open_by_format(
             f"{origin.name} is a folder, and its files may be different tables. Name one, or join "
             f"them with a glob such as '{example.with_name('*' + example.suffix)}'."
         )
+    if listing.keys and PARQUET not in examples:
+        raise ValueError(
+            f"The folders of {origin.name} name the columns {listed(listing.keys)}, which are "
+            "read only beside Parquet files. Save the data as Parquet."
+        )
     if examples.keys() <= READERS.keys():
-        if listing.keys:
-            raise ValueError(
-                f"The folders of {origin.name} name the columns {listed(listing.keys)}, which are "
-                "read only beside Parquet and text files. Save the data in one of these formats."
-            )
         own = [StatsFile(files[name], name, kind, options.encoding) for name, kind in kinds.items()]
         return StatsTable(origin, own, options, budget)
     if not examples.keys() <= {TEXT, WORKBOOK}:

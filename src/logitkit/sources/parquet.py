@@ -306,8 +306,8 @@ def _read_footer(label: str, path: Path, origin: Origin) -> tuple[Path, pa.Schem
         )
     import polars as pl
 
-    with origin.new_copy() as copy:
-        narrow_polars(pl.scan_parquet(path, glob=False, hive_partitioning=False)).sink_parquet(copy)
+    with path.open("rb") as source, origin.new_copy() as copy, copy.open("wb") as target:
+        narrow_polars(pl.scan_parquet(source)).sink_parquet(target)
     with _opened(label, copy) as file:
         return copy, file.schema_arrow, file.metadata
 
