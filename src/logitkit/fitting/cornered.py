@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from logitkit.fitting.conditioning import without_aliased
 from logitkit.fitting.coordinates import Coordinates
 from logitkit.fitting.descent import LARGEST_HESSIAN
 from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.outliers import HugeEntries, may_be_misled
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.screening import screened_fits
@@ -30,11 +32,39 @@ def cornered_optima(
     given: Floats | None,
 ) -> Iterator[Optimum]:
     """The optimum at each of the ascending `Cs`."""
+
+    def solve(own: Settings, scaled: Coordinates, start: Floats | None, is_finite: bool) -> Optimum:
+        optima = partial(_optima, problem, own, scaled, penalty, np.array([own.C]), start)
+        # Stopping once the loss is level suits separation, but a huge entry levels it too.
+        if is_finite or (first := next(optima())).separation is None:
+            return next(optima(is_finite=True))
+        return first
+
+    plain = _optima(problem, settings, coordinates, penalty, Cs, given)
+    huge, has_looked = None, False
+    for C in Cs.tolist():
+        if huge is None:
+            optimum = next(plain)
+            if not has_looked and may_be_misled(optimum):
+                huge, has_looked = HugeEntries.find(coordinates), True
+        yield optimum if huge is None else huge.fit(solve, replace(settings, C=C))
+
+
+def _optima(
+    problem: Problem,
+    settings: Settings,
+    coordinates: Coordinates,
+    penalty: Penalty,
+    Cs: Floats,
+    given: Floats | None,
+    is_finite: bool = False,
+) -> Iterator[Optimum]:
+    """`is_finite` says that the data are known not to be separated."""
     start, stopping = coordinates.start(problem.intercept, given), settings.stopping()
     rows = coordinates.rows
     if penalty.is_free.sum() > problem.intercept:
         problem.require_finite()
-        stopping = stopping.for_limit(rows.total_weight)
+        stopping = stopping if is_finite else stopping.for_limit(rows.total_weight)
         # Bounds can make either of two equal columns necessary.
         droppable = penalty.is_free & ~penalty.is_bounded
         if droppable.sum() <= LARGEST_HESSIAN:
@@ -43,7 +73,7 @@ def cornered_optima(
             rows = coordinates.rows
     verdicts: dict[bytes, Separation | None] = {}
     is_open = (penalty.lower == -np.inf) | (penalty.upper == np.inf)
-    may_run = np.flatnonzero(penalty.is_free & is_open)
+    may_run = np.flatnonzero(penalty.is_free & is_open & (not is_finite))
     solutions = screened_fits(rows, penalty, Cs, start, stopping, problem.intercept)
     for C, solution in zip(Cs, solutions, strict=True):
         if not solution.converged:

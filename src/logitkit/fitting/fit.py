@@ -14,6 +14,7 @@ from logitkit.fitting.firth import with_firth
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
+from logitkit.fitting.ridge_limit import with_ridge_limit
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.smooth import smooth_optimum
 from logitkit.fitting.textbook import fit_by_gradient_descent
@@ -32,8 +33,14 @@ def prepared(problem: Problem, settings: Settings) -> tuple[Problem, Coordinates
     return problem, coordinates, Penalty.of(problem, settings, coordinates)
 
 
-def fit(problem: Problem, settings: Settings, start: Floats | None = None) -> Optimum:
-    """Fit the model. `start`, shaped like `Optimum.coef`, affects only the time taken."""
+def fit(
+    problem: Problem, settings: Settings, start: Floats | None = None, *, predicts: bool = True
+) -> Optimum:
+    """Fit the model. `start`, shaped like `Optimum.coef`, affects only the time taken.
+
+    On separated data, a fit that `predicts` new rows is the limit of the ridge path. Otherwise it
+    goes out along any separating direction, which is quicker and fits the given rows alike.
+    """
     with arithmetic():
         problem, coordinates, penalty = prepared(problem, settings)
         if not coordinates.rows.size:
@@ -44,11 +51,9 @@ def fit(problem: Problem, settings: Settings, start: Floats | None = None) -> Op
             Cs = np.array([settings.C])
             return next(cornered_optima(problem, settings, coordinates, penalty, Cs, start))
         optimum = smooth_optimum(problem, settings, coordinates, penalty, start)
-        diverges = optimum.separation is not None or optimum.solution.status is Status.DIVERGING
-        is_wanted = (
-            diverges and not settings.penalised if settings.firth == "auto" else settings.firth
-        )
-        return with_firth(optimum) if is_wanted else optimum
+        if optimum.needs_firth:
+            return with_firth(optimum)
+        return with_ridge_limit(optimum, coordinates) if optimum.diverges and predicts else optimum
 
 
 def _at_offset(problem: Problem, settings: Settings, coordinates: Coordinates) -> Optimum:

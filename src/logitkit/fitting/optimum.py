@@ -17,7 +17,7 @@ from logitkit.fitting.settings import Settings
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.firth import FirthLoss
 from logitkit.objective.loss import Loss, Objective
-from logitkit.solvers.solution import Solution
+from logitkit.solvers.solution import Solution, Status
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Optimum:
     solution: Solution
     separation: Separation | None = None
     firth: bool = False
+    shared: Floats | None = None  # `least_norm_coef`, where that is not `coef`
 
     @property
     def objective(self) -> Objective:
@@ -45,10 +46,26 @@ class Optimum:
     def method(self) -> Literal["ml", "firth", "penalized"]:
         return "firth" if self.firth else "penalized" if self.settings.constrained else "ml"
 
+    @property
+    def diverges(self) -> bool:
+        """Whether this is an unpenalised fit to separated data."""
+        is_separated = self.separation is not None or self.solution.status is Status.DIVERGING
+        return is_separated and not self.settings.penalised
+
+    @property
+    def needs_firth(self) -> bool:
+        """Whether the settings call for Firth's fit in this one's place."""
+        return self.diverges if self.settings.firth == "auto" else bool(self.settings.firth)
+
     @cached_property
     def coef(self) -> Floats:
         """A row per linear predictor, the intercept first; aliased columns have zero."""
         return self.coordinates.to_given(self.loss.rows.by_column(self.solution.coef))
+
+    @property
+    def least_norm_coef(self) -> Floats:
+        """`coef`; but on separated data aliased columns get the share that a ridge gives them."""
+        return self.coef if self.shared is None else self.shared
 
     @property
     def mean_losses(self) -> Floats:

@@ -54,7 +54,7 @@ def trace(
     found: dict[type, LogitkitWarning] = {}
     states = set()
     for optimum in _optima(problem, settings, np.unique(Cs)):
-        steps, coef, solution = Cs == optimum.settings.C, optimum.coef, optimum.solution
+        steps, coef, solution = Cs == optimum.settings.C, optimum.least_norm_coef, optimum.solution
         if likelihood.symmetric:
             coef = for_every_class(coef, likelihood.predictors)
         coefs[steps], iterations[steps] = coef, len(solution.history) - 1

@@ -60,9 +60,12 @@ class Separation:
         """Which way infinite functions go; 0 where the separating directions disagree."""
         return self.cone.signs(self.along(functions), self.inside)
 
-    def towards_limit(self, rows: Rows, coef: Floats) -> Floats:
-        """Go from the limiting fit's `coef` until the probabilities equal their limits."""
-        direction = self.directions @ self.inside
+    def towards_limit(self, rows: Rows, coef: Floats, along: Floats | None = None) -> Floats:
+        """Go from the limiting fit's `coef` until the probabilities equal their limits.
+
+        `along`, if given, is a direction that raises every separated margin.
+        """
+        direction = self.directions @ self.inside if along is None else along
 
         def distance(pair: tuple[Blocks, Flags]) -> float:
             part, separated = pair

@@ -16,6 +16,7 @@ from logitkit.fitting import conditioning
 from logitkit.fitting.coordinates import Coordinates
 from logitkit.fitting.descent import ACCURATE_CONDITION, LARGEST_HESSIAN, descend
 from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.outliers import HugeEntries, may_be_misled
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.separation import USABLE_CONDITION, find_separation, separation_among
@@ -40,18 +41,15 @@ def smooth_optimum(
 ) -> Optimum:
     stages = _Stages(problem, settings, penalty.ridge / settings.C)
     best = stages.attempt(centred, ACCURATE_CONDITION, start)
-    if best.solution.status in _SETTLED and not stages.rests_on_rounding(best):
-        return best
-    problem.require_finite()
-    if best.loss.rows.size > LARGEST_HESSIAN:
-        return stages.persist(stages.separate(best)) if settings.penalised else best
-    if not best.solution.converged and (cleared := stages.past_outliers(centred)) is not None:
-        return cleared
-    if best.solution.status is not Status.DIVERGING or start is not None:
-        best = stages.attempt(stages.repair(centred), USABLE_CONDITION)
-    if best.solution.status not in _SETTLED:
-        best = stages.persist(stages.separate(best))
-    return stages.sharpen(best)
+    is_settled = stages.is_settled(best)
+    if not is_settled:
+        problem.require_finite()
+    if may_be_misled(best) and (huge := HugeEntries.find(centred)) is not None:
+        scaled = huge.fit(stages.solve, settings)
+        # Firth's penalty depends on the real size of every row.
+        if not scaled.needs_firth:
+            return scaled
+    return best if is_settled else stages.recover(best, start is not None)
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,7 @@ class _Stages:
     problem: Problem
     settings: Settings
     strength: Floats  # of the ridge on each column
+    is_finite: bool = False  # whether the data are known not to be separated
 
     def _loss(self, coordinates: Coordinates) -> Loss:
         ridge = Ridge(self.strength, coordinates.mix) if self.strength.any() else None
@@ -71,6 +70,29 @@ class _Stages:
         start = coordinates.start(self.problem.intercept, given)
         solution = descend(loss, start, stopping, warm=given is not None)
         return Optimum(self.problem, self.settings, coordinates, loss, solution)
+
+    def solve(
+        self, settings: Settings, centred: Coordinates, start: Floats | None, is_finite: bool
+    ) -> Optimum:
+        stages = replace(self, settings=settings, is_finite=is_finite)
+        best = stages.attempt(centred, ACCURATE_CONDITION, start)
+        return best if stages.is_settled(best) else stages.recover(best, start is not None)
+
+    def is_settled(self, best: Optimum) -> bool:
+        return best.solution.status in _SETTLED and not self.rests_on_rounding(best)
+
+    def recover(self, best: Optimum, was_warm: bool) -> Optimum:
+        """The optimum, after a first attempt that gave up."""
+        centred = best.coordinates
+        if best.loss.rows.size > LARGEST_HESSIAN:
+            return self.persist(self.separate(best)) if self.settings.penalised else best
+        if not best.solution.converged and (cleared := self.past_outliers(centred)) is not None:
+            return cleared
+        if best.solution.status is not Status.DIVERGING or was_warm:
+            best = self.attempt(self.repair(centred), USABLE_CONDITION)
+        if best.solution.status not in _SETTLED:
+            best = self.persist(self.separate(best))
+        return self.sharpen(best)
 
     def rests_on_rounding(self, best: Optimum) -> bool:
         """Whether a free column may vary only in its last digits, which centring brings out."""
@@ -100,6 +122,8 @@ class _Stages:
         return conditioning.untangled(coordinates, weight, self.strength)
 
     def separate(self, doubtful: Optimum) -> Optimum:
+        if self.is_finite:
+            return doubtful
         rows = doubtful.loss.rows
         if self.settings.penalised:
             free = np.flatnonzero(self.strength[doubtful.coordinates.kept] == 0)

@@ -88,7 +88,7 @@ def submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
     if len(columns) and not problem.intercept:
         zero = np.all(problem.cases.each(lambda cases: is_zero(cases.features)), axis=0)
         columns = columns[~zero[columns]]
-    optimum = fit(problem.select(columns), Settings())
+    optimum = fit(problem.select(columns), Settings(), predicts=False)
     return log_likelihood(optimum), optimum.loss.rows.size
 
 

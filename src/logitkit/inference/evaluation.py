@@ -288,7 +288,7 @@ def _calibration(ranked: Parts[_Ranked], judged: int, event: int) -> tuple[float
 
     def last_coefficient(has_slope: bool) -> float:
         problem = Problem.in_parts(ranked.map(partial(cases, has_slope)), True, str)
-        optimum = fit(problem, Settings())
+        optimum = fit(problem, Settings(), predicts=False)
         exists = optimum.separation is None and not len(optimum.aliased)
         return float(optimum.coef[0, -1]) if exists and optimum.solution.converged else np.nan
 

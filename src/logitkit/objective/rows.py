@@ -135,6 +135,18 @@ class Rows:
         numbered = self.parts.beside(range(len(self.parts))).map(thinned)
         return Rows.of(*numbered.whole()) if numbered.in_memory else _joined(numbered)
 
+    def among(self, chosen: Parts[Flags]) -> Rows:
+        """The chosen rows in memory, if they are few; otherwise all the rows."""
+        if not 0 < chosen.total(np.count_nonzero) <= min(self.count // 2, self.largest_sample):
+            return self
+
+        def taken(pair: tuple[Blocks, Flags]) -> tuple[Design, Likelihood]:
+            rows = np.flatnonzero(pair[1])
+            return pair[0].design.take(rows), pair[0].likelihood.take(rows)
+
+        few = self.parts.zip(chosen).map(taken)
+        return Rows.of(*few.whole()) if few.in_memory else _joined(few)
+
     def gathered(self) -> Rows:
         """All the rows in memory: for when they are known to be few."""
         if self.parts.in_memory:

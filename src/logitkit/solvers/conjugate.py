@@ -11,7 +11,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.objective.loss import Loss, Point
-from logitkit.solvers.diagonal import Operator, diagonal_inverse
+from logitkit.solvers.diagonal import Operator, diagonal_inverse, reciprocal
 from logitkit.solvers.newton import Proposal
 
 
@@ -37,7 +37,7 @@ def conjugate_gradients(
             break
         x += size / curvature * direction
         residual -= size / curvature * image
-        decrement += size**2 / curvature
+        decrement += size / curvature * size
         scaled = precondition(residual)
         previous_size, size = size, float(residual @ scaled)
         if not size > 0 or is_enough(size / first_size, decrement):
@@ -59,13 +59,22 @@ class ConjugateDirections:
     def __init__(self, loss: Loss, budget: float = np.inf) -> None:
         self._loss, self._budget = loss, budget
         self._inverse: Operator | None = None
+        self._first: Floats | None = None  # the Hessian's diagonal at the start
 
     def propose(self, point: Point, goal: float) -> Proposal:
         curvature = self._loss.curvature(point.coef)
+        damping = self._damping(point)
         if (inverse := self._inverse) is None:
             if not np.isfinite(diagonal := curvature.diagonal()).all():
                 return Proposal(np.zeros_like(diagonal), np.nan, False, point.coef, np.inf)
-            inverse = diagonal_inverse(self._loss, diagonal)
+            self._first = diagonal if self._first is None else self._first
+            inverse = diagonal_inverse(
+                self._loss, diagonal if damping is None else diagonal + damping
+            )
+
+        def product(vector: Floats) -> Floats:
+            image = curvature.product(vector)
+            return image if damping is None else image + damping * vector
 
         def precondition(vector: Floats) -> Floats:
             return self._loss.balanced(inverse(vector))
@@ -74,11 +83,20 @@ class ConjugateDirections:
             self._budget -= 1
             return self._budget <= 0 or share <= share_to_leave(decrement, point.value, goal)
 
-        step, _ = conjugate_gradients(curvature.product, precondition, -point.gradient, is_enough)
+        step, _ = conjugate_gradients(product, precondition, -point.gradient, is_enough)
         decrement = -float(point.gradient @ step)
         # Late steps are short, and leave the diagonal as it was.
         self._inverse = inverse if goal < decrement < 1e-2 * abs(point.value) else None
         return Proposal(step, decrement, True, point.coef, 1.0 if self._budget > 0 else np.inf)
+
+    def _damping(self, point: Point) -> Floats | None:
+        """With no ridge, a row far on its wrong side has a slope but no curvature. Levenberg and
+        Marquardt's damping keeps the step finite, and fades with the gradient.
+        """
+        if self._loss.ridge is not None or self._first is None:
+            return None
+        size = float(point.gradient**2 @ reciprocal(self._first))
+        return min(size / max(point.value, 1e-300), 1e-2) * self._first
 
     def forget(self) -> bool:
         return False
