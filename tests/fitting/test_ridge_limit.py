@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from sklearn.datasets import load_iris
 
+from logitkit import LogisticRegression
 from logitkit.fitting.selection import for_every_class, trace
 from logitkit.fitting.settings import Settings
 from logitkit.solvers.solution import Status
@@ -51,6 +52,13 @@ def test_complete_separation_goes_along_the_widest_margin(rows, columns, classes
     coef = fitted(form(X), y, weight).least_norm_coef
     assert_same_direction(coef, widest_margin(X, y))
     assert_allclose(probabilities(X, coef, classes), np.eye(classes)[y], atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.LogitkitWarning")
+def test_the_estimator_uses_every_column_of_wide_data():
+    X, y = separable(12, 25, 2)
+    model = LogisticRegression(C=np.inf).fit(X, y)
+    assert_same_direction(np.c_[model.intercept_, model.coef_], widest_margin(X, y))
 
 
 def test_the_margin_is_measured_in_the_ridges_own_norm():

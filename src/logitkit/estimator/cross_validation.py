@@ -148,7 +148,7 @@ class LogisticRegressionCV(Classifier):
         if self.refit:
             C, l1_ratio = Cs[step], ratios[ratio]
             optimum = fit(problem, replace(candidates[ratio], C=float(C)))
-            coef, found = optimum.coef, training.findings(optimum)
+            coef, found = optimum.least_norm_coef, training.findings(optimum)
             # Aliasing or separation that only a fold has says nothing of the model.
             found += [f for f in search.findings if isinstance(f, ConvergenceWarning | DataWarning)]
         else:

@@ -136,7 +136,7 @@ class LogisticRegression(Classifier):
                 self.loss_history_, found = np.zeros(1), []
             else:
                 optimum = fit(training.problem, settings, self._start(training, settings))
-                self._keep(X, training, optimum.coef, offset, optimum)
+                self._keep(X, training, optimum.least_norm_coef, offset, optimum)
                 self.loss_history_, found = optimum.mean_losses, training.findings(optimum)
         self.n_iter_ = np.array([len(self.loss_history_) - 1], dtype=np.int32)
         for finding in (*self._overruled(), *training.classes.findings(), *found):

@@ -68,7 +68,8 @@ class Training:
 
             labels = self.classes.labels[self.classes.present].tolist()
             culprit = blame(optimum, self.encoder, labels)
-        return [*findings(optimum, blame=culprit)]
+        # At the limit of the ridge path, aliased columns are not left out.
+        return [*findings(optimum, None if optimum.shared is None else [], culprit)]
 
     def constant_coef(self) -> Floats:
         """In place of a fit, where the weights leave one class."""

@@ -74,10 +74,10 @@ class _Norm:
         self._strength = np.where(strength > 0, strength, self._slight * deviation**2)
         self._slopes = self._coordinates.kept[self._first :]
         # The aliased columns are the kept ones, with the intercept, times this.
-        self._parts = np.zeros((len(strength), len(self.aliased)))
+        self._parts: Floats = np.zeros((len(strength), len(self.aliased)))
         if (null := self._coordinates.null_space) is not None:
             own = sparse.csc_array(null[:, self.aliased])
-            self._parts = -splu(own).solve(null).T
+            self._parts = -np.asarray(splu(own).solve(null)).T
         parts = self._parts[self._slopes]
         inverse = (parts / self._strength[self.aliased]) @ parts.T
         inverse += np.diag(1 / self._strength[self._slopes])
