@@ -8,13 +8,17 @@ append in order gives all runs the same rows. Dask's other shuffles do that by t
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from typing import Any
 
+from logitkit.parts.connection import override_dask
+
 # The names of Dask's tasks that write a partition to the files, and that read one back.
 _WRITE, _READ = "shuffle-partition-", "diskshuffle"
+
+_one_thread = override_dask({"num_workers": 1})
 
 
 def shuffled_keys(chunks: Sequence[Any]) -> frozenset[Any]:
@@ -29,13 +33,9 @@ def paired(arguments: list[list[Any]]) -> list[list[Any]]:
     return [_in_order(chunks, reverse=False) for chunks in arguments]
 
 
-@contextmanager
-def one_at_a_time() -> Iterator[None]:
+def one_at_a_time() -> AbstractContextManager[None]:
     """For shuffles that were put in order. More threads would read ahead and fill the memory."""
-    import dask.config
-
-    with dask.config.set(num_workers=1):
-        yield
+    return _one_thread.hold()
 
 
 def has_fixed_order(chunks: Sequence[Any]) -> bool:
