@@ -306,6 +306,24 @@ def test_what_is_not_covered_is_refused_by_name(name, call):
         call(simulated(X), simulated(y))
 
 
+@pytest.mark.parametrize(
+    ("fault", "seen", "message"),
+    [
+        (RuntimeError("CUDA out of memory. Tried to allocate 64 MiB"), RuntimeError, "of memory"),
+        (MemoryError("Out of memory allocating 512 bytes"), MemoryError, "of memory"),
+        (RuntimeError("Required aspect fp64 is not supported"), ValueError, "has no float64"),
+    ],
+)
+def test_a_full_device_is_told_from_one_without_float64(fault, seen, message, monkeypatch):
+    def fail(self, values):
+        raise fault
+
+    X, y, _ = data()
+    monkeypatch.setattr(Place, "put", fail)
+    with pytest.raises(seen, match=message):
+        LogisticRegression().fit(simulated(X), y)
+
+
 def test_a_device_without_float64_is_refused():
     X, y, _ = data()
     X = strict.asarray(X.astype(np.float32), device=strict.Device("no_float64"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -79,5 +80,10 @@ class Place:
     def has_float64(self) -> bool:
         try:
             return bool(self.put(np.zeros(1)).dtype == self.xp.float64)
-        except (TypeError, ValueError, RuntimeError):
+        except (TypeError, ValueError):
             return False
+        except RuntimeError as error:
+            # A card that is out of memory, or has failed, raises this too.
+            if re.search("float64|fp64|double", str(error), re.IGNORECASE):
+                return False
+            raise

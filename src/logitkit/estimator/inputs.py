@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.utils.validation import check_array, validate_data
 
+from logitkit.arrays import convert_tensor
 from logitkit.design.features import Features
 from logitkit.diagnoses import DataWarning, warn
 from logitkit.estimator import chunks
@@ -78,6 +79,7 @@ def numeric_matrix(X: Any) -> Any:
         X = X.to_numpy()
     if _is_matrix(X) and all(X.shape) and X.dtype in _FLOATS:
         return X
+    X = convert_tensor(X, "X")
     if is_table(X):
         refuse_time_columns(X)
     elif isinstance(X, np.ndarray):

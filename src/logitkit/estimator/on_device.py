@@ -17,6 +17,7 @@ from logitkit.estimator.training import Training, require_flag
 from logitkit.fitting.checks import require_finite
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
+from logitkit.messages import option
 
 if TYPE_CHECKING:
     from logitkit.estimator.classifier import Classifier
@@ -25,8 +26,9 @@ if TYPE_CHECKING:
 def refuse_on_device(X: Any, purpose: str) -> None:
     if is_on_device(X):
         raise ValueError(
-            f"Not available on a device: {purpose}. Move X to the host, with X.cpu() in torch or "
-            "X.get() in CuPy."
+            "Not available on a device: "
+            + purpose
+            + ". Move X to the host, with X.cpu() in torch or X.get() in CuPy."
         )
 
 
@@ -34,11 +36,11 @@ def training(
     model: Classifier, settings: Settings, X: Array, y: Any, sample_weight: Any, offset: Any
 ) -> Training:
     if settings.penalised and settings.l1_ratio:
-        refuse_on_device(X, "the lasso and the elastic net (l1_ratio above 0)")
+        refuse_on_device(X, "the lasso and the elastic net (" + option("l1_ratio") + " above 0)")
     if settings.bounds is not None:
-        refuse_on_device(X, "bounds")
+        refuse_on_device(X, option("bounds"))
     if settings.firth:
-        refuse_on_device(X, "firth")
+        refuse_on_device(X, option("firth"))
     intercept = require_flag("fit_intercept", model.fit_intercept)
     features = device_inputs.checked_features(X)
     targets = device_inputs.checked_targets(

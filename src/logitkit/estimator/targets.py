@@ -16,7 +16,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Floats, Integers, convert_tensor
 from logitkit.estimator.classes import Classes
 from logitkit.fitting.checks import checked_weights, refuse_lookalikes, refuse_masked
 from logitkit.fitting.problem import class_likelihood
@@ -94,7 +94,7 @@ def label_array(values: Any, name: str) -> NDArray[Any]:
     refuse_masked(values, name)
     if hasattr(values, "to_arrow") and str(values.dtype).endswith("Int128"):
         values = values.to_list()  # polars cannot give NumPy these
-    labels = np.asarray(values)
+    labels = np.asarray(convert_tensor(values, name))
     if isinstance(values, list | tuple) and _is_changed(values, labels):
         labels = np.array(values, dtype=object)
     if not (labels.dtype == object and labels.size and all(map(_is_whole, labels.flat))):
@@ -121,7 +121,7 @@ def _is_whole(value: Any) -> bool:
 
 
 def accuracy(y: Any, predicted: NDArray[Any], weight: Any, normalize: bool = True) -> float:
-    labels = label_array(y, "y")
+    labels, weight = label_array(y, "y"), convert_tensor(weight, "sample_weight")
     if predicted.dtype == object and _is_whole(predicted[0]):
         # scikit-learn's metrics take no integers beyond 64 bits.
         labels, predicted = labels.astype(str), predicted.astype(str)

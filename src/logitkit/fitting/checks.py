@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, convert_tensor
 from logitkit.design.features import Features
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -90,6 +90,7 @@ def refuse_lookalikes(name: str, labels: Iterable[object], keep_case: bool = Fal
 
 def checked_numbers(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
     """`values` as finite float64 numbers of this shape."""
+    values = convert_tensor(values, name)
     refuse_masked(values, name)
     try:
         given = np.asarray(values)

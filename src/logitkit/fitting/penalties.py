@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Flags, Floats, Integers
+from logitkit.arrays import Flags, Floats, Integers, convert_tensor
 from logitkit.fitting.coordinates import Coordinates
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
@@ -105,7 +105,7 @@ def _per_column(problem: Problem, given: Any, name: str, default: float, first: 
             raise ValueError(f"{name} names {unknown!r}, which is not a column of the model.")
         places, given = [positions[key] for key in dict(given)], list(dict(given).values())
     try:
-        numbers = np.asarray(given, dtype=np.float64)
+        numbers = np.asarray(convert_tensor(given, name), dtype=np.float64)
     except (TypeError, ValueError):
         raise ValueError(f"{name} must hold numbers; got {given!r}.") from None
     if numbers.ndim and numbers.shape != values[int(problem.intercept) :][places].shape:

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from logitkit.arrays import convert_tensor
 from logitkit.fitting.checks import checked_numbers, checked_weights
 from logitkit.fitting.settings import Settings
 from logitkit.formula.encoding import formula_from_columns
@@ -127,6 +128,7 @@ def _exact(values: Any) -> Any:
         return from_arrow(pa.table(values.to_frame()))
     if isinstance(getattr(values, "dtype", None), pd.api.extensions.ExtensionDtype):
         return values
+    values = convert_tensor(values, "This argument")
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     # pandas cannot index by float16.
     return array.astype(np.float64) if array.dtype.kind == "f" else array
