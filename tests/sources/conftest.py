@@ -2,18 +2,14 @@ import pandas as pd
 import pytest
 
 from logitkit.parts import Budget
-from logitkit.sources import ReadOptions, Table, delimited, open_table, table, tallies
+from logitkit.sources import ReadOptions, Table, blocks, open_table, table, tallies
 
 
 @pytest.fixture(params=["arrow", "csv module"])
 def parser(request, monkeypatch):
     """Regular files go through Arrow and others do not; both must give the same answer."""
-
-    def give_up(*arguments):
-        raise delimited.IrregularError
-
     if request.param == "csv module":
-        monkeypatch.setattr(delimited, "strict_batches", give_up)
+        monkeypatch.setattr(blocks, "_split_regular", lambda *_: None)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from logitkit.sources import MAX_COLUMNS, delimited
+from logitkit.sources import MAX_COLUMNS, blocks, open_table
 
 pytestmark = pytest.mark.usefixtures("parser", "also_streamed")
 
@@ -67,11 +67,11 @@ def test_only_what_was_unusual_is_noted(opened):
 @pytest.mark.parametrize(
     ("content", "message", "remedy"),
     [
-        (CLEAN.encode("cp1252"), "line 2 has the byte 0xFC.*--encoding", {"encoding": "cp1252"}),
-        (CLEAN + "Total,1,1253.25\n", "line 5 .*'Total'.*--footer 1", {"footer": 1}),
-        (CLEAN + "\nSource: us\n", "too few fields on line 6.*--footer", {"footer": 1}),
-        ("Loans,by,city\n" + CLEAN, "'bad' on line 2.*--skip", {"skip": 1}),
-        (CLEAN.encode("utf-16-le"), "--encoding utf-16-le", {"encoding": "utf-16-le"}),
+        (CLEAN.encode("cp1252"), "line 2 has the byte 0xFC.*encoding=", {"encoding": "cp1252"}),
+        (CLEAN + "Total,1,1253.25\n", "'Total, .* line 5 .*footer=1", {"footer": 1}),
+        (CLEAN + "\nSource: us\n", "too few fields on line 6.*footer=", {"footer": 1}),
+        ("Loans,by,city\n" + CLEAN, "'bad' on line 2.*skip=", {"skip": 1}),
+        (CLEAN.encode("utf-16-le"), "encoding='utf-16-le'", {"encoding": "utf-16-le"}),
     ],
 )
 def test_message_names_the_flag_that_settles_it(content, message, remedy, opened, values):
@@ -89,8 +89,8 @@ def test_message_names_the_flag_that_settles_it(content, message, remedy, opened
         ("a,b\n,\n", "no rows"),
         ("1.5,2\n3,4\n", "no header"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "too many fields on line 3"),
-        ("a,b\n1,2,3\n4,5,6\n", "too many fields on line 2"),
-        ("a,b\nr,x,y\ns,x,y\n", "too many fields on line 2"),
+        ("a,b\n1,2,3\n1,5,6\n", "too many fields on line 2"),
+        ("a,b\nr,x,y\nr,x,z\n", "too many fields on line 2"),
         ("a,b\n1,2\n3", "too few fields on line 3"),
         ('a,b\n1,x\n2,"y\n3,z\n', "quote on line 3"),
         ('a,b\n1,x\n2,"y\n3,z\n4,"w"\n', "quote on line 3"),
@@ -170,7 +170,7 @@ def test_awkward_cells_survive(opened):
 )
 @pytest.mark.parametrize("parser", ["arrow"], indirect=True)
 def test_common_forms_stay_with_arrow(form, opened, values, monkeypatch):
-    monkeypatch.delattr(delimited.DelimitedFile, "_careful_batches")
+    monkeypatch.delattr(blocks, "_split_irregular")
     assert values(opened(SAVED[form], name="it's [a] *.csv").read()) == EXPECTED
 
 
@@ -178,7 +178,7 @@ def test_common_forms_stay_with_arrow(form, opened, values, monkeypatch):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.usefixtures("small_batches")
 def test_values_of_several_lines_cross_batches(end, opened, values, monkeypatch):
-    monkeypatch.delattr(delimited.DelimitedFile, "_careful_batches")
+    monkeypatch.delattr(blocks, "_split_irregular")
     notes = [f'say "{i}",{end}{end}0,then{end}stop' for i in range(9000)]
     rows = (f'{i},"{note.replace(chr(34), 2 * chr(34))}"' for i, note in enumerate(notes))
     frame = opened(end.join(["n,note", *rows])).read()
@@ -187,9 +187,6 @@ def test_values_of_several_lines_cross_batches(end, opened, values, monkeypatch)
 
 @pytest.mark.parametrize("parser", ["arrow"], indirect=True)
 def test_both_splitters_agree_on_any_bytes(opened, monkeypatch):
-    def give_up(*arguments):
-        raise delimited.IrregularError
-
     def outcome(content):
         try:
             with opened(content, separator=",", skip=0) as table:
@@ -207,6 +204,16 @@ def test_both_splitters_agree_on_any_bytes(opened, monkeypatch):
         for _ in range(300)
     ]
     fast = [outcome(content) for content in files]
-    monkeypatch.setattr(delimited, "strict_batches", give_up)
+    monkeypatch.setattr(blocks, "_split_regular", lambda *_: None)
     assert fast == [outcome(content) for content in files]
     assert 50 < sum(isinstance(found, str) for found in fast) < 250
+
+
+@pytest.mark.parametrize("separator", ", ")
+def test_parts_without_rows(separator, tmp_path, values):
+    for number, text in enumerate(["", "a,b\n", "a,b\n1,2\n", "b,a", "\n", "a,b\n3,4\n"]):
+        (tmp_path / f"{number}.csv").write_text(text.replace(",", separator))
+    assert values(open_table(tmp_path / "*.csv").read()) == {"a": [1, 3], "b": [2, 4]}
+    (tmp_path / "9.csv").write_text("5,6\n")
+    with pytest.raises(ValueError, match=r"only line of .*9.csv"):
+        open_table(tmp_path / "*.csv")

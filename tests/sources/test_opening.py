@@ -77,7 +77,7 @@ def test_workbook(tmp_path, values):
     assert "sheet 'Loans'" in table.notes[0]
     with pytest.raises(ValueError, match=r"'\?' on row 6 of"):
         open_table(path, ReadOptions(sheet="Loans")).read()
-    with pytest.raises(ValueError, match="--sheet takes 'Notes', 'Loans'"):
+    with pytest.raises(ValueError, match="sheet takes 'Notes', 'Loans'"):
         open_table(path, ReadOptions(sheet="Other"))
 
 
@@ -187,7 +187,7 @@ def test_workbook_errors_and_dates_read_as_the_sheet_shows_them(tmp_path, values
             sheet.write_formula(3 + i, 3, "=1/0", None, error)
             sheet.write_row(3 + i, 4, [45322, 0.5, 45322 + i / 2], dated)
         sheet.write_formula("C5", "=1/0", None, "#DIV/0!")
-    with pytest.raises(ValueError, match=r"'#DIV/0!' on row 5 of .* --na '#DIV/0!'"):
+    with pytest.raises(ValueError, match=r"'#DIV/0!' on row 5 of .* na='#DIV/0!'"):
         open_table(path).read(["x"])
     read = values(open_table(path, ReadOptions(na=("#DIV/0!",))).read())
     assert read["x"] == [0, None, 2, 3, 4, 5, 6]

@@ -131,10 +131,8 @@ def csv_file(tmp_path):
 def test_text_is_parsed_once(csv_file, agree, monkeypatch):
     path = csv_file(x=late("1", "2.7"), k=late("m", "a"), price=[f"${i}" for i in ROWS])
     assert agree(path).iloc[-1].tolist() == [2.7, "a", N - 1]
-    calls, split = [], delimited.strict_batches
-    monkeypatch.setattr(
-        delimited, "strict_batches", lambda *given: calls.append(1) or split(*given)
-    )
+    calls, split = [], delimited.read_blocks
+    monkeypatch.setattr(delimited, "read_blocks", lambda *given: calls.append(1) or split(*given))
     parts = open_table(path, memory="20kB").parts()
     assert parts.total(len) == parts.total(len) == N
     assert len(calls) == 1

@@ -72,7 +72,7 @@ def test_codes_that_turn_into_words_keep_their_spelling(opened):
     [('k,x\na,7\nb,"1,234"\n', 1234, 1.234), ("k;x\na;7\nb;1.234\n", 1.234, 1234)],
 )
 def test_lone_separator_is_ambiguous(content, as_point, as_comma, opened):
-    with pytest.raises(ValueError, match=r"'x' holds '1.234' on line 3.*--decimal"):
+    with pytest.raises(ValueError, match=r"'x' holds '1.234' on line 3.*decimal="):
         opened(content).read()
     assert opened(content, decimal=".").read()["x"][1] == as_point
     assert opened(content, decimal=",").read()["x"][1] == as_comma
@@ -86,7 +86,7 @@ def test_another_column_settles_the_decimal_mark(opened):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1", "2", "n.a.", "3"], "'n.a.' on line 4.*--na.*--categorical"),
+        (["1", "2", "n.a.", "3"], "'n.a.' on line 4.*na=.*categorical="),
         (["?"] * 50 + list(range(20)), r"'\?' on line 2"),
         (["1.5", "2.5", "3,5"], "'3,5' on line 4.*decimal mark"),
         (["12%", "13"], "mixes units"),
@@ -126,7 +126,7 @@ def test_na_replaces_the_usual_spellings(opened, values):
 
 def test_levels_that_differ_in_case_need_a_decision(opened, values):
     content = "smoke,gene\nYes,Aa\nyes,aa\nyes,AA\n,aa\nno,aa\n"
-    with pytest.raises(ValueError, match=r"'yes', 'Yes'.*line 2.*--merge-case.*--keep-case"):
+    with pytest.raises(ValueError, match=r"'yes', 'Yes'.*line 2.*merge_case=.*keep_case="):
         opened(content).read()
     table = opened(content, merge_case=("smoke",), keep_case=("gene",))
     frame = table.read()
@@ -146,7 +146,7 @@ def test_case_in_free_text_is_not_asked_about(opened):
     [{"separator": ";;"}, {"decimal": ";"}, {"skip": -1}, {"encoding": "klingon"}],
 )
 def test_bad_option_is_named(options):
-    with pytest.raises(ValueError, match=f"--{next(iter(options))}"):
+    with pytest.raises(ValueError, match=next(iter(options))):
         ReadOptions(**options)
 
 

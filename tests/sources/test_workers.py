@@ -106,6 +106,14 @@ def test_workers_read_text(above, odd, below, footer, agree, tmp_path, small_bat
     agree(tmp_path / "*.csv", footer=footer)
 
 
+@pytest.mark.parametrize(
+    ("top", "row"), [('"x" "k"\n', '"{0}" {0}.5 "a \\"{1}"\n'), ("", "{0:6}  {1:3}  b{1}\n")]
+)
+def test_workers_read_spaces(top, row, agree, tmp_path, small_batches):
+    (tmp_path / "t.txt").write_text(top + "".join(row.format(i, i % 3) for i in range(N)))
+    agree(tmp_path / "t.txt", header=bool(top))
+
+
 def test_what_workers_cannot_read(cluster, tmp_path):
     address = cluster.scheduler.address
     (tmp_path / "t.gz").write_bytes(gzip.compress(b"a,b\n1,2\n"))

@@ -181,7 +181,9 @@ class Reading:
     """None leaves the choice to the reader."""
 
     encoding: Annotated[str | None, _reading("CODEC", "Such as cp1252. Default: UTF-8.")] = None
-    separator: Annotated[str | None, _reading("CHAR", "Between fields; or the word tab.")] = None
+    separator: Annotated[
+        str | None, _reading("CHAR", "Between fields; or the word tab or space.")
+    ] = None
     decimal: Annotated[str | None, _reading("MARK", "The decimal mark: '.' or ','.")] = None
     header: Annotated[
         bool | None, _reading(" ", "No line of names: the columns are V1, V2...", " /--no-header")

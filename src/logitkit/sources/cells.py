@@ -47,7 +47,7 @@ def narrowed(values: NDArray[np.float64]) -> NDArray[Any]:
 
 
 def without_sentinels(values: Column, options: ReadOptions) -> NDArray[np.float64]:
-    """With NaN for numbers listed under --na, however they are written (-999, -999.0)."""
+    """With NaN for numbers listed under `na`, however they are written (-999, -999.0)."""
     numbers = np.asarray(values)
     for sentinel in sentinels(options.na or ()):
         if (absent := numbers == sentinel).any():

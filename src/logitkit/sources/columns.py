@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from logitkit.messages import option
 from logitkit.sources.cells import (
     EXACT_INTEGERS,
     CellReader,
@@ -33,6 +34,7 @@ from logitkit.sources.levels import Coded, Column, matching, respelled
 from logitkit.sources.numerals import (
     CURRENCY,
     DECIMAL_COMMAS,
+    LEADING_ZEROS,
     NOT_FINITE,
     NUMERAL,
     THOUSANDS,
@@ -195,11 +197,14 @@ def _numbers(name: str, column: Coded, context: Context) -> tuple[Column, CellRe
     values = floats(cells, mark)
     if values is None:
         row, cell = column.first(~matching(cells.fill_null("0"), f"{NUMERAL[mark]}|{NOT_FINITE}"))
-        cause = "--decimal gives" if context.options.decimal else "other rows use"
+        cause = option("decimal") + " gives" if context.options.decimal else "other rows use"
         raise ValueError(
             f"Column {shown(name)} holds {shown(cell)} on {context.place(row)}, which does not "
-            f"fit the decimal mark {mark!r} that {cause}. Write its numbers in one way, or pass "
-            f"--categorical {shown(name)} to read it as text."
+            f"fit the decimal mark {mark!r} that "
+            + cause
+            + ". Write its numbers in one way, or pass "
+            + option("categorical", name)
+            + " to read it as text."
         )
     _check_unit(name, column, values, context)
     note_habits(name, habits(cells, mark), mark, context)
@@ -223,7 +228,7 @@ def _check_unit(name: str, column: Coded, values: NDArray[Any], context: Context
             raise ValueError(
                 f"Column {shown(name)} mixes units: {shown(cell)} on {context.place(row)} and "
                 f"{shown(odd_cell)} on {context.place(odd_row)}. Write its numbers in one unit, or "
-                f"pass --categorical {shown(name)} to read it as text."
+                "pass " + option("categorical", name) + " to read it as text."
             )
         context.remember(name, None, unit)
     if learned is None:
@@ -260,8 +265,11 @@ def _unproved_mark(name: str, column: Coded, context: Context) -> str:
         mark, other = (",", ".") if "," in cell else (".", ",")
         raise ValueError(
             f"Column {shown(name)} holds {shown(cell)} on {context.place(row)}, which is "
-            f"ambiguous. Pass --decimal {other!r} if {mark!r} separates thousands, or "
-            f"--decimal {mark!r} if it is the decimal mark."
+            "ambiguous. Pass "
+            + option("decimal", other)
+            + f" if {mark!r} separates thousands, or "
+            + option("decimal", mark)
+            + " if it is the decimal mark."
         )
     return "."
 
@@ -297,17 +305,25 @@ def _stray_word(
 ) -> ValueError:
     row, cell = column.first(word)
     others = int(column.counts()[word].sum()) - 1
-    remedy = f"Correct it, or pass --na {shown(cell)} if it means missing"
+    remedy = (
+        "Correct it, or pass "
+        + option("na", cell if len(cell) <= 60 else ...)
+        + " if it means missing"
+    )
     if demand != "numbers":
-        remedy += f", --categorical {shown(name)} to read the column as text"
-        remedy += f", or leave it out (--drop {shown(name)}, or take it out of the formula)"
+        remedy += ", " + option("categorical", name) + " to read the column as text"
+        remedy += ", or leave it out with " + option("drop", name, in_python="a formula without it")
     if row == 0 and not others:
-        remedy += ". If that row is the header, pass --skip with the number of lines above it"
+        remedy += (
+            ". If that row is the header, pass "
+            + option("skip", ...)
+            + " with the number of lines above it"
+        )
         remedy += "; if it gives units, remove it"
     return ValueError(
         f"Column {shown(name)} {'must hold' if demand == 'numbers' else 'holds'} numbers, but "
         f"{shown(cell)} on {context.place(row)} is not a number"
-        f"{' (and ' + counted(others, 'more cell') + ')' if others else ''}. {remedy}."
+        f"{' (and ' + counted(others, 'more cell') + ')' if others else ''}. " + remedy + "."
     )
 
 
@@ -315,7 +331,10 @@ def note_habits(name: str, found: list[str], mark: str, context: Context) -> Non
     if DECIMAL_COMMAS in found or THOUSANDS in found:
         context.remember(name, mark, "")
     if found:
-        context.note(f"Read {shown(name)} as numbers with {' and '.join(dict.fromkeys(found))}.")
+        note = f"Read {shown(name)} as numbers with {' and '.join(dict.fromkeys(found))}"
+        if LEADING_ZEROS in found:
+            note += "; " + option("categorical", name) + " keeps codes as text"
+        context.note(note + ".")
 
 
 def _note_missing(name: str, written: Coded, column: Coded, context: Context) -> None:
@@ -324,12 +343,15 @@ def _note_missing(name: str, written: Coded, column: Coded, context: Context) ->
         usual = pc.is_in(column.values, value_set=pa.array(MISSING, column.values.type))
         if kept := pc.unique(column.values.filter(usual)).to_pylist():
             context.note(
-                f"Read {listed(kept)} in {shown(name)} as text, not as missing: --na replaces the "
-                "usual spellings, so repeat it for each."
+                f"Read {listed(kept)} in {shown(name)} as text, not as missing: "
+                + option("na")
+                + " replaces the usual spellings, so give each one that you need."
             )
     if context.options.na is None and column.values.null_count:
         lost = pc.utf8_trim_whitespace(written.values.filter(column.values.is_null()))
         if spellings := [cell for cell in pd.unique(lost.drop_null().to_pandas()) if cell]:
             context.note(
-                f"Read {listed(spellings)} in {shown(name)} as missing; --na '' makes it a level."
+                f"Read {listed(spellings)} in {shown(name)} as missing; "
+                + option("na", "")
+                + " makes it a level."
             )

@@ -14,6 +14,7 @@ _SPACE = "[ \u00a0\u202f]?"
 _MINUS = "\u2212"
 CURRENCY = "$€£¥₹"
 DECIMAL_COMMAS = "decimal commas"
+LEADING_ZEROS = "leading zeros (007 is 7)"
 THOUSANDS = "thousands separators"
 UNIT = f"[%{CURRENCY}]"
 NOT_FINITE = "[+-]?(?i:inf|infinity|nan)"
@@ -94,5 +95,5 @@ def habit_signs(mark: str) -> dict[str, str | None]:
         THOUSANDS: f".*[0-9][{other}{_GAP}][0-9].*",
         "a currency sign, which was left off": f".*[{CURRENCY}].*",
         "percent signs (12% is 0.12)": ".*%",
-        "leading zeros (007 is 7; --categorical keeps codes as text)": "0[0-9]+",
+        LEADING_ZEROS: "0[0-9]+",
     }

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from logitkit.messages import option
+
 # What a column must be read as. `Table.read` explains each; "classes" is for its `response`.
 Demand: TypeAlias = Literal["text", "numbers", "labels", "classes"] | None
 LABELS = ("labels", "classes")
 
 MAX_COLUMNS = 20_000
-MAX_CELL_CHARACTERS = 1 << 24
+MAX_LINE_CHARACTERS = 1 << 24
 MISSING = (
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "\\N"),
     *("NaN", "nan", "NAN", "null", "NULL", "Null"),
@@ -22,13 +24,13 @@ class ReadOptions:
     encoding: str | None = None
     """A codec such as cp1252. Default: UTF-8, or UTF-16 with a byte-order mark."""
     separator: str | None = None
-    """One character, or "tab"."""
+    """One character, "tab" or "space"."""
     decimal: str | None = None
     """The decimal mark, "." or ",". The other one then separates thousands."""
     header: bool = True
     """Whether a line names the columns. Without one they are V1, V2 and so on."""
     skip: int | None = None
-    """Lines above the header."""
+    """Lines above the header, or above the data if there is none."""
     footer: int | None = None
     """Rows below the data, not counting empty ones."""
     sheet: str | None = None
@@ -46,20 +48,31 @@ class ReadOptions:
             if given is not None:
                 values = [given] if isinstance(given, str) else given
                 object.__setattr__(self, field, tuple(str(value) for value in values))
-        if self.separator in ("tab", "\\t"):
-            object.__setattr__(self, "separator", "\t")
+        named = {"tab": "\t", "\\t": "\t", "space": " "}
+        object.__setattr__(self, "separator", named.get(self.separator or "", self.separator))
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise ValueError(f"--separator takes one character or 'tab', not {self.separator!r}.")
+            raise ValueError(
+                option("separator")
+                + f" takes one character, 'tab' or 'space', not {self.separator!r}."
+            )
         if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+            raise ValueError(option("decimal") + f" takes '.' or ',', not {self.decimal!r}.")
         if min(self.skip or 0, self.footer or 0) < 0:
-            raise ValueError("--skip and --footer cannot be negative.")
+            raise ValueError(option("skip") + " and " + option("footer") + " cannot be negative.")
         if both := sorted(set(self.merge_case) & set(self.keep_case)):
-            raise ValueError(f"Column {both[0]!r} is under both --merge-case and --keep-case.")
+            raise ValueError(
+                f"Column {both[0]!r} is under both "
+                + option("merge_case")
+                + " and "
+                + option("keep_case")
+                + "."
+            )
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
-            raise ValueError(f"--encoding {self.encoding!r} is not a known encoding.") from None
+            raise ValueError(
+                option("encoding", self.encoding) + " is not a known encoding."
+            ) from None
 
 
 def check_width(count: int, source: str) -> None:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitkit.files import replacing
+from logitkit.messages import option
 from logitkit.sources.numerals import plain_floats
 from logitkit.sources.table import Gap, Table
 from logitkit.sources.wording import shown
@@ -38,7 +39,9 @@ def write_scored(
         sys.stdout.buffer.flush()
         return
     if Path(output).is_file() and any(Path(output).samefile(path) for path in table.paths):
-        raise ValueError(f"Cannot write {output}: it is the input. Choose another --output.")
+        raise ValueError(
+            f"Cannot write {output}: it is the input. Choose another " + option("output") + "."
+        )
     with replacing(output) as draft, draft.open("wb") as file:
         _write(table, added, file.write)
 

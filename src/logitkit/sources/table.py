@@ -16,6 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from logitkit.diagnoses import NeedsMemory
+from logitkit.messages import option
 from logitkit.parts import Budget, Held, Parts
 from logitkit.sources.columns import Context
 from logitkit.sources.conventions import Conventions
@@ -325,8 +326,10 @@ class Table(ABC):
         raise ValueError(
             f"Column {shown(name)} has levels that differ only in case: {spellings} "
             f"({shown(column.categories[rarest])} is first on {self.place(first)}). Pass "
-            f"--merge-case {shown(name)} if they are one level, or "
-            f"--keep-case {shown(name)} if they are different levels."
+            + option("merge_case", name)
+            + " if they are one level, or "
+            + option("keep_case", name)
+            + " if they are different levels."
         )
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from logitkit.messages import option
 from logitkit.parts import Budget, Parts, Streamed
 from logitkit.parts.progress import new_pass
 from logitkit.parts.spool import Spool
@@ -19,6 +20,7 @@ from logitkit.sources.cells import CellReader, narrowed, numbers_in, without_sen
 from logitkit.sources.collecting import ColumnReader, Guess
 from logitkit.sources.columns import Context, judged
 from logitkit.sources.delimited import DelimitedFile
+from logitkit.sources.layout import ROW_NAMES
 from logitkit.sources.levels import Coded, encoded
 from logitkit.sources.numerals import is_numeral, marks_shown
 from logitkit.sources.options import LABELS, MISSING, Demand, ReadOptions
@@ -26,7 +28,8 @@ from logitkit.sources.origin import Origin
 from logitkit.sources.settling import Slice, Survey, Verdict, in_runs, summary, tallies
 from logitkit.sources.stretches import Stretch, stretches
 from logitkit.sources.table import Gap, Size, Table, shared_order
-from logitkit.sources.wording import counted, shown
+from logitkit.sources.totals import TAIL_ROWS, find_totals
+from logitkit.sources.wording import counted, listed, shown
 
 _SIZED_ROWS = 50
 _PLAIN = re.compile(r"[-+0-9.,eE]{0,24}")
@@ -38,9 +41,11 @@ class TextTable(Table):
     def __init__(
         self, origin: Origin, files: Sequence[DelimitedFile], options: ReadOptions, budget: Budget
     ) -> None:
+        files = _with_rows(files, origin.name)
         super().__init__(origin.name, files[0].layout.names, options, budget, origin.paths)
         self._origin, self._files = origin, files
         self._keeps_text = False
+        self._may_have_totals = options.footer != 0
         self._text: list[Callable[[], pa.RecordBatch]] = []
         self._position = {name: i for i, name in enumerate(self.columns)}
         self._orders = [
@@ -48,12 +53,7 @@ class TextTable(Table):
             for file in files
         ]
         for file in files:
-            if title := file.layout.title:
-                start = shown(title[0].cells[min(title[0].filled())])
-                self.note(
-                    f"Skipped {counted(file.layout.header.line - 1, file.unit)} above the header "
-                    f"of {file.name}, starting {start}; --skip overrides."
-                )
+            self._note_layout(file)
 
     def place(self, row: int) -> str:
         for file in self._files[:-1]:
@@ -82,7 +82,7 @@ class TextTable(Table):
         return replace(
             context,
             marks=self._marks(context.options) or context.marks,
-            point_is_usual=all(file.layout.separator != ";" for file in self._files),
+            point_is_usual=all(file.layout.dialect.separator != ";" for file in self._files),
             has_typed_numbers=any(file.unit == "row" for file in self._files),
             has_several_writers=len(self._files) > 1,
         )
@@ -173,7 +173,7 @@ class TextTable(Table):
         return Streamed.of(loaders, self.budget), surveys
 
     def _on_workers(self, guesses: dict[str, Guess], rows: int) -> Parts[Slice]:
-        readers = {
+        readers: dict[str, CellReader | None] = {
             name: partial(numbers_in, own.context.options, own.mark) if own.mark else None
             for name, own in guesses.items()
         }
@@ -224,10 +224,70 @@ class TextTable(Table):
         return self._parsed(positions)
 
     def _parsed(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        for file, order in zip(self._files, self._orders, strict=True):
-            for rows in file.batches([order[i] for i in positions], self.note):
-                for batch in filter(len, rows.to_batches()):
-                    yield batch.remove_column(len(positions))
+        indices, joint_tail = range(len(self._files)), None
+        for index in indices:
+            tail = None
+            for rows in self._rows([index]):
+                if self._may_have_totals:
+                    tail, joint_tail = _keep_tail(tail, rows), _keep_tail(joint_tail, rows)
+                yield from filter(len, rows.select(positions).to_batches())
+            self._refuse_totals([index], tail)
+        if not any(file.rows for file in self._files):
+            raise ValueError(f"{self.name} has a header but no rows of data.")
+        if len(indices) > 1:
+            self._refuse_totals(indices, joint_tail)
+        self._may_have_totals = False
+
+    def _rows(self, indices: Sequence[int]) -> Iterator[pa.Table]:
+        """The text of these files, with the columns in the table's order."""
+        for index in indices:
+            order = self._orders[index]
+            for rows in self._files[index].batches(self.note):
+                is_same = order == sorted(order)
+                yield rows if is_same else rows.select(order).rename_columns(rows.column_names)
+
+    def _refuse_totals(self, indices: Sequence[int], tail: pa.Table | None) -> None:
+        """Refuse these files if a row among their last ones holds their sums."""
+        if tail is None:
+            return
+        files = [self._files[index] for index in indices]
+        rows = sum(file.rows for file in files)
+        read_all = partial(self._rows, indices) if rows > len(tail) else None
+        mark = "," if files[-1].layout.dialect.separator == ";" else "."
+        if (found := find_totals(tail, read_all, self.options, mark)) is None:
+            return
+        above = sum(file.rows for file in self._files[: indices[0]])
+        cells = [column[-found.from_end].as_py() or "" for column in tail.columns[:20]]
+        footer = option("footer", found.footer + (self.options.footer or 0))
+        remedy = "Pass " + footer + " to leave it out"
+        remedy += f" with the other {counted(found.footer - 1, 'row')}" * (found.footer > 1)
+        if len(self._files) > 1:
+            remedy = "Remove it, or pass " + footer + " if every file ends in the same way"
+        raise ValueError(
+            f"The row {shown(', '.join(cells))} on {self.place(above + rows - found.from_end)} "
+            "looks like totals of the rows above it. "
+            + remedy
+            + ". If it is data, "
+            + ("remove the rows below it and pass " if self.options.footer else "pass ")
+            + option("footer", 0)
+            + "."
+        )
+
+    def _note_layout(self, file: DelimitedFile) -> None:
+        layout = file.layout
+        if title := layout.title:
+            top, line = ("header", layout.header.line) if layout.header else ("data", layout.line)
+            self.note(
+                f"Skipped {counted(line - 1, file.unit)} above the {top} of {file.name}, starting "
+                f"{shown(title[0].cells[min(title[0].filled())])}; "
+                + option("skip", ...)
+                + " overrides."
+            )
+        if layout.has_row_names:
+            self.note(
+                f"The header of {self.name} is one name short, as R writes it, so the first "
+                f"column is called {shown(ROW_NAMES)}."
+            )
 
     def _marks(self, options: ReadOptions) -> frozenset[str]:
         """The decimal marks proved by the first rows of all numeric columns, read or not."""
@@ -241,6 +301,31 @@ class TextTable(Table):
                 if all(map(is_numeral, values)):
                     cells += values
         return frozenset(marks_shown(pa.array(cells, pa.string())))
+
+
+def _with_rows(files: Sequence[DelimitedFile], name: str) -> list[DelimitedFile]:
+    """The files, less those that are empty or hold only the table's header."""
+    kept = [file for file in files if file.layout.sample]
+    if not kept:
+        if any(file.layout.names for file in files):
+            raise ValueError(f"{name} has a header but no rows of data.")
+        skip = files[0].options.skip
+        below = f" below the {counted(skip, 'line')} skipped" if skip else ""
+        raise ValueError(f"{name} is empty{below}.")
+    # A lone line may be a row of data. It cannot show its separator, so compare word by word.
+    words = set(" ".join(kept[0].layout.names).split())
+    for file in files:
+        if not file.layout.sample and not words.issuperset(" ".join(file.layout.names).split()):
+            raise ValueError(
+                f"The only line of {file.name}, {listed(file.layout.names)}, is not the header "
+                f"of {kept[0].name}."
+            )
+    return kept
+
+
+def _keep_tail(tail: pa.Table | None, rows: pa.Table) -> pa.Table:
+    joined = rows if tail is None or len(rows) >= TAIL_ROWS else pa.concat_tables([tail, rows])
+    return joined.slice(max(len(joined) - TAIL_ROWS, 0))
 
 
 def _draft(column: pa.ChunkedArray, options: ReadOptions) -> "NDArray[Any] | Coded":
