@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -149,7 +149,7 @@ class Survey:
             for own in again():
                 census.add(own)
             tally = census.total()
-            origin = column.categories.name
+            origin = cast("str | None", column.categories.name)
             column = undeclared(Coded(read(tally.values), tally.codes).categorical(), origin)
         return Levels(tally.values, column, tally.rows, tally.firsts)
 
