@@ -144,3 +144,12 @@ def test_only_estimable_contrasts_have_a_value(rows, response, options):
     for weights in ({"x": 1}, {"w": 1}, {origin: 1}):
         with pytest.warns(lk.DataWarning, match="cannot determine"):
             assert fit.contrast(weights).isna().all()
+
+
+def test_bounds_that_leave_room_do_not_settle_a_collinearity():
+    x, z = np.sin(np.arange(200.0)), np.cos(np.arange(200) * 0.7)
+    rows = pd.DataFrame({"x": x, "z": z, "total": x + z, "y": np.sin(np.arange(200) ** 2) < x / 2})
+    fit = lk.fit("y ~ x + z + total", rows, bounds=(-50, 50))
+    with pytest.warns(lk.DataWarning, match="cannot determine 1 row"):
+        found = fit.predict_proba(rows[:2].assign(total=rows.total[:2] + [0, 1]))
+    assert found[True].isna().tolist() == [False, True]

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from logitkit.diagnoses import DataWarning, warn
-from logitkit.fitting.aliasing import ROUNDING, Collinearities
-from logitkit.fitting.conditioning import without_aliased
-from logitkit.fitting.descent import LARGEST_HESSIAN
+from logitkit.fitting.aliasing import Collinearities
 from logitkit.fitting.findings import is_separated, listed
-from logitkit.fitting.fit import prepared
 from logitkit.fitting.optimum import Optimum
-from logitkit.kernels.pool import arithmetic
 
 if TYPE_CHECKING:
     from logitkit.formula.encoding import Unscorable
@@ -27,34 +21,7 @@ def binding_collinearities(optimum: Optimum) -> Collinearities | None:
     """
     if is_separated(optimum) and optimum.method == "ml":
         return None
-    if optimum.settings.bounds is not None and not optimum.settings.penalised:
-        return _within_bounds(optimum)
     return Collinearities.of(optimum)
-
-
-@arithmetic()
-def _within_bounds(optimum: Optimum) -> Collinearities | None:
-    """A fit never drops a bounded column as aliased, so its rank is checked here.
-
-    A relation counts only if the bounds leave the coefficients room to move along it.
-    """
-    problem, coordinates, penalty = prepared(optimum.problem, optimum.settings)
-    if penalty.is_free.sum() > LARGEST_HESSIAN:
-        return Collinearities.of(optimum)
-    coordinates = without_aliased(coordinates, problem, penalty.is_free)
-    null, spread, coef = coordinates.null_space, coordinates.spread, optimum.coef[:, None]
-    if null is None or spread is None:
-        return None
-    sizes = np.abs(null) * spread
-    signs = np.sign(null) * (sizes >= ROUNDING * sizes.max(axis=1, keepdims=True))
-    is_loose = np.zeros(len(null), dtype=bool)
-    for move in (signs, -signs):
-        is_stopped = (move < 0) & (coef <= penalty.lower) | (move > 0) & (coef >= penalty.upper)
-        is_loose |= ~is_stopped.any(axis=-1).all(axis=0)
-    if not is_loose.any():
-        return None
-    coordinates = replace(coordinates, null_space=null[is_loose])
-    return Collinearities.of(replace(optimum, coordinates=coordinates))
 
 
 @dataclass(frozen=True)

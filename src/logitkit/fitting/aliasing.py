@@ -16,7 +16,12 @@ from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
+from logitkit.fitting.conditioning import without_aliased
+from logitkit.fitting.coordinates import Coordinates
+from logitkit.fitting.descent import LARGEST_HESSIAN
+from logitkit.fitting.fit import prepared
 from logitkit.fitting.optimum import Optimum
+from logitkit.kernels.pool import arithmetic
 
 # The share of the sizes of a relation's terms that their sum may keep through rounding.
 ROUNDING = 1e-9
@@ -42,6 +47,8 @@ class Collinearities:
     @classmethod
     def of(cls, optimum: Optimum) -> Collinearities | None:
         """None if no column is aliased."""
+        if optimum.settings.bounds is not None and not optimum.settings.penalised:
+            optimum = replace(optimum, coordinates=_check_rank_within_bounds(optimum))
         coordinates, first = optimum.coordinates, int(optimum.problem.intercept)
         if coordinates.null_space is None or coordinates.spread is None:
             return None
@@ -125,3 +132,25 @@ class Collinearities:
             matrix = matrix[:, np.append(0, run.order + 1)]
             excess = sparse.coo_array(abs(matrix @ weights) - share * (abs(matrix) @ abs(weights)))
             yield start + excess.row, excess.col, excess.data
+
+
+@arithmetic()
+def _check_rank_within_bounds(optimum: Optimum) -> Coordinates:
+    """Coordinates with a null space, which a fit does not find for its bounded columns.
+
+    A relation counts only if the bounds leave the coefficients room to move along it.
+    """
+    problem, coordinates, penalty = prepared(optimum.problem, optimum.settings)
+    if penalty.is_free.sum() > LARGEST_HESSIAN:
+        return optimum.coordinates
+    coordinates = without_aliased(coordinates, problem, penalty.is_free)
+    null, spread, coef = coordinates.null_space, coordinates.spread, optimum.coef[:, None]
+    if null is None or spread is None:
+        return coordinates
+    sizes = np.abs(null) * spread
+    signs = np.sign(null) * (sizes >= ROUNDING * sizes.max(axis=1, keepdims=True))
+    is_loose = np.zeros(len(null), dtype=bool)
+    for move in (signs, -signs):
+        is_stopped = (move < 0) & (coef <= penalty.lower) | (move > 0) & (coef >= penalty.upper)
+        is_loose |= ~is_stopped.any(axis=-1).all(axis=0)
+    return replace(coordinates, null_space=null[is_loose] if is_loose.any() else None)
