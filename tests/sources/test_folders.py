@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import logitkit as lk
-from logitkit.sources import open_table
+from logitkit.sources import ReadOptions, open_table
 
 pytestmark = pytest.mark.usefixtures("in_folder")
 
@@ -60,7 +60,7 @@ def coefficients(data, **options):
     return lk.fit("y ~ .", data, **options).coef.to_dict()
 
 
-@pytest.mark.parametrize("writer", ["pandas", "polars", "parquet"])
+@pytest.mark.parametrize("writer", ["pandas", "polars", "parquet", "csv"])
 @pytest.mark.parametrize("keys", [["region", "year"], ["y", "region"]])
 def test_folder_and_glob_fit_as_the_frame(writer, keys, loans):
     write(writer, loans, keys)
@@ -178,3 +178,27 @@ def test_parts_of_text_without_keys(values):
     put("t/part-00001-a-c000.csv", "a,b\n1,2\n")
     put("t/_SUCCESS", "")
     assert values(open_table("t").read()) == {"a": [1], "b": [2]}
+
+
+@pytest.mark.usefixtures("also_streamed")
+def test_parts_of_text_with_keys(values):
+    put("t/k=1/part-0.csv", "a;b\n1,5;2\n")
+    put("t/k=2/part-0.csv", "a;b\n")
+    put("t/k=__HIVE_DEFAULT_PARTITION__/part-0.csv", "b;a\n\n?;2,5\n")
+    table = open_table("t")
+    assert values(table.read(["a", "k"])) == {"a": [1.5, 2.5], "k": [1, None]}
+    assert table.place(1).startswith("line 3 of")
+    with pytest.raises(ValueError, match="without partition columns"):
+        open_table("t", scheduler=object())
+
+
+def test_parts_of_text_without_a_header(values):
+    put("t/k=a/000000_0", "1,2\n")
+    read = open_table("t", ReadOptions(header=False)).read()
+    assert values(read) == {"V1": [1], "V2": [2], "k": ["a"]}
+
+
+def test_files_that_may_be_different_tables_are_named():
+    put("t/train.parquet")
+    put("t/test.parquet")
+    assert open_table("t").notes == ["Joined the files of t: 'test.parquet', 'train.parquet'."]

@@ -24,7 +24,7 @@ from logitkit.sources.wording import counted, listed, shown
 # In these, a log says which files are current; the others hold deleted or repeated rows.
 _LOGGED_TABLES = {
     "_delta_log": "a Delta Lake table",
-    "metadata/*.metadata.json": "an Iceberg table",
+    "metadata/[v0-9]*.metadata.json": "an Iceberg table",
     ".hoodie": "a Hudi table",
     "_spark_metadata": "the output of a Spark stream",
 }
@@ -82,6 +82,9 @@ def list_files(name: str) -> Listing:
             f"Skipped {counted(len(unread), 'file')}, such as {unread[0]}: a name that starts "
             "with _ marks unfinished or auxiliary output."
         )
+    # Writers number their parts, so other names may be tables of their own, such as train and test.
+    if is_folder and not keys and files[1:] and not all(re.search(r"\d", f.stem) for f in files):
+        notes.append(f"Joined the files of {name}: {listed(file.name for file in files)}.")
     is_loose = is_folder and not (keys or all(_PART_NAME.fullmatch(file.name) for file in files))
     return Listing(files, [*kept, *folders], keys, notes, is_loose)
 

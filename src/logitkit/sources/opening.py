@@ -21,6 +21,7 @@ from logitkit.sources.options import ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.parquet import ParquetTable
 from logitkit.sources.parted_tables import DaskTable, PartsTable
+from logitkit.sources.partitioned_text import PartitionedFile
 from logitkit.sources.sheets import sheet_as_csv
 from logitkit.sources.stats_files import READERS, StatsFile
 from logitkit.sources.stats_table import StatsTable
@@ -138,12 +139,12 @@ def _open_by_format(
             f"{origin.name} is a folder, and its files may be different tables. Name one, or join "
             f"them with a glob such as '{example.with_name('*' + example.suffix)}'."
         )
-    if listing.keys and PARQUET not in examples:
-        raise ValueError(
-            f"The folders of {origin.name} name the columns {listed(listing.keys)}, which are "
-            "read only beside Parquet files. Save the data as Parquet."
-        )
     if examples.keys() <= READERS.keys():
+        if listing.keys:
+            raise ValueError(
+                f"The folders of {origin.name} name the columns {listed(listing.keys)}, which are "
+                "read only beside Parquet and text files. Save the data in one of these formats."
+            )
         own = [StatsFile(files[name], name, kind, options.encoding) for name, kind in kinds.items()]
         return StatsTable(origin, own, options, budget)
     if not examples.keys() <= {TEXT, WORKBOOK}:
@@ -153,6 +154,11 @@ def _open_by_format(
         )
     notes: list[str] = []
     parts = [_text_file(path, label, options, origin, notes) for label, path in files.items()]
+    if listing.keys:
+        parts = [
+            PartitionedFile(part, {name: own[part.name] for name, own in listing.keys.items()})
+            for part in parts
+        ]
     table = TextTable(origin, parts, options, budget)
     table.notes[:0] = notes
     return table
