@@ -69,6 +69,7 @@ def test_first_row_of_data_is_refused_and_then_kept(form, opened, parser):
         ("y,1,2,3", [counts(), counts(), counts(), counts()]),
         ("group,1,2,3", [levels("a", "b"), counts(), counts(), counts()]),
         ("country,2019,2020", [[f"c{i}" for i in range(N)], counts(), counts()]),
+        ("1991,1992,1994", [counts() * 500, counts() * 500, counts() * 500]),
         ("2020,2010,2000", [floats(), floats(), floats()]),
         ("y,4.5,5.0,5.5", [levels(0, 1), floats(), floats(), floats()]),
         ("age,smoker", [counts(), levels("smoker", "never")]),

@@ -48,7 +48,8 @@ def may_be_data(row: Cells, below: Sequence[Cells]) -> bool:
     are_years = all(number in _YEARS for number in numbers) and len(set(numbers)) == len(numbers)
     steps = {b - a for a, b in pairwise(numbers)}
     are_counted = steps == {1} and len(below) >= _FEW_ROWS
-    if steps == {1} and len(numbers) >= (3 if are_years else 10):
+    # Data hardly ever count up for so long. A run of years may skip one.
+    if steps <= {1, 1 + are_years} and len(numbers) >= (3 if are_years else 10):
         return False
     stand_out = found.count("odd") > found.count("typical") or "novel" in found
     return "level" in found or not ((are_years or are_counted) and stand_out)

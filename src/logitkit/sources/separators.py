@@ -42,7 +42,8 @@ def find_dialect(lines: Sequence[str], separator: str | None) -> Dialect:
 
 
 def _find_separator(lines: Sequence[str], separator: str | None) -> Dialect:
-    short = [line for line in lines if len(line) < _LONGEST_COMPARED] or lines[:1]
+    short = [line for line in lines if len(line) < _LONGEST_COMPARED]
+    short = short or [line[: _LONGEST_COMPARED // 16] for line in lines[:1]]
     if separator == " ":
         return _try_spaces(short).dialect
     if separator is None:
