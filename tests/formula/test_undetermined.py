@@ -151,5 +151,5 @@ def test_bounds_that_leave_room_do_not_settle_a_collinearity():
     rows = pd.DataFrame({"x": x, "z": z, "total": x + z, "y": np.sin(np.arange(200) ** 2) < x / 2})
     fit = lk.fit("y ~ x + z + total", rows, bounds=(-50, 50))
     with pytest.warns(lk.DataWarning, match="cannot determine 1 row"):
-        found = fit.predict_proba(rows[:2].assign(total=rows.total[:2] + [0, 1]))
+        found = fit.predict_proba(rows[:2].assign(total=rows.total[:2] + np.arange(2)))
     assert found[True].isna().tolist() == [False, True]
