@@ -136,7 +136,7 @@ def described(thing: Any) -> Iterator[str]:
 def page() -> str:
     public = [getattr(lk, name) for name in lk.__all__]
     raised = [each for each in public if inspect.isclass(each) and issubclass(each, Exception)]
-    first = [lk.fit, lk.load, lk.Fit, Evaluation, lk.logistic_path, LogisticPath]
+    first = [lk.fit, lk.read, lk.load, lk.Fit, Evaluation, lk.logistic_path, LogisticPath]
     things = first + [each for each in public if each not in first + raised]
     contents = [f"[{name}](#{name.lower().replace(' ', '-')})" for name in map(heading, things)]
     contents.append("[warnings and errors](#warnings-and-errors)")

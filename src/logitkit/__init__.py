@@ -28,6 +28,7 @@ __all__ = [
     "load",
     "logistic_path",
     "plots",
+    "read",
 ]
 
 # scikit-learn, pandas and matplotlib take up to a second each, so names load when first used.
@@ -38,13 +39,14 @@ _HOMES = {
     "NotValid": "formula",
     "fit": "formula",
     "load": "formula",
+    "read": "formula",
     "logistic_path": "estimator",
 }
 
 if TYPE_CHECKING:
     from logitkit import plots
     from logitkit.estimator import LogisticRegression, LogisticRegressionCV, logistic_path
-    from logitkit.formula import Fit, NotValid, fit, load
+    from logitkit.formula import Fit, NotValid, fit, load, read
 else:
 
     def __getattr__(name: str) -> object:

@@ -24,6 +24,9 @@ TIMES = {
     "times": (DAYS + pd.to_timedelta(MANY, "min")).dt.time,
     "ISO text": DAYS.astype(str),
     "US text with a word": DAYS.dt.strftime("%m/%d/%Y").mask(STEPS == 0, "never"),
+    "with a weekday": DAYS.dt.strftime("%a %d %b %Y"),
+    "as ctime writes them": DAYS.dt.strftime("%a %b %d %H:%M:%S %Y"),
+    "many quarters": MANY.map(lambda k: f"{1981 + k // 4} Q{k % 4 + 1}"),
     "durations as text": pd.to_timedelta(STEPS, "h").astype(str),
     "many times as text": MANY.map("08:{:02}".format),
 }
@@ -32,6 +35,7 @@ MEASUREMENTS = {
     "objects": AMOUNTS.round(2).astype(str).astype(object),
     "whole numbers": AMOUNTS.round().astype(int).astype(str),
     "ages": (18 + MANY).astype(str),
+    "pressures": (110 + MANY).astype(str),
     "stray words": (MANY / 10).astype(str).mask(MANY < 2, "?").mask(MANY == 2, "unknown"),
     "units": MANY.map("{} kg".format),
     "joined units": (MANY / 2).map("{}kg/m2".format),
@@ -98,3 +102,10 @@ def test_dates_in_a_file_are_refused_only_as_a_term(tmp_path):
         lk.fit("y ~ v", path)
     assert len(lk.fit("y ~ I(v == '2024-01-02')", path).coef) == 2
     assert len(lk.fit("y ~ 1", path, cluster="v").coef) == 1
+
+
+def test_the_name_tells_small_counts_from_a_numbering():
+    frame = pd.DataFrame({"age": MANY.astype(str), "site": (110 + MANY).astype(str), "y": Y})
+    assert len(lk.fit("y ~ site", frame, C=1).coef) == 61
+    with pytest.raises(ValueError, match="'age' holds numbers as text"):
+        lk.fit("y ~ age", frame, C=1)

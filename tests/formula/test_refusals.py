@@ -37,3 +37,20 @@ def test_the_estimator_limits_its_classes():
     X = np.zeros((10_002, 1))
     with pytest.raises(ValueError, match="5,001 different labels, and the limit is 5,000"):
         lk.LogisticRegression().fit(X, np.arange(len(X)) // 2)
+
+
+@pytest.mark.parametrize("term", ["C(g % 10)", "I(g == 100000000000000003)", "C(g // 4)"])
+def test_a_calculation_that_needs_the_last_digits_of_long_numbers(term):
+    with pytest.raises(ValueError, match="'g' holds numbers of 16 digits"):
+        lk.fit(f"y ~ {term}", ROWS.assign(g=ROWS.g + 10**17))
+
+
+def test_a_model_of_an_offset_alone_shows_its_results():
+    fit = lk.fit("y ~ 0", ROWS, offset="x")
+    assert (
+        f"log-likelihood {-np.logaddexp(0, ROWS.x * (1 - 2 * ROWS.y)).sum():.2f}" in fit.summary()
+    )
+    assert fit.odds_ratios().empty
+    assert fit.confint().empty
+    assert not fit.influence()["leverage"].any()
+    assert not fit.predict_interval(ROWS)["link_se"].any()

@@ -21,7 +21,7 @@ class Source:
         self.table, self._scheduler = table, scheduler
         self._has_spinner = sys.stderr.isatty()
         self._activity = self._progress = ""
-        self._notes_told = 0
+        self._notes_told, table.shows_own_notes = 0, True
 
     @contextmanager
     def working(self, activity: str, remark: Callable[[], str] = str) -> Iterator[None]:

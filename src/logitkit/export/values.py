@@ -39,6 +39,11 @@ class Values:
             value = dialect.as_number(column)
             if numeral := self._plain_numeral(column, name):
                 read = dialect.as_number(numeral)
+                if (limit := self.conventions.percent_limits.get(name)) is not None:
+                    # Without its sign, 5 would be taken for 500%.
+                    value = f"CASE WHEN abs({value}) < {dialect.number(limit)} THEN {value} END"
+                    has_sign = f"{dialect.as_text(column)} LIKE '%!%%' ESCAPE '!'"
+                    read = f"CASE WHEN {has_sign} THEN {read} END"
                 value = f"CASE WHEN {dialect.is_number(column)} THEN {value} ELSE {read} END"
         return f"CASE WHEN {self._stands_for_no_number(column)} THEN NULL ELSE {value} END"
 

@@ -47,11 +47,12 @@ def findings(
     blame: Blame | None = None,
     allowed: Allowed | None = None,
     refitted_intercepts: bool = False,
+    related: Sequence[str] = (),
 ) -> Iterator[LogitkitWarning]:
     """A warning for each thing that the user should know of a fit.
 
-    A caller that knows the terms behind the columns may name the `aliased` ones, and say what to
-    `blame` if the fit `is_separated`.
+    A caller that knows the terms behind the columns may name the `aliased` ones and those `related`
+    to them, and say what to `blame` if the fit `is_separated`.
     """
     if aliased is None:
         aliased = [optimum.problem.term(j) for j in optimum.aliased.tolist()]
@@ -59,6 +60,8 @@ def findings(
         yield AliasingWarning(
             f"Aliased and left out: {listed(aliased)}. Each is constant or a combination of "
             "earlier columns, so it has no effect of its own."
+            + f" Its effect is merged into that of {listed(related)}."
+            * bool(related)
         )
     if is_separated(optimum):
         blame = blame or Blame((), [optimum.problem.term(j) for j in infinite_columns(optimum)])

@@ -17,13 +17,21 @@ from logitkit.formula.estimation import fit_frames
 from logitkit.formula.fitted import Fit
 from logitkit.formula.model import Model
 from logitkit.formula.progress import showing_passes
-from logitkit.formula.reading import opened, read_for_fit, warn_of
+from logitkit.formula.reading import (
+    HOW_TO_READ,
+    READ_OPTIONS,
+    learn_conventions,
+    opened,
+    pass_on_notes,
+    read_for_fit,
+)
 from logitkit.formula.response import ResponseOptions, checked_order
 from logitkit.formula.roles import Roles
 from logitkit.formula.training import Training
 from logitkit.messages import mention, option
 from logitkit.parts.connection import Client
 from logitkit.parts.spool import freed_on_error
+from logitkit.sources import ReadOptions, Table, open_table
 from logitkit.store.model_file import read_model
 
 
@@ -53,8 +61,8 @@ def fit(
 
     Args:
         formula: Such as `"low ~ age + race"`. `y ~ .` takes every column that has no role below.
-        data: A pandas, polars or Arrow table, a Dask frame, a path or glob, or a table from
-            `logitkit.sources.open_table`.
+        data: A pandas, polars or Arrow table, a Dask frame, a file, folder or glob, or a
+            table from `read`.
         positive: The event's label; by default the second class. Classes are in the order that a
             categorical response declares, or else sorted.
         reference: The baseline class, with which the others are compared; by default the first.
@@ -115,20 +123,67 @@ def fit(
             strata=strata,
         )
         frames = read_for_fit(table, formula, roles, bool(levels), needs_whole)
-        if table is not data:
-            # The table's notes may explain an error in the fit.
-            warn_of(table.notes)
-            table.notes.clear()
+        pass_on_notes(table)  # now, since they may explain an error in the fit
         keep_case = roles.response in table.conventions.keep_case
         sort = roles.response in table.incidental_orders
         response = ResponseOptions(positive, reference, levels, keep_case, sort)
         training = fit_frames(formula, frames, roles, settings, cov, response, missing, tunes)
-        training.model = replace(training.model, conventions=table.conventions)
+        training.model = replace(training.model, conventions=learn_conventions(table, frames))
     if not (training.in_memory or table is data):
         # The temporary copy goes now; what needs the rows later reads them again.
         source = str(Path(table.name).expanduser().absolute()) if table.paths else data
         training = Training(training.model, partial(opened, source, table.budget, scheduler))
     return Fit(training.model, training)
+
+
+def read(
+    data: object,
+    *,
+    na: str | float | Iterable[str | float] | None = None,
+    header: bool = True,
+    skip: int | None = None,
+    footer: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    categorical: str | Iterable[str] = (),
+    merge_case: str | Iterable[str] = (),
+    keep_case: str | Iterable[str] = (),
+    memory: str | float | None = None,
+    scheduler: str | Client | None = None,
+) -> Table:
+    """Open data with the command line's reading options, to pass to `fit`, `predict` and the rest.
+
+    The result has `columns`, and its `read()` gives a pandas frame. Rows are read when they are
+    used, so they need not fit in memory.
+
+    Args:
+        data: As in `fit`.
+        na: The spellings of a missing value, in place of NA, null and the like.
+        header: Whether a line names the columns. If not, they are V1, V2 and so on.
+        skip, footer: How many lines lie above the table, and how many rows below it.
+        separator: One character, or `"tab"`.
+        decimal: The decimal mark, `"."` or `","`.
+        encoding: Such as `"cp1252"`; by default UTF-8.
+        sheet: The name of a workbook's sheet.
+        categorical: Columns to read as text, so that they are factors.
+        merge_case, keep_case: Columns in which `Yes` and `yes` are one level, and two.
+        memory, scheduler: As in `fit`.
+    """
+    lists: dict[str, Any] = {"na": na, "categorical": categorical}
+    lists |= {"merge_case": merge_case, "keep_case": keep_case}
+    options = ReadOptions(
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        header=header,
+        skip=skip,
+        footer=footer,
+        sheet=sheet,
+        **lists,
+    )
+    return open_table(data, options, memory=memory, scheduler=scheduler)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
@@ -140,6 +195,7 @@ def _settings(**options: Any) -> Settings:
     known = [field.name for field in fields(Settings)]
     for name in options.keys() - known:
         hint = suggestion(name, [*known, *fit.__annotations__])
+        hint = f" {HOW_TO_READ}" if name in READ_OPTIONS else hint
         raise ValueError(f"fit has no option {name!r}.{hint}")
     return Settings(**options)
 

@@ -241,7 +241,13 @@ def _findings(
         cuts = [result.index[j] for j in estimates.infinite if j >= estimates.n_coef]
         cause = cause._replace(terms=[*cause.terms, *cuts])
     aliased = [estimates.terms[j] for j in estimates.aliased if estimates.terms[j] not in level]
-    yield from findings(optimum, aliased, cause, task.allowed, bool(result.refitted_intercepts))
+    related = []
+    if estimates.collinearities is not None:
+        columns = (estimates.collinearities.columns + estimates.intercept).tolist()
+        related = [estimates.terms[j] for j in columns if j not in estimates.aliased]
+    yield from findings(
+        optimum, aliased, cause, task.allowed, bool(result.refitted_intercepts), related
+    )
     if names := [result.index[position] for position in estimates.unmeasured]:
         yield DataWarning(
             f"No robust standard error for {listed(names)}: {NO_SPREAD}. A level needs several "

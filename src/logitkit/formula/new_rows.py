@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -14,8 +15,9 @@ from logitkit.formula.encoding import Level, match_columns
 from logitkit.formula.encoding.levels import Verbatim
 from logitkit.formula.model import Model
 from logitkit.formula.reading import refused_as, require_exact_groups, warn_of, with_booleans
+from logitkit.messages import Message, option
 from logitkit.parts import Held, Parts
-from logitkit.sources import MISSING, Table
+from logitkit.sources import MISSING, Table, open_table
 from logitkit.sources.cells import EXACT_INTEGERS
 from logitkit.sources.levels import case_variants, merged
 from logitkit.sources.numerals import CODE
@@ -33,7 +35,8 @@ class _Request(NamedTuple):
 def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFrame:
     """The model's predictors, offsets and strata, and `extra` columns with other roles."""
     table, columns, wishes, finish = _request(model, table, extra)
-    return finish(table.read(columns, scoring=True, **wishes))
+    frame = finish(table.read(columns, scoring=True, **wishes))
+    return _require_fractions(_unsigned_limits(model, table), frame)
 
 
 def column_parts(
@@ -47,7 +50,26 @@ def column_parts(
             return Held([read_columns(model, table, extra)])
     table, columns, wishes, finish = _request(model, table, extra)
     frames = table.parts(columns, scoring=True, extra_row_bytes=_row_bytes(model), **wishes)
-    return frames.map(finish)
+    return frames.map(finish).map(partial(_require_fractions, _unsigned_limits(model, table)))
+
+
+def _unsigned_limits(model: Model, table: Table) -> dict[str, float]:
+    """For the model's percentages that this table, now read, gave as plain numbers."""
+    signed = {name.casefold() for name in table.conventions.units or ()}
+    limits = model.conventions.percent_limits
+    return {name: limit for name, limit in limits.items() if name.casefold() not in signed}
+
+
+def _require_fractions(limits: dict[str, float], frame: pd.DataFrame) -> pd.DataFrame:
+    for name, limit in limits.items():
+        if name in frame and frame[name].dtype.kind in "iuf":
+            for value in frame[name][frame[name].abs().between(limit, math.inf, "left")][:1]:
+                raise ValueError(
+                    f"Column {name!r} holds the number {value:g}, which would be {100 * value:g}%: "
+                    "far beyond the percentages that the model learned. Divide the column by 100, "
+                    "or write it as text with the sign %."
+                )
+    return frame
 
 
 def _row_bytes(model: Model) -> int:
@@ -63,7 +85,7 @@ def _request(model: Model, table: Table, extra: Iterable[str]) -> _Request:
     variables, roles, learned = model.encoder.variables, model.roles, model.conventions
     _require_roles(model, table)
     names = [*variables, *roles.offset, *([] if roles.strata is None else [roles.strata]), *extra]
-    if not (found := _matched(names, table)):
+    if not (found := _matched(names, table, learned.layout)):
         # The rows must still be counted.
         first = [*table.columns[:1]]
         return _Request(table, first, {"text": first}, partial(_finish, [], {}, []))
@@ -153,15 +175,31 @@ def _require_roles(model: Model, table: Table) -> None:
         )
 
 
-def _matched(names: Iterable[str], table: Table) -> dict[str, str]:
+def _matched(names: list[str], table: Table, layout: dict[str, Any]) -> dict[str, str]:
     try:
         labels, notes = match_columns(dict.fromkeys(names), table.columns)
     except ValueError as error:
-        if not table.paths:
+        if not (table.paths or table.is_text):
             raise
-        raise ValueError(str(error).replace("The data", table.name, 1)) from None
+        cause = str(error).replace("The data", table.name, 1)
+        raise ValueError(cause + _advise_layout(names, table, layout)) from None
     warn_of(notes)
     return {name: str(label) for name, label in labels.items()}
+
+
+def _advise_layout(names: list[str], table: Table, layout: dict[str, Any]) -> str:
+    """A sentence on the fit's layout options, if they would have found the columns."""
+    lacking = {name: value for name, value in layout.items() if name not in table.options.layout}
+    if not lacking:
+        return ""
+    if table.paths:  # standard input cannot be read again to make sure
+        try:
+            with open_table(table.name, replace(table.options, **lacking)) as again:
+                match_columns(dict.fromkeys(names), again.columns)
+        except ValueError:
+            return ""
+    given = [piece for name, value in lacking.items() for piece in (" and ", option(name, value))]
+    return Message(" The model was fitted with ", *given[1:], ", which this file needs too.")
 
 
 def _finish(

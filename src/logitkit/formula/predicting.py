@@ -81,7 +81,7 @@ def _warn(model: Model, accounts: list[Account]) -> None:
     warn_of(account.notes)
     if account.causes:
         lost = counted(account.lost, "row")
-        rest = "" if model.roles.strata is None else " The rest of a stratum share its one event."
+        rest = "" if model.roles.strata is None else " A stratum's scored rows share its one event."
         warn_of([f"No prediction for {lost} of {account.rows:,}: {account.reasons}.{rest}"])
 
 

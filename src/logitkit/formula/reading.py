@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,14 @@ from logitkit.diagnoses import DataWarning, NeedsMemory, warn
 from logitkit.formula.encoding import Formula, row_bytes
 from logitkit.formula.encoding.expressions import nodes, plain_column
 from logitkit.formula.roles import Roles
+from logitkit.messages import Message, Option, message_of
 from logitkit.parts import Held, Parts
 from logitkit.parts.connection import Client, failures_named
-from logitkit.sources import Table, open_table
+from logitkit.sources import Conventions, ReadOptions, Table, open_table
 from logitkit.sources.cells import EXACT_INTEGERS
+
+READ_OPTIONS = [field.name for field in fields(ReadOptions)]
+HOW_TO_READ = "Give reading options to logitkit.read(data, ...), and pass its result as the data."
 
 
 def warn_of(notes: Iterable[str]) -> None:
@@ -24,19 +29,37 @@ def warn_of(notes: Iterable[str]) -> None:
         warn(DataWarning(note))
 
 
+def pass_on_notes(table: Table) -> None:
+    if not table.shows_own_notes:
+        warn_of(table.notes)
+        table.notes.clear()
+
+
 @contextmanager
 def opened(
     data: object, memory: object = None, scheduler: str | Client | None = None
 ) -> Iterator[Table]:
-    """Whoever opened a table closes it and passes on its notes."""
-    if isinstance(data, Table):
-        if memory is not None or scheduler is not None:
-            raise ValueError("For a table from open_table, give memory and scheduler to that.")
+    """The data as a table, which is closed afterwards unless it was one already."""
+    if isinstance(data, Table) and not (memory is None and scheduler is None):
+        raise ValueError("For a table from logitkit.read, give memory and scheduler to that.")
+    with naming_read(), ExitStack() as stack:
+        if not isinstance(data, Table):
+            data = stack.enter_context(open_table(data, memory=memory, scheduler=scheduler))
+            stack.enter_context(failures_named(scheduler))
         yield data
-        return
-    with open_table(data, memory=memory, scheduler=scheduler) as table, failures_named(scheduler):
-        yield table
-    warn_of(table.notes)
+    pass_on_notes(data)
+
+
+@contextmanager
+def naming_read() -> Iterator[None]:
+    """Tell where the reading options go, if an error advises one."""
+    try:
+        yield
+    except ValueError as error:
+        parts = Message(message_of(error)).parts
+        if any(isinstance(part, Option) and part.name in READ_OPTIONS for part in parts):
+            error.add_note(HOW_TO_READ)
+        raise
 
 
 def with_booleans(frame: pd.DataFrame, response: str | None = None) -> pd.DataFrame:
@@ -85,6 +108,17 @@ def read_for_fit(
         return with_booleans(frame.copy(deep), roles.response)
 
     return frames.map(prepare)
+
+
+def learn_conventions(table: Table, frames: Parts[pd.DataFrame]) -> Conventions:
+    """The table's conventions, with the scale of its percentages, by which 5 is told from 5%."""
+    names = [name for name, unit in (table.conventions.units or {}).items() if unit == "%"]
+    if not names:
+        return table.conventions
+    sizes = pd.DataFrame(frames.each(lambda f: f.filter(names).select_dtypes("number").abs().max()))
+    # Rounded, since a model file holds no row's value.
+    limits = np.ceil(3 * sizes.max().replace(np.inf, np.nan).dropna()).clip(lower=1.0)
+    return replace(table.conventions, percent_limits={str(k): v for k, v in limits.items()})
 
 
 def label_columns(formula: Formula, groups: Iterable[str]) -> list[str]:

@@ -92,6 +92,8 @@ class Estimates:
         if self.thresholds:
             slopes = centred[: self.n_coef]
             return np.concatenate([slopes, centred[self.n_coef :] + self.centre @ slopes])
+        if not centred.size:
+            return centred
         by_predictor = centred.reshape(self.predictors, len(self.terms), -1).copy()
         by_predictor[:, 0] -= self.centre @ by_predictor
         return by_predictor.reshape(centred.shape)

@@ -52,6 +52,8 @@ def linear_predictors(estimates: Estimates, features: Features, offset: Floats |
 
 def predictor_covariances(design: Design, root: Floats) -> Floats:
     """Predictors by predictors by rows, where the coefficients have covariance root @ root.T."""
+    if not design.columns:
+        return np.zeros((1, 1, design.rows))
     predictors = len(root) // design.columns
     parts = root.reshape(predictors, design.columns, -1).transpose(0, 2, 1)
     directions = np.ascontiguousarray(parts).reshape(-1, design.columns)

@@ -20,3 +20,5 @@ class Conventions:
     """The percent or currency sign of each column that had one. None if that is not known."""
     layout: dict[Any, Any] = field(default_factory=dict)
     """The options that were given to find the header. They are advised for new files, not used."""
+    percent_limits: dict[str, float] = field(default_factory=dict)
+    """For each column of percentages, the least plain number that is too large for a fraction."""

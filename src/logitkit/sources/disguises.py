@@ -21,8 +21,8 @@ _DAY = "|".join(
         r"[12]\d{3}[-/.][01]?\d[-/.][0-3]?\d",
         r"[0-3]?\d[-/][0-3]?\d[-/](\d{2}|[12]\d{3})",
         r"[0-3]?\d\.[01]?\d\.(\d{2}|[12]\d{3})",
-        rf"[0-3]?\d[-. ]*{_MONTH}[-, ]*\d{{2,4}}",
-        rf"([A-Za-z]+,? )?{_MONTH} [0-3]?\d(st|nd|rd|th)?,? \d{{4}}",
+        rf"([A-Za-z]+,? )?[0-3]?\d[-. ]*{_MONTH}[-, ]*\d{{2,4}}",
+        rf"([A-Za-z]+,? )?{_MONTH} +[0-3]?\d(st|nd|rd|th)?,? ({_TIME} ?([A-Z]+ )?)?\d{{4}}",
         r"\d{4}年\d{1,2}月\d{1,2}日",
     ]
 )
@@ -30,7 +30,10 @@ _DAY = "|".join(
 _DURATION = rf"-?\d+ days?,? \+?{_TIME}|-?P(\d+D)?T(\d+(\.\d+)?[HMS])+"
 _DATE = rf"({_DAY})(,?[T :]{_TIME})?|{_DURATION}"
 # A few months or times of day make a sound factor; only many of them are taken for dates.
-_PERIOD = rf"(19|20)\d\d[-/][01]\d|[01]?\d/(19|20)\d\d|{_MONTH}[- ]\d{{2,4}}|\d*{_TIME}"
+_PERIOD = (
+    rf"(19|20)\d\d([-/][01]\d|[- ]?[QW]\d\d?| {_MONTH})|[01]?\d/(19|20)\d\d"
+    rf"|({_MONTH}|Q[1-4])[- ]\d{{2,4}}|\d*{_TIME}"
+)
 _FEW_PERIODS = 36
 
 _NUMERAL = "|".join(NUMERAL.values())
@@ -38,6 +41,9 @@ _UNIT = r"(?:[^\W\d]|°)(?:[^\W\d]|[/ .]){0,9}2?"
 # Such as 12.5, <5, (12.5), USD 12 and 24 kg/m2.
 _AMOUNT = rf"(?:[(<>~]|[A-Z]{{3}} )? ?(?:{_NUMERAL})(?P<suffix>[-+)]| ?{_UNIT})?"
 _CODE_WORDS = {"code", "zip", "zipcode", "postcode", "icd", "icd9", "fips", "naics", "sic", "sku"}
+# Whole numbers from one may count something or number it. Only the name can tell.
+_QUANTITY_WORDS = {"age", "years", "months", "weeks", "days", "hours", "minutes", "count", "score"}
+_GROUP_WORDS = {"subject", "patient", "family", "site", "school", "clinic", "store", "group"}
 _IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "identifier", "rowid", "rownames"}
 # This many numerals are a sound factor whatever they look like, if their values repeat.
 _FEW_NUMERALS = 20
@@ -70,7 +76,9 @@ def measurement_among(name: str, sample: Sequence[str], levels: int, rows: int) 
     seldom_repeats = levels > max(rows / 2, 5)
     if levels <= _FEW_NUMERALS and not seldom_repeats:
         return None
-    if named_as_identifier(name) or _CODE_WORDS.intersection(words_of(name)):
+    if named_as_identifier(name) or _CODE_WORDS.intersection(words := words_of(name)):
+        return None
+    if words and words[-1] in _GROUP_WORDS:
         return None
     found = [match for cell in sample if (match := re.fullmatch(_AMOUNT, cell.strip()))]
     amounts = [match[0] for match in found]
@@ -86,8 +94,10 @@ def measurement_among(name: str, sample: Sequence[str], levels: int, rows: int) 
     if seldom_repeats or len(amounts) < len(sample):
         return amounts[0]
     numbers, widths = [int(cell) for cell in amounts], {len(cell) for cell in amounts}
-    is_numbering = max(numbers) <= 1.1 * levels
-    is_fixed_width = len(widths) == 1 and min(widths) > 2
+    is_numbering = max(numbers) <= 1.1 * levels and _QUANTITY_WORDS.isdisjoint(words)
+    # Codes of one width are scattered over their range, which a measurement fills.
+    is_scattered = max(numbers) - min(numbers) > 3 * levels
+    is_fixed_width = len(widths) == 1 and min(widths) > (2 if is_scattered else 3)
     return None if is_numbering or is_fixed_width else amounts[0]
 
 

@@ -37,16 +37,18 @@ class ReadOptions:
     """The name of a workbook's sheet. Default: the first that holds a table."""
     na: tuple[str, ...] | None = None
     """Spellings of missing, in place of `MISSING`. An empty cell of a file is always missing."""
+    categorical: tuple[str, ...] = ()
+    """Columns to read as text, so that they are factors."""
     merge_case: tuple[str, ...] = ()
     """Columns in which `Yes` and `yes` are one level."""
     keep_case: tuple[str, ...] = ()
     """Columns in which `Aa` and `aa` are two levels."""
 
     def __post_init__(self) -> None:
-        for field in ("na", "merge_case", "keep_case"):
+        for field in ("na", "categorical", "merge_case", "keep_case"):
             given = getattr(self, field)
             if given is not None:
-                values = [given] if isinstance(given, str) else given
+                values = [given] if isinstance(given, str | int | float) else given
                 object.__setattr__(self, field, tuple(str(value) for value in values))
         named = {"tab": "\t", "\\t": "\t", "space": " "}
         object.__setattr__(self, "separator", named.get(self.separator or "", self.separator))
@@ -73,6 +75,12 @@ class ReadOptions:
             raise ValueError(
                 option("encoding", self.encoding) + " is not a known encoding."
             ) from None
+
+    @property
+    def layout(self) -> dict[str, str | int | bool]:
+        """Those of the options given that decide what the columns are."""
+        names, usual = ("encoding", "separator", "header", "skip", "sheet"), ReadOptions()
+        return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(usual, n)}
 
 
 def check_width(count: int, source: str) -> None:

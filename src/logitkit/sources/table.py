@@ -67,6 +67,8 @@ class Table(ABC):
         incidental_orders: The categoricals read so far whose order of levels nobody declared.
     """
 
+    shows_own_notes = False
+    """Whether whoever opened it shows the `notes`. If not, they become warnings."""
     is_text = False
     """Whether its types are worked out from text, as a CSV file's are."""
 
@@ -86,7 +88,12 @@ class Table(ABC):
         self.notes: list[str] = []
         na = () if options.na is None else options.na or ("",)
         self.conventions = Conventions(
-            na, options.decimal, options.merge_case, options.keep_case, units={}
+            na,
+            options.decimal,
+            options.merge_case,
+            options.keep_case,
+            units={},
+            layout=options.layout,
         )
         self.incidental_orders: set[str] = set()
         self._learned = Conventions()
@@ -153,7 +160,12 @@ class Table(ABC):
             return Held([self._whole(demands, scoring)])
         own, room = max(self._size(demands).row_bytes, 8), self.budget.part_bytes
         rows = max(min(room // own, 3 * room // (own + extra_row_bytes)), _FEWEST_PART_ROWS)
-        needed = {*text, *self.options.merge_case, *self.options.keep_case}
+        needed = {
+            *text,
+            *self.options.categorical,
+            *self.options.merge_case,
+            *self.options.keep_case,
+        }
         drafts, verdicts = self._drafts(demands, rows, set(screened) - needed)
         for name, found in verdicts.items():
             if isinstance(found, Levels) and not scoring:
@@ -177,8 +189,9 @@ class Table(ABC):
 
     @property
     def row_labels(self) -> list[str]:
-        """The columns in which pandas or Dask stored an index that has no name."""
-        return [c for c in self.columns if c.startswith(("__index_level_", "__null_dask_index__"))]
+        """The columns in which pandas, Dask or R stored an index that has no name."""
+        stored = ("__index_level_", "__null_dask_index__")
+        return [name for name in self.columns if name.startswith(stored) or name == "row.names"]
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
@@ -201,6 +214,9 @@ class Table(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Remove any temporary copies."""
+
+    def __repr__(self) -> str:
+        return f"<Table of {self.name}, with the columns {listed(self.columns, 20)}>"
 
     def __enter__(self) -> Self:
         return self
@@ -237,11 +253,11 @@ class Table(ABC):
         response: str | None,
     ) -> dict[str, Demand]:
         names = list(dict.fromkeys(self.columns if columns is None else columns))
-        self._check_names(names)
+        self._check_names([*names, *self.options.categorical])
         wishes: dict[str | None, Demand] = {response: "classes"}
         wishes |= dict.fromkeys(labels, "labels")
         wishes |= dict.fromkeys(numbers, "numbers")
-        wishes |= dict.fromkeys(text, "text")
+        wishes |= dict.fromkeys((*text, *self.options.categorical), "text")
         if self.is_text:
             spelled = [name for name in names if wishes.get(name) in LABELS]
             self.conventions = replace(self.conventions, spelled=tuple(spelled))

@@ -163,6 +163,7 @@ class Conventions(Struct):
     keep_case: tuple[str, ...] = ()
     spelled: tuple[str, ...] = ()
     units: dict[str, str] | None = None
+    percent_limits: dict[str, Positive] = {}
     layout: dict[Literal["encoding", "separator", "header", "skip", "sheet"], str | int | bool] = {}
 
 

@@ -26,6 +26,11 @@ from logitkit.formula.encoding.levels import Level
 from logitkit.formula.encoding.moments import Mean
 from logitkit.sources.disguises import TEXT, is_declared
 
+_TOO_LONG = (
+    "Column {!r} holds numbers of 16 digits or more. A formula calculates in floats, which would "
+    "lose their last digits. Calculate the term in a column of its own."
+)
+
 
 @dataclass(frozen=True)
 class TrainingRows:
@@ -101,6 +106,11 @@ class Census:
         columns = {
             name: _values(name, rows, formula.factor_options, weight) for name in formula.variables
         }
+        for name in formula.exact_variables:
+            if rows.count and columns[name].kinds.keys() == {"number"}:
+                size = np.abs(read_numbers(name, rows.series(name)), dtype=np.float64)
+                if ((size >= 2**53) & (size < 1e20)).any():
+                    columns[name] = Values(fault=_TOO_LONG.format(name))
         total = rows.count if rows.weight is None else rows.weight.sum()
         return cls(rows.count, float(total), columns)
 

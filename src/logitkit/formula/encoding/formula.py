@@ -11,7 +11,7 @@ from typing import Any
 from logitkit.formula.encoding import limits
 from logitkit.formula.encoding.calls import Piece
 from logitkit.formula.encoding.columns import duplicate_column, unknown_column
-from logitkit.formula.encoding.expressions import columns_of, plain_column
+from logitkit.formula.encoding.expressions import columns_of, nodes, plain_column
 from logitkit.formula.encoding.grammar import expand, tokenize
 from logitkit.messages import option
 
@@ -33,6 +33,19 @@ class Formula:
     def variables(self) -> tuple[str, ...]:
         """The columns that the terms read, which never include the response."""
         return tuple(dict.fromkeys(n for p in self.pieces for n in columns_of(p.expression)))
+
+    @cached_property
+    def exact_variables(self) -> frozenset[str]:
+        """The columns whose last digits count, as in `id % 10`."""
+        return frozenset(
+            name
+            for piece in self.pieces
+            for node in nodes(piece.expression)
+            if node[0] in ("==", "!=", "%", "//")
+            # Nanoseconds may be cut into seconds or days.
+            and not (node[0] in ("%", "//") and node[2][0] == "number" and node[2][1] >= 1e9)
+            for name in columns_of(node)
+        )
 
     @cached_property
     def factor_options(self) -> dict[str, list[dict[str, Any]]]:
