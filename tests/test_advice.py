@@ -154,7 +154,7 @@ ADVICE = [
     (GAPS, "missing='indicator'", {"missing": "indicator"}),
     (GAPS, "out of the model", {"formula": "y ~ x"}),
     (GAPS | {"data": ONE_CLASS}, "missing='indicator'", {"missing": "indicator"}),
-    ({"formula": "y ~ x + empty"}, r"out of the model\.", {"formula": "y ~ x"}),
+    ({"formula": "y ~ x + empty"}, r"out of the model \(by the formula\)\.", {"formula": "y ~ x"}),
     ({"offset": "gappy"}, r"\. Fill in the gaps\. .*missing='drop'", {"missing": "drop"}),
     ({"formula": "ranked ~ x", "reference": "mid"}, "order=False", {"order": False}),
     ({"formula": "ranked ~ x", "positive": "mid"}, "Leave it out", {"positive": None}),
