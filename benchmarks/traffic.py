@@ -17,7 +17,7 @@ _unwrapped: list[Any] = []
 
 def of_fit(client: Any, fit: Callable[[], object]) -> dict[str, float]:
     """Runs `fit` once. The scheduler must be in this process, as a `LocalCluster`'s is."""
-    from logitkit.parts.progress import watching
+    from logitkit.partitions.progress import watching
 
     starts: list[float] = []
     client.run(_listen)

@@ -11,7 +11,7 @@ from typing import Any
 
 import logitkit as lk
 from logitkit.estimator.path import LogisticPath
-from logitkit.formula import Evaluation
+from logitkit.metrics.evaluation import Evaluation
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 OPENING = """\

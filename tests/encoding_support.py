@@ -4,9 +4,9 @@ import json
 
 import msgspec
 
-from logitkit.formula.encoding import Encoder
-from logitkit.formula.encoding.serial import read_schema, write_schema
-from logitkit.store import structs
+from logitkit.formula.encoder import Encoder
+from logitkit.model.file import structs
+from logitkit.model.file.encoding import read_schema, write_schema
 
 
 def to_json(encoder):

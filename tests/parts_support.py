@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import cloudpickle
 
-from logitkit.parts import Budget, Streamed
+from logitkit.partitions import Budget, Streamed
 
 
 def _shipped(value):

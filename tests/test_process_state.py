@@ -18,7 +18,7 @@ import scipy.linalg  # noqa: F401
 import threadpoolctl
 
 import logitkit as lk
-from logitkit.parts.progress import watching
+from logitkit.partitions.progress import watching
 
 
 def read_state():

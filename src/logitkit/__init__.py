@@ -33,20 +33,22 @@ __all__ = [
 
 # scikit-learn, pandas and matplotlib take up to a second each, so names load when first used.
 _HOMES = {
-    "Fit": "formula",
+    "Fit": "model.results",
     "LogisticRegression": "estimator",
     "LogisticRegressionCV": "estimator",
-    "NotValid": "formula",
-    "fit": "formula",
-    "load": "formula",
-    "read": "formula",
+    "NotValid": "inference.result",
+    "fit": "model.api",
+    "load": "model.api",
+    "read": "model.api",
     "logistic_path": "estimator",
 }
 
 if TYPE_CHECKING:
     from logitkit import plots
     from logitkit.estimator import LogisticRegression, LogisticRegressionCV, logistic_path
-    from logitkit.formula import Fit, NotValid, fit, load, read
+    from logitkit.inference.result import NotValid
+    from logitkit.model.api import fit, load, read
+    from logitkit.model.results import Fit
 else:
 
     def __getattr__(name: str) -> object:

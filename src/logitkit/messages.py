@@ -8,6 +8,7 @@ Join the pieces with `+`. An f-string or `str.join` would keep only Python's spe
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from string import Formatter
 from typing import NamedTuple, Self
 
@@ -63,3 +64,19 @@ def message_of(problem: BaseException | str) -> str:
     if isinstance(problem, str):
         return problem
     return next((text for text in problem.args if isinstance(text, Message)), str(problem))
+
+
+def shown(value: object) -> str:
+    """Quoted, cut to a readable length, and with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    items = list(values)
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(shown(item) for item in items[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

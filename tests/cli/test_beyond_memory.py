@@ -16,8 +16,8 @@ import psutil
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from logitkit.parts.progress import watching
-from logitkit.sources.delimited import DelimitedFile
+from logitkit.partitions.progress import watching
+from logitkit.sources.csv.reader import DelimitedFile
 
 ROWS, SMALL = 2000, "--memory 200kB"
 PROGRESS = re.compile(": pass |^Note: The data are (streamed|spread)")

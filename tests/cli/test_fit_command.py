@@ -9,10 +9,10 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
 import logitkit as lk
-from logitkit.cli.advice import in_flags
-from logitkit.cli.holdout import split
+from logitkit.cli.options import in_flags
+from logitkit.cli.split import split
 from logitkit.messages import mention, option
-from logitkit.parts import Held
+from logitkit.partitions import Held
 
 
 def held_out(outcome, cluster, share, seed):

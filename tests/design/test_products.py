@@ -7,8 +7,8 @@ from scipy import sparse
 
 from logitkit.design.build import design_of
 from logitkit.design.features import Codes, Features
-from logitkit.objective.binary import Binary
-from logitkit.objective.multinomial import Multinomial
+from logitkit.objective.likelihoods.binary import Binary
+from logitkit.objective.likelihoods.multinomial import Multinomial
 
 ROWS = 1103  # more than a tile, and no multiple of four
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 import logitkit as lk
-from logitkit.fitting import selection
+from logitkit.fitting import path
 
 CS = [1.0, 0.003, 0.05]
 
@@ -169,7 +169,7 @@ def test_no_penalty_can_be_among_the_Cs():
 def test_folds_on_threads_give_the_same_bits(monkeypatch):
     X, y = data(rows=300, columns=1500)
     serial = lk.LogisticRegressionCV(Cs=4, l1_ratios=[1], cv=3).fit(X, y)
-    monkeypatch.setattr(selection, "_ENTRIES_FOR_THREADS", range(10**9))
+    monkeypatch.setattr(path, "_ENTRIES_FOR_THREADS", range(10**9))
     threaded = lk.LogisticRegressionCV(Cs=4, l1_ratios=[1], cv=3).fit(X, y)
     assert_array_equal(threaded.coefs_paths_, serial.coefs_paths_)
     assert_array_equal(threaded.scores_, serial.scores_)

@@ -17,14 +17,14 @@ from sklearn import config_context
 from logitkit import LogisticRegression, LogisticRegressionCV, logistic_path
 from logitkit.design.build import design_of
 from logitkit.design.explicit import ExplicitDense
-from logitkit.device import columns
-from logitkit.device.features import DeviceFeatures
+from logitkit.device import matrix
+from logitkit.device.array_api import Place, to_host
 from logitkit.device.likelihoods import device_likelihood
-from logitkit.device.place import Place, to_host
+from logitkit.device.matrix import DeviceFeatures
 from logitkit.diagnoses import AliasingWarning, DataWarning, SeparationWarning
-from logitkit.fitting import descent
+from logitkit.fitting import strategy
 from logitkit.fitting.problem import class_likelihood
-from logitkit.objective.expansion import Expansion
+from logitkit.objective.loss import Expansion
 from logitkit.objective.rows import Rows
 
 simulated = partial(strict.asarray, device=strict.Device("device1"))
@@ -33,7 +33,7 @@ simulated = partial(strict.asarray, device=strict.Device("device1"))
 @pytest.fixture(params=["simulated", "cupy", "torch-cuda"])
 def put(request, monkeypatch):
     """Moves an array to each kind of device, where even small data are read in several runs."""
-    monkeypatch.setattr(columns, "RUN_ENTRIES", 2**12)
+    monkeypatch.setattr(matrix, "RUN_ENTRIES", 2**12)
     if request.param == "cupy":
         cupy = pytest.importorskip("cupy", reason="needs CuPy and a GPU")
         if not cupy.cuda.is_available():
@@ -98,7 +98,7 @@ def test_every_option_reaches_the_optimum_of_numpy(put, classes, C):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_fit_from_a_sample_of_raw_columns_has_no_gradient(put, classes, monkeypatch):
-    monkeypatch.setattr(columns, "RUN_ENTRIES", 2**17)
+    monkeypatch.setattr(matrix, "RUN_ENTRIES", 2**17)
     X, y, rng = data(classes, rows=20_000)
     weight = rng.uniform(0.5, 2, len(y))
     raw = X * [1e-4, 1, 1e3, 1e6] + [0, 1e4, 0, 1e8]
@@ -114,7 +114,7 @@ def test_steps_without_a_hessian(put, classes, monkeypatch):
     X, y, rng = data(classes, rows=200)
     given = extras(rng, len(y), classes)
     expected = LogisticRegression().fit(X, y, **given)
-    monkeypatch.setattr(descent, "LARGEST_HESSIAN", 0)
+    monkeypatch.setattr(strategy, "LARGEST_HESSIAN", 0)
     assert_same(both(put, X, y, given)[0], expected, X)
 
 
@@ -356,7 +356,7 @@ def test_the_host_receives_sums_and_x_is_not_copied(classes, monkeypatch):
         fetched.append(array.size)
         return fetch(array, **options)
 
-    monkeypatch.setattr(columns, "RUN_ENTRIES", 2**17)
+    monkeypatch.setattr(matrix, "RUN_ENTRIES", 2**17)
     monkeypatch.setattr(np, "from_dlpack", counted)
     tracemalloc.start()
     try:

@@ -11,7 +11,7 @@ from logitkit.diagnoses import AliasingWarning, SeparationWarning
 from logitkit.export.arithmetic import Arithmetic
 from logitkit.export.dialects import dialect_named
 from logitkit.export.steps import Steps
-from logitkit.formula.encoding.expressions import OPERATIONS, evaluate
+from logitkit.formula.expressions import OPERATIONS, evaluate
 
 
 @pytest.mark.parametrize(

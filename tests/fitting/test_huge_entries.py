@@ -11,7 +11,7 @@ from scipy import optimize, sparse
 from logitkit.fitting.fit import fit, fit_path
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
-from logitkit.objective.ordinal import Ordinal
+from logitkit.objective.likelihoods.ordinal import Ordinal
 from logitkit.solvers.solution import Status
 
 SETTINGS = {

@@ -8,7 +8,7 @@ from scipy import optimize, sparse
 from sklearn.datasets import load_iris
 
 from logitkit import LogisticRegression
-from logitkit.fitting.selection import for_every_class, trace
+from logitkit.fitting.path import for_every_class, trace
 from logitkit.fitting.settings import Settings
 from logitkit.solvers.solution import Status
 

@@ -12,7 +12,7 @@ from scipy.special import logit, logsumexp, softmax
 from shared_data import needs_shared, reference_case, reference_names
 
 import logitkit as lk
-from logitkit.formula import NotValid
+from logitkit.inference.result import NotValid
 
 
 def fit(formula, data, **options):

@@ -11,7 +11,7 @@ from scipy import sparse
 import logitkit as lk
 from logitkit.design import build
 from logitkit.fitting.settings import Settings
-from logitkit.formula import fit_arrays
+from logitkit.model.arrays import fit_arrays
 
 SCORES = ("accuracy", "log_loss", "auc", "auc_se", "brier", "calibration_slope")
 

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from shared_data import needs_shared, reference_case, reference_names
 
 import logitkit as lk
-from logitkit.formula import NotValid
+from logitkit.inference.result import NotValid
 
 ORDER = ["poor", "fair", "good", "best"]
 

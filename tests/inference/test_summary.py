@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import logitkit as lk
-from logitkit.formula.encoding import formula_from_columns
-from logitkit.inference import coefficients
+from logitkit.formula.parser import formula_from_columns
+from logitkit.inference import intervals
 
 
 def width(line):
@@ -49,7 +49,7 @@ def test_any_names_fit_and_stay_text(frame, response):
 
 def test_a_diagnosis_comes_first_and_profiled_numbers_are_marked(frame, monkeypatch):
     frame["rare"] = 1 * ((frame["y"] == 0) & (frame.index < 9))
-    monkeypatch.setattr(coefficients, "_WORK_ON_EVERY_TERM", 0)
+    monkeypatch.setattr(intervals, "_WORK_ON_EVERY_TERM", 0)
     with pytest.warns(lk.SeparationWarning):
         fit = lk.fit("y ~ x + rare", frame)
     assert not fit.model.result.profile_p_values

@@ -5,10 +5,10 @@ import pytest
 from engine_support import information, problem_of
 from numpy.testing import assert_allclose
 
-from logitkit.fitting.coordinates import Coordinates
+from logitkit.fitting.reparametrisation import Coordinates
 from logitkit.objective.firth import FirthLoss
 from logitkit.objective.loss import Loss
-from logitkit.objective.penalty import Ridge
+from logitkit.objective.penalties import Ridge
 
 
 def setting(classes):

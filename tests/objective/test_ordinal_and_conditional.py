@@ -11,9 +11,9 @@ from scipy.special import gammaln
 
 import logitkit as lk
 from logitkit.design.explicit import ExplicitDense
-from logitkit.kernels.pool import arithmetic
-from logitkit.objective.conditional import Conditional
-from logitkit.objective.ordinal import Ordinal
+from logitkit.objective.likelihoods.conditional import Conditional
+from logitkit.objective.likelihoods.ordinal import Ordinal
+from logitkit.partitions.threads import arithmetic
 
 
 @pytest.fixture(autouse=True)

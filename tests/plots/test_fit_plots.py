@@ -12,10 +12,10 @@ from sklearn import metrics
 
 import logitkit as lk
 from logitkit import plots
-from logitkit.formula import NotValid
-from logitkit.inference.ranking import SHARES, THRESHOLDS, rankings
-from logitkit.inference.tallies import Tally
-from logitkit.parts import Held
+from logitkit.inference.result import NotValid
+from logitkit.metrics.curves import SHARES, THRESHOLDS, rankings
+from logitkit.metrics.score_counts import Tally
+from logitkit.partitions import Held
 
 rng = np.random.default_rng(5)
 ROWS = pd.DataFrame(

@@ -1,8 +1,10 @@
 import pandas as pd
 import pytest
 
-from logitkit.parts import Budget
-from logitkit.sources import ReadOptions, Table, blocks, open_table, table, tallies
+from logitkit.partitions import Budget
+from logitkit.sources import ReadOptions, Table, open_table, table
+from logitkit.sources.csv import reader as blocks
+from logitkit.sources.types import counts
 
 
 @pytest.fixture(params=["arrow", "csv module"])
@@ -32,7 +34,7 @@ def joined():
 @pytest.fixture
 def few_held(monkeypatch):
     """Even a short column has too many distinct values to hold."""
-    monkeypatch.setattr(tallies, "HELD_BYTES", 100)
+    monkeypatch.setattr(counts, "HELD_BYTES", 100)
 
 
 @pytest.fixture

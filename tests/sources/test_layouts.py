@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from logitkit.sources import MAX_COLUMNS, blocks, open_table
+from logitkit.sources import MAX_COLUMNS, open_table
+from logitkit.sources.csv import reader
 
 pytestmark = pytest.mark.usefixtures("parser", "also_streamed")
 
@@ -170,7 +171,7 @@ def test_awkward_cells_survive(opened):
 )
 @pytest.mark.parametrize("parser", ["arrow"], indirect=True)
 def test_common_forms_stay_with_arrow(form, opened, values, monkeypatch):
-    monkeypatch.delattr(blocks, "_split_irregular")
+    monkeypatch.delattr(reader, "_split_irregular")
     assert values(opened(SAVED[form], name="it's [a] *.csv").read()) == EXPECTED
 
 
@@ -178,7 +179,7 @@ def test_common_forms_stay_with_arrow(form, opened, values, monkeypatch):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.usefixtures("small_batches")
 def test_values_of_several_lines_cross_batches(end, opened, values, monkeypatch):
-    monkeypatch.delattr(blocks, "_split_irregular")
+    monkeypatch.delattr(reader, "_split_irregular")
     notes = [f'say "{i}",{end}{end}0,then{end}stop' for i in range(9000)]
     rows = (f'{i},"{note.replace(chr(34), 2 * chr(34))}"' for i, note in enumerate(notes))
     frame = opened(end.join(["n,note", *rows])).read()
@@ -204,7 +205,7 @@ def test_both_splitters_agree_on_any_bytes(opened, monkeypatch):
         for _ in range(300)
     ]
     fast = [outcome(content) for content in files]
-    monkeypatch.setattr(blocks, "_split_regular", lambda *_: None)
+    monkeypatch.setattr(reader, "_split_regular", lambda *_: None)
     assert fast == [outcome(content) for content in files]
     assert 50 < sum(isinstance(found, str) for found in fast) < 250
 

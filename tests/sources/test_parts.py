@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from logitkit.diagnoses import NeedsMemory
-from logitkit.parts.progress import watching
-from logitkit.sources import ReadOptions, delimited, open_table, unfit_columns, write_scored
+from logitkit.partitions.progress import watching
+from logitkit.sources import ReadOptions, open_table, unfit_columns, write_scored
+from logitkit.sources.csv import reader
 
 N = 600
 ROWS = np.arange(N)
@@ -131,8 +132,8 @@ def csv_file(tmp_path):
 def test_text_is_parsed_once(csv_file, agree, monkeypatch):
     path = csv_file(x=late("1", "2.7"), k=late("m", "a"), price=[f"${i}" for i in ROWS])
     assert agree(path).iloc[-1].tolist() == [2.7, "a", N - 1]
-    calls, split = [], delimited.read_blocks
-    monkeypatch.setattr(delimited, "read_blocks", lambda *given: calls.append(1) or split(*given))
+    calls, split = [], reader.read_blocks
+    monkeypatch.setattr(reader, "read_blocks", lambda *given: calls.append(1) or split(*given))
     parts = open_table(path, memory="20kB").parts()
     assert parts.total(len) == parts.total(len) == N
     assert len(calls) == 1
@@ -178,7 +179,7 @@ def test_only_a_given_budget_refuses_to_read(csv_file, monkeypatch):
     path = csv_file(x=ROWS, z=ROWS)
     with pytest.raises(NeedsMemory, match=r"reading .* whole"):
         open_table(path, memory="10kB").read()
-    monkeypatch.setattr("logitkit.parts.budget.free_memory", lambda: 0)
+    monkeypatch.setattr("logitkit.partitions.budget.free_memory", lambda: 0)
     table = open_table(path)
     assert not table.parts().in_memory
     assert len(table.read()) == len(open_table(table.parts()).read()) == N

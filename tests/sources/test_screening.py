@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitkit.sources import open_table, tallies, unfit_columns, variety
+from logitkit.sources import identifiers, open_table, unfit_columns
+from logitkit.sources.types import counts
 
 ROWS = np.arange(1000)
 DAYS = pd.date_range("2020-01-01", periods=1000)
@@ -15,9 +16,9 @@ def reason(monkeypatch):
     def reason(name, cells):
         frame = pd.DataFrame({name: cells})
         verdict = unfit_columns(open_table(frame).parts(), [name])
-        for held in (tallies.HELD_BYTES, 100):
-            monkeypatch.setattr(tallies, "HELD_BYTES", held)
-            monkeypatch.setattr(variety, "HELD_BYTES", 5000)
+        for held in (counts.HELD_BYTES, 100):
+            monkeypatch.setattr(counts, "HELD_BYTES", held)
+            monkeypatch.setattr(identifiers, "HELD_BYTES", 5000)
             table = open_table(frame, memory="100kB")
             monkeypatch.setattr("logitkit.sources.table._FEWEST_PART_ROWS", 1 + len(frame) // 4)
             frames = table.parts(screened=[name], extra_row_bytes=100_000)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from logitkit.diagnoses import NeedsMemory
-from logitkit.parts.cluster import Distributed
+from logitkit.partitions.cluster import Distributed
 from logitkit.sources import ReadOptions, open_table, unfit_columns, write_scored
 
 N = 5000

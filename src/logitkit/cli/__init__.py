@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 
 from logitkit import __version__
 from logitkit.cli import demo, evaluate, export, fit, predict
-from logitkit.cli.flags import with_groups
+from logitkit.cli.options import with_groups
 from logitkit.cli.running import guarded
 
 

@@ -8,10 +8,10 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from logitkit.cli.console import WIDTH, show, working
 from logitkit.cli.fit import fit
-from logitkit.cli.flags import Choice, Holdout, Method, Reading, Roles, flag
+from logitkit.cli.options import Choice, Holdout, Method, Reading, Roles, flag
 from logitkit.cli.outputs import check_writable
-from logitkit.cli.terminal import WIDTH, show, working
 from logitkit.diagnoses import ConvergenceWarning
 from logitkit.files import replacing
 

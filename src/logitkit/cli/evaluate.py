@@ -3,12 +3,12 @@
 import math
 from typing import TYPE_CHECKING
 
-from logitkit.cli.flags import AsJson, Cluster, DataFile, Memory, ModelFile, Reading
+from logitkit.cli.console import show, show_json, working
+from logitkit.cli.options import AsJson, Cluster, DataFile, Memory, ModelFile, Reading
 from logitkit.cli.source import opened
-from logitkit.cli.terminal import show, show_json, working
 
 if TYPE_CHECKING:
-    from logitkit.formula import Evaluation
+    from logitkit.metrics.evaluation import Evaluation
 
 
 def evaluate(
@@ -21,7 +21,7 @@ def evaluate(
 ) -> None:
     """Measure a saved model on rows whose outcome is known."""
     with working(f"Loading {model}"):
-        from logitkit.formula import load
+        from logitkit.model.api import load
 
         fitted = load(model)
     with opened(file, reading, memory, scheduler) as source, source.working(f"Evaluating {file}"):

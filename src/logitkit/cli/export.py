@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from logitkit.cli.flags import ModelFile, flag
+from logitkit.cli.console import say, show
+from logitkit.cli.options import ModelFile, flag
 from logitkit.cli.outputs import check_not_input, check_writable
-from logitkit.cli.terminal import say, show
 from logitkit.files import replacing
 
 
@@ -24,7 +24,7 @@ def export(
     if output is not None:
         check_writable(output)
     check_not_input(output, [model])
-    from logitkit.formula import load
+    from logitkit.model.api import load
 
     query = load(model).to_sql(table, sql)
     # Bytes, since another encoding or line end would change the levels in the query.

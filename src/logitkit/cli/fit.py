@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from logitkit.cli.advice import in_flags
+from logitkit.cli.console import WIDTH, say, show, show_json
 from logitkit.cli.evaluate import figures_text
-from logitkit.cli.flags import (
+from logitkit.cli.options import (
     AsJson,
     Choice,
     Cluster,
@@ -22,15 +22,16 @@ from logitkit.cli.flags import (
     Roles,
     flag,
     given,
+    in_flags,
 )
 from logitkit.cli.outputs import check_not_input, check_writable
 from logitkit.cli.source import opened
-from logitkit.cli.terminal import WIDTH, say, show, show_json
 from logitkit.diagnoses import AliasingWarning, ConvergenceWarning, DataWarning, SeparationWarning
 
 if TYPE_CHECKING:
     from logitkit.cli.training import HeldOut, Training
-    from logitkit.formula import Evaluation, Fit
+    from logitkit.metrics.evaluation import Evaluation
+    from logitkit.model.results import Fit
 
 
 def fit(
@@ -108,13 +109,13 @@ def _report(fitted: "Fit", training: "Training", path: Path) -> None:
 
 
 def _fitted(training: "Training", roles: Roles, method: Method) -> "Fit":
-    from logitkit import formula
+    from logitkit.model import api
 
     with warnings.catch_warnings(), redirect_stdout(sys.stderr):
         # These are the fit's diagnoses, which the summary starts with.
         for category in (AliasingWarning, ConvergenceWarning, SeparationWarning):
             warnings.simplefilter("ignore", category)
-        return formula.fit(training.formula, training.rows, **given(roles), **method.options())
+        return api.fit(training.formula, training.rows, **given(roles), **method.options())
 
 
 def _tested(fitted: "Fit", held_out: "HeldOut") -> "Evaluation":
@@ -128,7 +129,7 @@ def _tested(fitted: "Fit", held_out: "HeldOut") -> "Evaluation":
 def _text(
     fitted: "Fit", training: "Training", testing: Holdout, roles: Roles, tested: "Evaluation | None"
 ) -> str:
-    from logitkit.inference.layout import Summary
+    from logitkit.model.page import Summary
 
     page = fitted.summary().page
     diagnoses, notes = ([*map(in_flags, texts)] for texts in (page.diagnoses, page.notes))

@@ -8,15 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from logitkit.cli.flags import Cluster, DataFile, Memory, ModelFile, Reading, flag
+from logitkit.cli.console import InertBytes, say
+from logitkit.cli.options import Cluster, DataFile, Memory, ModelFile, Reading, flag
 from logitkit.cli.outputs import check_not_input, check_writable
 from logitkit.cli.source import opened
-from logitkit.cli.terminal import InertBytes, say
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from logitkit.formula.scoring import Scored
+    from logitkit.model.scoring import Scored
     from logitkit.sources import Table
 
 # Other programs trust these endings, and could not open a CSV file that had one.
@@ -49,8 +49,8 @@ def predict(
                 f"Cannot write {output}: predict writes plain CSV, not {output.suffix}. "
                 "Give --output a name that ends in .csv."
             )
-    from logitkit.formula import load
-    from logitkit.formula.predicting import prediction_parts
+    from logitkit.model.api import load
+    from logitkit.model.predict import prediction_parts
     from logitkit.sources import write_scored
 
     fitted = load(model)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.cli.advice import in_flags
-from logitkit.cli.flags import Holdout
+from logitkit.cli.options import Holdout, in_flags
 from logitkit.cli.training import Training
-from logitkit.formula import Evaluation, Fit, NotValid
-from logitkit.formula.fitted import recall_of
-from logitkit.inference.coefficients import table_of
+from logitkit.inference.intervals import table_of
+from logitkit.inference.result import NotValid
+from logitkit.metrics.evaluation import Evaluation
+from logitkit.model.results import Fit, recall_of
 
 _FIGURES = ("nobs", "n_missing", "loglik", "deviance", "null_deviance", "aic", "bic")
 

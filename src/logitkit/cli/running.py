@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NoReturn
 
-from logitkit.cli.advice import in_flags
-from logitkit.cli.terminal import say
+from logitkit.cli.console import say
+from logitkit.cli.options import in_flags
 from logitkit.diagnoses import LogitkitWarning
 
 _SIGNALS = [sign for sign in signal.Signals if sign.name in ("SIGINT", "SIGTERM", "SIGHUP")]

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from logitkit.cli.advice import in_flags
-from logitkit.cli.flags import Cluster, Memory, Reading, given
-from logitkit.cli.terminal import say, working
+from logitkit.cli.console import say, working
+from logitkit.cli.options import Cluster, Memory, Reading, given, in_flags
 from logitkit.messages import option
 
 if TYPE_CHECKING:
@@ -64,8 +63,8 @@ def opened(
 ) -> Iterator[Source]:
     with ExitStack() as stack:
         with working(f"Opening {file}"):
-            from logitkit.parts.connection import failures_named
-            from logitkit.parts.progress import watching
+            from logitkit.partitions.connection import failures_named
+            from logitkit.partitions.progress import watching
             from logitkit.sources import ReadOptions, open_table
 
             options = ReadOptions(**given(reading))

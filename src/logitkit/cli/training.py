@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from logitkit.cli import holdout
-from logitkit.cli.flags import Choice, Holdout, Roles
-from logitkit.formula.encoding import Formula, formula_from_columns, parse_formula
-from logitkit.formula.encoding.columns import suggestion
-from logitkit.formula.reading import fitting_bytes, label_columns, refused_as
-from logitkit.parts import Held, Parts
+from logitkit.cli import split
+from logitkit.cli.options import Choice, Holdout, Roles
+from logitkit.formula.frames import suggestion
+from logitkit.formula.parser import Formula, formula_from_columns, parse_formula
+from logitkit.messages import listed, shown
+from logitkit.model.reading import fitting_bytes, label_columns, refused_as
+from logitkit.partitions import Held, Parts
 from logitkit.sources import Table, open_table, unfit_columns
-from logitkit.sources.wording import listed, shown
 
 _NUMERIC_ROLES = ("weights", "sampling_weights", "trials", "offset")
 
@@ -63,7 +63,7 @@ def prepare(
     held_out, n_held = None, 0
     if testing.test_size is not None:
         keys = partial(_keys, formula.response, roles)
-        rows, held, n_rest, n_held = holdout.split(rows, keys, testing.test_size, testing.seed or 0)
+        rows, held, n_rest, n_held = split.split(rows, keys, testing.test_size, testing.seed or 0)
         if not n_held:
             raise ValueError("--test-size found nothing to hold out: too few rows or clusters.")
         held_out = HeldOut(_as_table(held, table), n_held, n_rest)
@@ -82,7 +82,7 @@ def _as_table(rows: Parts[pd.DataFrame], origin: Table) -> Table:
     return table
 
 
-def _keys(response: str, roles: Roles, frame: pd.DataFrame) -> holdout.Keys:
+def _keys(response: str, roles: Roles, frame: pd.DataFrame) -> split.Keys:
     outcome = frame[response]
     if roles.trials is not None:
         outcome = _none_some_or_all(outcome, frame[roles.trials])

@@ -13,9 +13,10 @@ from logitkit.design.base import Design
 from logitkit.design.features import Codes, Features
 from logitkit.design.fused import FusedLosses
 from logitkit.design.gathering import with_used_columns
-from logitkit.kernels import grams, pool, several, squares, sweeps
+from logitkit.kernels import grams, several, squares, sweeps
 from logitkit.kernels.lanes import SIDE
 from logitkit.kernels.storage import Storage, frozen, unsigned
+from logitkit.partitions import threads
 
 
 def _tile_rows(columns: int, column_major: bool) -> int:
@@ -89,7 +90,7 @@ class Compiled(Design):
             passes.sums(own, self.start, self.stop, residual, sums)
             out[:, 0], out[:, 1 + run[0] : 1 + run[1]] = sums[:, 0], sums[:, 1:]
 
-        pool.run(share, pool.runs(len(X.centre)))
+        threads.run(share, threads.runs(len(X.centre)))
         return self.from_stored(out)
 
     def gram_product(self, weight: Floats, vector: Floats) -> Floats:

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from logitkit.design.features import Features
-from logitkit.kernels import gather, pool
+from logitkit.kernels import gather
 from logitkit.kernels.storage import frozen, unsigned
+from logitkit.partitions import threads
 
 
 def with_used_columns(features: Features, matrix: sparse.csr_array) -> Features:
@@ -20,7 +21,7 @@ def with_used_columns(features: Features, matrix: sparse.csr_array) -> Features:
     place[used] = np.arange(len(used))
     order[order >= split] = split + place[order[order >= split] - split]
     old, columns, values = matrix.indptr, unsigned(matrix.indices), frozen(matrix.data)
-    runs = pool.runs(matrix.shape[0])
+    runs = threads.runs(matrix.shape[0])
     starts = np.zeros_like(old)
 
     def count(run: tuple[int, int]) -> None:
@@ -30,9 +31,9 @@ def with_used_columns(features: Features, matrix: sparse.csr_array) -> Features:
         source, target = slice(old[run[0]], None), slice(starts[run[0]], starts[run[1]])
         gather.copy_kept(columns[source], values[source], place, indices[target], data[target])
 
-    pool.run(count, runs)
+    threads.run(count, runs)
     np.cumsum(starts, out=starts)
     indices, data = np.empty(starts[-1], starts.dtype), np.empty(starts[-1], values.dtype)
-    pool.run(fill, runs)
+    threads.run(fill, runs)
     shape = (matrix.shape[0], len(used))
     return Features(features.dense, sparse.csr_array((data, indices, starts), shape), order)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.device.columns import Columns
+from logitkit.device.array_api import Array, Place
 from logitkit.device.likelihoods import softmax
-from logitkit.device.place import Array, Place
+from logitkit.device.matrix import Columns
 
 
 def scores(X: Array, coef: Floats, intercept: Floats) -> Array:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from logitkit.diagnoses import DataWarning, warn
-from logitkit.fitting.aliasing import Collinearities
-from logitkit.fitting.findings import is_separated, listed
+from logitkit.fitting.collinearity import Collinearities
 from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.warnings import is_separated, listed
 
 if TYPE_CHECKING:
-    from logitkit.formula.encoding import Unscorable
+    from logitkit.formula.components import Unscorable
 
 
 def binding_collinearities(optimum: Optimum) -> Collinearities | None:
@@ -35,7 +35,7 @@ class Caveats:
     def messages(self) -> list[str]:
         found = []
         if self.unseen:
-            from logitkit.formula.encoding.scoring import unseen_note
+            from logitkit.formula.components import unseen_note
 
             found.append(unseen_note(self.unseen))
         if self.undetermined:

@@ -15,13 +15,13 @@ from logitkit.estimator.classes import Classes
 from logitkit.estimator.targets import Recoding, class_weighted, coded_labels, require_labels
 from logitkit.fitting.checks import checked_numbers, checked_weights
 from logitkit.fitting.problem import Cases, Problem, class_likelihood
-from logitkit.objective.classes import ClassLikelihood
-from logitkit.parts import Parts
+from logitkit.objective.likelihoods.classes import ClassLikelihood
+from logitkit.partitions import Parts
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from logitkit.formula.encoding import Encoder
+    from logitkit.formula.encoder import Encoder
 
 
 class _Chunk(NamedTuple):
@@ -116,9 +116,9 @@ def _encoded(
     intercept: bool,
     all_levels: bool,
 ) -> tuple[Encoder, Parts[Cases]]:
-    from logitkit.formula.encoding import Encoder
-    from logitkit.formula.encoding.census import Census
-    from logitkit.formula.encoding.learning import learn_schema, training_rows
+    from logitkit.formula.column_stats import Census
+    from logitkit.formula.encoder import Encoder
+    from logitkit.formula.learn import learn_schema, training_rows
 
     formula = inputs.formula_of(columns, intercept)
     shared = _shared_categories(parts.map(lambda own: own[0]))
@@ -145,7 +145,7 @@ def _shared_categories(frames: Parts[pd.DataFrame]) -> dict[str, pd.CategoricalD
 def _joined(name: str, dtypes: list[pd.CategoricalDtype]) -> pd.CategoricalDtype:
     import pandas as pd
 
-    from logitkit.sources.grades import joined_order
+    from logitkit.sources.types.levels import joined_order
 
     first, *others = levels = [own.categories for own in dtypes]
     if all(map(first.equals, others)):

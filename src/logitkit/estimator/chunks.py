@@ -17,7 +17,7 @@ from logitkit.diagnoses import NeedsMemory
 from logitkit.estimator import shuffles
 from logitkit.estimator.indexes import IndexHash, compare_hashes, is_pandas
 from logitkit.estimator.targets import label_array
-from logitkit.parts import Parts
+from logitkit.partitions import Parts
 
 # The number of a chunk, and some of its rows.
 Span = tuple[int, slice]
@@ -75,7 +75,7 @@ def aligned(X: Any, **others: Any) -> Parts[tuple[Any, ...]]:
 
     Rows are matched by position. The others may be Dask's, in memory, one number or None.
     """
-    from logitkit.parts.cluster import Stored
+    from logitkit.partitions.cluster import Stored
 
     arguments = {"X": X, **others}
     lazy = {name: own for name, own in arguments.items() if is_dask(own) and own.ndim}

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from logitkit.arrays import Flags, Floats
 from logitkit.diagnoses import DataWarning
 from logitkit.fitting.checks import checked_numbers
-from logitkit.fitting.findings import listed
+from logitkit.fitting.warnings import listed
 
 # The log odds of a class without weight. Its probability is within rounding of zero, yet an
 # ensemble can still average the linear predictors.

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logitkit.device.features import DeviceFeatures
-from logitkit.device.likelihoods import device_likelihood
-from logitkit.device.outcomes import class_totals
-from logitkit.device.place import Array, Place, detached, is_on_device, to_host
+from logitkit.device.array_api import Array, Place, detached, is_on_device, to_host
+from logitkit.device.likelihoods import class_totals, device_likelihood
+from logitkit.device.matrix import DeviceFeatures
 from logitkit.estimator.classes import offset_shape
 from logitkit.estimator.targets import Recoding, Targets, coded_labels
 from logitkit.fitting.checks import checked_numbers, checked_weights

@@ -16,7 +16,7 @@ from logitkit.estimator.targets import balancing_weights, class_weighted, label_
 from logitkit.estimator.training import Training
 from logitkit.fitting.checks import checked_weights
 from logitkit.fitting.problem import Problem, class_likelihood
-from logitkit.objective.classes import ClassLikelihood
+from logitkit.objective.likelihoods.classes import ClassLikelihood
 
 
 @dataclass(frozen=True)

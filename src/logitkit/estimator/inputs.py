@@ -20,7 +20,8 @@ from logitkit.fitting.checks import refuse_masked, refuse_times, times_refused
 if TYPE_CHECKING:
     import pandas as pd
 
-    from logitkit.formula.encoding import Encoded, Encoder, Formula
+    from logitkit.formula.encoder import Encoded, Encoder
+    from logitkit.formula.parser import Formula
 
 _FLOATS = (np.float64, np.float32)
 
@@ -139,7 +140,7 @@ def as_frame(X: Any) -> pd.DataFrame:
         return pd.DataFrame(numeric_features(X).dense, copy=False).add_prefix("x")
     if not any(isinstance(dtype, pd.CategoricalDtype) for dtype in frame.dtypes):
         return frame
-    from logitkit.formula.reading import with_booleans
+    from logitkit.model.reading import with_booleans
 
     return with_booleans(frame)
 
@@ -154,13 +155,13 @@ def frame_with_factors(X: Any) -> pd.DataFrame | None:
 
 
 def learn_encoder(frame: pd.DataFrame, intercept: bool, all_levels: bool, weight: Any) -> Encoder:
-    from logitkit.formula.encoding import Encoder
+    from logitkit.formula.encoder import Encoder
 
     return Encoder.learn(formula_of(frame, intercept), frame, all_levels=all_levels, weights=weight)
 
 
 def formula_of(frame: pd.DataFrame, intercept: bool) -> Formula:
-    from logitkit.formula.encoding import formula_from_columns
+    from logitkit.formula.parser import formula_from_columns
 
     response = "y" * (1 + max(map(len, frame.columns)))
     return formula_from_columns(response, list(frame.columns), intercept=intercept)

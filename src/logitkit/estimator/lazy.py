@@ -18,7 +18,7 @@ from logitkit.diagnoses import DataWarning
 from logitkit.estimator import chunks, prediction, shuffles, targets
 from logitkit.estimator.caveats import Caveats
 from logitkit.fitting.checks import checked_numbers, checked_weights
-from logitkit.kernels import pool
+from logitkit.partitions import threads
 
 # A method of a model that will not change, given a chunk of X and its offset.
 Predictor = Callable[[Any, Any], tuple[Floats, Caveats | None]]
@@ -61,7 +61,7 @@ def _of_chunk(predict: Predictor, width: tuple[int, ...], number: int, X: Any, o
     if not rows:
         return np.empty((0, *width))
     try:
-        eta, caveats = pool.alone(partial(predict, X), offset)
+        eta, caveats = threads.alone(partial(predict, X), offset)
     except ValueError as error:
         raise ValueError(f"In chunk {number} of X: {error}") from None
     # A cluster's own function passes a worker's warning on to the client.
@@ -115,7 +115,7 @@ def accuracy(
     right, total, caveats = zip(*rows.each(partial(_tally, predict, classes)), strict=True)
     checked_weights(sum(total), "sample_weight", 1)
     if unseen := [own.unseen for own in caveats if own is not None]:
-        from logitkit.formula.encoding.scoring import added_up
+        from logitkit.formula.components import added_up
 
         Caveats(tuple(added_up(unseen))).warn()
     return float(sum(right) / sum(total))

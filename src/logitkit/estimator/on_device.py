@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.utils.multiclass import unique_labels
 
 from logitkit.device import prediction
-from logitkit.device.outcomes import class_totals
-from logitkit.device.place import Array, Place, computing_beside, is_on_device
+from logitkit.device.array_api import Array, Place, computing_beside, is_on_device
+from logitkit.device.likelihoods import class_totals
 from logitkit.estimator import device_inputs, inputs
 from logitkit.estimator.training import Training, require_flag
 from logitkit.fitting.checks import require_finite
@@ -20,7 +20,7 @@ from logitkit.fitting.settings import Settings
 from logitkit.messages import option
 
 if TYPE_CHECKING:
-    from logitkit.estimator.classifier import Classifier
+    from logitkit.estimator.base import Classifier
 
 
 def refuse_on_device(X: Any, purpose: str) -> None:

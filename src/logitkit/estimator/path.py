@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitkit.arrays import Floats
-from logitkit.estimator.classifier import warn
+from logitkit.estimator.base import warn
 from logitkit.estimator.on_device import refuse_on_device
 from logitkit.estimator.pairing import check_pairing
 from logitkit.estimator.training import Training
-from logitkit.fitting.grid import grid
+from logitkit.fitting.path import grid, trace
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.selection import trace
 from logitkit.fitting.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
 
 

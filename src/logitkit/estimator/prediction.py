@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from logitkit.arrays import Floats
-from logitkit.kernels import pool
+from logitkit.partitions import threads
 
 _RUN_ENTRIES = 2**16
 # BLAS's products with many classes are slow on fewer rows than this.
@@ -72,5 +72,5 @@ def _by_runs(task: Callable[[Floats], Floats], values: Floats, width: int) -> Fl
     def fill(first: int) -> None:
         result[first : first + run] = task(values[first : first + run])
 
-    pool.run(fill, range(0, len(values), run))
+    threads.run(fill, range(0, len(values), run))
     return result

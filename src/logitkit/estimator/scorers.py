@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from logitkit.arrays import Integers
 from logitkit.diagnoses import DataWarning
 from logitkit.estimator import inputs
-from logitkit.estimator.classifier import Classifier
+from logitkit.estimator.base import Classifier
 
 
 class OnRows(Classifier):

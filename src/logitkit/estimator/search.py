@@ -14,7 +14,7 @@ from logitkit.estimator.folds import Fold, Folds
 from logitkit.estimator.scorers import OnRows, rows_of, score_of
 from logitkit.estimator.training import Training
 from logitkit.fitting.checks import require_finite
-from logitkit.fitting.selection import each_fold, held_out_losses, trace
+from logitkit.fitting.path import each_fold, held_out_losses, trace
 from logitkit.fitting.settings import Settings
 
 

@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager
 from itertools import pairwise
 from typing import Any
 
-from logitkit.parts.connection import override_dask
+from logitkit.partitions.connection import override_dask
 
 # The names of Dask's tasks that write a partition to the files, and that read one back.
 _WRITE, _READ = "shuffle-partition-", "diskshuffle"

@@ -20,7 +20,7 @@ from logitkit.arrays import Floats, Integers, convert_tensor
 from logitkit.estimator.classes import Classes
 from logitkit.fitting.checks import checked_weights, refuse_lookalikes, refuse_masked
 from logitkit.fitting.problem import class_likelihood
-from logitkit.objective.classes import ClassLikelihood
+from logitkit.objective.likelihoods.classes import ClassLikelihood
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from logitkit.estimator import chunks, inputs
 from logitkit.estimator.chunked_training import chunked_problem
 from logitkit.estimator.classes import Classes
 from logitkit.estimator.targets import Targets
-from logitkit.fitting.findings import findings, is_separated
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
+from logitkit.fitting.warnings import findings, is_separated
 
 if TYPE_CHECKING:
-    from logitkit.formula.encoding import Encoder
+    from logitkit.formula.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Training:
         """The warnings of a fit, which name any level that separates the classes."""
         culprit = None
         if is_separated(optimum):
-            from logitkit.formula.separating import blame
+            from logitkit.model.separation import blame
 
             labels = self.classes.labels[self.classes.present].tolist()
             culprit = blame(optimum, self.encoder, labels)

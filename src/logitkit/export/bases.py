@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.export.arithmetic import Arithmetic
-from logitkit.formula.encoding.bases import Basis, BSpline, NaturalSpline, Polynomial, Powers
+from logitkit.formula.bases import Basis, BSpline, NaturalSpline, Polynomial, Powers
 
 
 def basis_columns(sql: Arithmetic, basis: Basis, x: str) -> list[str]:

@@ -7,10 +7,9 @@ from logitkit.export.bases import basis_columns
 from logitkit.export.levels import Levels, position_among
 from logitkit.export.steps import Steps
 from logitkit.export.values import Values
-from logitkit.formula.encoding import Variable
-from logitkit.formula.encoding.expressions import Expression, columns_of, evaluate, plain_column
-from logitkit.formula.encoding.schema import Factor, Numeric
-from logitkit.formula.model import Model
+from logitkit.formula.expressions import Expression, columns_of, evaluate, plain_column
+from logitkit.formula.schema import Factor, Numeric, Variable
+from logitkit.model.model import Model
 
 ROW = "logitkit_row"
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from logitkit.sources.numerals import CODE
-from logitkit.sources.wording import shown
+from logitkit.messages import shown
+from logitkit.sources.types.numbers import CODE
 
 _POSTGRES_NAME_BYTES = 63
 _NUMERAL = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})?$"

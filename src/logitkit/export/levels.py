@@ -11,10 +11,10 @@ from logitkit.export.dialects import POSTGRES, SQLITE
 from logitkit.export.steps import Steps
 from logitkit.export.times import Times
 from logitkit.export.values import Values
-from logitkit.formula.encoding import Level, Variable
-from logitkit.formula.encoding.levels import as_number, match_levels
-from logitkit.sources.cells import EXACT_INTEGERS
-from logitkit.sources.wording import shown
+from logitkit.formula.levels import Level, as_number, match_levels
+from logitkit.formula.schema import Variable
+from logitkit.messages import shown
+from logitkit.sources.types.cells import EXACT_INTEGERS
 
 # Words for false and true that a database turns into booleans as it loads a file.
 _TRUTHS = (("false", "true"), ("f", "t"), ("no", "yes"), ("n", "y"), ("off", "on"))

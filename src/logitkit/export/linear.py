@@ -12,11 +12,10 @@ from logitkit.export.arithmetic import Arithmetic
 from logitkit.export.columns import Columns
 from logitkit.export.steps import total
 from logitkit.export.strata import Strata
-from logitkit.fitting.aliasing import ROUNDING, Collinearities
-from logitkit.formula.encoding import Variable
-from logitkit.formula.encoding.schema import Block, Factor, Numeric, Schema
-from logitkit.formula.model import Model
-from logitkit.inference.family import Nominal
+from logitkit.families.base import Nominal
+from logitkit.fitting.collinearity import ROUNDING, Collinearities
+from logitkit.formula.schema import Block, Factor, Numeric, Schema, Variable
+from logitkit.model.model import Model
 
 
 def linear_predictors(model: Model, columns: Columns, strata: Strata | None) -> list[str]:

@@ -6,7 +6,7 @@ from logitkit.arrays import Floats
 from logitkit.export.arithmetic import Arithmetic
 from logitkit.export.steps import total
 from logitkit.export.strata import Strata
-from logitkit.inference.family import Nominal
+from logitkit.families.base import Nominal
 from logitkit.inference.result import Result
 
 

@@ -9,8 +9,8 @@ from logitkit.export.linear import linear_predictors
 from logitkit.export.probabilities import class_probabilities
 from logitkit.export.steps import Steps
 from logitkit.export.strata import Strata
-from logitkit.formula.model import Model
-from logitkit.inference.family import Family
+from logitkit.families.base import Family
+from logitkit.model.model import Model
 
 _SCORES = "logitkit_scores"
 

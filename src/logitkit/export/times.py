@@ -10,7 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from logitkit.export.dialects import POSTGRES, SQLITE, Dialect
 from logitkit.export.steps import Steps
-from logitkit.formula.encoding.levels import as_time
+from logitkit.formula.levels import as_time
 
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.]*( ?[AP]M|Z|[-+][\d:]+)?")
 _DURATION = re.compile(r"\d ?(day|hour|minute|second)|\d:\d\d:")

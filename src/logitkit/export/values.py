@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from logitkit.export.dialects import SQLITE, Dialect
-from logitkit.formula.encoding import Level
+from logitkit.formula.levels import Level
 from logitkit.sources import MISSING, Conventions
-from logitkit.sources.cells import sentinels
+from logitkit.sources.types.cells import sentinels
 
 
 class Values:

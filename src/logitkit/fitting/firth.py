@@ -6,17 +6,16 @@ from typing import Any, cast
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.fitting.conditioning import untangled
-from logitkit.fitting.coordinates import Coordinates
 from logitkit.fitting.multistart import patience_for, search
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.planes import Planes
-from logitkit.objective.classes import ClassLikelihood
-from logitkit.objective.expansion import hessian_work
+from logitkit.fitting.rank import untangled
+from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.subspace import Planes
 from logitkit.objective.firth import FirthLoss
-from logitkit.objective.loss import Loss
+from logitkit.objective.likelihoods.classes import ClassLikelihood
+from logitkit.objective.loss import Loss, hessian_work
 from logitkit.objective.rows import Rows
-from logitkit.solvers.factored import FactoredDirections
+from logitkit.solvers.cholesky_bfgs import FactoredDirections
 from logitkit.solvers.newton import Stopping, newton
 from logitkit.solvers.solution import Solution, Status
 

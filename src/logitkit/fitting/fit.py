@@ -8,18 +8,18 @@ from dataclasses import replace
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.fitting.coordinates import Coordinates
-from logitkit.fitting.cornered import cornered_optima
 from logitkit.fitting.firth import with_firth
+from logitkit.fitting.gradient_descent import fit_by_gradient_descent
+from logitkit.fitting.nonsmooth import cornered_optima
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.ridge_limit import with_ridge_limit
+from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.separation.ridge_limit import with_ridge_limit
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.smooth import smooth_optimum
-from logitkit.fitting.textbook import fit_by_gradient_descent
-from logitkit.kernels.pool import arithmetic
 from logitkit.objective.loss import Loss
+from logitkit.partitions.threads import arithmetic
 from logitkit.solvers.solution import Solution, Status
 
 

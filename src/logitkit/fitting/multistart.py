@@ -17,7 +17,7 @@ from typing import cast
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.fitting.planes import Minimum, Planes, normals
+from logitkit.fitting.subspace import Minimum, Planes, normals
 from logitkit.objective.firth import FirthLoss
 from logitkit.objective.leverage import influential_contrasts
 

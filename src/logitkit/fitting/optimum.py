@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
-from logitkit.fitting.coordinates import Coordinates
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.separation import Separation
+from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.separation.detect import Separation
 from logitkit.fitting.settings import Settings
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.firth import FirthLoss

@@ -20,12 +20,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.fitting.coordinates import Coordinates
 from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.reparametrisation import Coordinates
 from logitkit.fitting.settings import Settings
-from logitkit.objective.blocks import Blocks
-from logitkit.objective.classes import ClassLikelihood
-from logitkit.objective.likelihood import SATURATED
+from logitkit.objective.likelihoods.base import SATURATED
+from logitkit.objective.likelihoods.classes import ClassLikelihood
+from logitkit.objective.rows import Blocks
 from logitkit.solvers.solution import Status
 
 # An entry this many times its column's ordinary size is huge.

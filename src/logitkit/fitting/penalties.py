@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Flags, Floats, Integers, convert_tensor
-from logitkit.fitting.coordinates import Coordinates
 from logitkit.fitting.problem import Problem
+from logitkit.fitting.reparametrisation import Coordinates
 from logitkit.fitting.settings import Settings
-from logitkit.objective.blocks import Blocks
 from logitkit.objective.loss import Loss
-from logitkit.objective.penalty import Lasso, Ridge
-from logitkit.objective.rows import Rows
+from logitkit.objective.penalties import Lasso, Ridge
+from logitkit.objective.rows import Blocks, Rows
 
 
 @dataclass(frozen=True)

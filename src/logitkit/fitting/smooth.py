@@ -12,19 +12,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.fitting import conditioning
-from logitkit.fitting.coordinates import Coordinates
-from logitkit.fitting.descent import ACCURATE_CONDITION, LARGEST_HESSIAN, descend
+from logitkit.fitting import rank
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.outliers import HugeEntries, may_be_misled
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.separation import USABLE_CONDITION, find_separation, separation_among
+from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.separation.detect import USABLE_CONDITION, find_separation, separation_among
 from logitkit.fitting.settings import Settings
+from logitkit.fitting.strategy import ACCURATE_CONDITION, LARGEST_HESSIAN, descend
 from logitkit.objective.cholesky import Cholesky
-from logitkit.objective.classes import ClassLikelihood
+from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.loss import Loss
-from logitkit.objective.penalty import Ridge
+from logitkit.objective.penalties import Ridge
 from logitkit.solvers.solution import Status
 
 _SETTLED = (Status.CONVERGED, Status.ITERATION_LIMIT)
@@ -106,7 +106,7 @@ class _Stages:
         """
         if not isinstance(self.problem.likelihood, ClassLikelihood):
             return None
-        weight = conditioning.levelling_weights(centred.rows)
+        weight = rank.levelling_weights(centred.rows)
         if weight is None or weight.fold(np.min, min) == 1:
             return None
         levelled = replace(centred, rows=centred.rows.reweighted(weight.map(np.square)))
@@ -116,10 +116,10 @@ class _Stages:
         return best if best.solution.converged else None
 
     def repair(self, centred: Coordinates) -> Coordinates:
-        coordinates = conditioning.rescaled(centred, self.strength)
-        coordinates = conditioning.without_aliased(coordinates, self.problem, self.strength == 0)
+        coordinates = rank.rescaled(centred, self.strength)
+        coordinates = rank.without_aliased(coordinates, self.problem, self.strength == 0)
         weight = coordinates.rows.weights().map(lambda own: own / 4)
-        return conditioning.untangled(coordinates, weight, self.strength)
+        return rank.untangled(coordinates, weight, self.strength)
 
     def separate(self, doubtful: Optimum) -> Optimum:
         if self.is_finite:
@@ -159,7 +159,7 @@ class _Stages:
         if Cholesky(best.loss.hessian(coef)).condition < ACCURATE_CONDITION:
             return best
         weight = best.loss.rows.curvatures(coef)
-        coordinates = conditioning.untangled(best.coordinates, weight, self.strength)
+        coordinates = rank.untangled(best.coordinates, weight, self.strength)
         if coordinates is not best.coordinates:
             best = self.attempt(coordinates, None)
         if Cholesky(best.loss.hessian(best.solution.coef)).condition < _HOPELESS_CONDITION:

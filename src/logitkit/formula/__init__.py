@@ -1,9 +1,4 @@
-"""The door for tables and files: a formula in, a `Fit` out."""
+"""Formulas: parsing, learning levels and transforms from training rows, and coding any frame.
 
-from logitkit.formula.arrays import fit_arrays
-from logitkit.formula.door import fit, load, read
-from logitkit.formula.fitted import Fit
-from logitkit.inference.evaluation import Evaluation
-from logitkit.inference.result import NotValid
-
-__all__ = ["Evaluation", "Fit", "NotValid", "fit", "fit_arrays", "load", "read"]
+The syntax and the column names are formulaic's. A formula is read as data and never run as Python.
+"""

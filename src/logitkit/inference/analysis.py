@@ -5,22 +5,22 @@ from __future__ import annotations
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.fitting.descent import LARGEST_HESSIAN
+from logitkit.families.base import Family
+from logitkit.families.conditional import is_zero
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
+from logitkit.fitting.strategy import LARGEST_HESSIAN
+from logitkit.inference.covariance import count_clusters, robust_estimates
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.family import Family
 from logitkit.inference.flic import refit_intercepts
 from logitkit.inference.observations import Observations
 from logitkit.inference.result import BOUNDS_ALONE, Result
-from logitkit.inference.sandwich import count_clusters, robust_estimates
-from logitkit.inference.strata import is_zero
-from logitkit.kernels.pool import arithmetic
 from logitkit.messages import mention, option
 from logitkit.objective.cholesky import Cholesky
-from logitkit.objective.classes import ClassLikelihood
+from logitkit.objective.likelihoods.classes import ClassLikelihood
+from logitkit.partitions.threads import arithmetic
 
 NO_SPREAD = (
     "the estimates rest on a single cluster, or on rows that the fit matches exactly, so the "

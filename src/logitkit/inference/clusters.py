@@ -13,7 +13,7 @@ from scipy import sparse
 from logitkit.arrays import Floats, Integers
 from logitkit.design.base import Design
 from logitkit.inference.numerics import runs
-from logitkit.parts import Parts
+from logitkit.partitions import Parts
 
 
 class ClusterSums(NamedTuple):

@@ -11,11 +11,10 @@ import pandas as pd
 
 from logitkit.arrays import Floats, Integers
 from logitkit.design.features import Features
-from logitkit.inference.estimates import Estimates
-from logitkit.inference.linear import centred_design, linear_predictors
+from logitkit.inference.estimates import Estimates, centred_design, linear_predictors
 from logitkit.inference.numerics import norms
 from logitkit.inference.result import Result
-from logitkit.kernels.pool import arithmetic
+from logitkit.partitions.threads import arithmetic
 
 # Of a standard error, and so a hundredth of the variance.
 _NOTICEABLE = 0.1

@@ -14,10 +14,10 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.planes import Restricted
-from logitkit.objective.blocks import Blocks
+from logitkit.fitting.subspace import Restricted
 from logitkit.objective.cholesky import Cholesky
-from logitkit.solvers.factored import FactoredDirections
+from logitkit.objective.rows import Blocks
+from logitkit.solvers.cholesky_bfgs import FactoredDirections
 from logitkit.solvers.newton import newton
 
 _NEGLIGIBLE = 1e-9

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.families.base import Family
+from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.optimum import Optimum
-from logitkit.inference.family import Family
-from logitkit.inference.linear import predictor_covariances
-from logitkit.inference.outcomes import Outcomes
-from logitkit.kernels.pool import arithmetic
-from logitkit.objective.blocks import Blocks
+from logitkit.inference.estimates import predictor_covariances
+from logitkit.objective.rows import Blocks
+from logitkit.partitions.threads import arithmetic
 
 
 class Deletion(NamedTuple):

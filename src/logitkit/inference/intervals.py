@@ -1,16 +1,211 @@
-"""Intervals for predicted probabilities, taken on the log odds and carried over."""
+"""Intervals and p-values for single coefficients and their combinations: Wald's or profiled."""
 
 from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Flags, Floats
 from logitkit.design.features import Features
-from logitkit.inference.estimates import UNMEASURED
-from logitkit.inference.linear import centred_design, is_unbounded, predictor_covariances
-from logitkit.inference.result import Result
-from logitkit.kernels.pool import arithmetic
+from logitkit.diagnoses import DataWarning, LogitkitWarning
+from logitkit.fitting.optimum import Optimum
+from logitkit.inference.estimates import (
+    UNMEASURED,
+    centred_design,
+    is_unbounded,
+    predictor_covariances,
+)
+from logitkit.inference.numerics import chi_square_test, critical_value, norms
+from logitkit.inference.profile import Profiler, search_cost
+from logitkit.inference.result import NotValid, Result
+from logitkit.objective.loss import hessian_work
+from logitkit.partitions.threads import arithmetic
+
+USUAL_LEVEL = 0.95
+# The most work, in multiplications or so per evaluation, spent unasked on profiling.
+_WORK_ON_EVERY_TERM = 3e7
+_WORK_ON_INFINITE_TERMS = 1e8
+
+
+class Table(NamedTuple):
+    """A p-value and a 95% interval for each parameter, both by the same method."""
+
+    p_values: Floats
+    limits: Floats
+    is_profiled: Flags
+
+
+@arithmetic()
+def table_of(result: Result) -> Table:
+    """Wald's numbers, but in a Firth fit the profile's for each row that has both of them."""
+    p_values, limits = _wald_p_values(result), _wald_limits(result, USUAL_LEVEL)
+    is_profiled = np.zeros(len(p_values), dtype=bool)
+    if result.method == "firth":
+        for position in result.profile_limits.keys() & result.profile_p_values.keys():
+            p_values[position] = result.profile_p_values[position]
+            limits[position], is_profiled[position] = result.profile_limits[position], True
+    return Table(p_values, limits, is_profiled)
+
+
+def _wald_p_values(result: Result) -> Floats:
+    return result.two_sided(result.estimates.coef / result.estimates.se)
+
+
+def _wald_limits(result: Result, level: float) -> Floats:
+    estimates, z = result.estimates, result.critical_value(level)
+    return np.asarray(estimates.coef[:, None] + estimates.se[:, None] * [-z, z])
+
+
+def _figures(
+    estimate: float, se: float, lower: float, upper: float, p_value: float
+) -> dict[str, float]:
+    return {
+        "estimate": estimate,
+        "se": se,
+        "lower": lower,
+        "upper": upper,
+        "p_value": p_value,
+        "odds_ratio": float(np.exp(estimate)),
+        "odds_ratio_lower": float(np.exp(lower)),
+        "odds_ratio_upper": float(np.exp(upper)),
+    }
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """`profiler` is called only when something must be profiled, since that takes the rows."""
+
+    result: Result
+    profiler: Callable[[], Profiler]
+    has_rows: bool = True
+
+    def _unit(self, position: int) -> Floats:
+        estimates = self.result.estimates
+        return estimates.on_engine(np.eye(1, estimates.size, position).ravel())
+
+    def _is_profiled(self, method: str | None, positions: Sequence[int]) -> bool:
+        if method not in (None, "wald", "profile"):
+            raise ValueError(f"method must be 'wald' or 'profile'; got {method!r}.")
+        if method == "profile":
+            self.result.require_likelihood("profile intervals")
+        # A refitted intercept is not at the optimum of the penalised likelihood.
+        if set(positions) & set(self.result.refitted_intercepts):
+            return False
+        return self.result.method == "firth" if method is None else method == "profile"
+
+    def _profiled(self, method: str | None) -> list[int]:
+        estimates = self.result.estimates
+        estimated = np.flatnonzero(estimates.is_estimated[: estimates.n_coef]).tolist()
+        return [position for position in estimated if self._is_profiled(method, [position])]
+
+    def _falls_back(self, method: str | None, positions: Sequence[int]) -> bool:
+        """Whether a fit without its rows gives Wald's numbers here, which it then warns of."""
+        is_separating = not self.result.estimates.infinite.keys().isdisjoint(positions)
+        if self.has_rows or method is not None or is_separating or not positions:
+            return False
+        warnings.warn(
+            "This Firth fit holds no training rows, so the intervals that were not saved with it "
+            "are Wald's. Pass the rows as data= to profile them, or set method='wald'.",
+            LogitkitWarning,
+            stacklevel=5,
+        )
+        return True
+
+    def profile_limits(self, position: int, level: float = USUAL_LEVEL) -> tuple[float, float]:
+        known = self.result.profile_limits if level == USUAL_LEVEL else {}
+        if position not in known:
+            known[position] = self.profiler().limits(self._unit(position), critical_value(level))
+        return known[position]
+
+    def profile_p_value(self, position: int) -> float:
+        known = self.result.profile_p_values
+        if position not in known:
+            rise = self.profiler().rise(self._unit(position)[None])
+            known[position] = chi_square_test(rise, 1)["p_value"]
+        return known[position]
+
+    @arithmetic()
+    def limits(self, level: float, method: str | None) -> Floats:
+        """A row of lower and upper for each coefficient, but not for thresholds."""
+        self.result.require_errors("intervals")
+        limits, profiled = _wald_limits(self.result, level), self._profiled(method)
+        known = self.result.profile_limits if level == USUAL_LEVEL else {}
+        unknown = [position for position in profiled if position not in known]
+        skipped = set(unknown) if self._falls_back(method, unknown) else set()
+        for position in profiled:
+            if position not in skipped:
+                limits[position] = self.profile_limits(position, level)
+        return limits[: self.result.estimates.n_coef]
+
+    @arithmetic()
+    def p_values(self) -> Floats:
+        self.result.require_errors("p-values")
+        p_values = _wald_p_values(self.result)
+        for position in self._profiled(None):
+            p_values[position] = self.profile_p_value(position)
+        return p_values
+
+    @arithmetic()
+    def contrast(self, function: Floats, level: float, method: str | None) -> dict[str, float]:
+        self.result.require_errors("contrasts")
+        estimates, used = self.result.estimates, np.flatnonzero(function)
+        z = self.result.critical_value(level)
+        assert estimates.root is not None
+        for position in used.tolist():
+            if position in estimates.infinite and not estimates.is_estimated[position]:
+                term = self.result.index[position]
+                raise NotValid(f"No contrast: {term!r} is infinite, so it has no estimate.")
+        centred = estimates.on_centred(function)
+        if not estimates.is_estimable(centred):
+            warnings.warn(
+                "The fit cannot determine this contrast: it involves an empty cell of an "
+                "interaction, or tells apart columns that are collinear in the training rows.",
+                DataWarning,
+                stacklevel=4,
+            )
+            return _figures(np.nan, np.nan, np.nan, np.nan, np.nan)
+        if estimates.is_unmeasured(centred) or (
+            estimates.unmeasured_directions is None
+            and set(used.tolist()) <= set(estimates.unmeasured)
+        ):
+            raise NotValid(
+                "No contrast: it rests on a single cluster, or on rows that the fit matches "
+                "exactly, so it has no robust standard error."
+            )
+        estimate, se = centred @ estimates.centred, norms(centred @ estimates.root)
+        if self._is_profiled(method, used.tolist()) and not self._falls_back(method, used.tolist()):
+            function = estimates.on_engine(function)
+            lower, upper = self.profiler().limits(function, z)
+            p_value = chi_square_test(self.profiler().rise(function[None]), 1)["p_value"]
+        else:
+            lower, upper = float(estimate - z * se), float(estimate + z * se)
+            p_value = float(self.result.two_sided(estimate / se))
+        return _figures(float(estimate), float(se), lower, upper, p_value)
+
+    def profile_for_display(self, optimum: Optimum, only_if_quick: bool = False) -> None:
+        """Profile what a table of Firth's estimates should show, as far as time allows."""
+        estimates, loss = self.result.estimates, optimum.loss
+        work = hessian_work(loss.rows) * loss.rows.entries + 1e5 * estimates.predictors**2
+        work *= search_cost(optimum)
+        positions = self._profiled(None)
+        if work * len(positions) > _WORK_ON_EVERY_TERM:
+            positions = [position for position in positions if position in estimates.infinite]
+        if work * len(positions) > (
+            _WORK_ON_EVERY_TERM if only_if_quick else _WORK_ON_INFINITE_TERMS
+        ):
+            return
+        for position in positions:
+            # The table then shows Wald's numbers in this row, and says so.
+            with suppress(NotValid):
+                self.profile_limits(position)
+                self.profile_p_value(position)
+
 
 COLUMNS = ("prob", "lower", "upper", "link", "link_se")
 

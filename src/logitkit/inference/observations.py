@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.design.features import Features
-from logitkit.fitting.outline import Outline
-from logitkit.fitting.problem import Cases, Problem
-from logitkit.inference.family import Family
+from logitkit.families.base import Family
+from logitkit.families.conditional import StrataCounts, less_origins
+from logitkit.families.outcomes import Outcomes
+from logitkit.fitting.problem import Cases, Outline, Problem
 from logitkit.inference.numerics import as_count
-from logitkit.inference.outcomes import Outcomes
-from logitkit.inference.strata import StrataCounts, less_origins
-from logitkit.objective.conditional import Conditional
-from logitkit.parts import Parts
+from logitkit.objective.likelihoods.conditional import Conditional
+from logitkit.partitions import Parts
 
 _MOST = np.iinfo(np.int64).max
 

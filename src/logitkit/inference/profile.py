@@ -18,11 +18,11 @@ from logitkit.diagnoses import ConvergenceWarning
 from logitkit.fitting.firth import other_minima
 from logitkit.fitting.multistart import DISTINCT, search, step_work
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.planes import Minimum, Planes
+from logitkit.fitting.subspace import Minimum, Planes
 from logitkit.inference.numerics import critical_value, norms
 from logitkit.inference.result import NotValid
-from logitkit.kernels.pool import arithmetic
 from logitkit.objective.firth import FirthLoss
+from logitkit.partitions.threads import arithmetic
 
 # The errors allowed in a least value: on the way to an answer, and in the answer.
 _ROUGH, _FINE = 3e-2, 1e-7

@@ -12,10 +12,10 @@ import pandas as pd
 from scipy import special
 
 from logitkit.arrays import Floats
+from logitkit.families.base import Family
+from logitkit.families.conditional import StrataCounts
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.family import Family
 from logitkit.inference.numerics import critical_value
-from logitkit.inference.strata import StrataCounts
 
 COVARIANCES = ("model", "HC0", "HC1", "HC3")
 BOUNDS_ALONE = "bounds alone"

@@ -14,13 +14,13 @@ import numpy as np
 from scipy.linalg import lapack
 
 from logitkit.arrays import Floats
-from logitkit.objective.blocks import Block, Blocks
 from logitkit.objective.cholesky import Cholesky
-from logitkit.objective.classes import ClassLikelihood
 from logitkit.objective.firth_dense import LARGEST_HAT, DenseFirthLoss
 from logitkit.objective.leverage import pair_covariances
+from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.loss import Loss, Point
-from logitkit.parts import Parts
+from logitkit.objective.rows import Block, Blocks
+from logitkit.partitions import Parts
 
 # Rows with less leverage than this hardly change the curvature.
 _SLIGHT_LEVERAGE = 1e-3

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from logitkit.arrays import Floats
-from logitkit.objective.blocks import Blocks
-from logitkit.objective.classes import ClassLikelihood
 from logitkit.objective.leverage import class_offsets
+from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.loss import Point
+from logitkit.objective.rows import Blocks
 
 # The most contrasts whose part of the hat matrix is formed.
 LARGEST_HAT = 600

@@ -9,9 +9,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.objective.blocks import Block, Blocks
-from logitkit.objective.classes import ClassLikelihood
-from logitkit.objective.rows import Rows
+from logitkit.objective.likelihoods.classes import ClassLikelihood
+from logitkit.objective.rows import Block, Blocks, Rows
 
 # How many contrasts are kept for the leverage that they have, and for what they could have.
 _KEPT = 200

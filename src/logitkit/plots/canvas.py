@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from logitkit.inference.layout import harmless
+from logitkit.model.page import harmless
 
 # Blue and orange come first: they differ for every kind of colour blindness.
 COLOURS = ("#1f62a8", "#d9701a", "#1f8f6b", "#b8407f", "#6f55b5", "#8a6a3b", "#2ba5c9", "#555f6b")

@@ -5,7 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from logitkit.formula import Fit
+from logitkit.model.results import Fit
 from logitkit.plots.canvas import COLOURS, add_legend, given_or_new, literal, room, shortened
 from logitkit.plots.profiles import Profile, Profiler
 

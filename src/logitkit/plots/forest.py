@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from logitkit.arrays import Floats
-from logitkit.formula import Fit, NotValid
-from logitkit.formula.fitted import recall_of
-from logitkit.inference.coefficients import table_of
+from logitkit.inference.intervals import table_of
+from logitkit.inference.result import NotValid
+from logitkit.model.results import Fit, recall_of
 from logitkit.plots.canvas import COLOURS, GUIDE, given_or_new, literal, room, shortened
 from logitkit.plots.predictions import checked, commonest
 

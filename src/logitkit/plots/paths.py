@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from logitkit.arrays import Floats, Integers
-from logitkit.fitting.selection import mean_and_error
+from logitkit.fitting.path import mean_and_error
 from logitkit.plots.canvas import add_legend, given_or_new, literal
 
 MOST_NAMED = 10

@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from logitkit.formula import Fit
-from logitkit.inference.ranking import SHARES, Ranking
+from logitkit.metrics.curves import SHARES, Ranking
+from logitkit.model.results import Fit
 from logitkit.plots.canvas import (
     COLOURS,
     GUIDE,

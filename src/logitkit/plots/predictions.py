@@ -12,18 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.formula import Fit, NotValid
-from logitkit.formula.fitted import recall_of
-from logitkit.formula.judging import judged
-from logitkit.formula.reading import opened
-from logitkit.inference.evaluation import Forecasts
-from logitkit.inference.family import Family
+from logitkit.families.base import Family
+from logitkit.families.outcomes import Outcomes
 from logitkit.inference.numerics import runs
-from logitkit.inference.outcomes import Outcomes
-from logitkit.inference.ranking import Ranking, rankings
-from logitkit.inference.tallies import Tally
-from logitkit.kernels.pool import arithmetic
-from logitkit.parts import Parts
+from logitkit.inference.result import NotValid
+from logitkit.metrics.curves import Ranking, rankings
+from logitkit.metrics.evaluation import Forecasts
+from logitkit.metrics.score_counts import Tally
+from logitkit.model.evaluate import judged
+from logitkit.model.reading import opened
+from logitkit.model.results import Fit, recall_of
+from logitkit.partitions import Parts
+from logitkit.partitions.threads import arithmetic
 
 MOST_CURVES = 8
 # Exact log odds against the rest cost the square of the number of classes.

@@ -10,17 +10,17 @@ import pandas as pd
 from scipy import special
 
 from logitkit.arrays import Floats
-from logitkit.formula import Fit, NotValid
-from logitkit.formula.encoding import Encoded, Variable
-from logitkit.formula.encoding.columns import read_codes, read_numbers, suggestion
-from logitkit.formula.encoding.expressions import columns_of
-from logitkit.formula.encoding.levels import match_levels
-from logitkit.formula.encoding.schema import MISSING_LABEL
-from logitkit.formula.fitted import recall_of
+from logitkit.formula.encoder import Encoded
+from logitkit.formula.expressions import columns_of
+from logitkit.formula.frames import read_codes, read_numbers, suggestion
+from logitkit.formula.levels import match_levels
+from logitkit.formula.schema import MISSING_LABEL, Variable
 from logitkit.inference.effects import mean_errors
-from logitkit.inference.linear import centred_design, linear_predictors
+from logitkit.inference.estimates import centred_design, linear_predictors
 from logitkit.inference.numerics import norms
-from logitkit.kernels.pool import arithmetic
+from logitkit.inference.result import NotValid
+from logitkit.model.results import Fit, recall_of
+from logitkit.partitions.threads import arithmetic
 from logitkit.plots.predictions import checked, class_weights, commonest, drawn_classes
 
 MOST_LEVELS = 12

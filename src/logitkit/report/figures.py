@@ -13,7 +13,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from logitkit.report.markup import Html, tag
+from logitkit.report.html import Html, tag
 
 PANEL = (3.9, 3.1)
 _INK = "#3b4450"

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Integers
-from logitkit.formula import Fit, NotValid
-from logitkit.formula.fitted import recall_of
-from logitkit.inference.layout import Page
+from logitkit.inference.result import NotValid
+from logitkit.model.page import Page
+from logitkit.model.results import Fit, recall_of
 from logitkit.plots.canvas import COLOURS, shortened
 from logitkit.plots.effects import draw_effect, levels_drawn
 from logitkit.plots.forest import Forest, criterion, draw_forest, strength
@@ -24,7 +24,7 @@ from logitkit.plots.influence import (
 from logitkit.plots.predictions import commonest
 from logitkit.plots.profiles import Profile, Profiler
 from logitkit.report.figures import drawing, figure
-from logitkit.report.markup import Html, left_out, note, table, tag
+from logitkit.report.html import Html, left_out, note, table, tag
 from logitkit.sources.table import FILE_POSITION
 
 MOST_COEFFICIENTS = 300

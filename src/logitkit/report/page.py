@@ -10,15 +10,15 @@ from importlib.resources import files
 
 from logitkit.diagnoses import NeedsMemory
 from logitkit.files import replacing
-from logitkit.formula import Fit, NotValid
-from logitkit.formula.fitted import recall_of
-from logitkit.inference.layout import Page
+from logitkit.inference.result import NotValid
+from logitkit.messages import counted
+from logitkit.model.page import Page
+from logitkit.model.results import Fit, recall_of
 from logitkit.plots.canvas import amount, shortened
 from logitkit.plots.predictions import Predictions
 from logitkit.report import model
-from logitkit.report.markup import Html, joined, left_out, tag
+from logitkit.report.html import Html, joined, left_out, tag
 from logitkit.report.performance import headline, performance
-from logitkit.sources.wording import counted
 
 _HEAD = Html(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'

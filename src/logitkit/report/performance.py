@@ -8,37 +8,41 @@ from functools import partial
 
 import numpy as np
 
-from logitkit.formula import NotValid
-from logitkit.inference.evaluation import evaluate
-from logitkit.inference.family import Matched
-from logitkit.inference.ranking import BINS, THRESHOLDS, Ranking
-from logitkit.plots import performance as plots
+from logitkit.families.base import Matched
+from logitkit.inference.result import NotValid
+from logitkit.metrics.curves import BINS, THRESHOLDS, Ranking
+from logitkit.metrics.evaluation import evaluate
+from logitkit.plots import performance
 from logitkit.plots.canvas import amount
 from logitkit.plots.predictions import FEW_CLASSES, Predictions
 from logitkit.report.figures import drawing, figure
-from logitkit.report.markup import Html, left_out, note, table, tag
+from logitkit.report.html import Html, left_out, note, table, tag
 
 _PANELS = (
-    ("ROC curve", plots.draw_roc, "The nearer the top left, the better. Chance is dashed."),
+    ("ROC curve", performance.draw_roc, "The nearer the top left, the better. Chance is dashed."),
     (
         "Precision and recall",
-        plots.draw_precision_recall,
+        performance.draw_precision_recall,
         "How pure the flagged rows stay as more events are found. AP is average precision.",
     ),
     (
         "Calibration",
-        plots.draw_calibration,
+        performance.draw_calibration,
         f"Up to {BINS} groups of like size. Honest probabilities lie on the dashed line.",
     ),
     (
         "Kolmogorov-Smirnov",
-        plots.draw_ks,
+        performance.draw_ks,
         "KS is the widest gap between the shares of events and of others that a threshold flags.",
     ),
-    ("Lift", plots.draw_lift, "The event rate in the top rows, as a multiple of the overall rate."),
+    (
+        "Lift",
+        performance.draw_lift,
+        "The event rate in the top rows, as a multiple of the overall rate.",
+    ),
     (
         "Confusion matrix",
-        plots.draw_confusion,
+        performance.draw_confusion,
         "Each row is given its likeliest class. Shading is the share of the observed class.",
     ),
 )
@@ -104,7 +108,7 @@ def performance(predictions: Predictions) -> Iterator[Html]:
         yield note(_classes_drawn(predictions))
     panels, reasons = [], []
     for title, draw, explanation in _PANELS:
-        if draw is plots.draw_confusion and isinstance(family, Matched):
+        if draw is performance.draw_confusion and isinstance(family, Matched):
             explanation = _CONFUSION_IN_STRATA
         try:
             panels.append(figure(title, drawing(partial(draw, predictions), title), explanation))

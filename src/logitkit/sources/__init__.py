@@ -7,12 +7,11 @@ with open_table("loans.csv", ReadOptions(decimal=",")) as table:
     print(*table.notes, sep="\\n")
 """
 
-from logitkit.sources.conventions import Conventions
-from logitkit.sources.opening import open_table
-from logitkit.sources.options import MAX_COLUMNS, MISSING, ReadOptions
-from logitkit.sources.scored import write_scored
-from logitkit.sources.screening import unfit_columns
+from logitkit.sources.identifiers import unfit_columns
+from logitkit.sources.open import open_table
+from logitkit.sources.options import MAX_COLUMNS, MISSING, Conventions, ReadOptions
 from logitkit.sources.table import Table
+from logitkit.sources.write_csv import write_scored
 
 __all__ = [
     "MAX_COLUMNS",

@@ -17,9 +17,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.sources.levels import matching
-from logitkit.sources.numerals import plain_floats
-from logitkit.sources.wording import counted, listed, shown
+from logitkit.messages import counted, listed, shown
+from logitkit.sources.types.levels import matching
+from logitkit.sources.types.numbers import plain_floats
 
 # In these, a log says which files are current; the others hold deleted or repeated rows.
 _LOGGED_TABLES = {

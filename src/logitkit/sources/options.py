@@ -1,7 +1,7 @@
 """The flags that settle what a file leaves open, and the limits on input."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
 
 from logitkit.messages import option
 
@@ -45,11 +45,11 @@ class ReadOptions:
     """Columns in which `Aa` and `aa` are two levels."""
 
     def __post_init__(self) -> None:
-        for field in ("na", "categorical", "merge_case", "keep_case"):
-            given = getattr(self, field)
+        for name in ("na", "categorical", "merge_case", "keep_case"):
+            given = getattr(self, name)
             if given is not None:
                 values = [given] if isinstance(given, str | int | float) else given
-                object.__setattr__(self, field, tuple(str(value) for value in values))
+                object.__setattr__(self, name, tuple(str(value) for value in values))
         named = {"tab": "\t", "\\t": "\t", "space": " "}
         object.__setattr__(self, "separator", named.get(self.separator or "", self.separator))
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -86,3 +86,23 @@ class ReadOptions:
 def check_width(count: int, source: str) -> None:
     if count > MAX_COLUMNS:
         raise ValueError(f"{source} has {count:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The reading of values, as plain data."""
+
+    na: tuple[str, ...] = ()
+    """The spellings of missing that were given in place of the usual ones."""
+    decimal: str | None = None
+    """The decimal mark, if it was given, or shown by decimal commas or thousands separators."""
+    merge_case: tuple[str, ...] = ()
+    keep_case: tuple[str, ...] = ()
+    spelled: tuple[str, ...] = ()
+    """The columns of labels that were read from text, in which 3.10 is not 3.1."""
+    units: dict[str, str] | None = None
+    """The percent or currency sign of each column that had one. None if that is not known."""
+    layout: dict[Any, Any] = field(default_factory=dict)
+    """The options that were given to find the header. They are advised for new files, not used."""
+    percent_limits: dict[str, float] = field(default_factory=dict)
+    """For each column of percentages, the least plain number that is too large for a fraction."""

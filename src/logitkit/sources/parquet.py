@@ -15,18 +15,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.kernels.pool import thread_count
-from logitkit.parts import Budget, Parts, Streamed
-from logitkit.sources.arrow_types import arrow_as_text, narrow_polars, simplify
-from logitkit.sources.conversion import from_arrow, undeclared_dictionaries
+from logitkit.messages import shown
+from logitkit.partitions import Budget, Parts, Streamed
+from logitkit.partitions.threads import thread_count
 from logitkit.sources.folders import infer_key_type
-from logitkit.sources.grades import is_agreed, joined_order
+from logitkit.sources.frames import ColumnarTable
 from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.origin import Origin
-from logitkit.sources.settling import Slice, in_runs
 from logitkit.sources.table import Size, batch_rows, shared_order
-from logitkit.sources.typed_tables import ColumnarTable
-from logitkit.sources.wording import shown
+from logitkit.sources.types.arrow import arrow_as_text, narrow_polars, simplify
+from logitkit.sources.types.levels import is_agreed, joined_order
+from logitkit.sources.types.partitioned import Slice, in_runs
+from logitkit.sources.types.typed import from_arrow, undeclared_dictionaries
 
 # Without a buffer, Arrow reads a row group's whole column at once.
 _BUFFER_BYTES = 2**16

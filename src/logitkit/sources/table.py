@@ -16,15 +16,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from logitkit.diagnoses import NeedsMemory
-from logitkit.messages import option
-from logitkit.parts import Budget, Held, Parts
-from logitkit.sources.columns import Context
-from logitkit.sources.conventions import Conventions
-from logitkit.sources.levels import case_variants, level_counts, merged
-from logitkit.sources.options import LABELS, MISSING, Demand, ReadOptions, check_width
-from logitkit.sources.screening import why_levels_unfit
-from logitkit.sources.settling import Levels, Slice, Verdict, finished
-from logitkit.sources.wording import listed, shown
+from logitkit.messages import listed, option, shown
+from logitkit.partitions import Budget, Held, Parts
+from logitkit.sources.identifiers import why_levels_unfit
+from logitkit.sources.options import LABELS, MISSING, Conventions, Demand, ReadOptions, check_width
+from logitkit.sources.types.infer import Context
+from logitkit.sources.types.levels import case_variants, level_counts, merged
+from logitkit.sources.types.partitioned import Levels, Slice, Verdict, finished
 
 BATCH_CELLS = 250_000
 # The name of an index that gives each row's position, from 0, in the file that it was taken from.

@@ -1,0 +1,124 @@
+"""The outcomes of a table's rows, and their translation into the engine's one label per row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from logitkit.arrays import Floats, Integers
+from logitkit.families.conditional import StrataCounts, informative_rows
+
+
+class CaseRows(NamedTuple):
+    """The engine's rows. A table's row of trials makes two: its failures and its successes.
+
+    With strata they are the rows of informative ones, in order of stratum.
+    """
+
+    row: Integers  # of the table; without strata, ascending
+    labels: Integers
+    weight: Floats | None
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry for each row used; none has a weight of zero, or no trials.
+
+    `response` is a position among the classes or, with `trials`, a count of successes; in
+    strata it is 1 for an event. `weight` counts repeats of the row unless it is for `sampling`;
+    it is then the total over the row's `copies`, if it has any.
+    `offset` has a row for each linear predictor; `stratum` numbers groups from zero, and `cluster`
+    has a key for each that is the same in every part of the data.
+    """
+
+    response: Integers
+    trials: Integers | None = None
+    weight: Floats | None = None
+    sampling: bool = False
+    offset: Floats | None = None
+    cluster: Integers | None = None
+    stratum: Integers | None = None
+    copies: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.response)
+
+    @cached_property
+    def cases(self) -> CaseRows:
+        if self.stratum is not None:
+            row = informative_rows(self.stratum, self.response)
+            return CaseRows(
+                row, self.response[row], None if self.weight is None else self.weight[row]
+            )
+        if self.trials is None:
+            return CaseRows(np.arange(len(self)), self.response, self.weight)
+        counts = np.column_stack([self.trials - self.response, self.response])
+        row, labels = np.nonzero(counts)
+        return CaseRows(row, labels, counts[row, labels] * self.weights[row])
+
+    @property
+    def case_offset(self) -> Floats | None:
+        return None if self.offset is None else self.offset.take(self.cases.row, axis=1)
+
+    @property
+    def case_units(self) -> Integers:
+        """Each case's cluster or, with none, its stratum."""
+        units = self.stratum if self.cluster is None else self.cluster
+        assert units is not None
+        return units[self.cases.row]
+
+    @property
+    def strata(self) -> StrataCounts | None:
+        if self.stratum is None:
+            return None
+        used = self.stratum[self.cases.row]
+        return StrataCounts(_distinct(self.stratum), _distinct(used), len(used))
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def repeats(self) -> Floats:
+        """How many observations each row stands for."""
+        if self.copies is not None:
+            return self.copies
+        return np.ones(len(self)) if self.sampling else self.weights
+
+    @property
+    def totals(self) -> Floats:
+        """The weight of all of each row's trials."""
+        return self.weights if self.trials is None else self.weights * self.trials
+
+    def by_row(self, values: Floats) -> Floats:
+        """Values whose last axis runs over the cases, summed within each row."""
+        if self.trials is None:
+            return values
+        return np.add.reduceat(values, self.first_cases, axis=-1)
+
+    @property
+    def first_cases(self) -> Integers:
+        return np.flatnonzero(np.diff(self.cases.row, prepend=-1))
+
+    def saturated(self) -> Floats:
+        """Each row's unweighted log-likelihood at its own proportion, less `log_orderings`."""
+        if self.trials is None:
+            return np.zeros(len(self))
+        counts = np.stack([self.response, self.trials - self.response])
+        return np.asarray(special.xlogy(counts, counts / self.trials).sum(axis=0))
+
+    def log_orderings(self) -> float:
+        """The binomial coefficients' part of the log-likelihood."""
+        if self.trials is None:
+            return 0.0
+        failures = self.trials - self.response
+        logs = -np.log1p(self.trials) - special.betaln(self.response + 1, failures + 1)
+        return float(self.weights @ logs)
+
+
+def _distinct(groups: Integers) -> int:
+    return int(np.count_nonzero(np.bincount(groups)))

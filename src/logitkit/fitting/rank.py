@@ -1,0 +1,197 @@
+"""Repairs for columns whose Hessian loses digits: aliased, nearly collinear or absurdly scaled.
+
+A Gram matrix squares the condition number, so it can only show which columns are weak. Each weak
+column's residual on the others is then computed from the rows themselves, as a QR factorisation
+would. A residual of rounding size means aliasing; any other takes the column's place.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from logitkit.arrays import Flags, Floats, Integers
+from logitkit.design.centring import weighted_median
+from logitkit.fitting.problem import Problem
+from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.objective.cholesky import SAFE_RANGE, Cholesky
+from logitkit.objective.penalties import Ridge
+from logitkit.objective.rows import Block, Blocks, Rows
+from logitkit.partitions import Parts
+
+# A column is weak if the earlier ones explain all of it but this share.
+_WEAK = 1e-3
+# R's glm takes a residual this small, beside its column, for none.
+_NO_RESIDUAL = 1e-11
+# Each round gains six digits or more.
+_ROUNDS = 4
+
+
+def weak_columns(gram: Floats, share: float = _WEAK) -> tuple[Integers, Floats, Integers]:
+    """The columns that earlier ones nearly explain, a row for each that gives its residual on the
+    other, strong columns, and those.
+    """
+    diagonal = gram.diagonal()
+    scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
+    shifted = gram * scale * scale[:, None] + 1e-13 * np.eye(len(gram))
+    inverse = Cholesky(shifted).inverse_root()
+    is_weak = ~(np.linalg.norm(inverse, axis=0) < 1 / share) | (diagonal <= 0)
+    weak, strong = np.flatnonzero(is_weak), np.flatnonzero(~is_weak)
+    combinations = np.zeros((len(weak), len(gram)))
+    combinations[np.arange(len(weak)), weak] = 1.0
+    _remove_strong_part(combinations, gram[weak], gram, strong)
+    # Duplicates and indicator columns combine by whole numbers, which leave no rounding at all.
+    whole, sizes = np.round(combinations), np.sqrt(diagonal)
+    is_whole = np.abs(combinations - whole) * sizes <= 1e-10 * sizes[weak, None]
+    combinations[is_whole] = whole[is_whole]
+    return weak, combinations, strong
+
+
+def _remove_strong_part(
+    combinations: Floats, products: Floats, gram: Floats, strong: Integers
+) -> None:
+    if len(strong) and len(combinations):
+        root = Cholesky(gram[np.ix_(strong, strong)]).inverse_root()
+        combinations[:, strong] -= products[:, strong] @ root @ root.T
+
+
+def rescaled(coordinates: Coordinates, strength: Floats) -> Coordinates:
+    """Bring to unit size the columns whose squares would overflow or vanish."""
+    parts = coordinates.rows.parts
+    squares = parts.total(_plain_squares) + strength
+    extreme = np.flatnonzero(~((SAFE_RANGE[0] * 1e20 < squares) & (squares < SAFE_RANGE[1] / 1e20)))
+    if not len(extreme):
+        return coordinates
+    sizes = np.max(parts.each(partial(_largest, extreme)), axis=0)
+    extreme, sizes = extreme[sizes > 0], sizes[sizes > 0]
+    combinations = np.zeros((len(extreme), len(squares)))
+    combinations[np.arange(len(extreme)), extreme] = 2.0 ** -np.round(np.log2(sizes))
+    return coordinates.combine(extreme, combinations)
+
+
+def _plain_squares(part: Blocks) -> Floats:
+    return part.squares(np.ones(part.design.rows))
+
+
+def _largest(columns: Integers, part: Blocks) -> Floats:
+    return np.array([np.abs(part.design.select(j).toarray()).max() for j in columns[:, None]])
+
+
+def without_aliased(coordinates: Coordinates, problem: Problem, among: Flags) -> Coordinates:
+    """Drop each of the columns marked `among` that depends on earlier marked ones."""
+    if not among.any():
+        return coordinates
+    single = np.concatenate([np.zeros(int(problem.intercept), dtype=bool), problem.single])
+    aliased, null_space, spread = _aliased(coordinates.select(np.flatnonzero(among)), single)
+    if not len(aliased):
+        return coordinates
+    if len(aliased) == len(among):
+        raise ValueError("Every column is zero and there is no intercept: nothing to fit.")
+    kept = coordinates.select(np.setdiff1d(coordinates.kept, aliased))
+    return replace(kept, null_space=null_space, spread=spread)
+
+
+def _aliased(coordinates: Coordinates, single: Flags) -> tuple[Integers, Floats, Floats]:
+    """The aliased columns, with `Coordinates.null_space` and `Coordinates.spread`.
+
+    `single` marks the user's columns that are stored as float32.
+    """
+    # Rank does not depend on the sizes of rows, but one huge row would hide all the others.
+    if (weight := levelling_weights(coordinates.rows)) is None:
+        weight = coordinates.rows.weights().map(np.ones_like)
+    given, noise = coordinates, None
+    aliased: list[int] = []
+    norms, total_weight = np.zeros(len(given.centre)), float(weight.total(np.sum))
+    relations = [np.empty((0, len(norms)))]
+    for _ in range(_ROUNDS):
+        rows = coordinates.rows
+        gram = rows.total_with(weight, Blocks.gram)
+        if noise is None:
+            norms[given.kept] = np.sqrt(gram.diagonal()) / given.mixing().sum(axis=0)
+            noise = _noise(norms, np.abs(given.centre) * np.sqrt(total_weight), single)
+            is_noise = np.sqrt(gram.diagonal()) <= noise @ given.mixing()
+            gram[is_noise] = gram[:, is_noise] = 0.0
+        weak, combinations, strong = weak_columns(gram)
+        if not len(weak):
+            break
+        products = rows.total_with(weight, partial(_products, combinations))
+        _remove_strong_part(combinations, products, gram, strong)
+        residuals = np.sqrt(rows.total_with(weight, partial(_squares, combinations)))
+        on_given = combinations @ coordinates.mixing().T
+        is_aliased = residuals <= np.abs(on_given) @ noise
+        relations.append(on_given[is_aliased])
+        aliased += coordinates.kept[weak[is_aliased]].tolist()
+        if is_aliased.all():
+            break
+        coordinates = coordinates.combine(weak[~is_aliased], combinations[~is_aliased])
+        coordinates = coordinates.select(np.setdiff1d(np.arange(len(gram)), weak[is_aliased]))
+    order = np.argsort(aliased)
+    spread = norms / np.sqrt(total_weight)
+    return np.array(aliased, dtype=np.intp)[order], np.vstack(relations)[order], spread
+
+
+def levelling_weights(rows: Rows) -> Parts[Floats] | None:
+    """One for ordinary rows; for far outliers, if there may be any, what brings their squares
+    down to size.
+    """
+    sizes, counts, squares = np.stack(rows.parts.each(_typical_sizes), axis=1)
+    inverse_squares = np.nan_to_num(weighted_median(sizes, counts) ** -2.0, posinf=0)
+    if not np.any(squares.sum(axis=0) * inverse_squares > 1e4 * rows.count):
+        return None
+    return rows.parts.map(partial(_levelling, inverse_squares / rows.columns))
+
+
+def _typical_sizes(part: Blocks) -> Floats:
+    """For each column: the median size of entries that are not zero, roughly how many those are,
+    and the sum of squares.
+    """
+    design = part.design
+    sample = np.abs(design.take(part.likelihood.typical_rows(design.rows)).toarray())
+    sample[sample == 0] = np.nan
+    sample.sort(axis=0)
+    counts = np.isfinite(sample).sum(axis=0)
+    sizes = sample[np.maximum(counts - 1, 0) // 2, np.arange(design.columns)]
+    return np.stack([sizes, counts * design.rows, _plain_squares(part)])
+
+
+def _levelling(inverse_squares: Floats, part: Blocks) -> Floats:
+    metric = np.diag(inverse_squares)
+    sizes = part.joined(lambda block: block.design.quadratic_forms(metric))
+    return 1 / np.clip(sizes / 100, 1, 1e200)
+
+
+def _noise(centred: Floats, centre: Floats, single: Flags) -> Floats:
+    """For each of the user's columns, the norm of an error too small to be information.
+
+    `centred` and `centre` are the norms of the column's two parts.
+    """
+    uncentred = centred + centre
+    # Text holds 15 digits of a float64. A float32 far from zero is coarse, yet still a column.
+    rounding = np.where(single, np.minimum(4e-8 * uncentred, 1e-4 * centred), 4e-15 * uncentred)
+    noise: Floats = _NO_RESIDUAL * centred + rounding
+    return noise
+
+
+def _products(combinations: Floats, part: Blocks, weight: Floats) -> Floats:
+    def products(block: Block) -> Floats:
+        return block.design.sums(block.design.scores(combinations) * weight[block.rows])
+
+    return part.total(products, combinations.size)
+
+
+def _squares(combinations: Floats, part: Blocks, weight: Floats) -> Floats:
+    return part.total(lambda block: block.design.scores(combinations) ** 2 @ weight[block.rows])
+
+
+def untangled(coordinates: Coordinates, weight: Parts[Floats], strength: Floats) -> Coordinates:
+    """Replace weak columns by their residuals, under these row weights and this ridge."""
+    for _ in range(_ROUNDS):
+        gram = coordinates.rows.total_with(weight, Blocks.gram)
+        Ridge(strength, coordinates.mix).add_to(gram)
+        weak, combinations, _ = weak_columns(gram)
+        if not len(weak):
+            break
+        coordinates = coordinates.combine(weak, combinations)
+    return coordinates

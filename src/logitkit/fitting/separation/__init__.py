@@ -1,0 +1,1 @@
+"""Separated data, on which maximum likelihood has no finite solution."""

@@ -1,0 +1,188 @@
+"""What the first pass finds in the training rows: enough to settle every variable."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Flags, Floats
+from logitkit.formula import limits
+from logitkit.formula.frames import (
+    Scan,
+    as_levels,
+    factorized,
+    is_missing,
+    kind_of,
+    mixed_column,
+    read_numbers,
+    used_codes,
+)
+from logitkit.formula.levels import Level
+from logitkit.formula.moments import Mean
+from logitkit.formula.parser import Formula
+from logitkit.sources.types.disguises import TEXT, is_declared
+
+_TOO_LONG = (
+    "Column {!r} holds numbers of 16 digits or more. A formula calculates in floats, which would "
+    "lose their last digits. Calculate the term in a column of its own."
+)
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """The rows of one part that are marked in `used`, without a copy. `weight` is theirs alone."""
+
+    scan: Scan
+    used: Flags
+    count: int
+    weight: Floats | None
+
+    def series(self, name: str) -> pd.Series:
+        column = self.scan.columns[name]
+        return column if self.count == len(self.used) else column[self.used]
+
+    def repeats(self) -> Floats:
+        return np.ones(self.count) if self.weight is None else self.weight
+
+
+@dataclass(frozen=True)
+class Values:
+    """What a column holds. The default is that of no rows.
+
+    `levels` are in the order met, under keys that sort them, and stop at one more than `most`.
+    `kinds` has a type of value for each kind seen. A `fault` waits until the column is judged.
+    """
+
+    kinds: dict[str, str] = field(default_factory=dict)
+    stored: str = ""  # the kind of the dtype
+    fault: str = ""
+    has_gaps: bool = False
+    levels: dict[Any, Level] = field(default_factory=dict)
+    most: int = 0
+    is_infinite: bool = False
+    is_binary: bool = True
+    mean: Mean = field(default_factory=Mean)
+    origin: str | None = None  # TEXT or TIMES, for a factor that no categorical type declares
+
+    def __add__(self, other: Values) -> Values:
+        most, levels = max(self.most, other.most), self.levels
+        if len(levels) <= most and not other.levels.keys() <= levels.keys():
+            levels = levels | {key: v for key, v in other.levels.items() if key not in levels}
+        return Values(
+            other.kinds | self.kinds,
+            self.stored or other.stored,
+            self.fault or other.fault,
+            self.has_gaps or other.has_gaps,
+            levels,
+            most,
+            self.is_infinite or other.is_infinite,
+            self.is_binary and other.is_binary,
+            self.mean + other.mean,
+            self.origin or other.origin,
+        )
+
+    def is_number(self, name: str) -> bool:
+        if self.fault:
+            raise ValueError(self.fault)
+        if len(self.kinds) > 1:
+            raise mixed_column(name, self.kinds.values())
+        return "factor" not in self.kinds
+
+
+@dataclass(frozen=True)
+class Census:
+    rows: int
+    weight: float
+    columns: dict[str, Values]
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, rows: TrainingRows, formula: Formula, missing: str) -> Census:
+        weight = rows.repeats() if missing == "indicator" else None
+        columns = {
+            name: _values(name, rows, formula.factor_options, weight) for name in formula.variables
+        }
+        for name in formula.exact_variables:
+            if rows.count and columns[name].kinds.keys() == {"number"}:
+                size = np.abs(read_numbers(name, rows.series(name)), dtype=np.float64)
+                if ((size >= 2**53) & (size < 1e20)).any():
+                    columns[name] = Values(fault=_TOO_LONG.format(name))
+        total = rows.count if rows.weight is None else rows.weight.sum()
+        return cls(rows.count, float(total), columns)
+
+    def __add__(self, other: Census) -> Census:
+        columns = {name: own + other.columns[name] for name, own in self.columns.items()}
+        return Census(self.rows + other.rows, self.weight + other.weight, columns)
+
+
+def levels_of(name: str, series: pd.Series, most: int) -> Values:
+    """The column taken as a factor."""
+    try:
+        kinds = _kinds(name, series)
+        codes, distinct = factorized(name, series)
+    except ValueError as error:
+        return Values(fault=str(error))
+    keys: Sequence[Any]
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        used = used_codes(codes, len(distinct))[: most + 1]
+        keys, levels = used.tolist(), as_levels(distinct[used])
+        origin = None if is_declared(series.dtype) else str(series.cat.categories.name)
+    else:
+        keys = levels = as_levels(distinct[: most + 1])
+        origin = TEXT if "factor" in kinds else None
+    has_gaps = bool(codes.min(initial=0) < 0)
+    found = dict(zip(keys, levels, strict=True))
+    return Values(kinds, series.dtype.kind, "", has_gaps, found, most, origin=origin)
+
+
+def _values(
+    name: str, rows: TrainingRows, factors: Collection[str], weight: Floats | None
+) -> Values:
+    """`weight` is given if the mean is wanted."""
+    if not rows.count:
+        return Values()
+    column = rows.scan.columns[name]
+    if name in rows.scan.finite and name not in factors and weight is None:
+        x = column.to_numpy()
+        is_binary = x[rows.used.argmax()] in (0, 1) and _is_binary(x[rows.used])
+        return Values({"number": ""}, column.dtype.kind, is_binary=is_binary)
+    series = rows.series(name)
+    try:
+        kinds = {} if name in factors else _kinds(name, series)
+    except ValueError as error:
+        return Values(fault=str(error))
+    if name in factors or "factor" in kinds:
+        return levels_of(name, series, limits.LEVELS)
+    x = read_numbers(name, series)
+    has_gaps = is_infinite = False
+    if name not in rows.scan.finite and not np.isfinite(x).all():
+        known = ~np.isnan(x)
+        has_gaps, is_infinite = not known.all(), bool(np.isinf(x).any())
+        x, weight = x[known], None if weight is None else weight[known]
+    return Values(
+        kinds,
+        series.dtype.kind,
+        has_gaps=has_gaps,
+        is_infinite=is_infinite,
+        is_binary=not len(x) or (x[0] in (0, 1) and _is_binary(x)),
+        mean=Mean() if weight is None else Mean.of(x, weight),
+    )
+
+
+def _kinds(name: str, series: pd.Series) -> dict[str, str]:
+    """Unless the dtype settles the kind, it is that of the values, and gaps have none."""
+    kind = kind_of(name, series)
+    if series.dtype.kind in "biuf" or isinstance(
+        series.dtype, pd.CategoricalDtype | pd.StringDtype
+    ):
+        return {kind: ""}
+    known = ~is_missing(series)
+    return {kind: type(series.iloc[int(known.argmax())]).__name__} if known.any() else {}
+
+
+def _is_binary(x: Floats) -> bool:
+    return bool(np.all((x == 0) | (x == 1)))

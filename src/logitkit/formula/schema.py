@@ -1,0 +1,173 @@
+"""What is learned from the training rows, as plain data.
+
+Variables are the table's columns. Components are computed from variables. A term multiplies
+components, and its columns come in one or more blocks.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.formula import limits
+from logitkit.formula.bases import Basis, Polynomial
+from logitkit.formula.expressions import Expression, nodes, plain_column
+from logitkit.formula.levels import Level
+from logitkit.formula.moments import Recurrence
+
+MISSING_LABEL = "(missing)"
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column that the model reads. One used as `C(x)` is a factor.
+
+    `reference` is the level to compare the others with, even where every level is coded.
+    `binary` marks a number that held only 0 and 1. With `missing="indicator"`, a column that had
+    gaps in training has a `fill` (its mean) or a `missing_level` (coded after `levels`).
+    """
+
+    name: str
+    kind: Literal["number", "factor"]
+    levels: tuple[Level, ...] = ()
+    reference: Level | None = None
+    binary: bool = False
+    fill: float | None = None
+    missing_level: bool = False
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """One column holding the expression, or the columns of a basis applied to it."""
+
+    name: str
+    expression: Expression
+    basis: Basis | None = None
+
+    def labels(self, reduced: bool) -> list[str]:
+        if self.basis is None:
+            return [self.name]
+        return [f"{self.name}[{label}]" for label in self.basis.labels]
+
+    def width(self, reduced: bool) -> int:
+        return 1 if self.basis is None else len(self.basis.labels)
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A column for each level or, when `reduced`, one fewer. `base` is the reference's position."""
+
+    name: str
+    expression: Expression
+    levels: tuple[Level, ...]
+    missing_level: bool
+    contrast: str
+    base: int
+
+    def __post_init__(self) -> None:
+        if self.contrast != "treatment":
+            most = limits.DEGREE + 1 if self.contrast == "poly" else limits.CONTRAST_LEVELS
+            limits.check(self.width(reduced=False), most, f"levels for contr.{self.contrast}")
+
+    def width(self, reduced: bool) -> int:
+        return len(self.levels) + self.missing_level - reduced
+
+    def labels(self, reduced: bool) -> list[str]:
+        labels = [*map(str, self.levels), *[MISSING_LABEL] * self.missing_level]
+        if reduced and self.contrast == "poly":
+            labels = [".L", ".Q", ".C", *(f"^{k}" for k in range(4, len(labels)))][
+                : len(labels) - 1
+            ]
+        elif reduced:
+            del labels[{"treatment": self.base, "sum": -1}.get(self.contrast, 0)]
+            labels = [f"{self.contrast[0].upper()}.{label}" for label in labels]
+        return [f"{self.name}[{label}]" for label in labels]
+
+    def contrast_matrix(self) -> Floats:
+        """Levels by reduced columns, for contrasts other than treatment."""
+        size = self.width(reduced=False)
+        level, column = np.ogrid[:size, 1:size]
+        if self.contrast == "sum":
+            return np.asarray(1.0 * (level == column - 1) - (level == size - 1))
+        if self.contrast == "helmert":
+            return np.asarray(1.0 * column * (level == column) - (level < column))
+        if self.contrast == "diff":
+            return np.asarray(column / size - (level < column))
+        scores = np.arange(size, dtype=np.float64)
+        return Polynomial.of(Recurrence.of(scores, np.ones(size), size - 1))(scores)
+
+
+Component: TypeAlias = Numeric | Factor
+# Every product of these components' columns, the first varying fastest. Each entry is a
+# component's position and whether it is reduced.
+Block: TypeAlias = tuple[tuple[int, bool], ...]
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A term: the positions of the components that it multiplies, and its blocks of columns."""
+
+    members: tuple[int, ...]
+    blocks: tuple[Block, ...]
+
+
+@dataclass(frozen=True)
+class Schema:
+    variables: dict[str, Variable]
+    components: tuple[Component, ...]
+    codings: tuple[Coding, ...]
+    intercept: bool
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """Every block that has columns, in order."""
+        return [block for coding in self.codings for block in coding.blocks if self.width(block)]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for block in self.blocks for name in self.block_names(block))
+
+    @cached_property
+    def open_factors(self) -> frozenset[str]:
+        """The factors in which a level without a column can have an effect of zero.
+
+        They are named by their column or, if computed, by their component. Every level must be
+        coded, or zero would be the reference's effect, and the column must not be a number too.
+        """
+        factors = {name for name, own in self.variables.items() if own.kind == "factor"}
+        reduced = {
+            index for own in self.codings for block in own.blocks for index, drops in block if drops
+        }
+        closed: set[str] = set()
+        for index, component in enumerate(self.components):
+            column = plain_column(component.expression)
+            if isinstance(component, Factor):
+                (closed if index in reduced else factors).add(column or component.name)
+            if isinstance(component, Numeric) or column is None:
+                closed.update(
+                    node[1] for node in nodes(component.expression) if node[0] == "column"
+                )
+        return frozenset(factors - closed)
+
+    def width(self, block: Block) -> int:
+        return math.prod(self.components[index].width(reduced) for index, reduced in block)
+
+    def check_size(self) -> None:
+        limits.check(sum(map(self.width, self.blocks)), limits.CODED_COLUMNS, "coded columns")
+
+    def block_names(self, block: Block) -> list[str]:
+        labels = [self.components[index].labels(reduced) for index, reduced in reversed(block)]
+        return [":".join(reversed(product)) for product in itertools.product(*labels)]
+
+    def term_name(self, coding: Coding) -> str:
+        members = [self.components[index] for index in coding.members]
+        return ":".join(
+            f"`{m.name}`" if ":" in m.name and m.name == plain_column(m.expression) else m.name
+            for m in members
+        )

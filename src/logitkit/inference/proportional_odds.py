@@ -1,0 +1,87 @@
+"""The score test of proportional odds (Peterson and Harrell, Applied Statistics 1990).
+
+The alternative gives each threshold coefficients of its own, for all terms or for one. It is never
+fitted: its gradient and observed information at the fit are enough.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.fitting.optimum import Optimum
+from logitkit.inference.result import NotValid, Result
+from logitkit.inference.tests import Term
+from logitkit.objective.likelihoods.ordinal import Ordinal
+from logitkit.objective.rows import Block
+from logitkit.partitions.threads import arithmetic
+
+ALL_TERMS = "(all terms)"
+_MOST_COEFFICIENTS = 1500
+_WHAT = "test of proportional odds"
+
+
+def require_testable(result: Result) -> None:
+    estimates, cuts = result.estimates, len(result.estimates.thresholds)
+    if cuts < 2 or result.n_params == cuts:
+        raise NotValid(f"No {_WHAT}: it needs a term, and three or more ordered classes.")
+    result.require_errors(_WHAT)
+    if result.is_robust:
+        raise NotValid(f"No {_WHAT}: it assumes independent rows, without sampling weights.")
+    if estimates.unbounded is not None:
+        raise NotValid(f"No {_WHAT}: the data are separated and some coefficients are infinite.")
+    if cuts * (1 + estimates.n_coef) > _MOST_COEFFICIENTS:
+        raise NotValid(f"No {_WHAT}: it would compare over {_MOST_COEFFICIENTS:,} coefficients.")
+
+
+@arithmetic()
+def score_tests(
+    result: Result, optimum: Optimum, terms: Sequence[Term]
+) -> tuple[tuple[str, float, int], ...]:
+    """The name, statistic and degrees of freedom for all terms together, and then for each."""
+    rows, coef, coordinates = optimum.loss.rows, optimum.solution.coef, optimum.coordinates
+    size = len(result.estimates.thresholds) * rows.columns
+    sums = rows.total(lambda block: _score_and_information(block, coef), size**2)
+    score, information = sums[0], sums[1:]
+    # What the fitted parameters explain is taken out; the first threshold keeps their slopes.
+    fitted = result.family.by_predictor(optimum.covariance_root())
+    shared = information @ fitted
+    score, left = score - shared @ (score @ fitted), information - shared @ shared.T
+    later = np.eye(len(result.estimates.thresholds))[:, 1:]
+
+    def test(columns: Floats) -> tuple[float, int]:
+        freed = np.kron(later, columns)
+        sizes = np.sqrt((freed * (information @ freed)).sum(axis=0))
+        freed = freed[:, sizes > 0] / sizes[sizes > 0]
+        variances, axes = np.linalg.eigh(freed.T @ left @ freed)
+        # No row may bear on some coefficient, as when a level is absent around a threshold.
+        known = variances > 1e-10
+        chisq = np.square(score @ freed @ axes[:, known]) @ (1 / variances[known])
+        return float(chisq), int(known.sum())
+
+    as_given = np.linalg.inv(coordinates.mixing()[coordinates.kept].toarray())
+    as_given /= np.abs(as_given).max(axis=0)  # or squares of extreme units would overflow
+    tests = [(ALL_TERMS, *test(np.eye(rows.columns)[:, 1:]))]
+    for term in terms:
+        tests.append((term.name, *test(as_given[:, np.isin(coordinates.kept - 1, term.columns)])))
+    return tuple(tests)
+
+
+def _score_and_information(block: Block, coef: Floats) -> Floats:
+    """With a set of coefficients for each threshold: the score, and below it the information."""
+    design, likelihood, _ = block
+    assert isinstance(likelihood, Ordinal)
+    scores = likelihood.margin_scores(design, coef)
+    own, across = likelihood.margin_information(design, coef)
+    score = np.zeros((likelihood.classes + 1, design.columns))
+    grid = np.zeros(score.shape * 2)
+    for k in np.unique(likelihood.labels):
+        rows = np.flatnonzero(likelihood.labels == k)
+        part = design.take(rows)
+        score[k : k + 2] += part.sums(scores.take(rows, axis=1)) * [[1.0], [-1.0]]
+        grid[k, :, k] += part.gram(own[0, rows])
+        grid[k + 1, :, k + 1] += part.gram(own[1, rows])
+        grid[k, :, k + 1] = grid[k + 1, :, k] = -part.gram(across[rows])
+    return np.vstack([score[1:-1].ravel(), grid[1:-1, :, 1:-1].reshape(score[1:-1].size, -1)])

@@ -1,0 +1,221 @@
+"""Statistics of whole terms: joint Wald tests, likelihood-ratio tests and variance inflation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from logitkit.arrays import Floats
+from logitkit.design.explicit import ExplicitDense
+from logitkit.families.conditional import first_rows
+from logitkit.families.outcomes import Outcomes
+from logitkit.fitting.optimum import Optimum
+from logitkit.inference.analysis import submodel
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.numerics import chi_square_test, norms
+from logitkit.inference.profile import Profiler
+from logitkit.inference.result import NotValid, Result
+from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.rows import Blocks
+from logitkit.partitions.threads import arithmetic
+
+_TEST = ("chisq", "df", "p_value")
+
+
+class Term(Hashable, Protocol):
+    """Some features. One term contains another if its `factors` include all of the other's."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def columns(self) -> range: ...
+    @property
+    def factors(self) -> frozenset[str]: ...
+
+
+def _table(
+    terms: Sequence[Term], row: Callable[[Term], dict[str, float]], columns: Sequence[str]
+) -> pd.DataFrame:
+    index = pd.Index([term.name for term in terms], name="term")
+    return pd.DataFrame([row(term) for term in terms], index, list(columns))
+
+
+@arithmetic()
+def wald_tests(
+    estimates: Estimates, terms: Sequence[Term], residual_df: float = math.inf
+) -> pd.DataFrame:
+    """Type II, as car::Anova: the statistic for a term and those that contain it, less the
+    statistic for those alone. It is NaN where their covariance cannot say.
+
+    With finite `residual_df`, the p-value is from F = chisq / df.
+    """
+
+    def test(term: Term) -> dict[str, float]:
+        own, chisq = estimates.positions(term.columns), np.nan
+        higher = [estimates.positions(t.columns) for t in terms if t.factors > term.factors]
+        joint = np.concatenate([*higher, own])
+        if len(own) and len(joint) <= residual_df and (estimates.se[joint] > 0).all():
+            se = estimates.se[joint]
+            upper = np.linalg.qr((estimates.coef_root[joint] / se[:, None]).T, mode="r")
+            if linalg.svdvals(upper)[-1] > 1e-12:
+                # Each of these ratios is independent of those before it.
+                ratios = linalg.solve_triangular(upper, estimates.coef[joint] / se, trans="T")
+                chisq = np.square(ratios[-len(own) :]).sum()
+        return chi_square_test(chisq, len(own), residual_df)
+
+    return _table(terms, test, _TEST)
+
+
+@arithmetic()
+def lr_tests(result: Result, optimum: Optimum, terms: Sequence[Term]) -> pd.DataFrame:
+    """Type II: each term is tested in the model without the terms that contain it."""
+    estimates = result.estimates
+    profiler = Profiler(optimum) if optimum.firth else None
+
+    @cache
+    def without(dropped: tuple[Term, ...]) -> tuple[float, int]:
+        """The rise in deviance, and the number of parameters lost."""
+        if not dropped:
+            return 0.0, 0
+        if profiler is not None:
+            fixed = np.concatenate([estimates.positions(term.columns) for term in dropped])
+            return profiler.rise(np.eye(estimates.size)[fixed]), len(fixed)
+        kept = [j for term in terms if term not in dropped for j in term.columns]
+        kernel, size = submodel(optimum.problem, np.array(kept, dtype=np.intp))
+        return 2 * (result.kernel - kernel), result.n_params - size
+
+    def test(term: Term) -> dict[str, float]:
+        larger = without(tuple(other for other in terms if other.factors > term.factors))
+        smaller = without(tuple(other for other in terms if other.factors >= term.factors))
+        return chi_square_test(smaller[0] - larger[0], smaller[1] - larger[1])
+
+    return _table(terms, test, _TEST)
+
+
+@arithmetic()
+def gvif(estimates: Estimates, terms: Sequence[Term]) -> pd.DataFrame:
+    """Fox and Monette's (JASA 1992): the determinant of a term's block in the slopes' covariance,
+    times that of its block in the inverse.
+    """
+    slopes = estimates.positions(range(len(estimates.terms) - estimates.intercept))
+    root = estimates.coef_root[slopes] / norms(estimates.coef_root[slopes])[:, None]
+    upper = np.linalg.qr(root.T, mode="r")
+    inverse_root = linalg.solve_triangular(upper, np.eye(len(slopes)))
+
+    def inflation(term: Term) -> dict[str, float]:
+        own = np.isin(slopes, estimates.positions(term.columns))
+        if not own.any():
+            return {"gvif": np.nan, "df": 0}
+        volume = _log_volume(root[own]) + _log_volume(inverse_root[own])
+        return {"gvif": float(np.exp(2 * volume)), "df": int(own.sum())}
+
+    return _table(terms, inflation, ("gvif", "df"))
+
+
+def _log_volume(rows: Floats) -> float:
+    return float(np.log(linalg.svdvals(rows)).sum())
+
+
+class Candidate(NamedTuple):
+    result: Result
+    outcomes: Outcomes
+    optimum: Optimum
+
+
+def require_comparable(first: Result, second: Result) -> None:
+    for result in (first, second):
+        result.require_likelihood("likelihood-ratio test")
+        if result.method == "firth":
+            raise NotValid(
+                "No likelihood-ratio test: Firth's fits of two models have different penalties. "
+                "Use lr_tests() on the larger one, or fit both with firth=False."
+            )
+    if first.family.name != second.family.name:
+        raise NotValid(
+            f"No likelihood-ratio test: one fit is {first.family.name} and the other "
+            f"{second.family.name}, so neither is nested in the other."
+        )
+    if first.n_rows != second.n_rows:
+        raise NotValid(
+            f"The fits use different rows ({first.n_rows:,} and {second.n_rows:,}). Fit both to "
+            "the same rows, leaving out any with a missing value in either model."
+        )
+
+
+@arithmetic()
+def compare(first: Candidate, second: Candidate) -> dict[str, float]:
+    small, large = sorted((first, second), key=lambda candidate: candidate.result.n_params)
+    if not _same_outcomes(small, large):
+        raise NotValid("The fits must have the same rows, response and weights, and they do not.")
+    if not _same_strata(small.outcomes, large.outcomes):
+        raise NotValid("The fits must have the same strata, and they do not.")
+    if not _is_nested(small, large):
+        raise NotValid(
+            "The fits are not nested: on the same rows, the larger model must be able to "
+            "reproduce every term and offset of the smaller. Compare them by AIC instead."
+        )
+    if small.result.n_params == large.result.n_params:
+        raise NotValid("The fits are the same model, so there is nothing to test.")
+    chisq = 2 * (large.result.kernel - small.result.kernel)
+    return chi_square_test(chisq, large.result.n_params - small.result.n_params)
+
+
+def _same_outcomes(one: Candidate, other: Candidate) -> bool:
+    return (
+        one.result.family.classes == other.result.family.classes
+        and np.array_equal(one.outcomes.response, other.outcomes.response)
+        and np.array_equal(one.outcomes.weights, other.outcomes.weights)
+        and np.array_equal(one.outcomes.totals, other.outcomes.totals)
+    )
+
+
+def _same_strata(one: Outcomes, other: Outcomes) -> bool:
+    if one.stratum is None or other.stratum is None:
+        return one.stratum is other.stratum
+    return np.array_equal(one.stratum, other.stratum)
+
+
+def _is_nested(small: Candidate, large: Candidate) -> bool:
+    rows, probes, outcomes = (
+        large.optimum.loss.rows.parts.whole(),
+        _probes(small, large),
+        large.outcomes,
+    )
+    if outcomes.stratum is None:
+        return _spans(rows, probes)
+    # Only differences within a stratum count, and each fit measures them from a row of its own.
+    first, columns = first_rows(outcomes.stratum[outcomes.cases.row]), rows.design.toarray().T
+    within = Blocks(ExplicitDense(columns - columns[:, first]), rows.likelihood)
+    return _spans(within, probes - probes[:, first])
+
+
+def _probes(small: Candidate, large: Candidate) -> Floats:
+    """A random mixture of the small model's columns, and the difference between the offsets."""
+    rows = small.optimum.loss.rows.parts.whole()
+    sizes = np.sqrt(rows.total(lambda block: block.design.squares(np.ones(block.design.rows))))
+    mixture = rows.scores(np.random.default_rng(0).uniform(1, 2, (1, len(sizes))) / sizes)
+    one, other = (_offset(candidate) for candidate in (small, large))
+    return np.vstack([mixture, one - other])
+
+
+def _offset(candidate: Candidate) -> Floats:
+    offset, row = candidate.outcomes.case_offset, candidate.outcomes.cases.row
+    return np.zeros((1, len(row))) if offset is None else offset
+
+
+def _spans(rows: Blocks, probes: Floats) -> bool:
+    root = Cholesky(rows.gram(np.ones(rows.design.rows))).inverse_root()
+
+    def unexplained(values: Floats) -> Floats:
+        sums = rows.total(lambda block: block.design.sums(values[:, block.rows]))
+        return values - rows.scores(sums @ root @ root.T)
+
+    # A second round removes what rounding left of the first.
+    residual = unexplained(unexplained(probes))
+    return bool((np.linalg.norm(residual, axis=1) <= 1e-7 * np.linalg.norm(probes, axis=1)).all())

@@ -1,0 +1,207 @@
+"""`fit` and `load`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from logitkit.fitting.settings import Settings
+from logitkit.formula.frames import suggestion
+from logitkit.formula.parser import Formula, parse_formula
+from logitkit.messages import mention, option
+from logitkit.model.estimate import fit_frames
+from logitkit.model.file.envelope import read_model
+from logitkit.model.model import Model
+from logitkit.model.progress import showing_passes
+from logitkit.model.reading import (
+    HOW_TO_READ,
+    READ_OPTIONS,
+    learn_conventions,
+    opened,
+    pass_on_notes,
+    read_for_fit,
+)
+from logitkit.model.response import ResponseOptions, checked_order
+from logitkit.model.results import Fit
+from logitkit.model.roles import Roles
+from logitkit.model.training_data import Training
+from logitkit.partitions.connection import Client
+from logitkit.partitions.disk import freed_on_error
+from logitkit.sources import ReadOptions, Table, open_table
+
+
+def fit(
+    formula: str | Formula,
+    data: object,
+    *,
+    positive: object = None,
+    reference: object = None,
+    weights: str | None = None,
+    sampling_weights: str | None = None,
+    trials: str | None = None,
+    offset: str | Sequence[str] | None = None,
+    cov: str | None = None,
+    cluster: str | None = None,
+    order: Iterable[object] | Literal[False] | None = None,
+    strata: str | None = None,
+    firth: bool | Literal["auto"] = "auto",
+    missing: str | None = None,
+    memory: str | float | None = None,
+    scheduler: str | Client | None = None,
+    **options: Any,
+) -> Fit:
+    """Fit a logistic regression: binary for two labels, multinomial for more.
+
+    With `order` it is ordinal, and with `strata` conditional.
+
+    Args:
+        formula: Such as `"low ~ age + race"`. `y ~ .` takes every column that has no role below.
+        data: A pandas, polars or Arrow table, a Dask frame, a file, folder or glob, or a
+            table from `read`.
+        positive: The event's label; by default the second class. Classes are in the order that a
+            categorical response declares, or else sorted.
+        reference: The baseline class, with which the others are compared; by default the first.
+        weights: The column that counts repeats of each row; fractions are allowed.
+        sampling_weights: The column of survey or inverse-probability weights.
+        trials: The column of trials, of which the response counts the successes.
+        offset: The column added to the linear predictor; multinomial: one for each class.
+        cov: `"model"`, `"HC0"`, `"HC1"` or `"HC3"`; by default HC0 under sampling weights.
+        cluster: The column of clusters, for cluster-robust covariance.
+        order: The labels from low to high, for proportional odds. An ordered categorical
+            response with three classes or more brings its own, which `False` sets aside.
+        strata: The column of matched sets (not survey strata), for conditional logit.
+        firth: Whether to use Firth's estimator; `"auto"` does so if the data are separated.
+        missing: `"drop"` incomplete rows, or keep them with an `"indicator"`. By default they
+            are dropped, with a warning, unless they are more than half.
+        memory: What the rows may take, such as `"500MB"`; by default half of what is free. Larger
+            data are streamed from disk, with the same result.
+        scheduler: A Dask cluster's address or `Client`. Its workers then read and hold the files.
+        options: As in `LogisticRegression`: `C` (by default inf, no penalty; `"cv"` chooses it
+            by cross-validation), `l1_ratio`, `standardize`, `solver`, `tol` and so on.
+    """
+    tunes = isinstance(options.get("C"), str) and options["C"] == "cv"
+    settings = _settings(firth=firth, **(options | {"C": 1.0} if tunes else options))
+    if weights is not None and sampling_weights is not None:
+        raise ValueError(mention("Give {weights} or {sampling_weights}, not both."))
+    levels = order if order is None or order is False else checked_order(order)
+    for other, value in (("strata", strata), ("trials", trials)):
+        if levels and value is not None:
+            raise ValueError(
+                mention("{order} cannot go with ") + option(other) + ": proportional odds needs a "
+                f"grade in each row, and {other} a response of events."
+            )
+    offsets = tuple(offset) if isinstance(offset, list | tuple) else (offset,)
+    named = {"weights": weights, "sampling_weights": sampling_weights, "trials": trials}
+    reserved = _column_names(
+        [
+            *named.items(),
+            ("cluster", cluster),
+            ("strata", strata),
+            *(("offset", c) for c in offsets),
+        ]
+    )
+    needs_whole = option("C", "cv") if tunes else strata and mention("{strata} (conditional logit)")
+    with (
+        showing_passes(bool(settings.verbose)),
+        opened(data, memory, scheduler) as table,
+        nullcontext() if table is data else freed_on_error(),
+    ):
+        if not isinstance(formula, Formula):
+            formula = parse_formula(formula, table.columns, [*reserved, *table.row_labels])
+        roles = Roles(
+            response=formula.response,
+            weights=sampling_weights if weights is None else weights,
+            sampling=sampling_weights is not None,
+            trials=trials,
+            offset=tuple(name for name in offsets if isinstance(name, str)),
+            cluster=cluster,
+            strata=strata,
+        )
+        frames = read_for_fit(table, formula, roles, bool(levels), needs_whole)
+        pass_on_notes(table)  # now, since they may explain an error in the fit
+        keep_case = roles.response in table.conventions.keep_case
+        sort = roles.response in table.incidental_orders
+        response = ResponseOptions(positive, reference, levels, keep_case, sort)
+        training = fit_frames(formula, frames, roles, settings, cov, response, missing, tunes)
+        training.model = replace(training.model, conventions=learn_conventions(table, frames))
+    if not (training.in_memory or table is data):
+        # The temporary copy goes now; what needs the rows later reads them again.
+        source = str(Path(table.name).expanduser().absolute()) if table.paths else data
+        training = Training(training.model, partial(opened, source, table.budget, scheduler))
+    return Fit(training.model, training)
+
+
+def read(
+    data: object,
+    *,
+    na: str | float | Iterable[str | float] | None = None,
+    header: bool = True,
+    skip: int | None = None,
+    footer: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    categorical: str | Iterable[str] = (),
+    merge_case: str | Iterable[str] = (),
+    keep_case: str | Iterable[str] = (),
+    memory: str | float | None = None,
+    scheduler: str | Client | None = None,
+) -> Table:
+    """Open data with the command line's reading options, to pass to `fit`, `predict` and the rest.
+
+    The result has `columns`, and its `read()` gives a pandas frame. Rows are read when they are
+    used, so they need not fit in memory.
+
+    Args:
+        data: As in `fit`.
+        na: The spellings of a missing value, in place of NA, null and the like.
+        header: Whether a line names the columns. If not, they are V1, V2 and so on.
+        skip, footer: How many lines lie above the table, and how many rows below it.
+        separator: One character, or `"tab"`.
+        decimal: The decimal mark, `"."` or `","`.
+        encoding: Such as `"cp1252"`; by default UTF-8.
+        sheet: The name of a workbook's sheet.
+        categorical: Columns to read as text, so that they are factors.
+        merge_case, keep_case: Columns in which `Yes` and `yes` are one level, and two.
+        memory, scheduler: As in `fit`.
+    """
+    lists: dict[str, Any] = {"na": na, "categorical": categorical}
+    lists |= {"merge_case": merge_case, "keep_case": keep_case}
+    options = ReadOptions(
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        header=header,
+        skip=skip,
+        footer=footer,
+        sheet=sheet,
+        **lists,
+    )
+    return open_table(data, options, memory=memory, scheduler=scheduler)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a file that `Fit.save` wrote. Nothing in it is run as code."""
+    return Fit(read_model(path, Model.from_struct))
+
+
+def _settings(**options: Any) -> Settings:
+    known = [field.name for field in fields(Settings)]
+    for name in options.keys() - known:
+        hint = suggestion(name, [*known, *fit.__annotations__])
+        hint = f" {HOW_TO_READ}" if name in READ_OPTIONS else hint
+        raise ValueError(f"fit has no option {name!r}.{hint}")
+    return Settings(**options)
+
+
+def _column_names(options: Sequence[tuple[str, object]]) -> list[str]:
+    for name, value in options:
+        if not isinstance(value, str | None):
+            raise ValueError(f"{name} must be a column's name, not {type(value).__name__}.")
+    return [value for _, value in options if isinstance(value, str)]

@@ -1,0 +1,160 @@
+"""`C="cv"`: the C with the least log loss on held-out rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from operator import is_
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Flags, Floats, Integers
+from logitkit.diagnoses import ConvergenceWarning, warn
+from logitkit.fitting.path import choose, each_fold, grid, held_out_losses, trace
+from logitkit.fitting.problem import Problem
+from logitkit.fitting.settings import Settings
+from logitkit.formula.encoder import Encoder
+from logitkit.formula.frames import read_numbers
+from logitkit.formula.parser import Formula
+from logitkit.formula.schema import Numeric
+from logitkit.messages import mention
+from logitkit.model.prepare import Sample
+from logitkit.model.progress import bar
+from logitkit.model.roles import Roles
+
+FOLDS = 5
+_STEPS = 40
+
+
+def cross_validated_C(
+    formula: Formula,
+    sample: Sample,
+    roles: Roles,
+    settings: Settings,
+    missing: str,
+    problem_of: Callable[[Sample], Problem] = Sample.problem,
+) -> float:
+    """Choose C for a sample coded for a penalty, by folds that are the same in every run."""
+    folds, whole = _Folds(formula, sample, roles, missing), problem_of(sample)
+    Cs = grid(whole, [settings], _STEPS)
+    unconverged: list[ConvergenceWarning] = []
+    with bar("Cross-validating", len(folds.numbers) * len(np.unique(Cs))) as update:
+
+        def losses(number: int) -> Floats:
+            training, held_out = folds.problems(number, problem_of)
+            path = trace(training, settings, Cs, partial(update, advance=1))
+            unconverged.extend(f for f in path.findings if isinstance(f, ConvergenceWarning))
+            return held_out_losses(path, held_out)
+
+        by_fold = np.array(each_fold(losses, folds.numbers, whole))
+    for finding in unconverged[:1]:
+        warn(ConvergenceWarning(f"In cross-validation: {finding}"))
+    return float(Cs[choose(by_fold[:, None], Cs)[1]])
+
+
+class _Folds:
+    """Stratified folds of the sample's cases: its rows or, with trials, their two outcomes.
+
+    Repeats and trials are shared out one by one, as if each had its own row. Clusters, matched
+    sets and rows with sampling weights stay whole.
+    """
+
+    def __init__(self, formula: Formula, sample: Sample, roles: Roles, missing: str) -> None:
+        self.formula, self.sample, self.missing = formula, sample, missing
+        self.roles = replace(roles, cluster=None)
+        row, labels, weight = sample.outcomes.cases
+        random, units = np.random.default_rng(0), _units(sample.frame, roles)
+        self.divides = units is None and weight is not None
+        self.weight = np.ones(len(row)) if weight is None else weight
+        units = np.arange(len(row)) if units is None else pd.factorize(units[row])[0]
+        is_dealt = _dealt(units, labels, random) == np.arange(FOLDS)[:, None]
+        self.held: Floats = is_dealt * self.weight
+        if self.divides:
+            # Equal shares would give the held-out rows the very proportions of the training rows.
+            more = (np.floor(self.weight) - 1).clip(0, 2**53).astype(np.int64)
+            self.held = is_dealt * (self.weight - more)
+            self.held += random.multinomial(more, np.full(FOLDS, 1 / FOLDS)).T
+        for held in self.held:
+            # Every fold must train on every class.
+            is_lacking = np.bincount(labels, self.weight - held)[labels] <= 0
+            held[np.isin(units, units[is_lacking])] = 0.0
+        self.numbers: list[int] = np.flatnonzero(self.held.any(axis=1)).tolist()
+        if len(self.numbers) < 2:
+            raise ValueError(
+                "There are too few rows or clusters of each class to cross-validate. "
+                + mention("Give {C} a number instead")
+                + ("." if roles.cluster is None else mention(", and leave out {cluster}."))
+            )
+
+    def problems(
+        self, number: int, problem_of: Callable[[Sample], Problem]
+    ) -> tuple[Problem, Problem]:
+        """One fold's training rows and held-out rows."""
+        sample, held = self.sample, self.held[number]
+        outcomes, kept = sample.outcomes, (self.weight - held).clip(0.0)
+        by_row = partial(np.bincount, outcomes.cases.row, minlength=len(outcomes))
+        share = by_row(kept) / outcomes.totals
+        encoder = _relearned(self.formula, sample, share * outcomes.repeats, self.missing)
+        features, is_coded = sample.features, np.ones(len(share), dtype=bool)
+        if encoder is not sample.encoder:
+            encoded = encoder.encode(sample.frame)
+            features, is_coded = encoded.features, encoded.scorable
+
+        def part(weight: Floats) -> Problem:
+            rows: Flags = is_coded & (by_row(weight) > 0)
+            chosen = features.take(np.flatnonzero(rows[is_coded]))
+            problem = problem_of(
+                Sample.of(sample.frame[rows], encoder, sample.family, self.roles, chosen)
+            )
+            if not self.divides:
+                return problem
+            weight = weight[rows[outcomes.cases.row]]
+            return problem.with_rows(problem.features, replace(problem.likelihood, weight=weight))  # type: ignore[type-var]
+
+        return part(kept), part(held)
+
+
+def _units(frame: pd.DataFrame, roles: Roles) -> Integers | None:
+    """For each row, the number of the unit that must stay whole, if there are such."""
+    if roles.groups:
+        return pd.factorize(frame[roles.groups[0]])[0]
+    return np.arange(len(frame)) if roles.sampling else None
+
+
+def _dealt(units: Integers, labels: Integers, random: np.random.Generator) -> Integers:
+    """Each case's fold. The units are shuffled, sorted by their mean label and dealt in turn."""
+    mean_label = np.bincount(units, labels) / np.bincount(units)
+    order = np.lexsort((random.random(len(mean_label)), mean_label))
+    return np.asarray(np.argsort(order)[units] % FOLDS)
+
+
+def _relearned(formula: Formula, sample: Sample, repeats: Floats, missing: str) -> Encoder:
+    """The encoder, with its means, scales and knots learned from the rows with `repeats`.
+
+    Levels are kept. One that those rows lack gets a coefficient of zero, and so leaks nothing.
+    """
+    schema, frame = sample.encoder.schema, sample.frame
+    variables, components = dict(schema.variables), list(schema.components)
+    for name, variable in schema.variables.items():
+        if variable.fill is not None:
+            x = read_numbers(name, frame[name])
+            if (known := (repeats > 0) & ~np.isnan(x)).any():
+                fill = np.average(x[known], weights=repeats[known])
+                variables[name] = replace(variable, fill=float(fill))
+    for index, (piece, whole) in enumerate(zip(formula.pieces, schema.components, strict=False)):
+        if whole.expression != piece.expression or getattr(whole, "basis", None) is not None:
+            alone = replace(formula, terms=((piece,),))
+            # Rows too few or too alike to learn from leave the term as it was.
+            with suppress(ValueError):
+                learned = Encoder.learn(alone, frame, missing=missing, weights=repeats)
+                own = learned.schema.components[0]
+                if not isinstance(own, Numeric):
+                    components[index] = replace(whole, expression=own.expression)
+                elif own.width(False) == whole.width(False):
+                    components[index] = replace(own, name=whole.name)
+    relearned = replace(schema, variables=variables, components=tuple(components))
+    is_same = variables == schema.variables and all(map(is_, components, schema.components))
+    return sample.encoder if is_same else Encoder(relearned)

@@ -1,0 +1,142 @@
+"""A `Result` as the model file's structs, and back. Reading checks that the fields agree."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from logitkit.arrays import Floats
+from logitkit.families.base import Family, Matched, Nominal
+from logitkit.families.conditional import StrataCounts
+from logitkit.families.ordinal import Ordered
+from logitkit.fitting.collinearity import Collinearities
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.numerics import as_count
+from logitkit.inference.result import Result
+from logitkit.model.file import structs
+from logitkit.model.file.envelope import NeedsUpgrade
+from logitkit.model.file.structs import copy_fields, require
+
+_KINDS = {Nominal: "nominal", Ordered: "ordinal", Matched: "conditional"}
+
+
+def write_result(result: Result) -> structs.Result:
+    family, limits = result.family, sorted(result.profile_limits.items())
+    baseline = family.baseline if isinstance(family, Nominal) else None
+    return copy_fields(
+        result,
+        structs.Result,
+        family=structs.Family(_KINDS[type(family)], family.classes, baseline),
+        estimates=_write_estimates(result.estimates),
+        strata=result.strata and tuple(result.strata),
+        profile_limits=[(j, *ends) for j, ends in limits if math.isfinite(sum(ends))],
+        profile_p_values=sorted(p for p in result.profile_p_values.items() if math.isfinite(p[1])),
+    )
+
+
+def _write_estimates(estimates: Estimates) -> structs.Estimates:
+    arrays = ("centre", "centred", "root", "unbounded", "unmeasured_directions")
+    return copy_fields(
+        estimates,
+        structs.Estimates,
+        **{
+            name: None if (x := getattr(estimates, name)) is None else x.tolist() for name in arrays
+        },
+        infinite=sorted(estimates.infinite.items()),
+        collinearities=_write_collinearities(estimates.collinearities),
+    )
+
+
+def _write_collinearities(found: Collinearities | None) -> tuple[structs.Collinearity, ...]:
+    if found is None:
+        return ()
+    columns, weights = tuple(found.weights.indices.tolist()), tuple(found.weights.data.tolist())
+    runs = (slice(*ends) for ends in pairwise(found.weights.indptr))
+    return tuple(
+        structs.Collinearity(columns[run], weights[run], float(constant), float(tolerance))
+        for run, constant, tolerance in zip(runs, found.constant, found.tolerance, strict=True)
+    )
+
+
+def read_result(saved: structs.Result) -> Result:
+    family = _family(saved.family)
+    estimates = _estimates(saved.estimates, family)
+    require((saved.no_errors is None) != (estimates.root is None), "no_errors")
+    require((saved.strata is not None) == isinstance(family, Matched), "strata")
+    require(family.thresholds or not saved.proportional_odds, "proportional_odds")
+    profiled = [row[0] for row in (*saved.profile_limits, *saved.profile_p_values)]
+    require(max([*profiled, *saved.refitted_intercepts], default=-1) < estimates.size, "a position")
+    return copy_fields(
+        saved,
+        Result,
+        family=family,
+        estimates=estimates,
+        nobs=as_count(saved.nobs),
+        strata=saved.strata and StrataCounts(*saved.strata),
+        profile_limits={j: (lower, upper) for j, lower, upper in saved.profile_limits},
+        profile_p_values=dict(saved.profile_p_values),
+    )
+
+
+def _family(saved: structs.Family) -> Family:
+    kind, classes, baseline = saved.kind, saved.classes, saved.baseline
+    if kind not in _KINDS.values():
+        raise NeedsUpgrade(f"this one knows no model of the kind {kind[:40]!r}.")
+    require(len(set(classes)) == len(classes) > 1, "classes")
+    if kind == "ordinal":
+        return Ordered(classes)
+    require(kind == "nominal" or len(classes) == 2, "classes")
+    require(baseline is not None and baseline < len(classes), "baseline")
+    assert baseline is not None
+    return Nominal(classes, baseline) if kind == "nominal" else Matched(classes, baseline)
+
+
+def _estimates(saved: structs.Estimates, family: Family) -> Estimates:
+    columns, predictors, first = len(saved.terms), len(family.predictors), int(saved.intercept)
+    size, centre = predictors * columns + len(family.thresholds), np.array(saved.centre)
+    require(not saved.intercept or (columns and not family.has_own_intercepts), "intercept")
+    require(len(centre) == columns, "centre")
+    require(family.thresholds or not centre[: first or None].any(), "centre")
+    require(len(saved.centred) == size, "centred")
+    require(max(saved.aliased, default=-1) < columns, "aliased")
+    require(max([*dict(saved.infinite), *saved.unmeasured], default=-1) < size, "a position")
+    return copy_fields(
+        saved,
+        Estimates,
+        predictors=predictors,
+        thresholds=family.thresholds,
+        centre=centre,
+        centred=np.array(saved.centred),
+        root=_matrix(saved.root, size, "root"),
+        infinite=dict(saved.infinite),
+        unbounded=_matrix(saved.unbounded, size, "unbounded"),
+        unmeasured_directions=_matrix(saved.unmeasured_directions, size, "unmeasured_directions"),
+        collinearities=_collinearities(saved.collinearities, centre[first:]),
+    )
+
+
+def _matrix(rows: structs.Matrix | None, length: int, name: str) -> Floats | None:
+    if rows is None:
+        return None
+    widths = set(map(len, rows))
+    require(len(rows) == length and len(widths) <= 1, name)
+    return np.array(rows, dtype=np.float64).reshape(length, max(widths, default=0))
+
+
+def _collinearities(
+    saved: tuple[structs.Collinearity, ...], centre: Floats
+) -> Collinearities | None:
+    if not saved:
+        return None
+    for own in saved:
+        is_whole = 0 < len(set(own.columns)) == len(own.columns) == len(own.weights)
+        require(is_whole and max(own.columns) < len(centre), "collinearities")
+    weights = np.concatenate([own.weights for own in saved])
+    columns = np.concatenate([own.columns for own in saved])
+    starts = np.cumsum([0, *(len(own.columns) for own in saved)])
+    matrix = sparse.csr_array((weights, columns, starts), (len(saved), len(centre)))
+    constant, tolerance = np.array([(own.constant, own.tolerance) for own in saved]).T
+    return Collinearities(matrix, centre, constant, tolerance)

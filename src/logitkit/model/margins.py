@@ -1,0 +1,127 @@
+"""Marginal effects by variable: the training rows are coded again with one column altered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitkit.design.features import Features
+from logitkit.formula.expressions import TESTS, columns_of, nodes
+from logitkit.formula.frames import is_missing, read_numbers
+from logitkit.formula.schema import MISSING_LABEL, Factor, Variable
+from logitkit.inference.effects import Averages, Effect
+from logitkit.inference.result import NotValid, Result
+from logitkit.messages import listed
+from logitkit.model.prepare import Sample
+from logitkit.model.reading import warn_of
+
+_RELATIVE_STEP = 1e-4
+_JUMPS = {*TESTS, "floor", "ceil", "sign", "//", "%", "factor"}
+_BEND_NEAR_ZERO = {"log", "log2", "log10", "sqrt", "power", "/"}
+
+
+def marginal_effects(
+    result: Result, sample: Sample, level: float, derivative: bool
+) -> pd.DataFrame:
+    if not sample.encoder.variables.keys() <= set(sample.frame.columns):
+        raise NotValid("No marginal effects: they need a table, and this fit had a sparse matrix.")
+    totals = sample.outcomes.totals
+    averages = Averages(result, totals / totals.sum(), sample.outcomes.offset)
+    effects: dict[str, Effect] = {}
+    undetermined = []
+    for name, variable in sample.encoder.variables.items():
+        altering = _Altering(sample, averages, variable)
+        if variable.kind == "factor":
+            effects.update(altering.by_level())
+        elif variable.binary and not derivative:
+            effects[name] = altering.at(1.0).less(altering.at(0.0))
+        else:
+            effects[name] = altering.slope()
+        if altering.left_the_span:
+            undetermined.append(name)
+    if undetermined:
+        warn_of(
+            [
+                f"The fit cannot determine some marginal effects of {listed(undetermined)}: the "
+                "change would put rows in an empty cell of an interaction, or break a collinearity."
+            ]
+        )
+    return averages.table(effects, level)
+
+
+class _Altering:
+    """The effects of one variable, averaged over the rows in which it was observed.
+
+    An effect is undefined if the altered column leaves one of them without a probability.
+    """
+
+    def __init__(self, sample: Sample, averages: Averages, variable: Variable) -> None:
+        self.encoder, self.averages, self.variable = sample.encoder, averages, variable
+        self.frame, self.features = sample.frame, sample.features
+        if variable.fill is not None or variable.missing_level:
+            rows = np.flatnonzero(~is_missing(sample.frame[variable.name]))
+            self.frame, self.features = self.frame.iloc[rows], self.features.take(rows)
+            self.averages = averages.among(rows)
+        self.collinearities = averages.result.estimates.collinearities
+        self.left_the_span = False  # of the training rows
+
+    def _features(self, values: Any) -> Features | None:
+        frame = self.frame.copy(deep=False)
+        frame[self.variable.name] = values
+        encoded = self.encoder.encode(frame)
+        return None if encoded.unscorable else encoded.features
+
+    def _undetermined(self) -> Effect:
+        self.left_the_span = True
+        return self.averages.undefined()
+
+    def at(self, value: object) -> Effect:
+        codes = np.full(len(self.frame), -1 if value is None else 0, dtype=np.int8)
+        features = self._features(
+            pd.Categorical.from_codes(codes, pd.Index([0 if value is None else value]))
+        )
+        if features is None:
+            return self.averages.undefined()
+        if self.collinearities and self.collinearities.broken_by(features).any():
+            return self._undetermined()
+        return self.averages.probability(features)
+
+    def by_level(self) -> Iterator[tuple[str, Effect]]:
+        variable = self.variable
+        reference = self.at(variable.reference)
+        for level in (*variable.levels, *[None] * variable.missing_level):
+            if level != variable.reference:
+                label = MISSING_LABEL if level is None else level
+                yield f"{variable.name}[T.{label}]", self.at(level).less(reference)
+
+    def slope(self) -> Effect:
+        """By central differences of the columns."""
+        name, operations = self.variable.name, self._operations()
+        x = read_numbers(name, self.frame[name]).astype(np.float64)
+        deviations = np.abs(x - np.median(x))
+        reach = np.full(len(x), np.median(deviations) or np.mean(deviations) or 1.0)
+        if operations & _BEND_NEAR_ZERO:
+            reach = np.where(x == 0, reach, np.minimum(reach, np.abs(x)))
+        step = np.maximum(_RELATIVE_STEP * reach, 2 * np.spacing(np.abs(x)))
+        low, high = x - step, x + step
+        below, above = self._features(low), self._features(high)
+        if below is None or above is None or operations & _JUMPS:
+            return self.averages.undefined()
+        if self.collinearities and self.collinearities.broken_along(below, above).any():
+            return self._undetermined()
+        return self.averages.slope(below, self.features, above, high - low)
+
+    def _operations(self) -> set[str]:
+        """All that the formula does to this variable."""
+        name, found = self.variable.name, set()
+        for component in self.encoder.schema.components:
+            if isinstance(component, Factor) and name in columns_of(component.expression):
+                found.add("factor")
+            for node in nodes(component.expression):
+                # Dividing by something else, as scale() does, is plain scaling.
+                if name in columns_of(node[2] if node[0] == "/" else node):
+                    found.add(node[0])
+        return found

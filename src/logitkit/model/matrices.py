@@ -1,0 +1,55 @@
+"""Matrices as the features of a model whose every term is a plain column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from logitkit.design.features import Features
+from logitkit.fitting.checks import refuse_masked, refuse_times, require_finite
+from logitkit.formula.encoder import Encoded, Encoder
+from logitkit.formula.schema import Coding, Numeric, Schema, Variable
+
+
+def matrix_encoder(names: Sequence[str], intercept: bool) -> Encoder:
+    schema = Schema(
+        {name: Variable(name, "number") for name in names},
+        tuple(Numeric(name, ("column", name)) for name in names),
+        tuple(Coding((j,), (((j, False),),)) for j in range(len(names))),
+        intercept,
+    )
+    schema.check_size()
+    return Encoder(schema)
+
+
+def frame_of_array(encoder: Encoder, array: Any) -> pd.DataFrame:
+    """Only a model that was fitted to an array takes its columns by position."""
+    names = list(encoder.variables)
+    if names != [f"x{j}" for j in range(len(names))]:
+        raise ValueError("This model finds its columns by name, so it needs a table, not an array.")
+    _require_width(array, len(names))
+    refuse_masked(array, "X")
+    refuse_times(array, "X")
+    return pd.DataFrame(array, columns=names)
+
+
+def _require_width(matrix: Any, columns: int) -> None:
+    if matrix.ndim != 2 or matrix.shape[1] != columns:
+        raise ValueError(f"The matrix has shape {matrix.shape}; the model has {columns} columns.")
+
+
+def encode_matrix(encoder: Encoder, matrix: Any) -> Encoded:
+    """Columns are matched by position. The result is a copy."""
+    names = encoder.names
+    if names != tuple(encoder.variables):
+        raise ValueError("This model codes or transforms its columns, so it needs a table.")
+    _require_width(matrix, len(names))
+    rows = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    rows.sum_duplicates()
+    features = Features(np.empty((rows.shape[0], 0)), rows, np.arange(len(names)))
+    require_finite(features, names.__getitem__)
+    return Encoded(features, np.ones(rows.shape[0], dtype=bool), (), ())

@@ -1,0 +1,115 @@
+"""All that a fit keeps once its rows are gone, and its place in the model file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from logitkit.families.conditional import StrataCounts
+from logitkit.formula.encoder import Encoder
+from logitkit.inference.result import Result
+from logitkit.messages import mention
+from logitkit.model.file import structs
+from logitkit.model.file.encoding import read_schema, write_schema
+from logitkit.model.file.result import read_result, write_result
+from logitkit.model.file.structs import copy_fields, require
+from logitkit.model.roles import Roles
+from logitkit.sources import Conventions
+
+_MOST_CHARACTERS = 400
+_USUAL = Conventions()
+_FRACTIONAL = mention(
+    ". Fractional weights count as repeats of a row; for survey or inverse-probability weights "
+    "use {sampling_weights}"
+)
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Training rows left out: those with a `missing` value, by column too, and `absent` ones."""
+
+    missing: int
+    by_column: dict[str, int]
+    absent: int  # of zero weight or no trials
+
+    def causes(self) -> str:
+        columns = sorted(self.by_column.items(), key=lambda item: -item[1])
+        more = f" and {len(columns) - 8:,} more columns" if len(columns) > 8 else ""
+        return ", ".join(f"{name}: {count:,}" for name, count in columns[:8]) + more
+
+
+@dataclass(frozen=True)
+class Model:
+    formula: str
+    encoder: Encoder
+    roles: Roles
+    dropped: Dropped
+    result: Result
+    conventions: Conventions = _USUAL
+
+    def facts(self) -> Iterator[tuple[str, str]]:
+        """What a summary says of the data."""
+        roles, result = self.roles, self.result
+        more = " ..." if len(self.formula) > _MOST_CHARACTERS else ""
+        yield "Formula", self.formula[:_MOST_CHARACTERS] + more
+        if roles.trials is None:
+            yield "Response", f"{roles.response}: {result.family.describe()}"
+        else:
+            trials = f"{result.total_weight:,.10g} trials"
+            yield "Response", f"{roles.response}: events out of {roles.trials} ({trials})"
+        yield "Rows", self._rows()
+        if roles.weights is not None:
+            repeats = f"frequency; {result.nobs:,.10g} observations"
+            kind = f"{roles.weights} ({'sampling' if roles.sampling else repeats})"
+            is_fractional = result.fractional_weights and not roles.sampling
+            yield "Weights", kind + _FRACTIONAL if is_fractional else kind
+        if roles.offset:
+            yield "Offset", ", ".join(roles.offset)
+        if result.strata is not None:
+            yield "Strata", f"{roles.strata}: {self._strata(result.strata)}"
+        if roles.cluster is not None:
+            yield "Clusters", roles.cluster
+        if references := self.encoder.reference_levels:
+            yield "Reference", "; ".join(f"{name} = {level}" for name, level in references.items())
+
+    def _strata(self, counts: StrataCounts) -> str:
+        if not (idle := counts.strata - counts.informative):
+            return f"{counts.strata:,}, all informative"
+        rows = self.result.n_rows - counts.informative_rows
+        return (
+            f"{counts.strata:,}, of which {counts.informative:,} informative; no information in "
+            f"{idle:,} with only one outcome ({rows:,} rows)"
+        )
+
+    def _rows(self) -> str:
+        dropped, text = self.dropped, f"{self.result.n_rows:,} used"
+        if dropped.missing:
+            text += f", {dropped.missing:,} dropped for missing values ({dropped.causes()})"
+        if dropped.absent:
+            text += f", {dropped.absent:,} left out for zero weight or no trials"
+        return text if dropped.missing or dropped.absent else f"{text}, none dropped"
+
+    def to_struct(self) -> structs.Model:
+        return structs.Model(
+            self.formula,
+            copy_fields(self.roles, structs.Roles),
+            copy_fields(self.dropped, structs.Dropped),
+            write_schema(self.encoder.schema),
+            write_result(self.result),
+            copy_fields(self.conventions, structs.Conventions),
+        )
+
+    @classmethod
+    def from_struct(cls, saved: structs.Model) -> Model:
+        encoder, result = Encoder(read_schema(saved.encoding)), read_result(saved.result)
+        roles = copy_fields(saved.roles, Roles)
+        estimates, family = result.estimates, result.family
+        terms = ("Intercept",) * encoder.intercept + encoder.names
+        require(estimates.terms == terms and estimates.intercept == encoder.intercept, "terms")
+        offsets = len(family.classes) if len(family.predictors) > 1 else 1
+        require(len(roles.offset) in (0, offsets), "roles.offset")
+        require(roles.trials is None or family.event == 1, "roles.trials")
+        require((roles.strata is None) == (result.strata is None), "roles.strata")
+        dropped = copy_fields(saved.dropped, Dropped)
+        conventions = copy_fields(saved.conventions, Conventions)
+        return cls(saved.formula, encoder, roles, dropped, result, conventions)

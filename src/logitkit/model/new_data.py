@@ -1,0 +1,218 @@
+"""The columns that a fitted model needs, under its names for them and typed as it knows them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from logitkit.formula.frames import match_columns
+from logitkit.formula.levels import Level, Verbatim
+from logitkit.messages import Message, option
+from logitkit.model.model import Model
+from logitkit.model.reading import refused_as, require_exact_groups, warn_of, with_booleans
+from logitkit.partitions import Held, Parts
+from logitkit.sources import MISSING, Table, open_table
+from logitkit.sources.types.cells import EXACT_INTEGERS
+from logitkit.sources.types.levels import case_variants, merged
+from logitkit.sources.types.numbers import CODE
+
+
+class _Request(NamedTuple):
+    """What to read of the table, and how to `finish` each frame for the model."""
+
+    table: Table
+    columns: list[str]
+    wishes: dict[str, Any]
+    finish: Callable[[pd.DataFrame], pd.DataFrame]
+
+
+def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFrame:
+    """The model's predictors, offsets and strata, and `extra` columns with other roles."""
+    table, columns, wishes, finish = _request(model, table, extra)
+    frame = finish(table.read(columns, scoring=True, **wishes))
+    return _require_fractions(_unsigned_limits(model, table), frame)
+
+
+def column_parts(
+    model: Model, table: Table, extra: Iterable[str], purpose: str
+) -> Parts[pd.DataFrame]:
+    """`read_columns` in parts that leave room to score them. Strata must be whole, so a
+    conditional model gets one part, or `purpose` is refused.
+    """
+    if model.roles.strata is not None:
+        with refused_as(f"{purpose} of a conditional model"):
+            return Held([read_columns(model, table, extra)])
+    table, columns, wishes, finish = _request(model, table, extra)
+    frames = table.parts(columns, scoring=True, extra_row_bytes=_row_bytes(model), **wishes)
+    return frames.map(finish).map(partial(_require_fractions, _unsigned_limits(model, table)))
+
+
+def _unsigned_limits(model: Model, table: Table) -> dict[str, float]:
+    """For the model's percentages that this table, now read, gave as plain numbers."""
+    signed = {name.casefold() for name in table.conventions.units or ()}
+    limits = model.conventions.percent_limits
+    return {name: limit for name, limit in limits.items() if name.casefold() not in signed}
+
+
+def _require_fractions(limits: dict[str, float], frame: pd.DataFrame) -> pd.DataFrame:
+    for name, limit in limits.items():
+        if name in frame and frame[name].dtype.kind in "iuf":
+            for value in frame[name][frame[name].abs().between(limit, math.inf, "left")][:1]:
+                raise ValueError(
+                    f"Column {name!r} holds the number {value:g}, which would be {100 * value:g}%: "
+                    "far beyond the percentages that the model learned. Divide the column by 100, "
+                    "or write it as text with the sign %."
+                )
+    return frame
+
+
+def _row_bytes(model: Model) -> int:
+    """Roughly what scoring adds: the coded terms, and a dozen numbers for each class.
+
+    A factor is stored as one code, however many columns it has.
+    """
+    coded = sum(min(len(term.columns), 16) for term in model.encoder.terms)
+    return 8 * (coded + 12 * len(model.result.family.classes))
+
+
+def _request(model: Model, table: Table, extra: Iterable[str]) -> _Request:
+    variables, roles, learned = model.encoder.variables, model.roles, model.conventions
+    _require_roles(model, table)
+    names = [*variables, *roles.offset, *([] if roles.strata is None else [roles.strata]), *extra]
+    if not (found := _matched(names, table, learned.layout)):
+        # The rows must still be counted.
+        first = [*table.columns[:1]]
+        return _Request(table, first, {"text": first}, partial(_finish, [], {}, []))
+    levels = {name: variable.levels for name, variable in variables.items()}
+    levels[roles.response] = model.result.family.classes
+    levels = {name: known for name, known in levels.items() if name in found}
+    groups = [name for name in roles.groups if name in found]
+    text = [name for name, known in levels.items() if any(isinstance(v, str) for v in known)]
+    labels = [name for name, known in levels.items() if any(map(_is_long, known))]
+    labels += [*text, *learned.spelled, *(name for name in groups if name not in variables)]
+    # A column of 0 and 1 may come as true and false, which the encoder reads.
+    numbers = [name for name, v in variables.items() if v.kind == "number" and not v.binary]
+    # Typed numbers stay numbers, so that 0.5 can match the level "0.50".
+    named = {"text": text * table.is_text, "labels": labels, "numbers": numbers + roles.numbers}
+    wishes = {wish: {found[n] for n in own if n in found} for wish, own in named.items()}
+    relabel = _relabelling(model, table, found, levels)
+    finish = partial(_finish, list(found), relabel, groups)
+    return _Request(_following(model, table, found, levels), list(found.values()), wishes, finish)
+
+
+def _is_long(level: Level) -> bool:
+    return isinstance(level, int) and abs(level) >= EXACT_INTEGERS
+
+
+def _following(
+    model: Model, table: Table, found: dict[str, str], levels: dict[str, tuple[Level, ...]]
+) -> Table:
+    """The table under the model's conventions, with its own names for the columns."""
+    learned = model.conventions
+    words = {found[name]: set(MISSING).intersection(known) for name, known in levels.items()}
+    if learned.na:
+        # The model keeps no list of groups, but NA could be one.
+        groups = [found[name] for name in model.roles.groups if name in found]
+        words |= {name: set(MISSING) for name in groups}
+    words = {name: own.difference(learned.na) for name, own in words.items()}
+    if learned.units is not None:
+        units = {found[name]: unit for name, unit in learned.units.items() if name in found}
+        learned = replace(learned, units=units)
+    return table.following(learned, words)
+
+
+def _relabelling(
+    model: Model, table: Table, found: dict[str, str], levels: dict[str, tuple[Level, ...]]
+) -> dict[str, Callable[[pd.Categorical], pd.Categorical]]:
+    """For the columns whose text must match the levels more loosely or more strictly than usual."""
+    learned, given, steps = model.conventions, table.options, {}
+    for name, column in found.items():
+        known = levels.get(name, ())
+        if column in given.keep_case:
+            steps[name] = partial(_verbatim, ".")
+        elif column in given.merge_case or name in learned.merge_case:
+            steps[name] = partial(_in_one_case, known)
+        elif name in learned.keep_case:
+            steps[name] = partial(_verbatim, ".")
+        elif name in learned.spelled and known and not isinstance(known[0], str):
+            steps[name] = partial(_verbatim, CODE)
+    return dict(steps)
+
+
+def _verbatim(pattern: str, column: pd.Categorical) -> pd.Categorical:
+    values = column.categories.tolist()
+    marked = [Verbatim(v) if isinstance(v, str) and re.search(pattern, v) else v for v in values]
+    return pd.Categorical.from_codes(column.codes, pd.Index(marked, dtype=object), column.ordered)
+
+
+def _in_one_case(levels: Sequence[Level], column: pd.Categorical) -> pd.Categorical:
+    """Values that differ only in case as one, under the model's spelling if it has one."""
+    known = [level for level in levels if isinstance(level, str)]
+    spellings = pd.Index(known).append(column.categories).unique() if known else column.categories
+    # With no rows to count, each group goes under its first spelling, in every part.
+    groups = case_variants(pd.Categorical([], spellings))
+    return merged(column.set_categories(spellings), groups) if groups else column
+
+
+def _require_roles(model: Model, table: Table) -> None:
+    roles, columns = model.roles, {name.casefold() for name in table.columns}
+    need = f"{table.name} needs" if table.paths else "the data need"
+    for name in roles.offset:
+        if name.casefold() not in columns:
+            raise ValueError(
+                f"The model was fitted with the offset {name!r}, so {need} that column."
+            )
+    if roles.strata is not None and roles.strata.casefold() not in columns:
+        raise ValueError(
+            f"A conditional model gives probabilities within the stratum, so {need} the "
+            f"column of strata, {roles.strata!r}."
+        )
+
+
+def _matched(names: list[str], table: Table, layout: dict[str, Any]) -> dict[str, str]:
+    try:
+        labels, notes = match_columns(dict.fromkeys(names), table.columns)
+    except ValueError as error:
+        if not (table.paths or table.is_text):
+            raise
+        cause = str(error).replace("The data", table.name, 1)
+        raise ValueError(cause + _advise_layout(names, table, layout)) from None
+    warn_of(notes)
+    return {name: str(label) for name, label in labels.items()}
+
+
+def _advise_layout(names: list[str], table: Table, layout: dict[str, Any]) -> str:
+    """A sentence on the fit's layout options, if they would have found the columns."""
+    lacking = {name: value for name, value in layout.items() if name not in table.options.layout}
+    if not lacking:
+        return ""
+    if table.paths:  # standard input cannot be read again to make sure
+        try:
+            with open_table(table.name, replace(table.options, **lacking)) as again:
+                match_columns(dict.fromkeys(names), again.columns)
+        except ValueError:
+            return ""
+    given = [piece for name, value in lacking.items() for piece in (" and ", option(name, value))]
+    return Message(" The model was fitted with ", *given[1:], ", which this file needs too.")
+
+
+def _finish(
+    names: list[str],
+    relabel: dict[str, Callable[[pd.Categorical], pd.Categorical]],
+    groups: list[str],
+    frame: pd.DataFrame,
+) -> pd.DataFrame:
+    frame = (frame if names else frame.iloc[:, :0]).copy(deep=False)
+    frame.columns = pd.Index(names)
+    require_exact_groups(frame, groups)
+    frame = with_booleans(frame)
+    for name, step in relabel.items():
+        if isinstance(column := frame[name].array, pd.Categorical):
+            frame[name] = step(column)
+    return frame

@@ -1,0 +1,156 @@
+"""From whatever the user passes as data to the columns that a model needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitkit.diagnoses import DataWarning, NeedsMemory, warn
+from logitkit.formula.assembly import row_bytes
+from logitkit.formula.expressions import nodes, plain_column
+from logitkit.formula.parser import Formula
+from logitkit.messages import Message, Option, message_of
+from logitkit.model.roles import Roles
+from logitkit.partitions import Held, Parts
+from logitkit.partitions.connection import Client, failures_named
+from logitkit.sources import Conventions, ReadOptions, Table, open_table
+from logitkit.sources.types.cells import EXACT_INTEGERS
+
+READ_OPTIONS = [field.name for field in fields(ReadOptions)]
+HOW_TO_READ = "Give reading options to logitkit.read(data, ...), and pass its result as the data."
+
+
+def warn_of(notes: Iterable[str]) -> None:
+    for note in notes:
+        warn(DataWarning(note))
+
+
+def pass_on_notes(table: Table) -> None:
+    if not table.shows_own_notes:
+        warn_of(table.notes)
+        table.notes.clear()
+
+
+@contextmanager
+def opened(
+    data: object, memory: object = None, scheduler: str | Client | None = None
+) -> Iterator[Table]:
+    """The data as a table, which is closed afterwards unless it was one already."""
+    if isinstance(data, Table) and not (memory is None and scheduler is None):
+        raise ValueError("For a table from logitkit.read, give memory and scheduler to that.")
+    with naming_read(), ExitStack() as stack:
+        if not isinstance(data, Table):
+            data = stack.enter_context(open_table(data, memory=memory, scheduler=scheduler))
+            stack.enter_context(failures_named(scheduler))
+        yield data
+    pass_on_notes(data)
+
+
+@contextmanager
+def naming_read() -> Iterator[None]:
+    """Tell where the reading options go, if an error advises one."""
+    try:
+        yield
+    except ValueError as error:
+        parts = Message(message_of(error)).parts
+        if any(isinstance(part, Option) and part.name in READ_OPTIONS for part in parts):
+            error.add_note(HOW_TO_READ)
+        raise
+
+
+def with_booleans(frame: pd.DataFrame, response: str | None = None) -> pd.DataFrame:
+    """A table gives booleans as two levels, but to a formula they are the numbers 0 and 1.
+
+    A response that declares True before False keeps that order.
+    """
+    for name, dtype in frame.dtypes.items():
+        if (
+            isinstance(dtype, pd.CategoricalDtype)
+            and dtype.categories.inferred_type == "boolean"
+            and (name != response or dtype.categories.is_monotonic_increasing)
+        ):
+            frame[name] = frame[name].astype("boolean")
+    return frame
+
+
+def fitting_bytes(formula: Formula, columns: int) -> int:
+    """What a fit adds to each row: its coded columns, a copy, and the engine's few values."""
+    return row_bytes(formula) + 8 * columns + 128
+
+
+def read_for_fit(
+    table: Table, formula: Formula, roles: Roles, is_ordered: bool, needs_whole: str | None
+) -> Parts[pd.DataFrame]:
+    """The columns that a fit needs, sharing no memory with a table that the user may change.
+
+    `needs_whole` names whatever makes the fit need them all in memory.
+    """
+    names = [*roles.columns, *formula.variables]
+    labels = label_columns(formula, roles.groups)
+    # Grades may mix numbers and words, as in 1, 2, 3+.
+    labels += [roles.response] * is_ordered
+    numbers = roles.numbers + [roles.response] * (roles.trials is not None)
+    wishes: dict[str, Any] = {"numbers": numbers, "labels": labels}
+    wishes["response"] = roles.response if roles.trials is None else None
+    if needs_whole is None:
+        frames = table.parts(names, extra_row_bytes=fitting_bytes(formula, len(names)), **wishes)
+    else:
+        with refused_as(needs_whole):
+            frames = Held([table.read(names, **wishes)])
+    deep, groups = frames.in_memory and not table.paths, roles.groups
+
+    def prepare(frame: pd.DataFrame) -> pd.DataFrame:
+        require_exact_groups(frame, groups)
+        return with_booleans(frame.copy(deep), roles.response)
+
+    return frames.map(prepare)
+
+
+def learn_conventions(table: Table, frames: Parts[pd.DataFrame]) -> Conventions:
+    """The table's conventions, with the scale of its percentages, by which 5 is told from 5%."""
+    names = [name for name, unit in (table.conventions.units or {}).items() if unit == "%"]
+    if not names:
+        return table.conventions
+    sizes = pd.DataFrame(frames.each(lambda f: f.filter(names).select_dtypes("number").abs().max()))
+    # Rounded, since a model file holds no row's value.
+    limits = np.ceil(3 * sizes.max().replace(np.inf, np.nan).dropna()).clip(lower=1.0)
+    return replace(table.conventions, percent_limits={str(k): v for k, v in limits.items()})
+
+
+def label_columns(formula: Formula, groups: Iterable[str]) -> list[str]:
+    """The groups and the columns inside `C()`, less those that a term may take for numbers."""
+    computed = {
+        name
+        for piece in formula.pieces
+        if piece.coding != "C" or plain_column(piece.expression) is None
+        for operation, name, *_ in nodes(piece.expression)
+        if operation == "column"
+    }
+    return [name for name in (*groups, *formula.factor_options) if name not in computed]
+
+
+def require_exact_groups(frame: pd.DataFrame, groups: Iterable[str]) -> None:
+    """Refuse identifiers that were rounded to floats before they came here."""
+    for name in groups:
+        if name in frame and frame[name].dtype.kind == "f":
+            size = np.abs(frame[name].to_numpy())
+            for value in size[(size >= EXACT_INTEGERS) & np.isfinite(size)][:1]:
+                raise ValueError(
+                    f"Column {name!r} holds floats as large as {value:g}, which have lost their "
+                    "last digits, so different groups may look alike. Load the identifiers from "
+                    "their source as text or as integers (in pandas, with dtype='Int64')."
+                )
+
+
+@contextmanager
+def refused_as(purpose: str) -> Iterator[None]:
+    """A refusal to hold all the rows names what the user asked for, not the step that met it."""
+    try:
+        yield
+    except NeedsMemory:
+        raise NeedsMemory(purpose) from None

@@ -1,0 +1,116 @@
+"""Coefficients as the user names them, turned into numbers for each coefficient."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Floats
+from logitkit.fitting.checks import checked_numbers
+from logitkit.fitting.warnings import listed
+from logitkit.formula.encoder import Encoder
+from logitkit.formula.expressions import nodes
+from logitkit.formula.frames import suggestion
+from logitkit.formula.schema import Component, Numeric
+from logitkit.inference.result import Result
+
+
+def contrast_weights(result: Result, weights: Any) -> Floats:
+    """From a mapping by label, or a sequence with a weight for every coefficient."""
+    labels = result.index.tolist()
+    if isinstance(weights, Mapping | pd.Series):
+        function = _by_label(result, labels, dict(weights), 0.0)
+    elif np.shape(weights) == (len(labels),):
+        function = checked_numbers(weights, "The contrast", (len(labels),))
+    else:
+        raise ValueError(
+            f"A contrast maps coefficients to their weights, as in {{{labels[-1]!r}: 1}}, or "
+            f"lists a weight for each of the {len(labels)}."
+        )
+    if not function.any():
+        raise ValueError("A contrast needs a weight that is not zero.")
+    return function
+
+
+def units(result: Result, per: Mapping[str, float], encoder: Encoder) -> Floats:
+    """The change in its column for which each coefficient's odds ratio is wanted."""
+    if not isinstance(per, Mapping | pd.Series):
+        raise ValueError(f"per maps terms to changes, as in {{'age': 10}}; got {per!r}.")
+    if len(per):
+        _check_single_ratios(result, encoder, list(per.keys()))
+    estimates = result.estimates
+    by_term = _by_label(result, list(estimates.terms), dict(per.items()), 1.0)
+    if not by_term.all():
+        raise ValueError("per must give a change that is not zero.")
+    return np.tile(by_term, estimates.predictors)
+
+
+def _check_single_ratios(result: Result, encoder: Encoder, labels: list[str]) -> None:
+    """Refuse a change in a column that cannot change while the other columns stay as they are."""
+    schema = encoder.schema
+    members = {
+        term: [schema.components[index] for index in coding.members]
+        for term, coding in zip(encoder.terms, schema.codings, strict=True)
+    }
+    uses = defaultdict(list)
+    for term, parts in members.items():
+        for name in _variables_of(parts):
+            uses[name].append(term)
+    term_of = {encoder.names[j]: term for term in members for j in term.columns}
+    for label in labels:
+        changed = [label] if label in uses else []
+        if label in term_of:
+            # In a slope for one level, it is the number that changes and not the level.
+            parts = members[term_of[label]]
+            changed = _variables_of([p for p in parts if isinstance(p, Numeric)] or parts)
+        for name in changed:
+            term, *others = uses[name]
+            is_curve = any(isinstance(p, Numeric) and p.width(False) > 1 for p in members[term])
+            if others or is_curve:
+                raise ValueError(_no_single_ratio(result, name, [t.name for t in uses[name]]))
+            if label not in term_of and len(term.columns):
+                columns = [encoder.names[j] for j in term.columns]
+                raise ValueError(
+                    f"{name!r} has no coefficient of its own: it enters as {listed(columns)}. Give "
+                    f"per the change in such a column, as in {{{columns[0]!r}: 1}}."
+                )
+
+
+def _variables_of(parts: Iterable[Component]) -> list[str]:
+    """The variables whose values these read. The flag for a gap does not change with the value."""
+    leaves = (node for part in parts for node in nodes(part.expression))
+    return list(dict.fromkeys(node[1] for node in leaves if node[0] in ("column", "is")))
+
+
+def _no_single_ratio(result: Result, name: str, terms: list[str]) -> str:
+    compared = "odds from predict_proba() of two rows"
+    if result.strata is not None:
+        compared = "probabilities from predict_proba() of two rows of one stratum"
+    interval = " contrast() gives the interval for any weighted sum of coefficients."
+    return (
+        f"per cannot give one odds ratio for {name!r}: it enters through {listed(terms)}, so its "
+        f"ratio depends on where the change is made. Divide the {compared} that differ only in "
+        f"{name!r}.{interval if result.no_errors is None else ''}"
+    )
+
+
+def _by_label(
+    result: Result, labels: list[Hashable], given: Mapping[Any, Any], default: float
+) -> Floats:
+    position, values = {label: j for j, label in enumerate(labels)}, np.full(len(labels), default)
+    for label, value in given.items():
+        if label not in position:
+            hint = suggestion(str(label), result.estimates.terms)
+            if labels and isinstance(labels[-1], tuple):
+                hint = f" Name it by class and term, as in {labels[-1]!r}."
+            raise ValueError(f"The fit has no coefficient {label!r}.{hint}")
+        if not (isinstance(value, Real) and math.isfinite(value)):
+            raise ValueError(f"The value for {label!r} must be a finite number; got {value!r}.")
+        values[position[label]] = value
+    return values

@@ -1,0 +1,223 @@
+"""The classes of a response column, and each row's place among them."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Integers
+from logitkit.families.base import Family, Matched, Nominal
+from logitkit.families.ordinal import Ordered
+from logitkit.formula.column_stats import Values, levels_of
+from logitkit.formula.frames import read_codes
+from logitkit.formula.levels import Level, as_level, match_levels
+from logitkit.messages import listed, mention, option, shown
+
+# More distinct numbers than this are taken for a measurement or a count.
+_MOST_NUMERIC_CLASSES = 20
+_MOST_CLASSES = 1000
+# Labels past this many serve no message, and would fill memory.
+_MOST_COUNTED = 10_000
+
+
+def checked_order(order: object) -> list[Level]:
+    if isinstance(order, str | bytes | Set | Mapping) or not isinstance(order, Iterable):
+        raise ValueError(
+            option("order") + f" must list the labels from low to high; got {order!r}."
+        )
+    levels = [as_level(level) for level in order]
+    if not 2 <= len(levels) <= _MOST_CLASSES:
+        raise ValueError(
+            option("order") + f" must list 2 to {_MOST_CLASSES:,} labels; got {listed(levels)}."
+        )
+    return levels
+
+
+@dataclass(frozen=True)
+class ResponseOptions:
+    """How the response's labels become classes. The first three are as in `fit`.
+
+    `keep_case` allows classes that differ only in case. `sort` is for a categorical whose
+    categories are in an order that nobody declared, such as that of first appearance.
+    """
+
+    positive: object = None
+    reference: object = None
+    order: list[Level] | Literal[False] | None = None
+    keep_case: bool = False
+    sort: bool = False
+
+    @property
+    def chosen(self) -> list[str]:
+        """The names of the options that single out a class."""
+        return [name for name in ("positive", "reference") if getattr(self, name) is not None]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What the response holds in some rows, none of which lacks it."""
+
+    values: Values = field(default_factory=Values)
+    rows: int = 0
+    dtype: pd.CategoricalDtype | None = None
+
+    @classmethod
+    def of(cls, name: str, series: pd.Series) -> Labels:
+        dtype = series.dtype if isinstance(series.dtype, pd.CategoricalDtype) else None
+        return cls(levels_of(name, series, _MOST_COUNTED), len(series), dtype)
+
+    def __add__(self, other: Labels) -> Labels:
+        return Labels(self.values + other.values, self.rows + other.rows, self.dtype)
+
+    def family(self, name: str, options: ResponseOptions, in_strata: bool) -> Family:
+        """The model for these labels, of which there are at least two."""
+        is_numeric, labels = self.values.is_number(name), self.distinct(name, options.sort)
+        has_ranks = self.dtype is not None and bool(self.dtype.ordered)
+        order = options.order
+        if order is None and has_ranks and len(labels) > 2 and not in_strata:
+            order = labels
+        if not (order or in_strata):
+            _require_classes(name, labels, is_numeric, self.rows)
+        elif len(labels) > _MOST_CLASSES:
+            raise _too_many(name, labels, self.rows)
+        _refuse_lookalikes(name, labels, options.keep_case)
+        if not order:
+            return _unordered(name, labels, options, in_strata)
+        for chosen in options.chosen:
+            nominal = f" or, if the classes of {name!r} have no order, pass " + option(
+                "order", False
+            )
+            raise ValueError(
+                "Ordered classes have no one event or baseline, so "
+                + option(chosen)
+                + " does not apply. Leave it out"
+                + (nominal if options.order is None else "")
+                + "."
+            )
+        return Ordered(_in_order(name, labels, order))
+
+    def distinct(self, name: str, sort: bool = False) -> list[Level]:
+        """The labels that some row has: in the order of their categories, or else sorted."""
+        found, is_declared = self.values.levels, self.dtype is not None and not sort
+        labels = [found[key] for key in (sorted(found) if is_declared else found)]
+        if any(isinstance(label, float) and math.isinf(label) for label in labels):
+            raise ValueError(f"The response {name!r} contains infinity.")
+        if all(isinstance(label, float) and label.is_integer() for label in labels):
+            # Only a missing value made them floats.
+            labels = [int(label) for label in labels]
+        return labels if is_declared else sorted(labels, key=lambda x: (isinstance(x, str), x))
+
+
+def _refuse_lookalikes(name: str, labels: list[Level], keep_case: bool) -> None:
+    """A mistyped label would be a class of its own, and turn a binary model into another."""
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for label in labels:
+        if isinstance(label, str):
+            plain = " ".join(unicodedata.normalize("NFC", label).split())
+            spellings[plain if keep_case else plain.casefold()].append(label)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            raise ValueError(
+                f"The response {name!r} has labels that differ only in spaces or case: "
+                f"{listed(alike)}. If they are one class, spell them alike (in pandas, "
+                ".str.strip().str.lower()); if not, give them names that differ by more."
+            )
+
+
+def _unordered(name: str, labels: list[Level], options: ResponseOptions, in_strata: bool) -> Family:
+    if in_strata and len(labels) > 2:
+        raise ValueError(
+            option("strata") + f" needs a response of two classes, but {name!r} has {len(labels)}: "
+            f"{listed(labels)}. For choices, give each alternative a row and mark the chosen one."
+        )
+    classes = tuple(labels)
+    baseline = _baseline(name, classes, options)
+    return Matched(classes, baseline) if in_strata else Nominal(classes, baseline)
+
+
+def _in_order(name: str, labels: list[Level], order: list[Level]) -> tuple[Level, ...]:
+    """The labels as the data spell them. A grade that no row has is left out."""
+    found = [j for j in match_levels(order, labels)[0] if j >= 0]
+    faults = []
+    if unlisted := [labels[j] for j in sorted(set(range(len(labels))) - set(found))]:
+        faults.append(f"it lacks {listed(unlisted)}")
+    if repeated := [labels[j] for j, count in Counter(found).items() if count > 1]:
+        faults.append(f"it repeats {listed(repeated)}")
+    if faults:
+        raise ValueError(
+            option("order")
+            + f" must name each label of {name!r} once, but {' and '.join(faults)}. "
+            f"It is: {listed(order)}."
+        )
+    return tuple(labels[j] for j in found)
+
+
+def _baseline(name: str, classes: tuple[Level, ...], options: ResponseOptions) -> int:
+    def position(chosen: str) -> int:
+        label = getattr(options, chosen)
+        (found,), _ = match_levels([as_level(label)], classes)
+        if found < 0:
+            raise ValueError(
+                option(chosen, label) + f" is not a label of {name!r}, which has {listed(classes)} "
+                "in the rows used."
+            )
+        return found
+
+    if options.positive is None:
+        return 0 if options.reference is None else position("reference")
+    if len(classes) > 2:
+        raise ValueError(
+            option("positive")
+            + f" names the event of two classes, but {name!r} has {len(classes)}: "
+            f"{listed(classes)}. Leave it out for a multinomial fit, whose baseline class is set "
+            "by " + option("reference", ...) + ", or recode the response."
+        )
+    event = position("positive")
+    if options.reference is not None and position("reference") == event:
+        raise ValueError(
+            f"The class {shown(classes[event])} cannot be both the event and the baseline. "
+            + mention("Pass {positive} or {reference} alone.")
+        )
+    return 1 - event
+
+
+def _require_classes(name: str, labels: list[Level], is_numeric: bool, rows: int) -> None:
+    count = len(labels)
+    has_fractions = any(isinstance(label, float) for label in labels)
+    if is_numeric and count > (2 if has_fractions else _MOST_NUMERIC_CLASSES):
+        raise ValueError(
+            f"The response {name!r} looks continuous: it has {_counted(labels)} different numbers. "
+            + mention(
+                "For counts of successes, name the column of {trials}; for ordered grades, "
+                "give their {order}; if the numbers are labels of classes, make the column "
+            )
+            + option("categorical")
+            + "."
+        )
+    if count > _MOST_CLASSES or count > max(rows / 2, _MOST_NUMERIC_CLASSES):
+        raise _too_many(name, labels, rows)
+
+
+def _too_many(name: str, labels: list[Level], rows: int) -> ValueError:
+    return ValueError(
+        f"The response {name!r} has {_counted(labels)} different labels in {rows:,} rows, which is "
+        f"too many classes: the limit is {_MOST_CLASSES:,}, with two rows each on average."
+    )
+
+
+def _counted(labels: list[Level]) -> str:
+    return f"more than {_MOST_COUNTED:,}" if len(labels) > _MOST_COUNTED else f"{len(labels):,}"
+
+
+def positions(name: str, series: pd.Series, family: Family) -> Integers:
+    """Each row's position among the classes; -1 where its label is missing or is none of them."""
+    codes, values = read_codes(name, series)
+    found, _ = match_levels(values, family.classes)
+    return np.array([*found, -1], dtype=np.int32)[codes]

@@ -1,0 +1,403 @@
+"""The members of `Fit` that only read what the fit found."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Floats
+from logitkit.families.base import Label
+from logitkit.families.conditional import StrataCounts
+from logitkit.inference import proportional_odds, tests
+from logitkit.inference.estimates import Estimates
+from logitkit.inference.influence import influence
+from logitkit.inference.numerics import chi_square_test
+from logitkit.inference.result import NotValid
+from logitkit.metrics.evaluation import Evaluation
+from logitkit.model import requests
+from logitkit.model.evaluate import evaluation
+from logitkit.model.file.envelope import write_model
+from logitkit.model.margins import marginal_effects
+from logitkit.model.model import Model
+from logitkit.model.page import Summary
+from logitkit.model.predict import predictions
+from logitkit.model.scoring import Scored
+from logitkit.model.summary import summary
+from logitkit.model.training_data import Recall, Training
+from logitkit.partitions.threads import arithmetic
+
+
+class Figures:
+    """None of these takes any rows, so a loaded or a streamed fit gives them all at once."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self._result = model, model.result
+
+    @property
+    def formula(self) -> str:
+        """The formula that was fitted."""
+        return self.model.formula
+
+    @property
+    def family(self) -> str:
+        """One of "binary", "multinomial", "ordinal" and "conditional"."""
+        return self._result.family.name
+
+    @property
+    def method(self) -> str:
+        """One of "ml", "firth" and "penalized"."""
+        return self._result.method
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver reached the optimum. If not, `diagnoses` says why."""
+        return self._result.converged
+
+    @property
+    def diagnoses(self) -> list[str]:
+        """The text of each warning about the fit."""
+        return list(self._result.diagnoses)
+
+    @property
+    def classes(self) -> list[Label]:
+        """The response's labels, in the order of `predict_proba`'s columns."""
+        return list(self._result.family.classes)
+
+    @property
+    def positive(self) -> Label | None:
+        """The event's label, where there are two classes."""
+        family = self._result.family
+        return None if family.event is None else family.classes[family.event]
+
+    @property
+    def aliased(self) -> list[str]:
+        """The terms that repeat what earlier ones hold, and so have no estimate."""
+        return [self._result.estimates.terms[j] for j in self._result.estimates.aliased]
+
+    @property
+    def infinite(self) -> dict[Any, Any]:
+        """`{term: sign}` where maximum likelihood is infinite; multinomial: that for each class."""
+        estimates = self._result.estimates
+        if estimates.predictors == 1:
+            return {self._result.index[j]: sign for j, sign in estimates.infinite.items()}
+        by_class: dict[Label, dict[str, int]] = {}
+        for position, sign in estimates.infinite.items():
+            k, j = divmod(position, len(estimates.terms))
+            by_class.setdefault(self._result.family.predictors[k], {})[estimates.terms[j]] = sign
+        return by_class
+
+    @property
+    def coef(self) -> pd.Series | pd.DataFrame:
+        """By term; multinomial: a column for each class but the first. NaN where aliased."""
+        return self._result.labelled(self._result.estimates.coef, "coef")
+
+    @property
+    def se(self) -> pd.Series | pd.DataFrame:
+        """The standard errors, shaped like `coef`."""
+        self._result.require_errors("standard errors")
+        return self._result.labelled(self._result.estimates.se, "se")
+
+    @property
+    def thresholds(self) -> pd.Series:
+        """An ordinal fit's cut points, by "low|high": P(Y <= low) = expit(threshold - terms)."""
+        return self._by_threshold(self._result.estimates.coef, "thresholds")
+
+    @property
+    def thresholds_se(self) -> pd.Series:
+        """The standard errors of `thresholds`."""
+        self._result.require_errors("standard errors")
+        return self._by_threshold(self._result.estimates.se, "thresholds_se")
+
+    @property
+    def strata(self) -> StrataCounts | None:
+        """For a conditional fit: how many `strata`, `informative` ones and `informative_rows`."""
+        return self._result.strata
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of the coefficients, and then any thresholds, that `se` comes from."""
+        self._result.require_errors("covariance")
+        root, index = self._result.estimates.coef_root, self._result.index
+        with arithmetic():
+            return pd.DataFrame(root @ root.T, index, index)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood at the estimates, without any penalty."""
+        return self._result.loglik
+
+    @property
+    def penalized_loglik(self) -> float:
+        """The peak that Firth's fit reached: the log-likelihood plus half the information's log
+        determinant, before any refit of the intercepts.
+        """
+        if self._result.firth_penalty is None:
+            raise NotValid("No penalized_loglik: it belongs to a converged Firth fit.")
+        return self.loglik + self._result.firth_penalty
+
+    @property
+    def deviance(self) -> float:
+        """Twice the log-likelihood by which the model falls short of a saturated one."""
+        return self._result.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The `deviance` of the model with no predictors."""
+        return self._result.null_deviance
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion: `-2 * loglik + 2 * n_params`."""
+        return self._result.aic
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion: as `aic`, with `log(nobs)` in place of 2."""
+        return self._result.bic
+
+    @property
+    def pseudo_r2(self) -> pd.Series:
+        """`mcfadden`, `cox_snell` and `nagelkerke`."""
+        return pd.Series(self._result.pseudo_r2(), name="pseudo_r2")
+
+    @property
+    def nobs(self) -> float:
+        """The rows used, each counted as often as its frequency weight."""
+        return self._result.nobs
+
+    @property
+    def n_params(self) -> int:
+        """How many parameters were estimated: thresholds count, and aliased terms do not.
+
+        A fit whose rank was not checked, such as a penalised one, raises `NotValid`.
+        """
+        return self._result.n_params
+
+    @property
+    def n_missing(self) -> int:
+        """The rows dropped for missing values."""
+        return self.model.dropped.missing
+
+    def _by_threshold(self, values: Floats, name: str) -> pd.Series:
+        estimates = self._result.estimates
+        if not estimates.thresholds:
+            advice = " Give order=." if self.family == "multinomial" else ""
+            raise NotValid(f"No thresholds: this fit is {self.family}, not ordinal.{advice}")
+        index = pd.Index(estimates.thresholds, name="threshold")
+        return pd.Series(values[estimates.n_coef :], index, name=name, copy=True)
+
+
+class Fit(Figures):
+    """A fitted model, from `fit` or `load`.
+
+    A statistic that is not valid for it raises `NotValid`, which says why. A saved or pickled fit
+    holds no training rows; members that need them then take the training table as `data`.
+    Those that need all the rows at once raise `NeedsMemory` on streamed or distributed data.
+    """
+
+    def __init__(self, model: Model, training: Training | None = None) -> None:
+        super().__init__(model)
+        self._recall = Recall(model, training)
+
+    def __repr__(self) -> str:
+        return f"<Fit {self.formula[:200]!r}: {self.method}, {self._result.n_rows:,} rows>"
+
+    def __reduce__(self) -> tuple[type[Fit], tuple[Model]]:
+        self._recall.profile_for_keeping()
+        return Fit, (self.model,)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON model file for `load`. An existing file is replaced only on success."""
+        self._recall.profile_for_keeping()
+        write_model(path, self.model.to_struct())
+
+    @property
+    def p_value(self) -> pd.Series | pd.DataFrame:
+        """Wald's; for Firth's fit, from penalised likelihood ratios, computed when first asked."""
+        return self.p_values()
+
+    def p_values(self, *, data: object = None) -> pd.Series | pd.DataFrame:
+        """`p_value`, for a loaded fit that needs its training rows to give it."""
+        return self._result.labelled(self._recall.coefficients(data).p_values(), "p_value")
+
+    def summary(self, *, data: object = None) -> Summary:
+        """Any diagnosis, the facts of the fit and its odds ratios, for a terminal or notebook."""
+        self._recall.profile_for_display(data)
+        return summary(self._result, list(self.model.facts()))
+
+    def confint(
+        self, level: float = 0.95, method: str | None = None, *, data: object = None
+    ) -> pd.DataFrame:
+        """`lower` and `upper`, by `method` "wald" or "profile".
+
+        The default is Wald's, but the profile for a Firth fit. Refitted intercepts get Wald's.
+        """
+        limits = self._recall.coefficients(data).limits(level, method)
+        return pd.DataFrame(limits, self._result.index[: len(limits)], ["lower", "upper"])
+
+    def odds_ratios(
+        self,
+        per: Mapping[str, float] | None = None,
+        level: float = 0.95,
+        method: str | None = None,
+        *,
+        data: object = None,
+    ) -> pd.DataFrame:
+        """`odds_ratio` with the limits of `confint`, if the fit has any.
+
+        `per={"age": 10}` gives a term's ratio for that change instead of one unit. It is
+        refused for a variable that is in several terms, or in a spline or polynomial.
+        """
+        result, units = (
+            self._result,
+            requests.units(self._result, {} if per is None else per, self.model.encoder),
+        )
+        columns = {"odds_ratio": result.estimates.coef[: len(units)] * units}
+        if result.no_errors is None:
+            limits = self._recall.coefficients(data).limits(level, method).T * units
+            columns["lower"], columns["upper"] = np.where(units > 0, limits, limits[::-1])
+        with arithmetic():
+            ratios = {name: np.exp(x) for name, x in columns.items()}
+        return pd.DataFrame(ratios, result.index[: len(units)])
+
+    def contrast(
+        self, weights: Any, level: float = 0.95, method: str | None = None, *, data: object = None
+    ) -> pd.Series:
+        """A weighted sum of coefficients, such as `{"race[T.b]": 1, "race[T.c]": -1}`, with its
+        interval, p-value and odds ratio. Multinomial coefficients are named `(class, term)`.
+        """
+        function = requests.contrast_weights(self._result, weights)
+        return pd.Series(self._recall.coefficients(data).contrast(function, level, method))
+
+    def wald_tests(self) -> pd.DataFrame:
+        """Type II Wald tests of each term: `chisq`, `df` and `p_value`.
+
+        With G clusters, `p_value` is from F = chisq / df on df and G - 1 degrees of freedom.
+        """
+        self._result.require_errors("Wald tests")
+        return tests.wald_tests(self._result.estimates, self.model.encoder.terms, self._result.df)
+
+    def lr_tests(self, *, data: object = None) -> pd.DataFrame:
+        """Type II likelihood-ratio tests of each term: `chisq`, `df` and `p_value`."""
+        self._result.require_likelihood("likelihood-ratio tests")
+        optimum = self._recall.training(data).optimum
+        return tests.lr_tests(self._result, optimum, self.model.encoder.terms)
+
+    def proportional_odds_test(self) -> pd.DataFrame:
+        """Score tests that effects are the same at every threshold: `chisq`, `df` and `p_value`,
+        first for all terms together and then for each. A small p-value speaks against the model.
+        """
+        proportional_odds.require_testable(self._result)
+        rows = self._result.proportional_odds
+        index = pd.Index([name for name, _, _ in rows], name="term")
+        return pd.DataFrame([chi_square_test(chisq, df) for _, chisq, df in rows], index)
+
+    def compare(self, other: Fit, *, data: object = None) -> pd.Series:
+        """The likelihood-ratio test of two nested fits to the same rows, in either order."""
+        if not isinstance(other, Fit):
+            raise ValueError(f"compare takes another Fit, not {type(other).__name__}.")
+        tests.require_comparable(self._result, other._result)
+        trainings = [fit._recall.in_memory("comparing two fits", data) for fit in (self, other)]
+        both = [
+            tests.Candidate(rows.model.result, rows.sample.outcomes, rows.optimum)
+            for rows in trainings
+        ]
+        return pd.Series(tests.compare(*both))
+
+    def gvif(self, *, data: object = None) -> pd.DataFrame:
+        """Each term's generalised variance inflation, `gvif` and `df`, under the model."""
+        result, estimates = self._result, self._result.estimates
+        result.require_errors("GVIF")
+        result.require_finite("GVIF")
+        if not (estimates.intercept or result.family.has_own_intercepts):
+            raise NotValid("No GVIF: it is defined only for a model with an intercept.")
+        if result.covariance != "model":
+            optimum = self._recall.training(data).optimum
+            with arithmetic():
+                estimates = Estimates.of(optimum, result.family, optimum.covariance_root())
+        return tests.gvif(estimates, self.model.encoder.terms)
+
+    def marginal_effects(
+        self, level: float = 0.95, *, derivative: bool = False, data: object = None
+    ) -> pd.DataFrame:
+        """Each variable's average effect on the probability, through all the terms it is in.
+
+        A number gets its mean derivative and a level its mean difference from the reference. A
+        column of 0 and 1 gets the difference too, unless `derivative` is set.
+        """
+        self._result.require_no_strata("marginal effects", "the strata's own odds are unknown")
+        self._result.require_finite("marginal effects")
+        rows = self._recall.in_memory("marginal effects", data)
+        return marginal_effects(self._result, rows.sample, level, derivative)
+
+    def influence(self, *, data: object = None) -> pd.DataFrame:
+        """`leverage`, `cooks_distance`, `resid_deviance` and `resid_pearson` of each row used."""
+        self._result.require_no_strata("influence measures", "its rows are not independent")
+        self._result.require_errors("influence measures")
+        self._result.require_finite("influence measures")
+        rows = self._recall.in_memory("influence measures", data)
+        columns = influence(rows.optimum, self._result.family, rows.sample.outcomes, rows.eta)
+        return pd.DataFrame(columns, rows.sample.frame.index)
+
+    def predict(self, data: object, *, memory: str | float | None = None) -> pd.Series:
+        """The likeliest label of each row; a probability of one half predicts the event.
+
+        A conditional fit predicts one event in each stratum: its likeliest row, or the first of
+        those that tie.
+
+        Data past the budget `memory`, such as "500MB", are read in parts; the result is whole.
+        A Dask frame gives a lazy Dask series, whose partitions each warn of their own rows.
+        """
+        return predictions(self.model, data, Scored.labels, memory)
+
+    def predict_proba(self, data: object, *, memory: str | float | None = None) -> pd.DataFrame:
+        """A column for each class. A row that cannot be scored gets NaN, and a warning says why.
+
+        A conditional fit gives probabilities within the stratum, given one event in it.
+        `memory` and Dask frames are as in `predict`.
+        """
+        return predictions(self.model, data, Scored.probabilities, memory)
+
+    def predict_interval(
+        self, data: object, level: float = 0.95, *, memory: str | float | None = None
+    ) -> pd.DataFrame:
+        """The event's `prob`, `lower`, `upper`, `link` and `link_se`; multinomial: by class.
+
+        `memory` and Dask frames are as in `predict`.
+        """
+        self._result.require_errors("intervals")
+        return predictions(self.model, data, partial(Scored.intervals, level=level), memory)
+
+    def evaluate(self, data: object, *, memory: str | float | None = None) -> Evaluation:
+        """Accuracy, log loss, AUC, Brier score and calibration on rows that have a response.
+
+        The figures are exact at any size: data past the budget `memory` are sorted on disk, and
+        a Dask frame on its workers.
+        """
+        return evaluation(self.model, data, memory)
+
+    def to_sql(self, table: str, dialect: str = "duckdb") -> str:
+        """A `SELECT` that adds `predict`'s columns to a table: "duckdb", "sqlite" or "postgres"."""
+        from logitkit.export import to_sql
+
+        return to_sql(self.model, table, dialect)
+
+    def report(
+        self, path: str | os.PathLike[str], *, data: object = None, test: object = None
+    ) -> None:
+        """Write a self-contained HTML page. Its performance figures are those of `test`, a table
+        of held-out rows, if one is given, and otherwise in sample.
+        """
+        from logitkit.report import write_report
+
+        write_report(self, path, data=data, test=test)
+
+
+def recall_of(fit: Fit) -> Recall:
+    """A fit's training rows, for the plots and the report."""
+    return fit._recall

@@ -1,0 +1,198 @@
+"""A fit's training rows: as first given, or read again when they are needed."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Floats
+from logitkit.diagnoses import NeedsMemory
+from logitkit.families.outcomes import Outcomes
+from logitkit.fitting.fit import fit
+from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.problem import Cases
+from logitkit.fitting.settings import Settings
+from logitkit.inference.estimates import Estimates, centred_design, linear_predictors
+from logitkit.inference.intervals import Coefficients
+from logitkit.inference.observations import Observations
+from logitkit.inference.profile import Profiler
+from logitkit.inference.result import Result
+from logitkit.metrics.evaluation import Forecasts
+from logitkit.model.model import Model
+from logitkit.model.new_data import column_parts, read_columns
+from logitkit.model.prepare import Sample, observed_in, usable_rows
+from logitkit.model.reading import opened, refused_as
+from logitkit.partitions import Held, Parts
+from logitkit.partitions.threads import arithmetic
+from logitkit.sources import Table
+
+_OTHER_DATA = "data must be the rows that the model was fitted to"
+
+Opener = Callable[[], AbstractContextManager[Table]]
+
+
+class Coded(NamedTuple):
+    samples: Parts[Sample]
+    observed: Observations
+
+
+class Training:
+    """Given an `Opener` in place of rows, it holds no memory or disk space until they are used."""
+
+    def __init__(self, model: Model, rows: Coded | Opener, optimum: Optimum | None = None) -> None:
+        self.model, self._rows, self._optimum = model, rows, optimum
+        self._opener = None if isinstance(rows, Coded) else rows
+
+    @classmethod
+    def recovered(cls, model: Model, data: object) -> Training:
+        training = cls(model, partial(opened, data))
+        training._coded()
+        return training
+
+    @cached_property
+    def loaded(self) -> Training:
+        """Rows that are not in memory, read into it if their table allows that."""
+        if self._opener is None:
+            raise NeedsMemory("a result for each training row")
+        with self._opener() as table:
+            frame = read_columns(self.model, table, self.model.roles.columns)
+        return Training(self.model, _recovered(self.model, Held([frame])))
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self._rows, Coded) and self._rows.samples.in_memory
+
+    @property
+    def samples(self) -> Parts[Sample]:
+        return self._coded().samples
+
+    @property
+    def sample(self) -> Sample:
+        """Of rows in memory."""
+        return self.samples.whole()
+
+    @cached_property
+    def eta(self) -> Floats:
+        estimates, sample = self.model.result.estimates, self.sample
+        with arithmetic():
+            return linear_predictors(estimates, sample.features, sample.outcomes.offset)
+
+    @property
+    def optimum(self) -> Optimum:
+        """Only unpenalised fits are asked for theirs, so the default settings find it again."""
+        if self._optimum is None:
+            settings = Settings(firth=self.model.result.method == "firth")
+            self._optimum = fit(self._coded().observed.problem, settings)
+        return self._optimum
+
+    @cached_property
+    def profiler(self) -> Profiler:
+        return Profiler(self.optimum)
+
+    def _coded(self) -> Coded:
+        if not isinstance(self._rows, Coded):
+            with ExitStack() as stack:
+                model, table = self.model, stack.enter_context(self._rows())
+                frames = column_parts(model, table, model.roles.columns, "the training rows")
+                self._rows = _recovered(model, frames)
+                if not self.in_memory:
+                    # Rows on a cluster last only as long as the table's connection.
+                    weakref.finalize(self, stack.pop_all().close)
+        return self._rows
+
+
+def _recovered(model: Model, frames: Parts[pd.DataFrame]) -> Coded:
+    """The rows are known by their count, weight and likelihood, so their order is free."""
+    result, roles, encoder = model.result, model.roles, model.encoder
+    variables = encoder.variables.values()
+    required = [v.name for v in variables if v.fill is None and not v.missing_level]
+    try:
+        usable, _ = usable_rows(frames, roles, required)
+        samples = usable.map(partial(Sample.of, encoder=encoder, family=result.family, roles=roles))
+        observed = observed_in(samples, encoder, result.family)
+    except ValueError as error:
+        raise ValueError(f"{_OTHER_DATA}. {error}") from None
+    rows, total = observed.tally.rows, observed.tally.weight
+    if rows != result.n_rows:
+        raise ValueError(f"{_OTHER_DATA}: {result.n_rows:,} rows, not {rows:,}.")
+    kernel = observed.problem.cases.zip(observed.outcomes).total(partial(_kernel, result))
+    # A separated row is left within 1e-13 of its limit.
+    same_kernel = math.isclose(kernel, result.kernel, abs_tol=1e-12 * total)
+    if not (same_kernel and math.isclose(total, result.total_weight)):
+        raise ValueError(f"{_OTHER_DATA}, and some of these values differ.")
+    return Coded(samples, observed)
+
+
+@arithmetic()
+def _kernel(result: Result, part: tuple[Cases, Outcomes]) -> float:
+    (features, likelihood), outcomes, estimates = *part, result.estimates
+    if outcomes.stratum is not None:
+        return -likelihood.evaluate(centred_design(estimates, features), estimates.centred)[0]
+    eta = linear_predictors(estimates, features, outcomes.case_offset)
+    _, labels, weight = outcomes.cases
+    losses = np.logaddexp(0.0, -result.family.log_odds(eta)[labels, np.arange(len(labels))])
+    return -float(losses.sum() if weight is None else losses @ weight)
+
+
+@dataclass(frozen=True)
+class Recall:
+    """`own` is None for a fit that was loaded or unpickled."""
+
+    model: Model
+    own: Training | None
+
+    def training(self, data: object) -> Training:
+        if data is not None:
+            return Training.recovered(self.model, data)
+        if self.own is None:
+            raise ValueError(
+                "This needs the training rows, which a saved or pickled fit does not hold. Pass "
+                "them as data= (for p_value, call p_values(data=...))."
+            )
+        return self.own
+
+    def in_memory(self, purpose: str, data: object) -> Training:
+        """For a `purpose` that takes all the rows at once."""
+        with refused_as(purpose):
+            training = self.training(data)
+            return training if training.in_memory else training.loaded
+
+    def forecasts(self) -> Parts[Forecasts]:
+        """Of its own rows, wherever they are. No part is empty."""
+        samples, estimates = self.training(None).samples, self.model.result.estimates
+        kept, rows = samples.map(partial(_forecasts, estimates)).kept(lambda own: len(own.outcomes))
+        return kept.picked([number for number, count in enumerate(rows) if count])
+
+    def coefficients(self, data: object) -> Coefficients:
+        profiler = cache(lambda: self.training(data).profiler)
+        return Coefficients(self.model.result, profiler, data is not None or self.own is not None)
+
+    def profile_for_display(self, data: object) -> None:
+        if data is not None or self.own is not None:
+            self._profile(data, only_if_quick=False)
+
+    def profile_for_keeping(self) -> None:
+        """Saving never reads the source again."""
+        if self.own is not None and self.own.in_memory:
+            self._profile(None, only_if_quick=True)
+
+    def _profile(self, data: object, only_if_quick: bool) -> None:
+        result = self.model.result
+        if result.method == "firth" and result.no_errors is None:
+            rows = self.training(data)
+            coefficients = Coefficients(result, lambda: rows.profiler)
+            coefficients.profile_for_display(rows.optimum, only_if_quick)
+
+
+@arithmetic()
+def _forecasts(estimates: Estimates, sample: Sample) -> Forecasts:
+    outcomes = sample.outcomes
+    return Forecasts(outcomes, linear_predictors(estimates, sample.features, outcomes.offset))

@@ -1,0 +1,1 @@
+"""The negative log-likelihood of each kind of model, with its derivatives."""

@@ -1,0 +1,99 @@
+"""Two classes: P(label 1) = 1 / (1 + exp(-eta))."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from logitkit.arrays import Flags, Floats
+from logitkit.design.base import Design
+from logitkit.objective.likelihoods.base import Curvature
+from logitkit.objective.likelihoods.classes import CERTAIN, ClassLikelihood
+
+
+def sigmoids(eta: Floats) -> Floats:
+    """Rows of P(label 0) and P(label 1), each exact however small it is."""
+    with np.errstate(over="ignore"):
+        probabilities: Floats = 1 / (1 + np.exp(np.stack([eta, -eta])))
+    return probabilities
+
+
+@dataclass(frozen=True)
+class Binary(ClassLikelihood):
+    """A row's margin is its linear predictor, negated for label 0."""
+
+    @cached_property
+    def _signs(self) -> Floats:
+        return 2.0 * self.labels - 1.0
+
+    @cached_property
+    def _latest(self) -> list[tuple[Design, Floats, Floats]]:
+        """The last evaluation's odds. A Hessian at the same point usually follows."""
+        return []
+
+    def _eta(self, design: Design, coef: Floats) -> Floats:
+        eta: Floats = design.scores(coef[None])[0]
+        return eta if self.offset is None else eta + self.offset
+
+    def start(self, columns: int, intercept: bool) -> Floats:
+        coef = np.zeros(columns)
+        others, events = self.class_weights()
+        if intercept and others and events:
+            coef[0] = math.log(events / others)
+            if self.offset is not None:
+                coef[0] -= np.median(self.offset)
+        return coef
+
+    def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
+        if fused := design.fused:
+            return fused.binary_loss(coef, self.labels, self.weight, self.offset)
+        margin = self._eta(design, coef) * self._signs
+        # exp(margin) overflows near 710; exp(-|margin|) never exceeds one.
+        odds = np.exp(-np.abs(margin))
+        self._latest[:] = [(design, coef, odds)]
+        loss = np.log1p(odds) - np.minimum(margin, 0.0)
+        residual = self.weighted(np.maximum(odds, margin < 0) / (-1.0 - odds) * self._signs)
+        return float(self.weighted(loss).sum()), design.sums(residual[None])[0]
+
+    def residuals(self, design: Design, coef: Floats) -> Floats:
+        return self.weighted(self._signs / (-1.0 - np.exp(self.margins(design, coef, True))))[None]
+
+    def probabilities(self, design: Design, coef: Floats) -> Floats:
+        return sigmoids(self._eta(design, coef))
+
+    def row_curvature(self, design: Design, coef: Floats) -> Floats:
+        known = [odds for rows, at, odds in self._latest if rows is design and at is coef]
+        odds = known[0] if known else np.exp(-np.abs(self._eta(design, coef)))
+        return self.weighted(odds / np.square(1.0 + odds))
+
+    def hessian(self, design: Design, coef: Floats) -> Floats:
+        if self.expands_in_one_read(design):
+            return self.expansion(design, coef)[2]
+        return design.gram(self.row_curvature(design, coef))
+
+    def expands_in_one_read(self, design: Design) -> bool:
+        return (fused := design.fused) is not None and fused.expands
+
+    def expansion(self, design: Design, coef: Floats) -> tuple[float, Floats, Floats]:
+        if (fused := design.fused) and fused.expands:
+            return fused.binary_expansion(coef, self.labels, self.weight, self.offset)
+        return super().expansion(design, coef)
+
+    def curvature(self, design: Design, coef: Floats) -> Curvature:
+        weight = self.row_curvature(design, coef)
+        return Curvature(partial(design.squares, weight), partial(design.gram_product, weight))
+
+    def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
+        eta = self._eta(design, coef) if with_offset else design.scores(coef[None])[0]
+        return eta * (2.0 * self.labels - 1.0)
+
+    def margin_gram(self, design: Design, chosen: Flags) -> Floats:
+        return design.gram(chosen.astype(np.float64))
+
+    def in_limit(self, separated: Flags) -> Self:
+        offset = 0.0 if self.offset is None else self.offset
+        return replace(self, offset=np.where(separated, CERTAIN * self._signs, offset))

@@ -1,0 +1,129 @@
+"""Three or more classes: P(label k) = exp(eta_k) / sum of exp(eta)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from logitkit.arrays import Flags, Floats
+from logitkit.design.base import Design
+from logitkit.objective.likelihoods.base import Curvature
+from logitkit.objective.likelihoods.classes import CERTAIN, ClassLikelihood
+
+
+def softmax(eta: Floats) -> Floats:
+    """Probabilities from scores, both with a row for each class."""
+    odds = np.exp(eta - eta.max(axis=0))
+    probabilities: Floats = odds / odds.sum(axis=0)
+    return probabilities
+
+
+@dataclass(frozen=True)
+class Multinomial(ClassLikelihood):
+    """A row has a margin over each other class: its own class's score less that one's.
+
+    Class 0 is the reference and scores zero, unless the model is `symmetric`, as penalties and
+    gradient descent need: then every class has coefficients. `offset` has a row for each class.
+    """
+
+    symmetric: bool = False
+
+    @property
+    def predictors(self) -> int:  # type: ignore[override]
+        return self.classes if self.symmetric else self.classes - 1
+
+    def _eta(self, design: Design, coef: Floats, with_offset: bool = True) -> Floats:
+        eta = design.scores(coef.reshape(self.predictors, -1))
+        if not self.symmetric:
+            eta = np.vstack([np.zeros(design.rows), eta])
+        return eta + self.offset if with_offset and self.offset is not None else eta
+
+    def _other_classes(self) -> Flags:
+        """Rows by classes: where the margins are."""
+        other: Flags = self.labels[:, None] != np.arange(self.classes)
+        return other
+
+    def start(self, columns: int, intercept: bool) -> Floats:
+        coef = np.zeros((self.predictors, columns))
+        totals = self.class_weights()
+        if intercept and totals.all():
+            level = np.log(totals)
+            if self.offset is not None:
+                level -= np.median(self.offset, axis=1)
+            coef[:, 0] = level - level.mean() if self.symmetric else level[1:] - level[0]
+        return coef.ravel()
+
+    def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
+        if fused := design.fused:
+            by_class = coef.reshape(self.predictors, -1)
+            return fused.multinomial_loss(
+                by_class, self.classes, self.labels, self.weight, self.offset
+            )
+        loss, residuals = self._row_terms(design, coef)
+        return float(loss.sum()), design.sums(residuals).ravel()
+
+    def _row_terms(self, design: Design, coef: Floats) -> tuple[Floats, Floats]:
+        eta = self._eta(design, coef)
+        eta -= eta.max(axis=0)
+        own = (self.labels, np.arange(design.rows))
+        odds = np.exp(eta)
+        own_odds = odds[own]
+        # Summing the other classes apart keeps 1 - p exact where p is nearly one.
+        odds[own] = 0.0
+        others = odds.sum(axis=0)
+        odds[own] = -others
+        loss = np.log1p(others + (own_odds - 1.0)) - eta[own]
+        return self.weighted(loss), self.weighted(odds[-self.predictors :] / (own_odds + others))
+
+    def residuals(self, design: Design, coef: Floats) -> Floats:
+        return self._row_terms(design, coef)[1]
+
+    def probabilities(self, design: Design, coef: Floats) -> Floats:
+        return softmax(self._eta(design, coef))
+
+    def hessian(self, design: Design, coef: Floats) -> Floats:
+        return self.pair_gram(design, self.pairs(self.probabilities(design, coef)))
+
+    def curvature(self, design: Design, coef: Floats) -> Curvature:
+        probabilities = self.probabilities(design, coef)
+
+        def diagonal() -> Floats:
+            variances = self.weighted(probabilities * (1.0 - probabilities))[-self.predictors :]
+            return np.concatenate([design.squares(variance) for variance in variances])
+
+        def product(vector: Floats) -> Floats:
+            if fused := design.fused:
+                by_class = vector.reshape(self.predictors, -1)
+                return fused.multinomial_product(probabilities, self.weight, by_class)
+            change = self._eta(design, vector, with_offset=False)
+            change -= np.einsum("ki,ki->i", probabilities, change)
+            return design.sums(self.weighted(probabilities * change)[-self.predictors :]).ravel()
+
+        return Curvature(diagonal, product)
+
+    def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
+        eta = self._eta(design, coef, with_offset)
+        margins: Floats = (eta[self.labels, np.arange(design.rows)] - eta).T[self._other_classes()]
+        return margins
+
+    def _by_class(self, flags: Flags) -> Flags:
+        grid = np.zeros((len(self.labels), self.classes), dtype=bool)
+        grid[self._other_classes()] = flags
+        return grid.T
+
+    def margin_gram(self, design: Design, chosen: Flags) -> Floats:
+        against = self._by_class(chosen)
+        pairs = (
+            (k, other, 1.0 * (against[k] & (self.labels == other) | against[other] & own))
+            for k in range(self.classes)
+            for own in [self.labels == k]
+            for other in range(k + 1, self.classes)
+        )
+        return self.pair_gram(design, pairs)
+
+    def in_limit(self, separated: Flags) -> Self:
+        offset = 0.0 if self.offset is None else self.offset
+        limit = np.where(self._by_class(separated), -CERTAIN, offset)
+        return replace(self, offset=np.ascontiguousarray(limit))

@@ -1,0 +1,7 @@
+"""Data in parts: held in memory, streamed from disk or spread over a cluster."""
+
+from logitkit.partitions.base import Held, Parts
+from logitkit.partitions.budget import Budget
+from logitkit.partitions.disk import Streamed
+
+__all__ = ["Budget", "Held", "Parts", "Streamed"]

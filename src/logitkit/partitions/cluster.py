@@ -1,0 +1,362 @@
+"""One pass as a graph of Dask tasks: how they are sent, run and awaited."""
+
+from __future__ import annotations
+
+import math
+import pickle
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from itertools import pairwise
+from operator import itemgetter
+from types import SimpleNamespace
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+from logitkit.partitions import threads
+from logitkit.partitions.base import Other, Part, Parts, Result
+from logitkit.partitions.budget import Budget
+from logitkit.partitions.connection import Client, connected, override_dask, usable
+from logitkit.partitions.disk import Spool, Streamed, freed_on_error
+from logitkit.partitions.progress import new_pass
+
+# A `distributed.Future`, and the name of a task within a graph.
+Future: TypeAlias = Any
+Key: TypeAlias = tuple[str, int]
+
+# A larger function travels to each worker once, not with every task.
+_LARGEST_INLINE = 64 * 2**10
+# The warning advises against rows in a graph; what is large here is a model.
+_allow_large_graphs = override_dask({"distributed.admin.large-graph-warning-threshold": "1TB"})
+
+
+class Sized:
+    """A task's value. Dask decides by size what to spill and what is cheap to move, and takes an
+    object of a class it does not know for a few dozen bytes.
+    """
+
+    def __init__(self, value: Any) -> None:
+        import cloudpickle
+
+        sizes = []
+
+        def count(data: Any) -> None:
+            sizes.append(memoryview(data).nbytes)
+
+        cloudpickle.dump(value, SimpleNamespace(write=count), protocol=5, buffer_callback=count)
+        self.value, self._bytes = value, sum(sizes)
+
+    def __sizeof__(self) -> int:
+        return self._bytes
+
+
+def _run(own: bytes, code: bytes, *inputs: Any) -> Sized:
+    values = [each.value if isinstance(each, Sized) else each for each in inputs]
+    return Sized(threads.alone(partial(pickle.loads(code), pickle.loads(own)), values))
+
+
+class Graph:
+    """Every task is `function(own, values of its inputs)`. Nothing is scattered, so the scheduler
+    can make again whatever a worker takes with it.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._token = client, uuid.uuid4().hex
+        self._count = 0
+        self._tasks: dict[Key, Any] = {}
+        # The input beside which a task should run, where Dask could be in doubt.
+        self._anchors: dict[Key, Future] = {}
+        self._futures: list[Future] = []
+
+    def __enter__(self) -> Graph:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # This also cancels what has not started. A traceback would keep the futures alive.
+        for future in self._futures:
+            future.release()
+
+    def step(self, name: str, function: Callable[[Any, list[Any]], Any]) -> Callable[..., Key]:
+        """Returns `add(own, *inputs)`, which adds a task. Inputs are keys or futures."""
+        import cloudpickle
+
+        code = cloudpickle.dumps(function)
+        shared = None
+        if len(code) > _LARGEST_INLINE:
+            [shared] = self.start([self._add("function", (partial(bytes, code),))])
+
+        def add(own: Any, *inputs: Key | Future) -> Key:
+            run = partial(_run, cloudpickle.dumps(own))
+            if shared is None:
+                return self._add(name, (partial(run, code), *inputs))
+            key = self._add(name, (run, shared, *inputs))
+            if inputs and not isinstance(inputs[0], tuple):
+                self._anchors[key] = inputs[0]
+            return key
+
+        return add
+
+    def _add(self, name: str, task: tuple[Any, ...]) -> Key:
+        self._count += 1
+        key = (f"logitkit-{name}-{self._token}", self._count)
+        self._tasks[key] = task
+        return key
+
+    def start(self, keys: Sequence[Key]) -> list[Future]:
+        """Send the tasks added so far. The futures last until the block ends."""
+        from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+
+        layer = MaterializedLayer(self._tasks, annotations=self._placement())
+        graph = HighLevelGraph({self._token: layer}, {self._token: set()})
+        with _allow_large_graphs.hold():
+            futures: list[Future] = self._client.get(graph, list(keys), sync=False)
+        self._tasks, self._anchors = {}, {}
+        self._futures += futures
+        return futures
+
+    def _placement(self) -> dict[str, Any] | None:
+        """Dask would also consider the worker with the shared function, and send it the rows."""
+        if not self._anchors:
+            return None
+        holders = self._client.who_has(list(self._anchors.values()))
+        homes = {key: list(holders.get(own.key, ())) for key, own in self._anchors.items()}
+        return {"workers": homes.get, "allow_other_workers": True}
+
+    @contextmanager
+    def keeping(self, futures: Sequence[Future]) -> Iterator[None]:
+        """These futures outlast the graph, if the block succeeds."""
+        yield
+        kept = {future.key for future in futures}
+        self._futures = [future for future in self._futures if future.key not in kept]
+
+    def wait(self, futures: Sequence[Future], report: Callable[[float], None]) -> None:
+        """Raises the first error to occur."""
+        import distributed
+
+        as_completed: Any = distributed.as_completed
+        for done, future in enumerate(as_completed(futures, loop=self._client.loop), 1):
+            if future.status in ("error", "cancelled"):
+                self._client.gather([future])
+            report(done / len(futures))
+
+    def values(self, futures: Sequence[Future]) -> list[Any]:
+        """Fetched from the workers, which then drop them."""
+        fetched = self._client.gather(list(futures))
+        for future in futures:
+            future.release()
+        return [each.value for each in fetched]
+
+
+__all__ = ["Distributed", "Stored", "connected"]
+
+# How many results are combined in one place, and so the most that the client holds in a pass.
+_FAN_IN = 8
+
+
+class _Share(NamedTuple):
+    """What one part is made from: something small of its own, and values on the workers."""
+
+    own: Any
+    inputs: tuple[Future, ...]
+
+
+class Distributed(Parts[Part]):
+    """A part is `make(own, values of the inputs)` of its share. Changes compose into `make`, so
+    that a pass takes one task for each part.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        make: Callable[[Any, list[Any]], Part],
+        shares: Sequence[_Share],
+        part_bytes: int | None,
+    ) -> None:
+        self._client, self._make, self._shares, self.part_bytes = client, make, shares, part_bytes
+
+    @staticmethod
+    def of(
+        loaders: Sequence[Callable[[], Other]],
+        client: Client | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> Parts[Other]:
+        """Each pass calls the loaders, on the workers; or here, if there is no client.
+
+        A worker calls `check` before each loader.
+        """
+
+        def make(load: Callable[[], Other], _: object) -> Other:
+            check()
+            return load()
+
+        budget = Budget.of(None)
+        if (client := usable(client)) is None:
+            return Streamed.of(loaders, budget)
+        shares = [_Share(load, ()) for load in loaders]
+        return Distributed(client, make, shares, budget.part_bytes)
+
+    @staticmethod
+    def of_collection(delayeds: Iterable[Any], client: Client | None = None) -> Parts[Any]:
+        """A part for each of Dask's delayed objects; see `Stored`."""
+        return Stored(delayeds, client).parts()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Parts on a cluster cannot be pickled, so no task may refer to them.")
+
+    def __len__(self) -> int:
+        return len(self._shares)
+
+    def map(self, change: Callable[[Part], Other]) -> Parts[Other]:
+        return self._like(self._then(change), self._shares)
+
+    def zip(self, other: Parts[Other]) -> Parts[tuple[Part, Other]]:
+        assert isinstance(other, Distributed)
+        first, second = self._make, other._make
+
+        def make(own: Any, inputs: list[Any]) -> tuple[Part, Other]:
+            left, right, cut = own
+            return first(left, inputs[:cut]), second(right, inputs[cut:])
+
+        shares = [
+            _Share((left.own, right.own, len(left.inputs)), left.inputs + right.inputs)
+            for left, right in zip(self._shares, other._shares, strict=True)
+        ]
+        return self._like(make, shares)
+
+    def beside(self, values: Sequence[Other]) -> Parts[tuple[Part, Other]]:
+        return self.zip(self._like(lambda own, _: own, [_Share(value, ()) for value in values]))
+
+    def picked(self, numbers: Sequence[int]) -> Parts[Part]:
+        return self._like(self._make, [self._shares[number] for number in numbers])
+
+    def results(self, task: Callable[[Part], Result]) -> Iterator[Result]:
+        report, done = new_pass(), 0
+        # Enough to keep the workers busy, yet not to fill them when the reader is slow.
+        wave = max(_FAN_IN, 2 * sum(self._client.nthreads().values()))
+        waves = (self._shares[start : start + wave] for start in range(0, len(self), wave))
+        pending: deque[Future] = deque()
+        with Graph(self._client) as graph:
+            add = graph.step("pass", self._then(task))
+            while done < len(self):
+                if len(pending) <= wave and (shares := next(waves, None)):
+                    pending += graph.start([add(own, *inputs) for own, inputs in shares])
+                    continue
+                for value in graph.values([pending.popleft() for _ in list(pending)[:_FAN_IN]]):
+                    report((done := done + 1) / len(self))
+                    yield value
+
+    def each(self, task: Callable[[Part], Result]) -> list[Result]:
+        with Graph(self._client) as graph:
+            futures = graph.start(self._tasks(graph, "pass", task))
+            graph.wait(futures, new_pass())
+            return graph.values(futures)
+
+    def fold(
+        self, task: Callable[[Part], Result], combine: Callable[[Result, Result], Result]
+    ) -> Result:
+        """The shape of the tree, and so the rounding, depends on the number of parts alone."""
+        with Graph(self._client) as graph:
+            join = graph.step("combine", lambda _, results: reduce(combine, results))
+            futures = graph.start(_branches(self._tasks(graph, "pass", task), join))
+            graph.wait(futures, new_pass())
+            result: Result = reduce(combine, graph.values(futures))
+            return result
+
+    def kept(self, note: Callable[[Part], Result]) -> tuple[Parts[Part], list[Result]]:
+        with Graph(self._client) as graph:
+            add_note = graph.step("note", lambda _, inputs: note(inputs[0]))
+            keys = self._tasks(graph, "part", lambda part: part)
+            futures = graph.start(keys + [add_note(None, key) for key in keys])
+            parts, notes = futures[: len(self)], futures[len(self) :]
+            with graph.keeping(parts):
+                graph.wait(notes, new_pass())
+                return self._like(_only_input, _stored(parts)), graph.values(notes)
+
+    def regrouped(self, split: Callable[[Part], Sequence[Other]], count: int) -> Parts[list[Other]]:
+        with Graph(self._client) as graph:
+            # A task for each piece, so that only the piece travels.
+            piece = graph.step("piece", lambda number, inputs: inputs[0][number])
+            group = graph.step("group", lambda _, pieces: pieces)
+            splits = self._tasks(graph, "split", split)
+            groups = graph.start(
+                [group(None, *(piece(number, key) for key in splits)) for number in range(count)]
+            )
+            with graph.keeping(groups):
+                graph.wait(groups, new_pass())
+                return self._like(_only_input, _stored(groups))
+
+    def _like(self, make: Callable[[Any, Any], Other], shares: Sequence[_Share]) -> Parts[Other]:
+        return Distributed(self._client, make, shares, self.part_bytes)
+
+    def _then(self, change: Callable[[Part], Other]) -> Callable[[Any, list[Any]], Other]:
+        make = self._make
+        return lambda own, inputs: change(make(own, inputs))
+
+    def _tasks(self, graph: Graph, name: str, task: Callable[[Part], Any]) -> list[Key]:
+        add = graph.step(name, self._then(task))
+        return [add(own, *inputs) for own, inputs in self._shares]
+
+
+class Stored:
+    """The values of Dask's delayed objects, kept on the workers or, with no client, on disk.
+
+    They are computed once and together: a shuffle is costly, and orders the rows differently each
+    time. For that reason, what belongs together (X and y) must be stored in one call.
+    A persisted collection must outlive the call, as its delayed objects do not hold its data.
+    """
+
+    def __init__(self, delayeds: Iterable[Any], client: Client | None = None) -> None:
+        from dask.highlevelgraph import HighLevelGraph
+
+        self._budget, self._client, delayeds = Budget.of(None), usable(client), list(delayeds)
+        if self._client is None:
+            self._values = _spooled(delayeds)
+        else:
+            graph = HighLevelGraph.merge(*(each.dask for each in delayeds))
+            self._values = self._client.get(graph, [each.key for each in delayeds], sync=False)
+
+    def parts(self) -> Parts[Any]:
+        return self.grouped([[number] for number in range(len(self._values))]).map(itemgetter(0))
+
+    def grouped(self, groups: Iterable[Iterable[int]]) -> Parts[list[Any]]:
+        """Each part lists the values that have its group's numbers. The largest should be first."""
+        members = [tuple(self._values[number] for number in group) for group in groups]
+        if self._client is None:
+            return Streamed.of([partial(_loaded, own) for own in members], self._budget)
+        shares = [_Share(None, own) for own in members]
+        return Distributed(self._client, lambda _, values: values, shares, self._budget.part_bytes)
+
+
+def _loaded(loaders: Iterable[Callable[[], Any]]) -> list[Any]:
+    return [load() for load in loaders]
+
+
+def _only_input(_: None, inputs: list[Any]) -> Any:
+    return inputs[0]
+
+
+def _stored(futures: Sequence[Future]) -> list[_Share]:
+    return [_Share(None, (future,)) for future in futures]
+
+
+def _branches(keys: list[Key], join: Callable[..., Key]) -> list[Key]:
+    """At most `_FAN_IN` tasks, each of which combines a run of the keys."""
+    if len(keys) <= _FAN_IN:
+        return keys
+    count = min(_FAN_IN, math.ceil(len(keys) / _FAN_IN))
+    cuts = pairwise(len(keys) * number // count for number in range(count + 1))
+    return [join(None, *_branches(keys[start:stop], join)) for start, stop in cuts]
+
+
+def _spooled(delayeds: list[Any]) -> list[Callable[[], Any]]:
+    """Dask's local scheduler frees each value once it is written."""
+    import dask
+
+    local: Any = dask
+    report = new_pass()
+    with freed_on_error():
+        store = local.delayed(Spool().add, pure=False)
+        loaders = local.compute(*map(store, delayeds), scheduler="threads")
+    report(1.0)
+    return list(loaders)

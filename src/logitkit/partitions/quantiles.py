@@ -1,0 +1,169 @@
+"""Exact quantiles of finite numbers in parts, in flat memory.
+
+A pass totals the weight of the values that share their leading bits, using as many bits as a
+bounded histogram has room for. The next looks only inside the bins that hold the wanted ranks,
+until each of those holds one value. Two passes are usual, and one if the distinct values fit.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from logitkit.arrays import Floats, Integers
+from logitkit.partitions.base import Parts
+from logitkit.partitions.multipass import Inquiry, Question, about, answered, folded, together
+
+Weighted: TypeAlias = tuple[Floats, Floats | None]
+
+# The least must be several times the number of ranks wanted, or a pass might narrow nothing.
+_LEAST_BINS, _MOST_BINS = 2**12, 2**17
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+def quantiles(shares: Floats, part_bytes: int | None) -> Inquiry[Floats]:
+    """R's default quantiles, of parts `(x, weight)` with each value repeated `weight` times.
+
+    The result does not depend on the cuts between parts if the weights are `summable`.
+    """
+    tally = _tally(shares, part_bytes)
+    histogram = yield from folded(tally, operator.add)
+    ranks, fraction = _ranks(histogram.weight.sum(), shares)
+    while True:
+        ends = np.cumsum(histogram.weight)
+        bins = np.searchsorted(ends, ranks, side="right").clip(max=len(ends) - 1)
+        if np.array_equal(histogram.low[bins], histogram.high[bins]):
+            return _between(histogram.low[bins], fraction)
+        wanted, own = np.unique(bins, return_inverse=True)
+        ranks = ranks - (ends[wanted] - np.cumsum(histogram.weight[wanted]))[own]
+        inside = partial(_inside, histogram.low[wanted], histogram.high[wanted])
+        histogram = yield from about(inside, folded(tally, operator.add))
+
+
+def distinct_quantiles(shares: Floats, part_bytes: int | None) -> Inquiry[Floats]:
+    """The quantiles of the distinct values, of parts that are arrays."""
+    histogram = yield from about(_unweighted, folded(_tally(shares, part_bytes), operator.add))
+    if np.array_equal(histogram.low, histogram.high):
+        ranks, fraction = _ranks(len(histogram.low), shares)
+        return _between(histogram.low.take(ranks.astype(np.intp), mode="clip"), fraction)
+    answers: list[Floats] = yield [_Distinct(np.unique, shares, int(histogram.weight.sum()))]
+    return answers[0]
+
+
+def summable(weight: Floats, total: float) -> Floats:
+    """The weights, rounded in the last place of their `total`, so that every sum is exact."""
+    unit = 2 * math.ulp(1.5 * total)
+    return np.asarray(np.rint(weight / unit) * unit)
+
+
+@dataclass(frozen=True)
+class _Histogram:
+    """Ascending bins, each of the values that differ only in their last `shift` bits."""
+
+    low: Floats
+    high: Floats
+    weight: Floats
+    shift: int
+    room: int | None
+
+    @classmethod
+    def of(cls, part: Weighted, room: int | None) -> _Histogram:
+        x, weight = part
+        if weight is None:
+            x, weight = np.sort(x), np.ones(len(x))
+        else:
+            order = np.argsort(x)
+            x, weight = x[order], weight[order]
+        x += 0.0  # turns -0.0 into 0.0
+        return cls(x, x, weight, 0, room)._joined()
+
+    def __add__(self, other: _Histogram) -> _Histogram:
+        low = np.r_[self.low, other.low]
+        order = np.argsort(low, kind="stable")
+        high, weight = np.r_[self.high, other.high], np.r_[self.weight, other.weight]
+        shift = max(self.shift, other.shift)
+        return _Histogram(low[order], high[order], weight[order], shift, self.room)._joined()
+
+    def _joined(self) -> _Histogram:
+        bits, shift = self.low.view(np.uint64), self.shift
+        changes = bits[1:] ^ bits[:-1]
+        if self.room is not None and len(bits) > self.room:
+            shift = max(shift, int(np.partition(changes, -self.room)[-self.room]).bit_length())
+        is_apart = changes >= 1 << shift
+        if is_apart.all():
+            return self
+        starts = np.flatnonzero(np.r_[True, is_apart])
+        high, weight = np.maximum.reduceat(self.high, starts), np.add.reduceat(self.weight, starts)
+        return _Histogram(self.low[starts], high, weight, shift, self.room)
+
+
+def _tally(shares: Floats, part_bytes: int | None) -> Callable[[Weighted], _Histogram]:
+    if part_bytes is None:
+        return partial(_Histogram.of, room=None)
+    room = max(min(part_bytes // 24, _MOST_BINS), _LEAST_BINS, 8 * len(shares))
+    return partial(_Histogram.of, room=room)
+
+
+def _ranks(total: float, shares: Floats) -> tuple[Floats, Floats]:
+    """The ranks below the shares and then those above, and how far between them each share is."""
+    rank, fraction = np.divmod((total - 1) * shares, 1)
+    return np.r_[rank, rank + 1], fraction
+
+
+def _between(values: Floats, fraction: Floats) -> Floats:
+    low, high = values.reshape(2, -1)
+    return np.asarray(low + fraction * (high - low))
+
+
+def _inside(low: Floats, high: Floats, part: Weighted) -> Weighted:
+    x, weight = part
+    before = np.searchsorted(low, x, side="right") - 1
+    is_inside = (before >= 0) & (x <= high[before])
+    return x[is_inside], None if weight is None else weight[is_inside]
+
+
+def _unweighted(x: Floats) -> Weighted:
+    return x, None
+
+
+@dataclass(frozen=True)
+class _Distinct(Question):
+    """Equal values in different parts must meet, so they are regrouped by their hash."""
+
+    shares: Floats
+    rows: int
+
+    @staticmethod
+    def answers(parts: Parts[Any], questions: Sequence[_Distinct]) -> list[Any]:
+        assert parts.part_bytes is not None
+        size = max(parts.part_bytes // 16, _LEAST_BINS)
+        count = math.ceil(sum(q.rows for q in questions) / size)
+        groups = parts.regrouped(partial(_scattered, [q.task for q in questions], count), count)
+        inquiries = [
+            about(partial(_gathered, number), quantiles(question.shares, parts.part_bytes))
+            for number, question in enumerate(questions)
+        ]
+        return answered(together(*inquiries), groups)
+
+
+def _scattered(
+    tasks: Sequence[Callable[[Any], Floats]], count: int, part: object
+) -> list[tuple[Floats, ...]]:
+    pieces = []
+    for task in tasks:
+        x = task(part) + 0.0
+        hashed = (x.view(np.uint64) * _GOLDEN_RATIO) >> 32
+        group: Integers = (hashed * count >> 32).astype(np.intp)
+        ends = np.cumsum(np.bincount(group, minlength=count))
+        pieces.append(np.split(x[np.argsort(group)], ends[:-1]))
+    return list(zip(*pieces, strict=True))
+
+
+def _gathered(number: int, group: Sequence[Sequence[Floats]]) -> Weighted:
+    return np.unique(np.concatenate([pieces[number] for pieces in group])), None

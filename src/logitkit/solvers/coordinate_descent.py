@@ -1,0 +1,44 @@
+"""Lasso steps by coordinate descent, for a binary model on a small dense working set.
+
+A sweep costs less than one product, and finds which coefficients are zero as it goes. It crawls
+on strongly correlated columns, and then hands over to steps that do not.
+"""
+
+import numpy as np
+
+from logitkit.kernels.coordinate_descent import descend_coordinates
+from logitkit.objective.loss import Loss, Point
+from logitkit.objective.penalties import Lasso
+from logitkit.solvers.newton import Directions, Proposal
+
+_ROUGH_SWEEPS, _MOST_SWEEPS = 16, 120
+
+
+class CoordinateDirections:
+    """With no `successor` the steps are rough: they only head the right way."""
+
+    may_extend = False
+
+    def __init__(self, loss: Loss, lasso: Lasso, successor: Directions | None) -> None:
+        self._rows, self._lasso, self._successor = loss.rows.parts.whole(), lasso, successor
+        ridge = np.zeros(loss.rows.size) if loss.ridge is None else loss.ridge.strength
+        self._penalty = np.stack([ridge, lasso.strength, lasso.lower, lasso.upper])
+        self._columns = np.ascontiguousarray(self._rows.design.toarray().T)
+        self.has_crawled = False
+
+    def propose(self, point: Point, goal: float) -> Proposal:
+        if self.has_crawled and self._successor is not None:
+            return self._successor.propose(point, goal)
+        coef, value, gradient = point
+        weight = self._rows.row_curvature(coef)
+        sweeps = _ROUGH_SWEEPS if self._successor is None else _MOST_SWEEPS
+        target, solved = descend_coordinates(
+            self._columns, weight, gradient, self._penalty, coef, value, goal, sweeps
+        )
+        step, self.has_crawled = target - coef, not solved
+        decrement = -float(gradient @ step) - self._lasso.change(coef, step)
+        return Proposal(step, decrement, solved and self._successor is not None, coef, 1.0)
+
+    def forget(self) -> bool:
+        was_in_charge, self.has_crawled = not self.has_crawled, True
+        return was_in_charge and self._successor is not None

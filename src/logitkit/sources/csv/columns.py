@@ -1,0 +1,118 @@
+"""Collecting a column of text batch by batch, in little more memory than its values take."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from logitkit.sources.options import LABELS, Demand
+from logitkit.sources.types.cells import EXACT_INTEGERS, narrowed, without_sentinels
+from logitkit.sources.types.infer import Context, judged, note_habits
+from logitkit.sources.types.labels import are_digits
+from logitkit.sources.types.levels import Coded, Column, encoded
+from logitkit.sources.types.numbers import (
+    DECIMAL_COMMAS,
+    UNIT,
+    comma_floats,
+    floats,
+    habits,
+    plain_floats,
+)
+
+_SAMPLE = 1000
+
+
+class Guess:
+    """Converts a column's numbers as they come, so that their text is not held.
+
+    That rests on a guess from the first batch. If a later one breaks it, `misjudged` is set, and
+    the column must be read again with `wanted=False`, which leaves it to be judged whole.
+    """
+
+    def __init__(self, name: str, context: Context, demand: Demand, wanted: bool = True) -> None:
+        self.name, self.context, self.demand = name, context.of_column(name), demand
+        self.misjudged = False
+        self.mark: str | None = None
+        # A column that must have a unit is judged whole, which can tell where one is lacking.
+        self._undecided = wanted and demand != "text" and (context.units or {}).get(name) != "%"
+        self._plain = self._begun = False
+        self._habits: dict[str, None] = {}
+
+    def numbers(self, cells: pa.Array) -> NDArray[np.float64] | None:
+        if self._undecided:
+            self._guess(self.context.tidy(cells[:_SAMPLE]))
+        if self.mark:
+            values = self._convert(cells, self.mark)
+            if values is not None and not (np.abs(values) >= EXACT_INTEGERS).any():
+                self._begun |= len(values) > 0
+                return values
+            self.mark, self.misjudged = None, self._begun
+        return None
+
+    def note_habits(self) -> None:
+        if self.mark:
+            note_habits(self.name, list(self._habits), self.mark, self.context)
+
+    def _guess(self, sample: pa.Array) -> None:
+        self._undecided = False
+        context = self.context
+        if self.demand in LABELS:
+            self.mark = "."
+            return
+        points = context.point_is_usual and "," not in context.marks
+        # The common case spares a wide table some patterns per column.
+        common = points and not context.options.decimal and plain_floats(sample) is not None
+        self.mark = next(iter(context.marks), None) if common else context.mark(sample)
+        if not self.mark and points:
+            # Only plain numbers follow from this; a comma further down calls for a second look.
+            self.mark, self._plain = ".", True
+        self._habits = dict.fromkeys(habits(sample, self.mark) if self.mark else [])
+
+    def _convert(self, cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
+        if self.demand in LABELS:
+            # Only bare digits are sure to have one spelling for each number, in every batch.
+            is_bare = are_digits(cells) or are_digits(cells := self.context.tidy(cells))
+            return plain_floats(cells) if is_bare else None
+        if mark == "." and (values := plain_floats(cells)) is not None:
+            return values
+        cells = self.context.tidy(cells)
+        values = plain_floats(cells) if mark == "." else comma_floats(cells)
+        if values is not None:
+            if mark == "," and pc.match_substring(cells, ",").true_count:
+                self._habits[DECIMAL_COMMAS] = None
+            return values
+        if self._plain or pc.match_substring_regex(cells, UNIT).true_count:
+            return None
+        self._habits |= dict.fromkeys(habits(cells, mark))
+        return floats(cells, mark)
+
+
+class ColumnReader:
+    """Collects one whole column."""
+
+    def __init__(self, guess: Guess, rows: int) -> None:
+        """`rows` is an estimate; room that is never filled takes no memory."""
+        self.guess = guess
+        self._numbers = np.empty(rows)
+        self._filled = 0
+        self._text: list[pa.DictionaryArray] = []
+
+    def add(self, cells: pa.Array) -> None:
+        if (values := self.guess.numbers(cells)) is not None:
+            self._append(values)
+        elif not self.guess.misjudged:
+            self._text.append(encoded(cells))
+
+    def finish(self) -> Column:
+        context = self.guess.context
+        if not self.guess.mark:
+            return judged(self.guess.name, Coded.join(self._text), self.guess.demand, context)[0]
+        self.guess.note_habits()
+        self._numbers.resize(self._filled, refcheck=False)
+        return narrowed(without_sentinels(self._numbers, context.options))
+
+    def _append(self, values: NDArray[np.float64]) -> None:
+        start, self._filled = self._filled, self._filled + len(values)
+        if self._filled > len(self._numbers):
+            self._numbers.resize(self._filled * 5 // 4, refcheck=False)
+        self._numbers[start : self._filled] = values

@@ -1,0 +1,216 @@
+"""From a table, a path, a glob or standard input to an opened `Table`."""
+
+import codecs
+import gzip
+import os
+import sys
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from logitkit.messages import listed, option
+from logitkit.partitions import Budget, Parts, Streamed
+from logitkit.partitions.connection import Client
+from logitkit.sources.csv.reader import DelimitedFile, PartitionedFile
+from logitkit.sources.csv.table import TextTable
+from logitkit.sources.excel import sheet_as_csv
+from logitkit.sources.folders import Listing, list_files
+from logitkit.sources.formats import GZIP, PARQUET, TEXT, WORKBOOK, detect_format
+from logitkit.sources.frames import ArrowTable, DaskTable, FrameTable, PartsTable
+from logitkit.sources.options import ReadOptions
+from logitkit.sources.origin import Origin
+from logitkit.sources.parquet import ParquetTable
+from logitkit.sources.stats_files import READERS, StatsFile, StatsTable
+from logitkit.sources.table import Table
+from logitkit.sources.types.arrow import to_arrow_table
+
+
+def open_table(
+    data: object,
+    options: ReadOptions | None = None,
+    *,
+    memory: object = None,
+    scheduler: str | Client | None = None,
+) -> Table:
+    """Open a pandas, polars, Arrow or Dask table, a file, folder or glob, or "-" for stdin.
+
+    Files may be CSV, TSV, Parquet, .xlsx, Stata, SPSS or SAS, gzipped or not; their content tells
+    which. The result has `columns` at once, and `read` or `parts` gives the values. Frames that
+    came from `parts` can be opened again. Bad input raises a ValueError.
+
+    Args:
+        memory: What the rows may take, such as "500MB". Default: a share of what is free.
+        scheduler: A Dask cluster's address or `Client`. Its workers then read and hold the rows.
+    """
+    options = options or ReadOptions()
+    if isinstance(data, Parts):
+        return _open_parts(data, options, memory)
+    budget = Budget.of(memory)
+    if isinstance(data, str | os.PathLike) or _is_dask_frame(data):
+        return _open_outside(data, options, budget, scheduler)
+    if not isinstance(data, pd.DataFrame) and not hasattr(data, "__arrow_c_stream__"):
+        raise ValueError(
+            "The data must be a pandas, polars, Arrow or Dask table, or a path, not "
+            f"{type(data).__name__}."
+        )
+    if scheduler is not None:
+        raise ValueError(
+            option("scheduler") + " is for files and Dask frames, and this table is in memory. "
+            "Leave it out, or spread the table with dask.dataframe.from_pandas."
+        )
+    if isinstance(data, pd.DataFrame):
+        return FrameTable(data, options, budget)
+    return ArrowTable(to_arrow_table(data), options, budget)
+
+
+def _is_dask_frame(data: object) -> bool:
+    # Whoever has one has imported the module.
+    return isinstance(data, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
+
+
+def _open_parts(frames: Parts[pd.DataFrame], options: ReadOptions, memory: object) -> Table:
+    if frames.in_memory:
+        held = frames.each(lambda frame: frame)
+        return FrameTable(pd.concat(held) if held[1:] else held[0], options, Budget.of(memory))
+    inherited = memory is None and isinstance(frames, Streamed) and frames.budget
+    return PartsTable(frames, options, inherited or Budget.of(memory))
+
+
+def _open_outside(data: object, options: ReadOptions, budget: Budget, address: str | None) -> Table:
+    is_path = isinstance(data, str | os.PathLike)
+    origin = Origin(os.fsdecode(data) if isinstance(data, str | os.PathLike) else "the table")
+    try:
+        if is_path:
+            return _open_files(origin, options, budget, address)
+        if address is not None:
+            origin.connect(address, {})
+        return DaskTable(origin, data, options, budget)
+    except BaseException as error:
+        origin.close()
+        if isinstance(error, OSError):
+            raise ValueError(f"Cannot read {origin.name}: {error.strerror or error}.") from None
+        raise
+
+
+def _open_files(origin: Origin, options: ReadOptions, budget: Budget, address: str | None) -> Table:
+    listing = Listing([], [])
+    if origin.name == "-":
+        origin.name = "standard input"
+        if address is not None:
+            raise ValueError("A cluster's workers cannot read standard input. Give a file.")
+        files = {origin.name: origin.copy(sys.stdin.buffer)}
+    else:
+        listing = list_files(origin.name)
+        origin.paths = listing.inputs
+        files = {str(path): path.absolute() for path in listing.files}
+    if address is not None:
+        for label, path in files.items():
+            _check_readable_in_place(path, label, options, bool(listing.keys))
+        origin.connect(address, files)
+    files = {label: _unpacked(path, label, origin) for label, path in files.items()}
+    kinds = {label: detect_format(path, label) for label, path in files.items()}
+    if options.sheet is not None and WORKBOOK not in kinds.values():
+        raise ValueError(option("sheet", ...) + f" is for workbooks, and {origin.name} is not one.")
+    table = _open_by_format(origin, files, kinds, listing, options, budget)
+    table.notes[:0] = listing.notes
+    return table
+
+
+def _open_by_format(
+    origin: Origin,
+    files: dict[str, Path],
+    kinds: dict[str, str],
+    listing: Listing,
+    options: ReadOptions,
+    budget: Budget,
+) -> Table:
+    examples = {kind: label for label, kind in kinds.items()}
+    if examples.keys() == {PARQUET}:
+        return ParquetTable(origin, files, listing.keys, options, budget)
+    if listing.is_loose_folder and PARQUET not in examples:
+        example = listing.files[0]
+        raise ValueError(
+            f"{origin.name} is a folder, and its files may be different tables. Name one, or join "
+            f"them with a glob such as '{example.with_name('*' + example.suffix)}'."
+        )
+    if examples.keys() <= READERS.keys():
+        if listing.keys:
+            raise ValueError(
+                f"The folders of {origin.name} name the columns {listed(listing.keys)}, which are "
+                "read only beside Parquet and text files. Save the data in one of these formats."
+            )
+        own = [StatsFile(files[name], name, kind, options.encoding) for name, kind in kinds.items()]
+        return StatsTable(origin, own, options, budget)
+    if not examples.keys() <= {TEXT, WORKBOOK}:
+        found = " and ".join(f"{kind} ({label})" for kind, label in examples.items())
+        raise ValueError(
+            f"{origin.name} has files of several formats: {found}. Give a glob for one."
+        )
+    notes: list[str] = []
+    parts = [_text_file(path, label, options, origin, notes) for label, path in files.items()]
+    if listing.keys:
+        parts = [
+            PartitionedFile(part, {name: own[part.name] for name, own in listing.keys.items()})
+            for part in parts
+        ]
+    table = TextTable(origin, parts, options, budget)
+    table.notes[:0] = notes
+    return table
+
+
+def _check_readable_in_place(path: Path, name: str, options: ReadOptions, has_keys: bool) -> None:
+    kind = detect_format(path, name) if path.is_file() else None
+    if kind != PARQUET and (kind != TEXT or has_keys or _foreign_encoding(path, options)):
+        raise ValueError(
+            f"A cluster's workers cannot share the reading of {name}: they take Parquet files, and "
+            "uncompressed UTF-8 text without partition columns. Save it as one of these, or leave "
+            "out " + option("scheduler") + "."
+        )
+
+
+def _starts(path: Path, signature: bytes | tuple[bytes, ...]) -> bool:
+    with path.open("rb") as file:
+        return file.read(8).startswith(signature)
+
+
+def _unpacked(path: Path, name: str, origin: Origin) -> Path:
+    """A plain file that can be read more than once, which a pipe cannot."""
+    if not path.is_file():
+        with path.open("rb") as pipe:
+            path = origin.copy(pipe)
+    if detect_format(path, name) != GZIP:
+        return path
+    try:
+        with gzip.open(path) as packed:
+            return origin.copy(packed)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{name} is a damaged or incomplete gzip file: {error}.") from None
+
+
+def _foreign_encoding(path: Path, options: ReadOptions) -> str | None:
+    marked = _starts(path, (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = options.encoding or ("utf-16" if marked else "utf-8")
+    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig") or _starts(path, codecs.BOM_UTF8):
+        return None
+    return encoding
+
+
+def _text_file(
+    path: Path, name: str, options: ReadOptions, origin: Origin, notes: list[str]
+) -> DelimitedFile:
+    if detect_format(path, name) == WORKBOOK:
+        workbook = path.read_bytes()
+        with origin.new_copy() as copy:
+            notes += sheet_as_csv(workbook, name, options.sheet, copy)
+        return DelimitedFile(copy, name, replace(options, separator=","), unit="row")
+    if encoding := _foreign_encoding(path, options):
+        try:
+            with path.open(encoding=encoding, newline="") as source:
+                path = origin.copy(source)
+        except UnicodeError as error:
+            raise ValueError(
+                f"{name} is not {encoding} text ({error}). Check " + option("encoding", ...) + "."
+            ) from None
+    return DelimitedFile(path, name, options)

@@ -1,0 +1,208 @@
+"""Columns that carry their own types, as numbers, levels or text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from logitkit.messages import shown
+from logitkit.sources.options import LABELS, Demand, ReadOptions
+from logitkit.sources.types.arrow import arrow_as_text, simplify, spell_times
+from logitkit.sources.types.cells import CellReader, spellings, without_sentinels
+from logitkit.sources.types.disguises import TEXT, TIMES, undeclared
+from logitkit.sources.types.infer import Context, judged
+from logitkit.sources.types.labels import is_lossy
+from logitkit.sources.types.levels import (
+    Coded,
+    Column,
+    encoded,
+    is_blank,
+    without_blanks,
+    without_levels,
+)
+
+_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+TIME_KINDS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
+_TIME_STEPS = ("D", "s", "ms", "us")
+
+
+class Nature(NamedTuple):
+    """What depends on all of a column's values, and not on its dtype alone."""
+
+    kind: str = ""
+    """What it holds, in the words of pandas' `infer_dtype`."""
+    precision: int = 0
+    finest: Any = None
+    """A time that needs that precision, to which pandas then writes all the others."""
+
+
+def nature_of(series: "pd.Series[Any]", demand: Demand) -> Nature:
+    nature = Nature(pd.api.types.infer_dtype(series))
+    if demand in LABELS and nature.kind in _NUMERIC_OBJECTS and is_lossy(series):
+        # Such labels go by way of their digits, as mixed values do.
+        return Nature("mixed")
+    # Floats are also what pandas makes of a column in which it has seen no value.
+    if series.dtype == np.float64 and series[:1].isna().all() and not series.count():
+        return Nature("empty")
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "mM":
+        times = series.dropna().to_numpy()
+        for precision, step in enumerate(_TIME_STEPS, 1):
+            times = times[times != times.astype(f"{times.dtype.kind}8[{step}]")]
+            if len(times):
+                nature = Nature(nature.kind, precision, times[0])
+    return nature
+
+
+def shared_nature(natures: list[Nature]) -> Nature | None:
+    """The nature of the whole, if parts of these natures would not be drafted alike."""
+    kinds = {nature.kind for nature in natures} - {"empty"}
+    if len(kinds) > 1 and not kinds <= {*_NUMERIC_OBJECTS}:
+        return Nature("mixed")
+    if len({nature.precision for nature in natures}) > 1:
+        return max(natures, key=lambda nature: nature.precision)
+    return None
+
+
+def drafted(
+    name: str, series: "pd.Series[Any]", demand: Demand, nature: Nature, options: ReadOptions
+) -> "Column | Coded":
+    kind = nature.kind
+    if series.dtype.kind == "c" or kind == "complex":
+        raise ValueError(f"Column {shown(name)} holds complex numbers.")
+    if kind == "mixed":
+        return _coded(series)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        if demand != "numbers":
+            return _levels(pd.Categorical(series), demand, options)
+    elif series.dtype.kind == "b" or kind == "boolean":
+        flags = series.astype("boolean").astype("Int8")
+        if demand == "numbers":
+            return _numbers(flags)
+        codes = flags.to_numpy(np.int8, na_value=-1)
+        both = pd.CategoricalDtype([False, True])
+        return _levels(pd.Categorical.from_codes(codes, dtype=both), demand, options)
+    elif (series.dtype.kind in "iuf" or kind in _NUMERIC_OBJECTS) and demand != "text":
+        return without_sentinels(_numbers(series), options)
+    return _coded(series, nature.finest)
+
+
+def judged_as_typed(
+    name: str, column: Coded, demand: Demand, kind: str, context: Context, na: Sequence[str] | None
+) -> tuple[Column, CellReader]:
+    """Text is taken as it is: not trimmed, not read as numbers unless they are demanded."""
+    is_mixed = kind.startswith("mixed")
+    if demand == "numbers" or (is_mixed and demand != "text"):
+        return judged(name, column, demand, replace(context, has_typed_numbers=is_mixed))
+    read = partial(without_blanks, missing=spellings(tuple(na or ())))
+    levels = replace(column, values=read(column.values)).categorical()
+    return levels if demand else undeclared(levels, TIMES if kind in TIME_KINDS else TEXT), read
+
+
+def from_arrow(table: pa.Table) -> "pd.Series[Any]":
+    """The only column of this table. Lists, bytes and the like come as text."""
+    column, field = table.column(0), table.field(0)
+    column = pa.chunked_array([simplify(own) for own in column.chunks or [pa.nulls(0, field.type)]])
+    # Unlike an Enum, a polars Categorical has its levels in the order they happened to appear.
+    if any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ()):
+        column = column.cast(pa.large_string())
+    if pa.types.is_time64(column.type):
+        column = column.cast(pa.time64("us"), safe=False)
+    exact = (
+        {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()} if column.null_count else {}
+    )
+    series: pd.Series[Any] = column.to_pandas(types_mapper=exact.get)
+    return series
+
+
+def undeclared_dictionaries(schema: pa.Schema) -> set[str]:
+    """The columns whose dictionary may be mere compression, in order of first appearance."""
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    declared = {own.get("field_name") for own in described if own["pandas_type"] == "categorical"}
+    return {
+        field.name
+        for field in schema
+        if pa.types.is_dictionary(field.type)
+        and not (field.type.ordered or field.name in declared)
+        and not any(key.startswith(b"_PL_ENUM") for key in field.metadata or ())
+    }
+
+
+def unwrap_arrow(series: "pd.Series[Any]") -> "pd.Series[Any]":
+    """An Arrow column inside a pandas frame, in pandas' own types unless it is numbers."""
+    if not isinstance(series.dtype, pd.ArrowDtype):
+        return series
+    kind = series.dtype.pyarrow_dtype
+    if pa.types.is_signed_integer(kind) or kind in (pa.float32(), pa.float64()):
+        return series
+    own = from_arrow(pa.table({"column": pa.array(series)})).set_axis(series.index)
+    if isinstance(own.dtype, pd.CategoricalDtype) and not own.dtype.ordered:
+        # Such a dictionary is mere compression.
+        return own.astype(object)
+    return own
+
+
+def _levels(column: pd.Categorical, demand: Demand, options: ReadOptions) -> pd.Categorical:
+    if demand == "text":
+        column = column.rename_categories(_spelled)
+    absent = is_blank(column.categories)
+    if options.na:
+        absent |= np.array(
+            [_spelled(level) in spellings(options.na) for level in column.categories], bool
+        )
+    return without_levels(column, absent)
+
+
+def _numbers(series: "pd.Series[Any]") -> Column:
+    if series.dtype == object:
+        series = series.infer_objects()
+    if (
+        series.dtype.kind in "iu"
+        and not series.hasnans
+        and np.asarray(series).max(initial=0) < 2**63
+    ):
+        return series.to_numpy(np.int64)
+    if series.dtype == np.float64:
+        return series.to_numpy()
+    return series.to_numpy(np.float64, na_value=np.nan)
+
+
+def _coded(series: "pd.Series[Any]", finest: Any = None) -> Coded:
+    if isinstance(series.dtype, pd.StringDtype) or series.dtype.kind in "iu":
+        return Coded.join([encoded(as_text(series))])
+    try:
+        codes, values = pd.factorize(series)
+    except TypeError:  # Lists and dictionaries cannot be hashed.
+        codes, values = pd.factorize(series.map(str, na_action="ignore"))
+    if finest is not None:
+        labels: Iterable[str] = spell_times(values.insert(0, finest))[1:]
+    else:
+        labels = spell_times(values) if values.dtype.kind in "mM" else map(_spelled, values)
+    # A missing value that no row has would still make whole numbers floats.
+    cells = pa.array([*labels, *[None] * bool((codes < 0).any())], pa.large_string())
+    return Coded(cells, np.where(codes < 0, len(values), codes).astype(np.int32))
+
+
+def _spelled(value: object) -> str:
+    """A whole number has one spelling, whether or not a gap made its column float."""
+    if isinstance(value, float | np.floating):
+        number = float(value)
+        if number.is_integer() and abs(number) < 2**53:
+            return str(int(number))
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+
+def as_text(series: "pd.Series[Any]") -> pa.Array:
+    if isinstance(series.dtype, pd.ArrowDtype):
+        return arrow_as_text(pa.array(series))
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.astype(series.dtype.subtype)
+    if series.dtype.kind in "iuf" or isinstance(series.dtype, pd.StringDtype):
+        cells = pa.array(series, from_pandas=True).cast(pa.large_string())
+        return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    column = _coded(series)
+    return column.values.take(column.codes)

@@ -1,0 +1,110 @@
+"""Exact quantiles in parts, against NumPy, and the sharing of passes."""
+
+import operator
+import tracemalloc
+from functools import partial
+
+import numpy as np
+import pytest
+from parts_support import in_parts, uneven_runs
+
+from logitkit.partitions import Budget, Held, Streamed
+from logitkit.partitions.multipass import about, answered, folded, together
+from logitkit.partitions.progress import watching
+from logitkit.partitions.quantiles import distinct_quantiles, quantiles, summable
+
+ROWS = 30_000
+SHARES = np.r_[0, 0.001, np.arange(1, 7) / 7, 0.5, 1]
+SHAPES = {
+    "normal": lambda z: z,
+    "sorted": np.sort,
+    "timestamps": lambda z: 1.7e9 + z,
+    "few values": np.round,
+    "mostly zero": lambda z: np.where(np.abs(z) < 1, 0.0 * z, z),
+    "every magnitude": lambda z: np.sign(z) * 10.0 ** (60 * np.roll(z, 1)),
+    "cluster in a spread": lambda z: np.where(z < 0.5, 1 + 1e-11 * z, 10.0 ** (60 * np.roll(z, 1))),
+    "each thrice": lambda z: np.tile(z[: ROWS // 3], 3),
+    "constant": np.ones_like,
+}
+
+
+def cut(*arrays):
+    runs = [slice(0), *uneven_runs(len(arrays[0])), slice(0)]
+    return [tuple(array[run] for array in arrays) for run in runs]
+
+
+def run(inquiry, parts):
+    passes = set()
+    with watching(lambda number, _: passes.add(number)):
+        return answered(inquiry, parts), len(passes)
+
+
+def interpolated(x, shares):
+    """NumPy's order statistics, joined as R joins them."""
+    low, high = (np.quantile(x, shares, method=side) for side in ("lower", "higher"))
+    return low + (len(x) - 1) * shares % 1 * (high - low)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_quantiles_are_those_of_repeated_rows(shape):
+    random = np.random.default_rng(0)
+    x, repeats = SHAPES[shape](random.normal(size=ROWS)), random.integers(1, 5, ROWS)
+    expected = interpolated(x.repeat(repeats), SHARES)
+    np.testing.assert_allclose(expected, np.quantile(x.repeat(repeats), SHARES), rtol=1e-12)
+    for parts in (Held([(x, 1.0 * repeats)]), in_parts(cut(x, 1.0 * repeats), "10kB")):
+        found, passes = run(quantiles(SHARES, parts.part_bytes), parts)
+        np.testing.assert_array_equal(found, expected)
+    assert passes <= {"few values": 1, "constant": 1, "cluster in a spread": 3}.get(shape, 2)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_quantiles_of_distinct_values(shape):
+    x = SHAPES[shape](np.random.default_rng(1).normal(size=ROWS))
+    for parts in (Held([x]), in_parts([own for (own,) in cut(x)], "10kB")):
+        found = answered(distinct_quantiles(SHARES, parts.part_bytes), parts)
+        np.testing.assert_array_equal(found, interpolated(np.unique(x), SHARES))
+
+
+def test_fractional_weights_give_one_answer_however_the_rows_are_cut():
+    random = np.random.default_rng(2)
+    x, weight = random.normal(size=ROWS), random.choice([0.9, 1.1, 1.3], ROWS)
+    weight, shares = summable(weight, weight.sum()), np.linspace(0, 1, 200)
+    parts = in_parts(cut(x, weight), "10kB")
+    whole = answered(quantiles(shares, None), Held([(x, weight)]))
+    np.testing.assert_array_equal(answered(quantiles(shares, parts.part_bytes), parts), whole)
+
+
+def test_memory_is_flat():
+    def part(seed):
+        return np.random.default_rng(seed).normal(size=10_000), None
+
+    def peak(count):
+        parts = Streamed.of([partial(part, seed) for seed in range(count)], Budget.of("1MB"))
+        tracemalloc.start()
+        answered(quantiles(SHARES, parts.part_bytes), parts)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(200) < 200 * 10_000 * 8 / 5
+
+
+def spread():
+    mean = (yield from folded(np.sum, operator.add)) / 4
+    return (yield from folded(lambda x: np.abs(x - mean).max(), max))
+
+
+def test_inquiries_share_passes():
+    parts = in_parts([np.array([1, 2]), np.array([3, 10])])
+    inquiry = together(spread(), folded(len, operator.add), about(np.square, spread()), together())
+    assert run(inquiry, parts) == ([6, 4, 71.5, []], 2)
+
+
+def test_the_first_inquiry_to_be_listed_gives_the_error():
+    def failing(passes):
+        for _ in range(passes):
+            yield from folded(len, operator.add)
+        raise ValueError(f"after {passes}")
+
+    with pytest.raises(ValueError, match="after 2"):
+        answered(together(failing(2), failing(0)), Held([[1]]))
