@@ -17,13 +17,13 @@ _unwrapped: list[Any] = []
 
 def of_fit(client: Any, fit: Callable[[], object]) -> dict[str, float]:
     """Runs `fit` once. The scheduler must be in this process, as a `LocalCluster`'s is."""
-    from logitkit.partitions.progress import watching
+    from logitkit.partitions.progress import watch_passes
 
     starts: list[float] = []
     client.run(_listen)
     _listen()
     begin = time.monotonic()
-    with watching(lambda _, share: None if share else starts.append(time.monotonic())):
+    with watch_passes(lambda _, share: None if share else starts.append(time.monotonic())):
         fit()
     end = time.monotonic()
     here, there = _heard(), [each for own in client.run(_heard).values() for each in own]

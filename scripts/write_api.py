@@ -77,7 +77,7 @@ def members(cls: type) -> dict[str, Any]:
     return {
         name: member
         for base in reversed(cls.__mro__)
-        if base.__module__.startswith("logitkit.")
+        if base.__module__.startswith("logitkit")
         for name, member in vars(base).items()
         if not name.startswith("_")
         # scikit-learn adds these to each subclass.

@@ -15,7 +15,7 @@ def to_json(encoder):
 
 def from_json(content):
     strict = json.loads(json.dumps(content, allow_nan=False))
-    return Encoder(read_schema(structs.from_json(strict, structs.Encoding)))
+    return Encoder(read_schema(structs.from_data(strict, structs.Encoding)))
 
 
 def reloaded(encoder):

@@ -30,7 +30,7 @@ def problem_of(X, y, weight=None, offset=None, intercept=True):
         return Problem.of(features, likelihood, intercept, str)
     rows = [np.arange(len(y))[run] for run in uneven_runs(len(y), PARTS)]
     cases = [Cases(features.take(own), likelihood.take(own)) for own in rows]
-    return Problem.in_parts(in_parts(cases, "100MB"), intercept, str)
+    return Problem.from_partitions(in_parts(cases, "100MB"), intercept, str)
 
 
 def fitted(X, y, weight=None, offset=None, intercept=True, **settings):

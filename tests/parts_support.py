@@ -30,15 +30,15 @@ class Shipped(Streamed):
     def zip(self, other):
         return _as_shipped(super().zip(other))
 
-    def picked(self, numbers):
-        return _as_shipped(super().picked(numbers))
+    def select(self, numbers):
+        return _as_shipped(super().select(numbers))
 
-    def kept(self, note):
-        parts, notes = super().kept(_shipped(note))
+    def persist(self, note):
+        parts, notes = super().persist(_shipped(note))
         return _as_shipped(parts), _shipped(notes)
 
-    def regrouped(self, split, count):
-        return _as_shipped(super().regrouped(_shipped(split), count))
+    def shuffle(self, split, count):
+        return _as_shipped(super().shuffle(_shipped(split), count))
 
 
 def _as_shipped(parts):

@@ -18,7 +18,7 @@ import scipy.linalg  # noqa: F401
 import threadpoolctl
 
 import logitkit as lk
-from logitkit.partitions.progress import watching
+from logitkit.partitions.progress import watch_passes
 
 
 def read_state():
@@ -73,7 +73,7 @@ def test_fits_leave_the_process_as_it_was(route, tmp_path, monkeypatch, request)
             list(threads.map(fit, range(3)))
         assert not find_changes(before)
         if route not in ("memory", "estimator"):
-            with watching(interrupt), pytest.raises(KeyboardInterrupt):
+            with watch_passes(interrupt), pytest.raises(KeyboardInterrupt):
                 fit()
         frame["x"] = np.inf
         with pytest.raises(ValueError, match="inf"):

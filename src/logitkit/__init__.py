@@ -11,6 +11,9 @@ from logitkit.diagnoses import (
     NeedsMemory,
     SeparationWarning,
 )
+from logitkit.first_pickles import register_stand_ins
+
+register_stand_ins()
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,6 +36,8 @@ __all__ = [
 
 # scikit-learn, pandas and matplotlib take up to a second each, so names load when first used.
 _HOMES = {
+    "Evaluation": "metrics.evaluation",
+    "LogisticPath": "estimator",
     "Fit": "model.results",
     "LogisticRegression": "estimator",
     "LogisticRegressionCV": "estimator",

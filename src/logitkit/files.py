@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replace_atomically(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft to write; it takes the place of `path` only if the block succeeds."""
     if Path(path).is_dir():
         raise ValueError(f"Cannot write {path}: it is a folder.")

@@ -16,7 +16,7 @@ import psutil
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from logitkit.partitions.progress import watching
+from logitkit.partitions.progress import watch_passes
 from logitkit.sources.csv.reader import DelimitedFile
 
 ROWS, SMALL = 2000, "--memory 200kB"
@@ -117,7 +117,7 @@ def test_a_lost_cluster_is_named(run, remote):
         if number == 4 and share:
             raise FutureCancelledError("task", "scheduler-connection-lost")
 
-    with watching(lose):
+    with watch_passes(lose):
         run(f"fit rows.parquet {PLAIN} {remote} -o model.json").refused("cluster", "was lost")
     assert not Path("model.json").exists()
 
@@ -215,7 +215,7 @@ def test_temporary_files_are_private_and_removed(run, command, status):
 
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with watching(look):
+        with watch_passes(look):
             assert run(command).status == status
     finally:
         signal.signal(signal.SIGINT, inherited)

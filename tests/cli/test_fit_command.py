@@ -12,11 +12,11 @@ import logitkit as lk
 from logitkit.cli.options import in_flags
 from logitkit.cli.split import split
 from logitkit.messages import mention, option
-from logitkit.partitions import Held
+from logitkit.partitions import InMemory
 
 
 def held_out(outcome, cluster, share, seed):
-    rows = Held([outcome.to_frame()])
+    rows = InMemory([outcome.to_frame()])
     held = split(rows, lambda frame: (outcome, cluster), share, seed).held.whole()
     return outcome.index.isin(held.index)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from logitkit.cli.outputs import check_writable
-from logitkit.files import replacing
+from logitkit.files import replace_atomically
 
 
 def test_a_forbidden_folder_is_tried_once(tmp_path, monkeypatch):
@@ -34,5 +34,5 @@ def test_a_draft_that_cannot_be_deleted_does_not_hide_the_error(tmp_path, monkey
         raise PermissionError(errno.EACCES, "The file is in use")
 
     monkeypatch.setattr(Path, "unlink", in_use)
-    with pytest.raises(ValueError, match="Bad row"), replacing(tmp_path / "scored.csv"):
+    with pytest.raises(ValueError, match="Bad row"), replace_atomically(tmp_path / "scored.csv"):
         raise ValueError("Bad row.")

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from logitkit.design.build import design_of
+from logitkit.design.build import build_design
 from logitkit.design.features import Codes, Features
 from logitkit.objective.likelihoods.binary import Binary
 from logitkit.objective.likelihoods.multinomial import Multinomial
@@ -36,7 +36,7 @@ def stored(kind, rng):
 @pytest.fixture(params=["c", "fortran", "float32", "codes", "sparse"])
 def pair(request, storage):
     features, centre, X = stored(request.param, np.random.default_rng(0))
-    return design_of(features, centre, intercept=True), X
+    return build_design(features, centre, intercept=True), X
 
 
 def close(got, expected):
@@ -49,10 +49,10 @@ def test_products_of_a_block(pair):
     coef, residual = rng.standard_normal((3, X.shape[1])), rng.standard_normal((3, len(X)))
     weight, metric = rng.random(len(X)), coef.T @ coef
     gram = X.T * weight @ X
-    close(design.scores(coef), coef @ X.T)
-    close(design.sums(residual), residual @ X)
+    close(design.matvec(coef), coef @ X.T)
+    close(design.rmatvec(residual), residual @ X)
     close(design.gram(weight), gram)
-    close(design.squares(weight), gram.diagonal())
+    close(design.gram_diagonal(weight), gram.diagonal())
     close(design.gram_product(weight, coef[0]), gram @ coef[0])
     close(design.quadratic_forms(metric), np.einsum("ij,jk,ik->i", X, metric, X))
 
@@ -61,9 +61,9 @@ def test_products_of_a_block(pair):
 def test_indicators_are_told_from_other_sparse_values(storage, kind):
     rng = np.random.default_rng(7)
     features, centre, X = stored(kind, rng)
-    design, weight, vector = design_of(features, centre, True), rng.random(ROWS), X[0] + 1
+    design, weight, vector = build_design(features, centre, True), rng.random(ROWS), X[0] + 1
     close(design.gram(weight), X.T * weight @ X)
-    close(design.squares(weight), weight @ X**2)
+    close(design.gram_diagonal(weight), weight @ X**2)
     close(design.gram_product(weight, vector), weight * (X @ vector) @ X)
 
 
@@ -105,8 +105,8 @@ def test_losses_and_gradients(pair, classes, predictors, adorned):
 def test_sums_of_short_columns(storage):
     rng = np.random.default_rng(4)
     X, residual = np.asfortranarray(rng.standard_normal((50, 203))), rng.standard_normal((5, 50))
-    design = design_of(Features.from_dense(X), X[0].copy(), intercept=True)
-    close(design.sums(residual), residual @ np.column_stack([np.ones(50), X - X[0]]))
+    design = build_design(Features.from_dense(X), X[0].copy(), intercept=True)
+    close(design.rmatvec(residual), residual @ np.column_stack([np.ones(50), X - X[0]]))
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -114,11 +114,11 @@ def test_sums_of_short_columns(storage):
 def test_products_across_the_edges_of_panels(storage, order, columns, predictors):
     rng = np.random.default_rng(5)
     dense = np.asarray(rng.standard_normal((531, columns)) + 1e4, order=order)
-    design = design_of(Features.from_dense(dense), dense[0].copy(), intercept=True)
+    design = build_design(Features.from_dense(dense), dense[0].copy(), intercept=True)
     X, weight = np.column_stack([np.ones(531), dense - dense[0]]), rng.random(531)
     coef, residual = (rng.standard_normal((predictors, size)) for size in X.shape[::-1])
-    close(design.scores(coef), coef @ X.T)
-    close(design.sums(residual), residual @ X)
+    close(design.matvec(coef), coef @ X.T)
+    close(design.rmatvec(residual), residual @ X)
     close(design.gram(weight), X.T * weight @ X)
 
 

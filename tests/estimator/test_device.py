@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 
 from logitkit import LogisticRegression, LogisticRegressionCV, logistic_path
-from logitkit.design.build import design_of
+from logitkit.design.build import build_design
 from logitkit.design.explicit import ExplicitDense
 from logitkit.device import matrix
 from logitkit.device.array_api import Place, to_host
@@ -197,7 +197,7 @@ def test_the_device_judges_a_step_as_the_host_does(put, classes):
     # This row moves by far the most, but is so far on its right side that it does not matter.
     X[0, 0], offset[0] = 1e4, 1e6 * (2 * y[0] - 1 if classes == 2 else np.eye(classes)[y[0]])
     likelihood = device_likelihood(put(y), classes, None, put(offset))
-    design = design_of(DeviceFeatures(put(X), None, np.arange(4)), np.zeros(4), True)
+    design = build_design(DeviceFeatures(put(X), None, np.arange(4)), np.zeros(4), True)
     on_host = Expansion(
         Rows.of(ExplicitDense(with_ones(X).T), class_likelihood(y, classes, None, offset))
     )

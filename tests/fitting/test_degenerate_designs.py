@@ -15,11 +15,11 @@ def test_the_null_space_has_a_relation_for_each_aliased_column(settings):
     a, b = rng.standard_normal((2, 100))
     X = np.column_stack([a, 3 * a + 7, b, np.full(100, 2.0), a - 1e3 * b])
     optimum = fitted(X, draw(rng, X), **settings)
-    null, centred = optimum.coordinates.null_space, with_ones(X) - optimum.coordinates.centre
+    null, centred = optimum.reparam.null_space, with_ones(X) - optimum.reparam.centre
     assert optimum.aliased.tolist() == [2, 4, 5]
     assert_allclose(null[:, optimum.aliased], np.eye(3))
     assert_allclose(centred @ null.T, 0, atol=1e-9)
-    assert_allclose(optimum.coordinates.spread, np.sqrt(np.square(centred).mean(axis=0)))
+    assert_allclose(optimum.reparam.spread, np.sqrt(np.square(centred).mean(axis=0)))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

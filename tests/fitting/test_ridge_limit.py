@@ -8,7 +8,7 @@ from scipy import optimize, sparse
 from sklearn.datasets import load_iris
 
 from logitkit import LogisticRegression
-from logitkit.fitting.path import for_every_class, trace
+from logitkit.fitting.path import for_every_class, trace_path
 from logitkit.fitting.settings import Settings
 from logitkit.solvers.solution import Status
 
@@ -93,7 +93,7 @@ def test_aliased_columns_share_as_under_a_weak_ridge():
     assert_allclose(coef[0, :4], weak.coef[0, :4], rtol=1e-4)
     assert_same_direction(coef[0, 4:], np.array([1, 2, 1]), atol=0.03)
     assert_allclose(gradient(X, y, coef), 0, atol=1e-9)
-    path = trace(problem_of(X, y), Settings(), np.array([1, np.inf]))
+    path = trace_path(problem_of(X, y), Settings(), np.array([1, np.inf]))
     assert_allclose(path.coefs[1], coef)
 
 

@@ -43,8 +43,8 @@ def test_tall_data_spend_no_pass_on_a_hessian_alone(classes, arrangement, hessia
     if arrangement == "weighted":
         weight = np.random.default_rng(1).exponential(size=len(y))
     optimum = fitted(X, y, weight)
-    assert isinstance(optimum.coordinates.rows.parts.whole().design, Compiled)
-    assert optimum.coordinates.rows.parts.whole().design.features.dense is X
+    assert isinstance(optimum.reparam.rows.partitions.whole().design, Compiled)
+    assert optimum.reparam.rows.partitions.whole().design.features.dense is X
     assert max(hessian_rows) < len(y) / 4
     assert distance_to_optimum(X.astype(float), y, optimum.coef, weight) < 1e-6
 

@@ -192,5 +192,5 @@ def test_any_text_gives_finite_columns_or_a_value_error(right):
 
 def test_imports_stay_light():
     heavy = "{'formulaic', 'sklearn', 'numba', 'scipy.stats', 'scipy.interpolate'}"
-    code = f"import sys, logitkit.formula.encoding; assert not {heavy} & set(sys.modules)"
+    code = f"import sys, logitkit.formula.encoder; assert not {heavy} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import logitkit as lk
 from logitkit.diagnoses import NeedsMemory
-from logitkit.partitions.progress import watching
+from logitkit.partitions.progress import watch_passes
 
 MEMORY = "400kB"
 
@@ -81,7 +81,7 @@ def folder(tmp_path_factory):
 
 def fit_counting(formula, data, **options):
     passes = [0]
-    with warnings.catch_warnings(action="ignore"), watching(lambda k, _: passes.append(k)):
+    with warnings.catch_warnings(action="ignore"), watch_passes(lambda k, _: passes.append(k)):
         return lk.fit(formula, data, **options), passes[-1]
 
 
@@ -140,7 +140,7 @@ def test_a_worker_killed_during_a_fit_changes_nothing(cluster):
         if number == 5 and share and victims:
             os.kill(victims.pop(), signal.SIGKILL)
 
-    with watching(kill):
+    with watch_passes(kill):
         fit = lk.fit("y ~ a + b + group", table, cluster="clinic")
     assert not victims
     undisturbed = lk.fit("y ~ a + b + group", table, cluster="clinic")
@@ -247,7 +247,10 @@ def test_no_disk_space_is_held_afterwards(folder, tmp_path, monkeypatch, ending)
 
     gc.disable()
     try:
-        with watching(look), pytest.raises(ending) if ending else warnings.catch_warnings() as kept:
+        with (
+            watch_passes(look),
+            pytest.raises(ending) if ending else warnings.catch_warnings() as kept,
+        ):
             kept = lk.fit("y ~ a + group", folder / "rows.csv", memory=MEMORY)
         assert during
         assert kept
@@ -266,7 +269,7 @@ def test_a_lost_cluster_is_named(folder, local_cluster):
             raise FutureCancelledError("task", "scheduler-connection-lost")
 
     address = local_cluster.scheduler_address
-    with watching(lose), pytest.raises(ValueError, match=f"cluster at {address} was lost"):
+    with watch_passes(lose), pytest.raises(ValueError, match=f"cluster at {address} was lost"):
         lk.fit("y ~ a + b", folder / "rows.parquet", scheduler=address)
 
 

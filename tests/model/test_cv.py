@@ -11,15 +11,15 @@ from numpy.testing import assert_allclose
 
 import logitkit as lk
 from logitkit.cli.console import working
-from logitkit.fitting.path import held_out_losses, trace
+from logitkit.fitting.path import held_out_losses, trace_path
 from logitkit.fitting.settings import Settings
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import parse_formula
 from logitkit.model import cv, progress
-from logitkit.model.prepare import Sample, family_of
+from logitkit.model.prepare import CodedRows, choose_family
 from logitkit.model.response import ResponseOptions
 from logitkit.model.roles import Roles
-from logitkit.partitions import Held
+from logitkit.partitions import InMemory
 
 
 def table(rows=150, noise=20, signal=1.5):
@@ -31,14 +31,14 @@ def table(rows=150, noise=20, signal=1.5):
 def read(text, frame, missing="drop", order=None, **names):
     roles = Roles("y", **names)
     formula = parse_formula(text, frame.columns, roles.columns[1:])
-    family = family_of(Held([frame]), roles, ResponseOptions(order=order))
+    family = choose_family(InMemory([frame]), roles, ResponseOptions(order=order))
     schema = Encoder.learn(formula, frame, all_levels=True, missing=missing).schema
     encoder = Encoder(replace(schema, intercept=not family.has_own_intercepts))
-    return formula, Sample.of(frame, encoder, family, roles), roles
+    return formula, CodedRows.of(frame, encoder, family, roles), roles
 
 
 def chosen(frame, settings=None, **options):
-    return cv.cross_validated_C(*read("y ~ .", frame, **options), settings or Settings(), "drop")
+    return cv.choose_C(*read("y ~ .", frame, **options), settings or Settings(), "drop")
 
 
 def folds_of(text, frame, missing="drop", **options):
@@ -66,8 +66,8 @@ def test_each_fold_is_a_fit_to_its_own_rows():
     assert (folds.held.sum(axis=0) == 1).all()
     assert np.ptp(folds.held @ frame["y"].to_numpy()) <= 1
     for number, held in enumerate(folds.held > 0):
-        training, held_out = folds.problems(number, Sample.problem)
-        loss = held_out_losses(trace(training, Settings(), np.array([0.7])), held_out)
+        training, held_out = folds.problems(number, CodedRows.problem)
+        loss = held_out_losses(trace_path(training, Settings(), np.array([0.7])), held_out)
         alone = lk.fit(text, frame[~held], C=0.7, missing="indicator")
         assert_allclose(loss, alone.evaluate(frame[held]).log_loss, rtol=1e-6)
 
@@ -75,8 +75,8 @@ def test_each_fold_is_a_fit_to_its_own_rows():
 def test_ordinal_folds():
     frame = table(noise=8).assign(y=lambda f: f["y"] + (f["x1"] + f["x2"] > 0), x2=0.0)
     folds = folds_of("y ~ x0 + x1", frame, order=[0, 1, 2])
-    training, held_out = folds.problems(0, Sample.problem)
-    loss = held_out_losses(trace(training, Settings(), np.array([0.7])), held_out)
+    training, held_out = folds.problems(0, CodedRows.problem)
+    loss = held_out_losses(trace_path(training, Settings(), np.array([0.7])), held_out)
     held = folds.held[0] > 0
     alone = lk.fit("y ~ x0 + x1", frame[~held], C=0.7, order=[0, 1, 2])
     assert_allclose(loss, alone.evaluate(frame[held]).log_loss, rtol=1e-6)
@@ -86,8 +86,8 @@ def test_ordinal_folds():
 def test_matched_pairs_stay_whole():
     frame = table(300, noise=8).assign(pair=np.arange(300) % 150)
     folds = folds_of("y ~ x0", frame, strata="pair")
-    training, held_out = folds.problems(0, Sample.problem)
-    path = trace(training, Settings(), np.array([0.7]))
+    training, held_out = folds.problems(0, CodedRows.problem)
+    path = trace_path(training, Settings(), np.array([0.7]))
     rows = frame.iloc[folds.sample.outcomes.cases.row[folds.held[0] > 0]]
     gaps = (rows["x0"] * (2 * rows["y"] - 1)).groupby(rows["pair"]).sum()
     assert len(rows) == 2 * len(gaps)
@@ -101,7 +101,7 @@ def test_a_level_gap_or_class_of_one_row_is_no_obstacle():
     frame.loc[0, ["kind", "x1", "flag"]] = "rare", np.nan, 1.0
     frame.loc[1, "y"] = 2
     folds = folds_of("y ~ x0 + x1 + C(kind, Treatment('rare')) + scale(flag)", frame, "indicator")
-    parts = [folds.problems(number, Sample.problem) for number in folds.numbers]
+    parts = [folds.problems(number, CodedRows.problem) for number in folds.numbers]
     assert all(set(training.likelihood.labels) == {0, 1, 2} for training, _ in parts)
     assert sum(held_out.features.shape[0] for _, held_out in parts) == 149
 
@@ -118,7 +118,7 @@ def test_repeats_and_trials_are_shared_out_at_random():
     folds = folds_of("y ~ x", counts, trials="n", weights="w")
     for number in range(5):
         training, held_out = (
-            part.likelihood.weight for part in folds.problems(number, Sample.problem)
+            part.likelihood.weight for part in folds.problems(number, CodedRows.problem)
         )
         assert_allclose(training + held_out, [300, 100, 500, 500, 100, 300])
     assert_allclose(folds.held.sum(axis=0), [300, 100, 500, 500, 100, 300])

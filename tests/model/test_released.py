@@ -1,9 +1,13 @@
 """What earlier releases stored must load, and predict as it did."""
 
+import io
 import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -43,3 +47,29 @@ def test_users_stored_models():
             rows = pd.read_csv(SHARED / "reference" / "data" / f"{case['data']}.csv").dropna()[:20]
             found = model.predict_proba(rows[case["columns"] or rows.columns])
             assert_allclose(found, case["proba"], rtol=0, atol=1e-12, err_msg=name)
+
+
+class PublicNamesOnly(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert not module.startswith("logitkit."), (module, name)
+        return super().find_class(module, name)
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.LogitkitWarning")
+def test_a_pickle_names_only_public_classes():
+    rows = table().assign(twice=lambda rows: 2 * rows.x)
+    X = rows[["x", "twice", "g"]].dropna()
+    y = rows.y[X.index]
+    models = [lk.LogisticRegression(C=np.inf).fit(X, y), lk.LogisticRegressionCV(Cs=2).fit(X, y)]
+    for model in [*models, lk.fit("y ~ bs(x, df=4) + twice + g", rows)]:
+        copy = PublicNamesOnly(io.BytesIO(pickle.dumps(model))).load()
+        new = X.assign(twice=X.twice.mask(X.index < 9, 1.0))
+        np.testing.assert_array_equal(copy.predict_proba(new), model.predict_proba(new))
+
+
+def test_the_first_pickles_open_in_a_new_process():
+    """There, nothing has imported logitkit before pickle asks for its old modules."""
+    program = "import pickle, sys; print(len(pickle.load(sys.stdin.buffer)))"
+    first = Path(__file__).with_name("first.pickle").read_bytes()
+    done = subprocess.run([sys.executable, "-c", program], input=first, capture_output=True)
+    assert done.stdout.strip() == b"12", done.stderr

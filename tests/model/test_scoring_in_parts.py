@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 import logitkit as lk
 from logitkit.diagnoses import NeedsMemory
-from logitkit.partitions.progress import watching
+from logitkit.partitions.progress import watch_passes
 from logitkit.plots.predictions import Predictions
 
 MEMORY = "150kB"
@@ -46,7 +46,7 @@ def heard(call, *arguments, **options):
     passes = []
     with (
         warnings.catch_warnings(record=True, action="always") as caught,
-        watching(lambda number, _: passes.append(number)),
+        watch_passes(lambda number, _: passes.append(number)),
     ):
         result = call(*arguments, **options)
     return result, [str(warning.message) for warning in caught], bool(passes)

@@ -5,7 +5,7 @@ import pytest
 from engine_support import information, problem_of
 from numpy.testing import assert_allclose
 
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.objective.firth import FirthLoss
 from logitkit.objective.loss import Loss
 from logitkit.objective.penalties import Ridge
@@ -15,7 +15,7 @@ def setting(classes):
     rng = np.random.default_rng(classes)
     X, y, weight = rng.standard_normal((60, 3)), np.arange(60) % classes, rng.random(60) + 0.5
     problem = problem_of(X, y, weight)
-    rows = Coordinates.of(problem, centring=False).rows
+    rows = Reparametrisation.of(problem, centring=False).rows
     return X, weight, rows, rng.standard_normal(rows.size) / 2
 
 
@@ -56,7 +56,9 @@ def test_firths_penalty_is_half_the_log_determinant(classes):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_margin_gram_is_that_of_the_margins(classes):
     _, _, rows, _ = setting(classes)
-    margins = np.array([rows.parts.whole().margins(direction) for direction in np.eye(rows.size)]).T
+    margins = np.array(
+        [rows.partitions.whole().margins(direction) for direction in np.eye(rows.size)]
+    ).T
     chosen = np.random.default_rng(0).random(len(margins)) < 0.5
-    gram = rows.parts.whole().margin_gram(chosen)
+    gram = rows.partitions.whole().margin_gram(chosen)
     assert_allclose(gram, margins[chosen].T @ margins[chosen], atol=1e-12)

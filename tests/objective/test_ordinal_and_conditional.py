@@ -13,12 +13,12 @@ import logitkit as lk
 from logitkit.design.explicit import ExplicitDense
 from logitkit.objective.likelihoods.conditional import Conditional
 from logitkit.objective.likelihoods.ordinal import Ordinal
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 
 @pytest.fixture(autouse=True)
 def as_in_a_fit():
-    with arithmetic():
+    with numeric_context():
         yield
 
 
@@ -50,7 +50,7 @@ def test_derivatives_and_margins(make, in_limit):
         np.array([a[k] - b[k] for a, b in zip(*ends, strict=True)]) / 2e-5 for k in (0, 1)
     )
     assert_allclose(likelihood.evaluate(design, coef)[1], slope, atol=1e-6)
-    assert_allclose(design.sums(likelihood.residuals(design, coef))[0], slope[:3], atol=1e-6)
+    assert_allclose(design.rmatvec(likelihood.residuals(design, coef))[0], slope[:3], atol=1e-6)
     assert_allclose(likelihood.hessian(design, coef), bend, atol=1e-6)
     A = np.array([likelihood.margins(design, e, False)[chosen] for e in steps])
     assert_allclose(likelihood.margin_gram(design, chosen), A @ A.T, atol=1e-9)

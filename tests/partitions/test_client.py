@@ -123,12 +123,12 @@ def test_overlapping_threads_leave_dasks_configuration(local_cluster):
     before, entered, left = dask.config.get("scheduler", None), threading.Event(), threading.Event()
 
     def outlast():
-        with connection.connected(client):
+        with connection.connect(client):
             entered.set()
             assert left.wait(30)
 
     with Client(local_cluster, set_as_default=False) as client, ThreadPoolExecutor(1) as other:
-        with connection.connected(client):
+        with connection.connect(client):
             second = other.submit(outlast)
             assert entered.wait(30)
         left.set()

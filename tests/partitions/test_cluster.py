@@ -19,7 +19,7 @@ import pytest
 import logitkit
 from logitkit.partitions import Streamed, connection, threads
 from logitkit.partitions.cluster import Distributed, connected
-from logitkit.partitions.progress import watching
+from logitkit.partitions.progress import watch_passes
 
 VALUES = [np.arange(k, 3 * k + 1.0) for k in range(7)]
 
@@ -42,7 +42,7 @@ def drawn(seed, rows=1000):
 
 
 def stored_rows(count, rows=1000):
-    return Distributed.of([partial(drawn, seed, rows) for seed in range(count)]).kept(type)[0]
+    return Distributed.of([partial(drawn, seed, rows) for seed in range(count)]).persist(type)[0]
 
 
 def column_sums(part):
@@ -79,13 +79,13 @@ def test_results_come_in_the_order_of_the_parts(cluster, count):
 
 
 def test_no_parts_give_no_results(cluster):
-    none = spread(VALUES).picked([])
-    assert none.each(len) == list(none.results(len)) == none.kept(len)[1] == []
+    none = spread(VALUES).select([])
+    assert none.each(len) == list(none.results(len)) == none.persist(len)[1] == []
 
 
 def test_changes_fuse_into_one_task_for_each_part(cluster, tasks):
-    first, second = spread(VALUES).map(len).kept(int)[0], spread(VALUES).map(min).kept(int)[0]
-    pairs = first.zip(second.map(int)).beside("abcdefg").picked([1, 4]).map(list)
+    first, second = spread(VALUES).map(len).persist(int)[0], spread(VALUES).map(min).persist(int)[0]
+    pairs = first.zip(second.map(int)).with_values("abcdefg").select([1, 4]).map(list)
 
     def executed():
         return sum(cluster.run(lambda dask_worker: dask_worker.state.executed_count).values())
@@ -97,7 +97,7 @@ def test_changes_fuse_into_one_task_for_each_part(cluster, tasks):
 
 def test_values_that_look_like_dask_tasks_stay_values(cluster):
     values = [(len, "abc"), [(sum, [1, 2])], {"a": (1, 2)}, None]
-    assert spread(values).beside(values).each(list) == [[value, value] for value in values]
+    assert spread(values).with_values(values).each(list) == [[value, value] for value in values]
 
 
 def test_tasks_run_on_the_workers_and_keep_to_their_thread(cluster):
@@ -107,13 +107,13 @@ def test_tasks_run_on_the_workers_and_keep_to_their_thread(cluster):
 
 
 def test_regrouping_sends_each_piece_to_its_group(cluster):
-    groups = spread(VALUES).regrouped(lambda x: [x[x % 3 == k] for k in range(3)], 3)
+    groups = spread(VALUES).shuffle(lambda x: [x[x % 3 == k] for k in range(3)], 3)
     whole = np.concatenate(VALUES)
     np.testing.assert_equal(groups.each(np.concatenate), [whole[whole % 3 == k] for k in range(3)])
 
 
 def test_kept_parts_are_made_once_and_go_with_their_last_reference(tasks):
-    kept, notes = Distributed.of([partial(os.urandom, 8)] * 5).kept(bytes.hex)
+    kept, notes = Distributed.of([partial(os.urandom, 8)] * 5).persist(bytes.hex)
     changed = kept.map(bytes.hex)
     del kept
     assert changed.each(str) == notes
@@ -152,19 +152,19 @@ def test_a_worker_killed_in_a_pass_changes_no_digit(cluster, tmp_path):
             os.kill(os.getpid(), signal.SIGKILL)
         return column_sums(part)
 
-    groups = stored_rows(4).regrouped(lambda part: np.array_split(part.X, 20), 20)
-    parts = groups.map(lambda pieces: Rows(np.concatenate(pieces))).kept(type)[0]
+    groups = stored_rows(4).shuffle(lambda part: np.array_split(part.X, 20), 20)
+    parts = groups.map(lambda pieces: Rows(np.concatenate(pieces))).persist(type)[0]
     del groups
     before = parts.total(column_sums)
     np.testing.assert_allclose(before, sum(column_sums(drawn(seed)) for seed in range(4)))
-    np.testing.assert_array_equal(parts.beside(range(20)).total(sums_after_one_death), before)
+    np.testing.assert_array_equal(parts.with_values(range(20)).total(sums_after_one_death), before)
     assert int((tmp_path / "killed").read_text()) not in cluster.run(os.getpid).values()
     np.testing.assert_array_equal(parts.total(column_sums), before)
 
 
 def test_the_order_of_a_fold_is_fixed_by_the_number_of_parts(cluster):
     def bracketed(delays):
-        numbered = spread(delays).beside(range(len(delays)))
+        numbered = spread(delays).with_values(range(len(delays)))
         return numbered.fold(lambda part: time.sleep(part[0]) or part[1], lambda *pair: pair)
 
     left, right = (((0, 1), 2), 3), ((((4, 5), 6), 7), 8)
@@ -186,8 +186,8 @@ def test_a_slow_reader_holds_back_the_workers(tasks, tmp_path):
         lambda parts, task: parts.each(task),
         lambda parts, task: list(parts.results(task)),
         lambda parts, task: parts.total(task),
-        lambda parts, task: parts.kept(task),
-        lambda parts, task: parts.regrouped(lambda part: [task(part)], 1),
+        lambda parts, task: parts.persist(task),
+        lambda parts, task: parts.shuffle(lambda part: [task(part)], 1),
     ],
 )
 def test_an_error_arrives_as_it_is_and_leaves_nothing_behind(tasks, run):
@@ -235,9 +235,9 @@ def test_ctrl_c_cancels_the_rest_of_the_pass(tasks, tmp_path):
 
 def test_each_pass_is_reported_from_start_to_end(cluster):
     seen, parts = [], spread([1, 2])
-    with watching(lambda number, share: seen.append((number, share))):
-        parts.total(int), parts.each(int), list(parts.results(int)), parts.kept(int)
-        parts.regrouped(lambda k: [k, k], 2)
+    with watch_passes(lambda number, share: seen.append((number, share))):
+        parts.total(int), parts.each(int), list(parts.results(int)), parts.persist(int)
+        parts.shuffle(lambda k: [k, k], 2)
     assert seen == [(number, share) for number in range(1, 6) for share in (0, 0.5, 1)]
 
 

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from parts_support import in_parts
 
-from logitkit.partitions import Budget, Held, Streamed
+from logitkit.partitions import Budget, InMemory, Streamed
 from logitkit.partitions.disk import Spool
-from logitkit.partitions.progress import watching
+from logitkit.partitions.progress import watch_passes
 
 VALUES = [np.arange(k, 3 * k + 1.0) for k in range(7)]
 
 
-@pytest.fixture(params=[Held, in_parts])
+@pytest.fixture(params=[InMemory, in_parts])
 def parts(request):
     return request.param(VALUES)
 
@@ -27,12 +27,12 @@ def test_results_come_in_the_order_of_the_parts(parts):
 
 
 def test_parts_pair_up_and_can_be_picked(parts):
-    pairs = parts.map(len).zip(parts.map(min)).beside("abcdefg").picked([1, 4])
+    pairs = parts.map(len).zip(parts.map(min)).with_values("abcdefg").select([1, 4])
     assert pairs.each(lambda part: part) == [((3, 1), "b"), ((9, 4), "e")]
 
 
 def test_regrouping_sends_each_piece_to_its_group(parts):
-    groups = parts.regrouped(lambda x: [x[x % 3 == k] for k in range(3)], 3).each(np.concatenate)
+    groups = parts.shuffle(lambda x: [x[x % 3 == k] for k in range(3)], 3).each(np.concatenate)
     whole = np.concatenate(VALUES)
     for k, group in enumerate(groups):
         np.testing.assert_array_equal(group, whole[whole % 3 == k])
@@ -41,7 +41,7 @@ def test_regrouping_sends_each_piece_to_its_group(parts):
 def test_kept_parts_are_made_once():
     made = []
     loaders = [lambda x=x: made.append(1) or x for x in VALUES]
-    kept, notes = Streamed.of(loaders, Budget.of("1MB")).kept(len)
+    kept, notes = Streamed.of(loaders, Budget.of("1MB")).persist(len)
     assert notes == kept.each(len) == kept.each(len)
     assert len(made) == len(VALUES)
 
@@ -63,10 +63,10 @@ def test_only_a_few_parts_are_loaded_at_once():
 
 def test_each_pass_is_reported_from_start_to_end():
     seen = []
-    with watching(lambda number, share: seen.append((number, share))):
+    with watch_passes(lambda number, share: seen.append((number, share))):
         for _ in range(2):
             in_parts([1, 2]).each(str)
-        Held([1, 2]).each(str)
+        InMemory([1, 2]).each(str)
     assert seen == [(1, 0), (1, 0.5), (1, 1), (2, 0), (2, 0.5), (2, 1)]
 
 
@@ -109,7 +109,7 @@ def test_a_full_disk_is_named_and_the_file_is_closed(monkeypatch):
     with open("/dev/full", "r+b", buffering=0) as full:  # noqa: PTH123
         monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: full)
         with pytest.raises(ValueError, match=f"{os.strerror(errno.ENOSPC)}.*TMPDIR"):
-            in_parts(VALUES).kept(len)
+            in_parts(VALUES).persist(len)
         assert full.closed
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from parts_support import in_parts, uneven_runs
 
-from logitkit.partitions import Budget, Held, Streamed
-from logitkit.partitions.multipass import about, answered, folded, together
-from logitkit.partitions.progress import watching
-from logitkit.partitions.quantiles import distinct_quantiles, quantiles, summable
+from logitkit.partitions import Budget, InMemory, Streamed
+from logitkit.partitions.multipass import apply_to, fold, gather, run_passes
+from logitkit.partitions.progress import watch_passes
+from logitkit.partitions.quantiles import distinct_quantiles, quantiles, round_for_exact_sums
 
 ROWS = 30_000
 SHARES = np.r_[0, 0.001, np.arange(1, 7) / 7, 0.5, 1]
@@ -35,8 +35,8 @@ def cut(*arrays):
 
 def run(inquiry, parts):
     passes = set()
-    with watching(lambda number, _: passes.add(number)):
-        return answered(inquiry, parts), len(passes)
+    with watch_passes(lambda number, _: passes.add(number)):
+        return run_passes(inquiry, parts), len(passes)
 
 
 def interpolated(x, shares):
@@ -51,8 +51,8 @@ def test_quantiles_are_those_of_repeated_rows(shape):
     x, repeats = SHAPES[shape](random.normal(size=ROWS)), random.integers(1, 5, ROWS)
     expected = interpolated(x.repeat(repeats), SHARES)
     np.testing.assert_allclose(expected, np.quantile(x.repeat(repeats), SHARES), rtol=1e-12)
-    for parts in (Held([(x, 1.0 * repeats)]), in_parts(cut(x, 1.0 * repeats), "10kB")):
-        found, passes = run(quantiles(SHARES, parts.part_bytes), parts)
+    for parts in (InMemory([(x, 1.0 * repeats)]), in_parts(cut(x, 1.0 * repeats), "10kB")):
+        found, passes = run(quantiles(SHARES, parts.partition_bytes), parts)
         np.testing.assert_array_equal(found, expected)
     assert passes <= {"few values": 1, "constant": 1, "cluster in a spread": 3}.get(shape, 2)
 
@@ -60,18 +60,20 @@ def test_quantiles_are_those_of_repeated_rows(shape):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_quantiles_of_distinct_values(shape):
     x = SHAPES[shape](np.random.default_rng(1).normal(size=ROWS))
-    for parts in (Held([x]), in_parts([own for (own,) in cut(x)], "10kB")):
-        found = answered(distinct_quantiles(SHARES, parts.part_bytes), parts)
+    for parts in (InMemory([x]), in_parts([own for (own,) in cut(x)], "10kB")):
+        found = run_passes(distinct_quantiles(SHARES, parts.partition_bytes), parts)
         np.testing.assert_array_equal(found, interpolated(np.unique(x), SHARES))
 
 
 def test_fractional_weights_give_one_answer_however_the_rows_are_cut():
     random = np.random.default_rng(2)
     x, weight = random.normal(size=ROWS), random.choice([0.9, 1.1, 1.3], ROWS)
-    weight, shares = summable(weight, weight.sum()), np.linspace(0, 1, 200)
+    weight, shares = round_for_exact_sums(weight, weight.sum()), np.linspace(0, 1, 200)
     parts = in_parts(cut(x, weight), "10kB")
-    whole = answered(quantiles(shares, None), Held([(x, weight)]))
-    np.testing.assert_array_equal(answered(quantiles(shares, parts.part_bytes), parts), whole)
+    whole = run_passes(quantiles(shares, None), InMemory([(x, weight)]))
+    np.testing.assert_array_equal(
+        run_passes(quantiles(shares, parts.partition_bytes), parts), whole
+    )
 
 
 def test_memory_is_flat():
@@ -81,7 +83,7 @@ def test_memory_is_flat():
     def peak(count):
         parts = Streamed.of([partial(part, seed) for seed in range(count)], Budget.of("1MB"))
         tracemalloc.start()
-        answered(quantiles(SHARES, parts.part_bytes), parts)
+        run_passes(quantiles(SHARES, parts.partition_bytes), parts)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
@@ -90,21 +92,21 @@ def test_memory_is_flat():
 
 
 def spread():
-    mean = (yield from folded(np.sum, operator.add)) / 4
-    return (yield from folded(lambda x: np.abs(x - mean).max(), max))
+    mean = (yield from fold(np.sum, operator.add)) / 4
+    return (yield from fold(lambda x: np.abs(x - mean).max(), max))
 
 
 def test_inquiries_share_passes():
     parts = in_parts([np.array([1, 2]), np.array([3, 10])])
-    inquiry = together(spread(), folded(len, operator.add), about(np.square, spread()), together())
+    inquiry = gather(spread(), fold(len, operator.add), apply_to(np.square, spread()), gather())
     assert run(inquiry, parts) == ([6, 4, 71.5, []], 2)
 
 
 def test_the_first_inquiry_to_be_listed_gives_the_error():
     def failing(passes):
         for _ in range(passes):
-            yield from folded(len, operator.add)
+            yield from fold(len, operator.add)
         raise ValueError(f"after {passes}")
 
     with pytest.raises(ValueError, match="after 2"):
-        answered(together(failing(2), failing(0)), Held([[1]]))
+        run_passes(gather(failing(2), failing(0)), InMemory([[1]]))

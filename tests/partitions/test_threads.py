@@ -32,12 +32,12 @@ def test_omp_num_threads_of_one_keeps_work_on_the_calling_thread(monkeypatch):
 
 
 def test_blas_is_held_to_one_thread_until_the_last_user_leaves():
-    with pool.arithmetic():
+    with pool.numeric_context():
         pass
     with threadpoolctl.threadpool_limits(2, user_api="blas"):
         before = blas_threads()
-        with pool.arithmetic():
-            with pool.arithmetic():
+        with pool.numeric_context():
+            with pool.numeric_context():
                 pass
             assert set(blas_threads()) == {1}
         assert blas_threads() == before
@@ -46,7 +46,7 @@ def test_blas_is_held_to_one_thread_until_the_last_user_leaves():
 @pytest.fixture
 def two_blas_threads():
     """Set on a thread that then ends, so that none owns OpenBLAS's limit."""
-    with pool.arithmetic():
+    with pool.numeric_context():
         pass
 
     def limit(limits):
@@ -62,10 +62,10 @@ def two_blas_threads():
 
 
 def test_the_last_thread_to_leave_restores_blas_though_another_came_first(two_blas_threads):
-    first = pool.arithmetic()
+    first = pool.numeric_context()
     with ThreadPoolExecutor(1) as other:
         other.submit(first.__enter__).result()
-        with pool.arithmetic():
+        with pool.numeric_context():
             other.submit(first.__exit__, None, None, None).result()
             assert set(blas_threads()) == {1}
         assert set(blas_threads()) == {2}
@@ -87,7 +87,7 @@ def test_blas_is_limited_while_the_users_thread_owns_the_limit(two_blas_threads)
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_during_a_fit_has_the_users_blas_limit(two_blas_threads):
-    with pool.arithmetic():
+    with pool.numeric_context():
         if (child := os.fork()) == 0:
             try:
                 os._exit(min(blas_threads()))

@@ -14,8 +14,8 @@ import logitkit as lk
 from logitkit import plots
 from logitkit.inference.result import NotValid
 from logitkit.metrics.curves import SHARES, THRESHOLDS, rankings
-from logitkit.metrics.score_counts import Tally
-from logitkit.partitions import Held
+from logitkit.metrics.score_counts import ScoreCounts
+from logitkit.partitions import InMemory
 
 rng = np.random.default_rng(5)
 ROWS = pd.DataFrame(
@@ -76,8 +76,8 @@ def test_curves_equal_scikit_learns(fit, data):
 
 def ranking_of(*columns, parts):
     runs = uneven_runs(len(columns[0]), parts) if parts else [slice(None)]
-    tallies = [[Tally.of(*(column[run] for column in columns))[0]] for run in runs]
-    return rankings(in_parts(tallies, "10kB") if parts else Held(tallies))[0]
+    tallies = [[ScoreCounts.of(*(column[run] for column in columns))[0]] for run in runs]
+    return rankings(in_parts(tallies, "10kB") if parts else InMemory(tallies))[0]
 
 
 @pytest.mark.parametrize("parts", [0, 7])

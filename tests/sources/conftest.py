@@ -56,8 +56,10 @@ def also_streamed(monkeypatch, joined, few_held):
             patch.setattr(table, "budget", Budget(10_000))
             rows = table._size({}).rows
             patch.setattr("logitkit.sources.table._FEWEST_PART_ROWS", 1 + rows // 8)
-            patch.setattr(Budget, "part_bytes", 1)
-            parts, fault = outcome(table, lambda: joined(table.parts(*columns, **wishes)), notes)
+            patch.setattr(Budget, "partition_bytes", 1)
+            parts, fault = outcome(
+                table, lambda: joined(table.partitions(*columns, **wishes)), notes
+            )
         told = table.notes
         whole, error = outcome(table, lambda: read(table, *columns, **wishes), notes)
         assert str(fault) == str(error)

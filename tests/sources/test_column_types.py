@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import logitkit as lk
-from logitkit.sources import open_table, unfit_columns, write_scored
+from logitkit.sources import find_unfit_columns, open_table, write_scored
 
 LAST_DAY = 253_402_300_799_000_000
 LONG = list(range(2000))
@@ -106,17 +106,17 @@ X, Y = [0.0, 0, 0, 1, 1, 1], [0, 0, 1, 0, 1, 1]
 
 def copied(data, capsys):
     with open_table(data) as table:
-        write_scored(table, table.parts(["x"]).results(lambda frame: frame.add_prefix("p")))
+        write_scored(table, table.partitions(["x"]).results(lambda frame: frame.add_prefix("p")))
     return [row["odd"] for row in csv.DictReader(io.StringIO(capsys.readouterr().out))]
 
 
 def check(data, text, capsys, joined):
     assert copied(data, capsys) == [text, ""] * 3
     assert lk.fit("y ~ x", data).coef["x"] == pytest.approx(np.log(4))
-    whole = open_table(data).parts(["odd"])
+    whole = open_table(data).partitions(["odd"])
     assert whole.whole()["odd"].notna().tolist() == [bool(text), False] * 3
-    unfit_columns(whole, ["odd"])
-    streamed = open_table(data, memory="10kB").parts(["odd"], extra_row_bytes=10**4)
+    find_unfit_columns(whole, ["odd"])
+    streamed = open_table(data, memory="10kB").partitions(["odd"], extra_row_bytes=10**4)
     assert not streamed.in_memory
     pd.testing.assert_frame_equal(joined(streamed), whole.whole())
 

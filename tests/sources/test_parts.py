@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from logitkit.diagnoses import NeedsMemory
-from logitkit.partitions.progress import watching
-from logitkit.sources import ReadOptions, open_table, unfit_columns, write_scored
+from logitkit.partitions.progress import watch_passes
+from logitkit.sources import ReadOptions, find_unfit_columns, open_table, write_scored
 from logitkit.sources.csv import reader
 
 N = 600
@@ -50,7 +50,7 @@ TYPED = {
 def agree(joined):
     def agree(data, options=None, **wishes):
         whole, streamed = open_table(data, options), open_table(data, options, memory="20kB")
-        parts = streamed.parts(extra_row_bytes=40, **wishes)
+        parts = streamed.partitions(extra_row_bytes=40, **wishes)
         assert len(parts) > 2
         frame = joined(parts)
         pd.testing.assert_frame_equal(frame, whole.read(**wishes), check_exact=True)
@@ -81,7 +81,7 @@ def test_objects_of_several_types(agree):
     frame = pd.DataFrame({"a": late(1, "2.5"), "b": late(1, 2.5), "c": late("x", 3)}, dtype=object)
     assert agree(frame).iloc[-1].tolist() == [2.5, 2.5, "3"]
     with pytest.raises(ValueError, match=f"'x' on row {N} of the table"):
-        open_table(pd.DataFrame({"a": late(1, "x")}), memory="10kB").parts()
+        open_table(pd.DataFrame({"a": late(1, "x")}), memory="10kB").partitions()
 
 
 def test_polars_levels_and_a_late_sentinel(agree):
@@ -109,11 +109,11 @@ def test_parquet_files_that_differ_in_types_and_levels(agree, tmp_path):
 def test_parquet_numbers_need_no_survey(statistics, passes, tmp_path):
     path, seen = tmp_path / "t.parquet", set()
     pq.write_table(pa.table({"x": ROWS / 7, "n": ROWS}), path, write_statistics=statistics)
-    with watching(lambda number, _: seen.add(number)):
-        parts = open_table(path, memory="10kB").parts()
+    with watch_passes(lambda number, _: seen.add(number)):
+        parts = open_table(path, memory="10kB").partitions()
     assert len(seen) == passes
     lengths = parts.each(len)
-    assert parts.picked([2, 9]).each(lambda part: part["n"].iloc[0]) == [
+    assert parts.select([2, 9]).each(lambda part: part["n"].iloc[0]) == [
         sum(lengths[:2]),
         sum(lengths[:9]),
     ]
@@ -134,7 +134,7 @@ def test_text_is_parsed_once(csv_file, agree, monkeypatch):
     assert agree(path).iloc[-1].tolist() == [2.7, "a", N - 1]
     calls, split = [], reader.read_blocks
     monkeypatch.setattr(reader, "read_blocks", lambda *given: calls.append(1) or split(*given))
-    parts = open_table(path, memory="20kB").parts()
+    parts = open_table(path, memory="20kB").partitions()
     assert parts.total(len) == parts.total(len) == N
     assert len(calls) == 1
 
@@ -156,12 +156,14 @@ def test_one_odd_cell_among_more_values_than_are_held(odd, csv_file, also_stream
 def test_screened_identifier_is_not_held(csv_file, few_held, joined):
     path = csv_file(ref=[f" L{i}" for i in ROWS], branch=[f"B{i % 50}" for i in ROWS], x=ROWS)
     whole = open_table(path).read()
-    frames = open_table(path, memory="20kB").parts(screened=["ref", "branch"])
+    frames = open_table(path, memory="20kB").partitions(screened=["ref", "branch"])
     assert isinstance(joined(frames)["ref"].dtype, pd.StringDtype)
-    assert unfit_columns(frames, ["ref", "branch", "x"]) == {
+    assert find_unfit_columns(frames, ["ref", "branch", "x"]) == {
         "ref": f"an identifier: {N} different values in {N} rows"
     }
-    kept = open_table(frames.map(lambda frame: frame[frame["x"] % 3 > 0])).parts(["branch", "x"])
+    kept = open_table(frames.map(lambda frame: frame[frame["x"] % 3 > 0])).partitions(
+        ["branch", "x"]
+    )
     pd.testing.assert_frame_equal(joined(kept), whole.loc[ROWS % 3 > 0, ["branch", "x"]])
 
 
@@ -169,8 +171,8 @@ def test_parts_can_be_opened_again(csv_file, joined):
     path = csv_file(k=late("m", "a"), n=ROWS % 3)
     expected = open_table(path).read(text=["n"])
     for memory in (None, "10kB"):
-        table = open_table(open_table(path, memory=memory).parts())
-        parts = table.parts(text=["n"])
+        table = open_table(open_table(path, memory=memory).partitions())
+        parts = table.partitions(text=["n"])
         assert parts.in_memory == (memory is None)
         pd.testing.assert_frame_equal(joined(parts), expected)
 
@@ -181,14 +183,14 @@ def test_only_a_given_budget_refuses_to_read(csv_file, monkeypatch):
         open_table(path, memory="10kB").read()
     monkeypatch.setattr("logitkit.partitions.budget.free_memory", lambda: 0)
     table = open_table(path)
-    assert not table.parts().in_memory
-    assert len(table.read()) == len(open_table(table.parts()).read()) == N
-    assert open_table(table.read()).parts().in_memory
+    assert not table.partitions().in_memory
+    assert len(table.read()) == len(open_table(table.partitions()).read()) == N
+    assert open_table(table.read()).partitions().in_memory
 
 
 def test_long_first_rows_do_not_hide_a_large_file(tmp_path):
     (tmp_path / "t.csv").write_text("k,x\n" + f"{'a' * 400},0\n" * 500 + "a,1\n" * 100_000)
-    assert not open_table(tmp_path / "t.csv", memory="1MB").parts(["x"]).in_memory
+    assert not open_table(tmp_path / "t.csv", memory="1MB").partitions(["x"]).in_memory
 
 
 def test_streamed_scores_are_written_beside_their_rows(tmp_path, capsys):
@@ -197,7 +199,7 @@ def test_streamed_scores_are_written_beside_their_rows(tmp_path, capsys):
     table = open_table(tmp_path / "t.csv", memory="20kB")
 
     def scores():
-        yield from table.parts(["a"]).results(lambda frame: frame.add_prefix("p"))
+        yield from table.partitions(["a"]).results(lambda frame: frame.add_prefix("p"))
 
     write_scored(table, scores())
     expected = [f"{line},{line.split(',')[0]}" for line in lines]

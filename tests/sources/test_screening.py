@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitkit.sources import identifiers, open_table, unfit_columns
+from logitkit.sources import find_unfit_columns, identifiers, open_table
 from logitkit.sources.types import counts
 
 ROWS = np.arange(1000)
@@ -15,15 +15,15 @@ def reason(monkeypatch):
 
     def reason(name, cells):
         frame = pd.DataFrame({name: cells})
-        verdict = unfit_columns(open_table(frame).parts(), [name])
+        verdict = find_unfit_columns(open_table(frame).partitions(), [name])
         for held in (counts.HELD_BYTES, 100):
             monkeypatch.setattr(counts, "HELD_BYTES", held)
             monkeypatch.setattr(identifiers, "HELD_BYTES", 5000)
             table = open_table(frame, memory="100kB")
             monkeypatch.setattr("logitkit.sources.table._FEWEST_PART_ROWS", 1 + len(frame) // 4)
-            frames = table.parts(screened=[name], extra_row_bytes=100_000)
+            frames = table.partitions(screened=[name], extra_row_bytes=100_000)
             assert not frames.in_memory
-            assert unfit_columns(frames, [name]) == verdict
+            assert find_unfit_columns(frames, [name]) == verdict
         return verdict.get(name)
 
     return reason

@@ -60,7 +60,7 @@ def test_sums_in_a_glob(of_all_files, tmp_path):
     with (path := tmp_path / f"{1 + of_all_files}.csv").open("a") as file:
         file.write(f",,{summed.n.sum()},{summed.k.sum()}\n")
     with pytest.raises(ValueError, match=f"line 302 of .*{path.name} looks like totals"):
-        open_table(tmp_path / "*.csv", ReadOptions(), memory="20kB").parts(["dose"])
+        open_table(tmp_path / "*.csv", ReadOptions(), memory="20kB").partitions(["dose"])
 
 
 @pytest.mark.parametrize(

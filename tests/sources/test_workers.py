@@ -11,7 +11,7 @@ import pytest
 
 from logitkit.diagnoses import NeedsMemory
 from logitkit.partitions.cluster import Distributed
-from logitkit.sources import ReadOptions, open_table, unfit_columns, write_scored
+from logitkit.sources import ReadOptions, find_unfit_columns, open_table, write_scored
 
 N = 5000
 ROWS = np.arange(N)
@@ -35,17 +35,17 @@ def test_dask_frame_reads_as_the_pandas_frame(on_cluster, request, joined):
     lazy = lazy[(lazy["id"] < 1000) | (lazy["id"] >= 2000)].astype({"sorted": "category"})
     expected = FRAME.drop(range(1000, 2000)).reset_index(drop=True).astype({"sorted": "category"})
     table = open_table(lazy)
-    parts = table.parts()
+    parts = table.partitions()
     assert isinstance(parts, Distributed) == on_cluster
     pd.testing.assert_frame_equal(
         joined(parts), open_table(expected).read(), check_categorical=False
     )
     assert list(joined(parts)["sorted"].cat.categories) == ["y", "z"]
-    assert list(unfit_columns(parts, FRAME)) == ["id"]
+    assert list(find_unfit_columns(parts, FRAME)) == ["id"]
     with pytest.raises(NeedsMemory):
         table.read()
     with pytest.raises(ValueError, match="has no rows"):
-        open_table(lazy[lazy["id"] < 0]).parts()
+        open_table(lazy[lazy["id"] < 0]).partitions()
 
 
 def test_partitions_that_belie_the_declared_dtypes(joined):
@@ -57,14 +57,14 @@ def test_partitions_that_belie_the_declared_dtypes(joined):
     expected = open_table(
         pd.concat(pieces, ignore_index=True).assign(flag=[True, True, None, None])
     )
-    frame = joined(open_table(lazy).parts())
+    frame = joined(open_table(lazy).partitions())
     pd.testing.assert_frame_equal(frame, expected.read())
     assert frame["code"].tolist() == [1, 1, 2, 3]
 
 
 def test_dask_frame_is_written_with_its_scores(capsys):
     table = open_table(dd.from_pandas(FRAME[["id"]], npartitions=3))
-    write_scored(table, table.parts().results(lambda frame: frame.add_prefix("p")))
+    write_scored(table, table.partitions().results(lambda frame: frame.add_prefix("p")))
     assert capsys.readouterr().out.split() == ["id,pid", *(f"{i},{i}" for i in ROWS)]
 
 
@@ -74,7 +74,7 @@ def agree(cluster, joined):
         whole, options = open_table(path, ReadOptions(**options)), ReadOptions(**options)
         address = cluster.scheduler.address
         with open_table(path, options, memory="2MB", scheduler=address) as table:
-            parts = table.parts(extra_row_bytes=300)
+            parts = table.partitions(extra_row_bytes=300)
             assert isinstance(parts, Distributed)
             assert len(parts) > 2
             pd.testing.assert_frame_equal(joined(parts), whole.read(), check_exact=True)

@@ -13,7 +13,7 @@ from logitkit.cli.fit import fit
 from logitkit.cli.options import Choice, Holdout, Method, Reading, Roles, flag
 from logitkit.cli.outputs import check_writable
 from logitkit.diagnoses import ConvergenceWarning
-from logitkit.files import replacing
+from logitkit.files import replace_atomically
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -175,7 +175,7 @@ def _png(figure: "Figure") -> bytes:
 
 
 def _save(path: Path, content: bytes) -> None:
-    with replacing(path) as draft:
+    with replace_atomically(path) as draft:
         draft.write_bytes(content)
 
 

@@ -50,7 +50,7 @@ def predict(
                 "Give --output a name that ends in .csv."
             )
     from logitkit.model.api import load
-    from logitkit.model.predict import prediction_parts
+    from logitkit.model.predict import predict_partitions
     from logitkit.sources import write_scored
 
     fitted = load(model)
@@ -63,7 +63,9 @@ def predict(
         check_not_input(output, [model, *table.paths])
         table.keep_text()
         with source.working(f"Scoring {file}"):
-            parts, rows = prediction_parts(fitted.model, table, partial(_added_columns, threshold))
+            parts, rows = predict_partitions(
+                fitted.model, table, partial(_added_columns, threshold)
+            )
         added = parts.results(lambda frame: frame)
         if output is None:
             _print_scored(table, added)

@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.cli.options import Holdout, in_flags
 from logitkit.cli.training import Training
-from logitkit.inference.intervals import table_of
+from logitkit.inference.intervals import tabulate
 from logitkit.inference.result import NotValid
 from logitkit.metrics.evaluation import Evaluation
 from logitkit.model.results import Fit, recall_of
@@ -92,6 +92,6 @@ def _inference(fit: Fit) -> tuple[Any, ...]:
     if result.no_errors is not None:
         return *np.full((4, size), np.nan), [None] * size
     recall_of(fit).profile_for_display(None)
-    table = table_of(result)
+    table = tabulate(result)
     methods = ["profile" if is_profiled else "wald" for is_profiled in table.is_profiled]
     return result.estimates.se, table.p_values, *table.limits.T, methods

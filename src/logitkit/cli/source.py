@@ -63,8 +63,8 @@ def opened(
 ) -> Iterator[Source]:
     with ExitStack() as stack:
         with working(f"Opening {file}"):
-            from logitkit.partitions.connection import failures_named
-            from logitkit.partitions.progress import watching
+            from logitkit.partitions.connection import name_failures
+            from logitkit.partitions.progress import watch_passes
             from logitkit.sources import ReadOptions, open_table
 
             options = ReadOptions(**given(reading))
@@ -72,5 +72,5 @@ def opened(
             stack.enter_context(table)
         source = Source(table, scheduler)
         stack.callback(source.tell_notes)
-        with failures_named(scheduler), watching(source.tell_pass):
+        with name_failures(scheduler), watch_passes(source.tell_pass):
             yield source

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from logitkit.arrays import Flags, Integers
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 from logitkit.partitions.disk import Spool
 from logitkit.sources.table import FILE_POSITION
 
@@ -28,14 +28,14 @@ Keys: TypeAlias = "tuple[pd.Series[Any], pd.Series[Any] | None]"
 class Split(NamedTuple):
     """The rows to fit on keep their positions, by which a report names the influential ones."""
 
-    rest: Parts[pd.DataFrame]
-    held: Parts[pd.DataFrame]
+    rest: Partitions[pd.DataFrame]
+    held: Partitions[pd.DataFrame]
     n_rest: int
     n_held: int
 
 
 def split(
-    frames: Parts[pd.DataFrame], keys: Callable[[pd.DataFrame], Keys], share: float, seed: int
+    frames: Partitions[pd.DataFrame], keys: Callable[[pd.DataFrame], Keys], share: float, seed: int
 ) -> Split:
     """A row without an outcome or a cluster is never held out.
 
@@ -48,7 +48,7 @@ def split(
     _draw(strata, shuffled, share, drawn)
     marks = [np.packbits((strata[unit] == drawn) & known) for _, unit, known in units]
     n_held = sum(int(np.bitwise_count(own).sum()) for own in marks)
-    marked = frames.beside(marks)
+    marked = frames.with_values(marks)
     rest, held = (marked.map(partial(_side, is_held)) for is_held in (False, True))
     return Split(rest, held, sum(units.lengths) - n_held, n_held)
 
@@ -83,8 +83,8 @@ class _Numbering:
 class _Units:
     """What is drawn: clusters or, without them, rows."""
 
-    def __init__(self, coded: Parts[list[_Coded]]) -> None:
-        self._coded, self.lengths = coded.kept(lambda own: len(own[0][0]))
+    def __init__(self, coded: Partitions[list[_Coded]]) -> None:
+        self._coded, self.lengths = coded.persist(lambda own: len(own[0][0]))
         self._classes, self._clusters = _Numbering(), _Numbering()
         sizes, self.count = np.zeros(0, np.intp), 1
         for classes, units, known in self:

@@ -9,12 +9,12 @@ import pandas as pd
 
 from logitkit.cli import split
 from logitkit.cli.options import Choice, Holdout, Roles
-from logitkit.formula.frames import suggestion
+from logitkit.formula.frames import suggest
 from logitkit.formula.parser import Formula, formula_from_columns, parse_formula
-from logitkit.messages import listed, shown
-from logitkit.model.reading import fitting_bytes, label_columns, refused_as
-from logitkit.partitions import Held, Parts
-from logitkit.sources import Table, open_table, unfit_columns
+from logitkit.messages import quote, quote_all
+from logitkit.model.reading import fitting_bytes, label_columns, name_refusal
+from logitkit.partitions import InMemory, Partitions
+from logitkit.sources import Table, find_unfit_columns, open_table
 
 _NUMERIC_ROLES = ("weights", "sampling_weights", "trials", "offset")
 
@@ -56,10 +56,10 @@ def prepare(
     if needs_whole is None:
         screened = [] if choice.target is None else candidates
         work = fitting_bytes(formula, len(columns))
-        rows = table.parts(columns, extra_row_bytes=work, screened=screened, **wishes)
+        rows = table.partitions(columns, extra_row_bytes=work, screened=screened, **wishes)
     else:
-        with refused_as(needs_whole):
-            rows = Held([table.read(columns, **wishes)])
+        with name_refusal(needs_whole):
+            rows = InMemory([table.read(columns, **wishes)])
     held_out, n_held = None, 0
     if testing.test_size is not None:
         keys = partial(_keys, formula.response, roles)
@@ -74,7 +74,7 @@ def prepare(
     return Training(formula, _as_table(rows, table), held_out, left_out)
 
 
-def _as_table(rows: Parts[pd.DataFrame], origin: Table) -> Table:
+def _as_table(rows: Partitions[pd.DataFrame], origin: Table) -> Table:
     table = open_table(rows, memory=origin.budget)
     # `fit` copies a table that has no file behind it, in case its owner changes it.
     table.name, table.paths = origin.name, origin.paths
@@ -93,23 +93,23 @@ def _keys(response: str, roles: Roles, frame: pd.DataFrame) -> split.Keys:
 
 def _screened(
     formula: Formula,
-    rows: Parts[pd.DataFrame],
+    rows: Partitions[pd.DataFrame],
     candidates: Sequence[str],
     table: Table,
     n_held: int,
 ) -> tuple[Formula, dict[str, str]]:
     """The formula without the columns that would ruin it, and the reason for each."""
-    left_out = unfit_columns(rows, candidates, n_held)
+    left_out = find_unfit_columns(rows, candidates, n_held)
     for name, reason in left_out.items():
         remedy = (
             ""
             if reason == "empty"
-            else f" To keep it, name it in --formula or pass --categorical {shown(name)}."
+            else f" To keep it, name it in --formula or pass --categorical {quote(name)}."
         )
-        table.note(f"Left out {shown(name)}: it is {reason}.{remedy}")
+        table.note(f"Left out {quote(name)}: it is {reason}.{remedy}")
     predictors = [name for name in formula.variables if name not in left_out]
     if not predictors:
-        raise ValueError(f"{table.name} has no column to predict {shown(formula.response)} from.")
+        raise ValueError(f"{table.name} has no column to predict {quote(formula.response)} from.")
     return formula_from_columns(formula.response, predictors), left_out
 
 
@@ -124,7 +124,7 @@ def _formula(table: Table, choice: Choice, roles: Roles) -> Formula:
         formula = parse_formula(choice.formula or "", table.columns, reserved)
     for name in dropped:
         if name in (formula.response, *formula.variables, *with_role):
-            raise ValueError(f"Cannot --drop {shown(name)}: the model uses it.")
+            raise ValueError(f"Cannot --drop {quote(name)}: the model uses it.")
     return formula
 
 
@@ -140,10 +140,10 @@ def _check_names(table: Table, choice: Choice, roles: Roles) -> None:
     for option, name in named:
         if name not in table.columns:
             is_list = set(name.split(",")) <= set(table.columns)
-            hint = " Repeat the flag for each." if is_list else suggestion(name, table.columns)
+            hint = " Repeat the flag for each." if is_list else suggest(name, table.columns)
             raise ValueError(
-                f"--{option.replace('_', '-')}: {table.name} has no column {shown(name)}.{hint} "
-                f"Its columns are {listed(table.columns, 20)}."
+                f"--{option.replace('_', '-')}: {table.name} has no column {quote(name)}.{hint} "
+                f"Its columns are {quote_all(table.columns, 20)}."
             )
 
 

@@ -30,11 +30,11 @@ class Design(ABC):
         return None
 
     @abstractmethod
-    def scores(self, coef: Floats) -> Floats:
+    def matvec(self, coef: Floats) -> Floats:
         """coef X'."""
 
     @abstractmethod
-    def sums(self, residual: Floats) -> Floats:
+    def rmatvec(self, residual: Floats) -> Floats:
         """residual X."""
 
     @abstractmethod
@@ -42,7 +42,7 @@ class Design(ABC):
         """X' diag(weight) X, for weights that are not negative."""
 
     @abstractmethod
-    def squares(self, weight: Floats) -> Floats:
+    def gram_diagonal(self, weight: Floats) -> Floats:
         """The diagonal of `gram`."""
 
     @abstractmethod
@@ -51,7 +51,7 @@ class Design(ABC):
 
     def gram_product(self, weight: Floats, vector: Floats) -> Floats:
         """`gram` times a vector, without forming it."""
-        product: Floats = self.sums(self.scores(vector[None]) * weight)[0]
+        product: Floats = self.rmatvec(self.matvec(vector[None]) * weight)[0]
         return product
 
     @abstractmethod

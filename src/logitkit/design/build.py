@@ -13,7 +13,7 @@ LARGEST_EXPLICIT_DENSE = 1_000_000
 LARGEST_EXPLICIT_SPARSE = 200_000
 
 
-def design_of(features: Features, centre: Floats, intercept: bool) -> Design:
+def build_design(features: Features, centre: Floats, intercept: bool) -> Design:
     """The design of these features, with `centre` taken from the stored dense columns."""
     if (own := features.own_design(centre, intercept)) is not None:
         return own
@@ -23,7 +23,7 @@ def design_of(features: Features, centre: Floats, intercept: bool) -> Design:
         return ExplicitDense(written_out(features, centre, intercept))
     if features.stored_width > 2 * columns:
         compact, kept = features.compact()
-        return design_of(compact, centre[kept], intercept)
+        return build_design(compact, centre[kept], intercept)
     if features.indexed is not None and features.entries <= LARGEST_EXPLICIT_SPARSE:
         dense = np.column_stack([np.ones(rows), features.dense - centre])
         parts = [sparse.csr_array(dense), features.indexed.tocsr()]

@@ -9,7 +9,7 @@ from logitkit.arrays import Floats, Integers
 from logitkit.design.features import Features
 
 
-def centre_of(features: Features, typical_rows: Callable[[int, int], Integers]) -> Floats:
+def choose_centre(features: Features, typical_rows: Callable[[int, int], Integers]) -> Floats:
     """A centre for each column; zero for a sparse one, unless it lies far from zero.
 
     Any value in the bulk of a column will do. The median of a few rows costs no pass, ignores
@@ -48,7 +48,7 @@ def _centre_far_columns(sample: sparse.csr_array, centre: Floats) -> None:
         centre[full] = np.where(high - low < 0.01 * np.abs(high), _round_median(values), 0.0)
 
 
-def aligned(features: Features, centre: Floats) -> tuple[Features, Floats]:
+def align_centre(features: Features, centre: Floats) -> tuple[Features, Floats]:
     """The features with every column that has a centre dense, and the dense ones' centres."""
     if features.indexed is not None:
         far = np.flatnonzero((centre != 0) & (features.order >= features.dense.shape[1]))

@@ -70,24 +70,24 @@ class Compiled(Design):
     def from_stored(self, sums: Floats) -> Floats:
         return sums if self._in_order else sums.take(self.slots, axis=1)
 
-    def scores(self, coef: Floats) -> Floats:
+    def matvec(self, coef: Floats) -> Floats:
         out = np.empty((len(coef), self.rows))
         passes = sweeps if len(coef) == 1 else several
-        passes.scores(self.storage, self.start, self.stop, self.to_stored(coef), out)
+        passes.matvec(self.storage, self.start, self.stop, self.to_stored(coef), out)
         return out
 
-    def sums(self, residual: Floats) -> Floats:
+    def rmatvec(self, residual: Floats) -> Floats:
         out = np.zeros((len(residual), self._width))
         X, residual = self.storage, np.array(residual, order="C")
         passes = sweeps if len(residual) == 1 else several
         if not self.shares_out_columns:
-            passes.sums(X, self.start, self.stop, residual, out)
+            passes.rmatvec(X, self.start, self.stop, residual, out)
             return self.from_stored(out)
 
         def share(run: tuple[int, int]) -> None:
             own = X._replace(dense=X.dense[slice(*run)], centre=X.centre[slice(*run)])
             sums = np.zeros((len(residual), 1 + len(own.centre)))
-            passes.sums(own, self.start, self.stop, residual, sums)
+            passes.rmatvec(own, self.start, self.stop, residual, sums)
             out[:, 0], out[:, 1 + run[0] : 1 + run[1]] = sums[:, 0], sums[:, 1:]
 
         threads.run(share, threads.runs(len(X.centre)))
@@ -118,7 +118,7 @@ class Compiled(Design):
         whole = np.where(np.tri(self._width, dtype=bool), upper.T, upper)
         return whole if self._in_order else whole[np.ix_(self.slots, self.slots)]
 
-    def squares(self, weight: Floats) -> Floats:
+    def gram_diagonal(self, weight: Floats) -> Floats:
         out, split = np.zeros(self._width), self._dense_width
         out[0] = weight.sum()
         if split > 1:
@@ -165,12 +165,12 @@ class Compiled(Design):
         matrix = features.indexed
         if isinstance(matrix, sparse.csr_array) and features.stored_width > 2 * len(columns):
             features = with_used_columns(features, matrix)
-        return build.design_of(features, self.storage.centre, bool(intercept))
+        return build.build_design(features, self.storage.centre, bool(intercept))
 
     def replace(self, columns: Integers, values: Floats) -> Design:
         features = self._own_features().replace(columns - self.intercept, values.T)
         centre = np.concatenate([self.storage.centre, np.zeros(len(columns))])
-        return build.design_of(features, centre, self.intercept)
+        return build.build_design(features, centre, self.intercept)
 
     def toarray(self) -> Floats:
         return build.written_out(self._own_features(), self.storage.centre, self.intercept).T

@@ -20,17 +20,17 @@ class ExplicitDense(Design):
         self.columns, self.rows = transposed.shape
         self.row_entries = self.columns
 
-    def scores(self, coef: Floats) -> Floats:
+    def matvec(self, coef: Floats) -> Floats:
         return coef @ self.transposed
 
-    def sums(self, residual: Floats) -> Floats:
+    def rmatvec(self, residual: Floats) -> Floats:
         return residual @ self.transposed.T
 
     def gram(self, weight: Floats) -> Floats:
         scaled: Floats = self.transposed * np.sqrt(weight)
         return scaled @ scaled.T
 
-    def squares(self, weight: Floats) -> Floats:
+    def gram_diagonal(self, weight: Floats) -> Floats:
         return np.square(self.transposed) @ weight
 
     def quadratic_forms(self, matrix: Floats) -> Floats:
@@ -61,16 +61,16 @@ class ExplicitSparse(Design):
         self.rows, self.columns = matrix.shape
         self.row_entries = matrix.nnz / max(self.rows, 1)
 
-    def scores(self, coef: Floats) -> Floats:
+    def matvec(self, coef: Floats) -> Floats:
         return np.ascontiguousarray((self.matrix @ coef.T).T)
 
-    def sums(self, residual: Floats) -> Floats:
+    def rmatvec(self, residual: Floats) -> Floats:
         return np.ascontiguousarray((self.matrix.T @ residual.T).T)
 
     def gram(self, weight: Floats) -> Floats:
         return np.asarray((self.matrix.T @ self.matrix.multiply(weight[:, None])).toarray())
 
-    def squares(self, weight: Floats) -> Floats:
+    def gram_diagonal(self, weight: Floats) -> Floats:
         return np.asarray(self.matrix.power(2).T @ weight)
 
     def quadratic_forms(self, matrix: Floats) -> Floats:

@@ -109,7 +109,7 @@ class Features:
         indexed = self.indexed.tocsr()[:, rest] if self.indexed is not None and len(rest) else None
         return Features(self.dense[:, kept], indexed, order), kept
 
-    def scores(self, coef: Floats) -> Floats:
+    def matvec(self, coef: Floats) -> Floats:
         """X coef', with a row of `coef` per linear predictor. It needs no compiled code."""
         stored = np.zeros((self.stored_width, len(coef)))
         stored[self.order] = coef.T

@@ -232,7 +232,9 @@ class DeviceBinary(DeviceLikelihood, Binary):
 
     def curvature(self, design: Design, coef: Floats) -> Curvature:
         weight = self._variances(design, coef)
-        return Curvature(partial(design.squares, weight), partial(design.gram_product, weight))
+        return Curvature(
+            partial(design.gram_diagonal, weight), partial(design.gram_product, weight)
+        )
 
 
 @dataclass(frozen=True)
@@ -277,7 +279,9 @@ class DeviceMultinomial(DeviceLikelihood, Multinomial):
 
         def diagonal() -> Floats:
             free = (probabilities[k, :] for k in range(-self.predictors, 0))
-            return np.concatenate([design.squares(self.weighted(p * (1.0 - p))) for p in free])
+            return np.concatenate(
+                [design.gram_diagonal(self.weighted(p * (1.0 - p))) for p in free]
+            )
 
         def terms(run: slice, scores: Array) -> tuple[None, Array]:
             own, change = probabilities[:, run], self._predictor(run, scores, with_offset=False)

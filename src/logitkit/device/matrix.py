@@ -160,11 +160,11 @@ class DeviceDesign(Design):
             ones = xp.ones(shape, dtype=xp.float64, device=self.place.device)
             yield run, xp.concat([ones, self.stored.centred(run)], axis=1)
 
-    def scores(self, coef: Floats) -> Floats:
+    def matvec(self, coef: Floats) -> Floats:
         here = self.place.put(coef)
         return np.hstack([to_host(here @ X.T) for _, X in self._written_out(len(coef))])
 
-    def sums(self, residual: Floats | Array) -> Floats:
+    def rmatvec(self, residual: Floats | Array) -> Floats:
         here = self.place.put(residual)
         return to_host(sum(here[:, run] @ X for run, X in self._written_out()))
 
@@ -176,7 +176,7 @@ class DeviceDesign(Design):
             gram = gram + X.T @ X
         return to_host(gram)
 
-    def squares(self, weight: Floats | Array) -> Floats:
+    def gram_diagonal(self, weight: Floats | Array) -> Floats:
         here = self.place.put(weight)
         return to_host(sum(here[run] @ (X * X) for run, X in self._written_out()))
 

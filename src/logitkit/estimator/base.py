@@ -19,7 +19,7 @@ from logitkit.arrays import Flags, Floats
 from logitkit.design.features import Features
 from logitkit.device import prediction as device_prediction
 from logitkit.device.array_api import is_on_device
-from logitkit.estimator import chunks, inputs, lazy, on_device, prediction
+from logitkit.estimator import chunks, inputs, lazy, on_device, pickling, prediction
 from logitkit.estimator.caveats import Caveats, binding_collinearities
 from logitkit.estimator.classes import checked_offset
 from logitkit.estimator.pairing import check_pairing
@@ -69,7 +69,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     classes_: NDArray[Any]
     _encoder: Encoder | None = None
     _needs_offset = False
-    _penalised: bool | None = None  # None in the pickles of earlier releases
+    _penalised = True
     _collinearities: Collinearities | None = None
     _column_labels: list[str] | None = None  # of a frame whose labels are not text
 
@@ -80,6 +80,15 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.write_state(self.__dict__)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(pickling.read_state(state))
+        if "_version" not in state and self.__sklearn_is_fitted__():
+            # The first pickles did not record this.
+            self._penalised = self._settings().penalised
 
     def _settings(self) -> Settings:
         raise NotImplementedError
@@ -174,9 +183,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _dense_coef(self) -> Floats:
         return np.asarray(self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_)
 
-    def _is_penalised(self) -> bool:
-        return self._settings().penalised if self._penalised is None else self._penalised
-
     def _matrix(self, X: Any) -> Any:
         if inputs.is_table(X):
             inputs.note_columns(self, X, fitting=False)
@@ -199,9 +205,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             else:
                 _require_table(X)
                 inputs.note_columns(self, X, fitting=False)
-                encoded = inputs.encode(self._encoder, inputs.as_frame(X), self._is_penalised())
+                encoded = inputs.encode(self._encoder, inputs.as_frame(X), self._penalised)
                 features, caveats = encoded.features, Caveats(encoded.unseen)
-                eta = features.scores(coef)
+                eta = features.matvec(coef)
             # BLAS may skip a column whose coefficient is zero, NaN and all.
             if self._collinearities or not (math.isfinite(eta.sum()) and coef.all()):
                 features = features or inputs.numeric_features(matrix)
@@ -245,7 +251,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model.coef_, model.intercept_ = self._dense_coef().copy(), np.array(self.intercept_)
         model.classes_, model._encoder = np.array(self.classes_), self._encoder
         model._collinearities = self._collinearities
-        model._penalised = self._encoder is not None and self._is_penalised()
+        model._penalised = self._penalised
         inputs.note_columns(model, columns, fitting=True)
         return model
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from logitkit.diagnoses import DataWarning, warn
 from logitkit.fitting.collinearity import Collinearities
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.warnings import is_separated, listed
+from logitkit.fitting.warnings import is_separated, join_names
 
 if TYPE_CHECKING:
     from logitkit.formula.components import Unscorable
@@ -55,7 +55,7 @@ class Caveats:
         rows = f"{self.undetermined:,} row{'s' * (self.undetermined > 1)}"
         return (
             f"The fit cannot determine {rows} of X. In training, some columns were constant or "
-            f"exactly collinear ({listed(self.related)}), and such rows break that pattern. "
+            f"exactly collinear ({join_names(self.related)}), and such rows break that pattern. "
             f"{outcome}. To score every row, penalise those columns (C=1, say) or leave out the "
             "redundant ones."
         )

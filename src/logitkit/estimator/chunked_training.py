@@ -13,10 +13,10 @@ from logitkit.design.features import Features
 from logitkit.estimator import chunks, inputs
 from logitkit.estimator.classes import Classes
 from logitkit.estimator.targets import Recoding, class_weighted, coded_labels, require_labels
-from logitkit.fitting.checks import checked_numbers, checked_weights
+from logitkit.fitting.checks import check_numbers, check_weights
 from logitkit.fitting.problem import Cases, Problem, class_likelihood
 from logitkit.objective.likelihoods.classes import ClassLikelihood
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,9 +38,9 @@ class _Chunk(NamedTuple):
         X, y, weight, offset = rows
         count = chunks.rows_in(X)
         if weight is not None:
-            weight = checked_numbers(weight, "sample_weight", (count,))
+            weight = check_numbers(weight, "sample_weight", (count,))
             if weight.any():
-                checked_weights(weight, "sample_weight", count)
+                check_weights(weight, "sample_weight", count)
         y = y[:, 0] if np.shape(y)[1:] == (1,) else y
         return cls(X, *coded_labels(y, count), weight, offset)
 
@@ -66,14 +66,14 @@ def chunked_problem(
     is_weighted = sample_weight is not None or class_weight is not None
     recodings = _recodings(parts.each(_Chunk.tally), is_weighted, class_weight)
     present = [k for k, own in enumerate(recodings) if own.factors is None or own.factors.any()]
-    labelled = parts.beside(recodings).picked(present).map(_labelled)
+    labelled = parts.with_values(recodings).select(present).map(_labelled)
 
     encoder = None
     if (frame := inputs.frame_with_factors(columns)) is None:
         cases = labelled.map(lambda own: Cases(_numeric_features(own[0]), own[1]))
     else:
         encoder, cases = _encoded(frame, labelled.map(_present_rows), intercept, penalised)
-    problem = Problem.in_parts(cases, intercept, inputs.namer(columns, encoder))
+    problem = Problem.from_partitions(cases, intercept, inputs.namer(columns, encoder))
     return problem, recodings[0].classes, encoder
 
 
@@ -112,11 +112,11 @@ def _present_rows(part: tuple[Any, ClassLikelihood]) -> tuple[pd.DataFrame, Clas
 
 def _encoded(
     columns: pd.DataFrame,
-    parts: Parts[tuple[pd.DataFrame, ClassLikelihood]],
+    parts: Partitions[tuple[pd.DataFrame, ClassLikelihood]],
     intercept: bool,
     all_levels: bool,
-) -> tuple[Encoder, Parts[Cases]]:
-    from logitkit.formula.column_stats import Census
+) -> tuple[Encoder, Partitions[Cases]]:
+    from logitkit.formula.column_stats import TableStats
     from logitkit.formula.encoder import Encoder
     from logitkit.formula.learn import learn_schema, training_rows
 
@@ -124,12 +124,12 @@ def _encoded(
     shared = _shared_categories(parts.map(lambda own: own[0]))
     parts = parts.map(lambda own: (_recategorised(own[0], shared), own[1]))
     rows = parts.map(lambda own: training_rows(formula, own[0], "drop", own[1].weight))
-    census = rows.total(lambda own: Census.of(own, formula, "drop"))
+    census = rows.total(lambda own: TableStats.of(own, formula, "drop"))
     encoder = Encoder(learn_schema(formula, census, rows, all_levels))
     return encoder, parts.map(lambda own: Cases(inputs.encode(encoder, own[0]).features, own[1]))
 
 
-def _shared_categories(frames: Parts[pd.DataFrame]) -> dict[str, pd.CategoricalDtype]:
+def _shared_categories(frames: Partitions[pd.DataFrame]) -> dict[str, pd.CategoricalDtype]:
     """One type for each categorical column, whose partitions may each declare only some levels."""
 
     def categorical(frame: pd.DataFrame) -> dict[str, Any]:
@@ -145,13 +145,13 @@ def _shared_categories(frames: Parts[pd.DataFrame]) -> dict[str, pd.CategoricalD
 def _joined(name: str, dtypes: list[pd.CategoricalDtype]) -> pd.CategoricalDtype:
     import pandas as pd
 
-    from logitkit.sources.types.levels import joined_order
+    from logitkit.sources.types.levels import join_orders
 
     first, *others = levels = [own.categories for own in dtypes]
     if all(map(first.equals, others)):
         return dtypes[0]
     if orders := {tuple(own.categories) for own in dtypes if own.ordered}:
-        return pd.CategoricalDtype(joined_order(name, orders), ordered=True)
+        return pd.CategoricalDtype(join_orders(name, orders), ordered=True)
     # `astype("category")` gives each partition the levels that it happens to hold, sorted.
     met = first.append(others).unique()
     is_sorted = all(own.is_monotonic_increasing for own in levels)

@@ -17,7 +17,7 @@ from logitkit.diagnoses import NeedsMemory
 from logitkit.estimator import shuffles
 from logitkit.estimator.indexes import IndexHash, compare_hashes, is_pandas
 from logitkit.estimator.targets import label_array
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 
 # The number of a chunk, and some of its rows.
 Span = tuple[int, slice]
@@ -70,7 +70,7 @@ def rows_in(chunk: Any) -> int:
     return int(chunk.shape[0])
 
 
-def aligned(X: Any, **others: Any) -> Parts[tuple[Any, ...]]:
+def aligned(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
     """Each chunk of X that has rows, followed by the same rows of the others.
 
     Rows are matched by position. The others may be Dask's, in memory, one number or None.
@@ -84,7 +84,7 @@ def aligned(X: Any, **others: Any) -> Parts[tuple[Any, ...]]:
     with nullcontext() if chunks is given else shuffles.one_at_a_time():
         stored = Stored([chunk for own in chunks for chunk in own])
     indexed = [name for name, own in arguments.items() if is_pandas(getattr(own, "_meta", own))]
-    counted = iter(stored.parts().each(partial(_count, len(indexed) > 1)))
+    counted = iter(stored.partitions().each(partial(_count, len(indexed) > 1)))
     counts = {name: [*islice(counted, len(own))] for name, own in zip(lazy, chunks, strict=True)}
     if len(indexed) > 1:
         compare_hashes(
@@ -111,7 +111,7 @@ def aligned(X: Any, **others: Any) -> Parts[tuple[Any, ...]]:
         for part, own in enumerate(zip(*spans, strict=True))
     ]
     groups = [[number for own in plan.values() for number, _ in own] for plan, _ in plans]
-    return stored.grouped(groups).beside(plans).map(partial(_assembled, [*others]))
+    return stored.grouped(groups).with_values(plans).map(partial(_assembled, [*others]))
 
 
 def _count(hashes: bool, chunk: Any) -> IndexHash:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Flags, Floats
 from logitkit.diagnoses import DataWarning
-from logitkit.fitting.checks import checked_numbers
-from logitkit.fitting.warnings import listed
+from logitkit.fitting.checks import check_numbers
+from logitkit.fitting.warnings import join_names
 
 # The log odds of a class without weight. Its probability is within rounding of zero, yet an
 # ensemble can still average the linear predictors.
@@ -76,7 +76,7 @@ class Classes(NamedTuple):
         return f"Weights of zero leave only one class of y, {self._listed(self.present)}"
 
     def _listed(self, chosen: Flags) -> str:
-        return listed([*map(repr, self.labels[chosen].tolist())])
+        return join_names([*map(repr, self.labels[chosen].tolist())])
 
     def fitted_offset(self, offset: Any, rows: int) -> Floats | None:
         """The user's offset, checked, for the classes of the likelihood."""
@@ -125,4 +125,4 @@ def offset_shape(rows: int, classes: int) -> tuple[int, ...]:
 def checked_offset(offset: Any, rows: int, classes: int) -> Floats | None:
     if offset is None:
         return None
-    return checked_numbers(offset, "offset", offset_shape(rows, classes))
+    return check_numbers(offset, "offset", offset_shape(rows, classes))

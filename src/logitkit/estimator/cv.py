@@ -62,6 +62,8 @@ class LogisticRegressionCV(Classifier):
         As in `LogisticRegression`.
     """
 
+    __module__ = "logitkit"  # what pickles name, wherever the class lives
+
     # Under metadata routing, groups arrive unasked, as they do at scikit-learn's splitters.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 

@@ -15,7 +15,7 @@ from logitkit.device.likelihoods import class_totals, device_likelihood
 from logitkit.device.matrix import DeviceFeatures
 from logitkit.estimator.classes import offset_shape
 from logitkit.estimator.targets import Recoding, Targets, coded_labels
-from logitkit.fitting.checks import checked_numbers, checked_weights
+from logitkit.fitting.checks import check_numbers, check_weights
 
 _REAL = ("bool", "integral", "real floating")
 
@@ -57,7 +57,7 @@ def checked_offset(place: Place, offset: Any, rows: int, classes: int) -> Array 
     shape = offset_shape(rows, classes)
     if (here := finite_here(place, offset, shape)) is not None:
         return place.floats(here)
-    return place.put(checked_numbers(on_host(offset), "offset", shape))
+    return place.put(check_numbers(on_host(offset), "offset", shape))
 
 
 def checked_sample_weight(place: Place, given: Any, rows: int) -> Array | None:
@@ -67,7 +67,7 @@ def checked_sample_weight(place: Place, given: Any, rows: int) -> Array | None:
         weight = place.floats(here)
         if place.xp.min(weight) >= 0 and place.xp.max(weight) > 0:
             return weight
-    return place.put(checked_weights(on_host(given), "sample_weight", rows))
+    return place.put(check_weights(on_host(given), "sample_weight", rows))
 
 
 def coded(place: Place, y: Any, rows: int) -> tuple[NDArray[Any], Array]:

@@ -14,7 +14,7 @@ from logitkit.arrays import Flags, Floats, Integers
 from logitkit.estimator.classes import offset_among
 from logitkit.estimator.targets import balancing_weights, class_weighted, label_array
 from logitkit.estimator.training import Training
-from logitkit.fitting.checks import checked_weights
+from logitkit.fitting.checks import check_weights
 from logitkit.fitting.problem import Problem, class_likelihood
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 
@@ -52,7 +52,7 @@ class Folds:
         held = np.arange(rows) if training.rows is None else training.rows
         self.sample_weight = None
         if sample_weight is not None:
-            self.sample_weight = checked_weights(sample_weight, "sample_weight", rows)[held]
+            self.sample_weight = check_weights(sample_weight, "sample_weight", rows)[held]
         # Each row of X's place in the problem; -1 for a row of no weight.
         self._places = np.full(rows, -1)
         is_present = self.likelihood.weighted(np.ones(len(held))) > 0

@@ -15,7 +15,7 @@ from logitkit.arrays import convert_tensor
 from logitkit.design.features import Features
 from logitkit.diagnoses import DataWarning, warn
 from logitkit.estimator import chunks
-from logitkit.fitting.checks import refuse_masked, refuse_times, times_refused
+from logitkit.fitting.checks import make_times_error, refuse_masked, refuse_times
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,7 +106,7 @@ def refuse_time_columns(X: Any) -> None:
     else:
         is_time = [getattr(dtype, "is_temporal", bool)() for dtype in X.dtypes]
     if any(is_time):
-        raise times_refused(f"Column {_column_names(X)[is_time.index(True)]!r}")
+        raise make_times_error(f"Column {_column_names(X)[is_time.index(True)]!r}")
 
 
 def numeric_features(X: Any) -> Features:

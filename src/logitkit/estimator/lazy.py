@@ -17,7 +17,7 @@ from logitkit.arrays import Floats
 from logitkit.diagnoses import DataWarning
 from logitkit.estimator import chunks, prediction, shuffles, targets
 from logitkit.estimator.caveats import Caveats
-from logitkit.fitting.checks import checked_numbers, checked_weights
+from logitkit.fitting.checks import check_numbers, check_weights
 from logitkit.partitions import threads
 
 # A method of a model that will not change, given a chunk of X and its offset.
@@ -82,7 +82,7 @@ def _offset_chunks(offset: Any, lengths: Sequence[float]) -> list[Any]:
         return chunks.row_chunks(offset, alone=False) * len(lengths)
     if not chunks.is_dask(offset):
         # A copy, since the caller's array may change before it is used.
-        offset = library.from_array(checked_numbers(offset, "offset", np.shape(offset)).copy(), -1)
+        offset = library.from_array(check_numbers(offset, "offset", np.shape(offset)).copy(), -1)
     rows = offset.shape[0] if chunks.is_array(offset) else math.nan
     if math.isnan(rows + sum(lengths)):
         shifts = chunks.row_chunks(offset, alone=False)
@@ -113,11 +113,11 @@ def accuracy(
 ) -> float:
     rows = chunks.aligned(X, y=y, sample_weight=sample_weight, offset=offset)
     right, total, caveats = zip(*rows.each(partial(_tally, predict, classes)), strict=True)
-    checked_weights(sum(total), "sample_weight", 1)
+    check_weights(sum(total), "sample_weight", 1)
     if unseen := [own.unseen for own in caveats if own is not None]:
-        from logitkit.formula.components import added_up
+        from logitkit.formula.components import add_counts
 
-        Caveats(tuple(added_up(unseen))).warn()
+        Caveats(tuple(add_counts(unseen))).warn()
     return float(sum(right) / sum(total))
 
 
@@ -127,7 +127,7 @@ def _tally(
     """The weight of the rows that are predicted rightly, and of them all."""
     X, y, weight, offset = rows
     count = chunks.rows_in(X)
-    weight = checked_numbers(1.0 if weight is None else weight, "sample_weight", (count,))
+    weight = check_numbers(1.0 if weight is None else weight, "sample_weight", (count,))
     if not weight.any():
         return 0.0, 0.0, None
     eta, caveats = predict(X, offset)

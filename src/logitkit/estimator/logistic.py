@@ -72,6 +72,8 @@ class LogisticRegression(Classifier):
         The objective, divided by C and the total weight, at the start and after each step.
     """
 
+    __module__ = "logitkit"  # what pickles name, wherever the class lives
+
     loss_history_: Floats
 
     def __init__(

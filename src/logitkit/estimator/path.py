@@ -16,7 +16,7 @@ from logitkit.estimator.base import warn
 from logitkit.estimator.on_device import refuse_on_device
 from logitkit.estimator.pairing import check_pairing
 from logitkit.estimator.training import Training
-from logitkit.fitting.path import grid, trace
+from logitkit.fitting.path import choose_grid, trace_path
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
 
@@ -27,6 +27,8 @@ class LogisticPath:
 
     It unpacks as `Cs, coefs, intercepts`.
     """
+
+    __module__ = "logitkit"  # what pickles name, wherever the class lives
 
     Cs: Floats
     coefs: Floats
@@ -82,7 +84,7 @@ def logistic_path(
     problem, classes = training.problem, training.classes
     classes.require_two()
     values = settled_grid(wanted, problem, [settings])
-    path = trace(problem, settings, values)
+    path = trace_path(problem, settings, values)
     for finding in (*classes.findings(), *path.findings):
         warn(finding)
     coefs, intercepts = classes.split(path.coefs, problem.intercept)
@@ -109,4 +111,4 @@ def is_penalised(Cs: int | Floats) -> bool:
 
 
 def settled_grid(Cs: int | Floats, problem: Problem, candidates: Sequence[Settings]) -> Floats:
-    return grid(problem, candidates, Cs) if isinstance(Cs, int) else Cs
+    return choose_grid(problem, candidates, Cs) if isinstance(Cs, int) else Cs

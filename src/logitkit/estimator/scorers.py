@@ -25,7 +25,7 @@ class OnRows(Classifier):
     @classmethod
     def of(cls, model: Classifier, offset: Any) -> OnRows:
         bound = cls()
-        bound.__dict__ = vars(model) | {"_offset": offset, "_penalised": model._is_penalised()}
+        bound.__dict__ = vars(model) | {"_offset": offset}
         return bound
 
     def _predictor(self, X: Any, offset: Any, needs_label: bool) -> Any:

@@ -14,7 +14,7 @@ from logitkit.estimator.folds import Fold, Folds
 from logitkit.estimator.scorers import OnRows, rows_of, score_of
 from logitkit.estimator.training import Training
 from logitkit.fitting.checks import require_finite
-from logitkit.fitting.path import each_fold, held_out_losses, trace
+from logitkit.fitting.path import held_out_losses, map_folds, trace_path
 from logitkit.fitting.settings import Settings
 
 
@@ -31,7 +31,7 @@ def require_finite_rows(training: Training) -> None:
     """A bad value must be found by its row in X, even if it is only ever held out."""
     problem = training.problem.without_absent_rows()
     with np.errstate(all="ignore"):
-        total = problem.features.scores(np.ones((1, problem.features.shape[1]))).sum()
+        total = problem.features.matvec(np.ones((1, problem.features.shape[1]))).sum()
     if not np.isfinite(total):
         require_finite(problem.features, problem.name)
 
@@ -54,7 +54,7 @@ def search_folds(
         training, held_out = folds.training(fold), folds.held_out(fold)
         found: list[LogitkitWarning] = []
         for ratio, settings in enumerate(candidates):
-            path = trace(training, settings, Cs)
+            path = trace_path(training, settings, Cs)
             is_whole = fold.has_class.all()
             coefs[index, ratio] = path.coefs if is_whole else among_all(path.coefs, fold.has_class)
             iterations[index, ratio] = path.iterations
@@ -63,7 +63,7 @@ def search_folds(
             found += path.findings
         return found
 
-    by_fold = each_fold(run, range(len(splits)), problem)
+    by_fold = map_folds(run, range(len(splits)), problem)
     first_of_kind = {type(finding): finding for found in by_fold[::-1] for finding in found}
     return Search(scores, coefs, iterations, list(first_of_kind.values()))
 

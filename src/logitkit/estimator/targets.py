@@ -18,7 +18,7 @@ from sklearn.utils.validation import column_or_1d
 
 from logitkit.arrays import Floats, Integers, convert_tensor
 from logitkit.estimator.classes import Classes
-from logitkit.fitting.checks import checked_weights, refuse_lookalikes, refuse_masked
+from logitkit.fitting.checks import check_weights, refuse_lookalikes, refuse_masked
 from logitkit.fitting.problem import class_likelihood
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 
@@ -39,7 +39,7 @@ class Targets:
             )
         classes, weight = Classes.of(names), None
         if sample_weight is not None:
-            weight = checked_weights(sample_weight, "sample_weight", rows)
+            weight = check_weights(sample_weight, "sample_weight", rows)
         if class_weight is not None:
             by_class = _class_weights(class_weight, names, labels, weight)
             weight = class_weighted(weight, by_class, labels)
@@ -197,4 +197,4 @@ def _class_weights(
     if not isinstance(class_weight, dict):
         raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {class_weight!r}.")
     by_class = compute_class_weight(class_weight, classes=classes, y=classes)
-    return checked_weights(by_class, "class_weight", len(classes))
+    return check_weights(by_class, "class_weight", len(classes))

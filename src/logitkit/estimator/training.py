@@ -15,7 +15,7 @@ from logitkit.estimator.classes import Classes
 from logitkit.estimator.targets import Targets
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.warnings import findings, is_separated
+from logitkit.fitting.warnings import diagnose, is_separated
 
 if TYPE_CHECKING:
     from logitkit.formula.encoder import Encoder
@@ -64,12 +64,12 @@ class Training:
         """The warnings of a fit, which name any level that separates the classes."""
         culprit = None
         if is_separated(optimum):
-            from logitkit.model.separation import blame
+            from logitkit.model.separation import explain_separation
 
             labels = self.classes.labels[self.classes.present].tolist()
-            culprit = blame(optimum, self.encoder, labels)
+            culprit = explain_separation(optimum, self.encoder, labels)
         # At the limit of the ridge path, aliased columns are not left out.
-        return [*findings(optimum, None if optimum.shared is None else [], culprit)]
+        return [*diagnose(optimum, None if optimum.shared is None else [], culprit)]
 
     def constant_coef(self) -> Floats:
         """In place of a fit, where the weights leave one class."""

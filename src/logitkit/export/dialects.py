@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from logitkit.messages import shown
+from logitkit.messages import quote
 from logitkit.sources.types.numbers import CODE
 
 _POSTGRES_NAME_BYTES = 63
@@ -70,7 +70,7 @@ class Dialect:
             raise ValueError("SQL cannot refer to a table or column whose name is empty.")
         if self is POSTGRES and len(name.encode()) > _POSTGRES_NAME_BYTES:
             raise ValueError(
-                f"The name {shown(name)} is longer than the {_POSTGRES_NAME_BYTES} bytes that "
+                f"The name {quote(name)} is longer than the {_POSTGRES_NAME_BYTES} bytes that "
                 "PostgreSQL keeps. Use a shorter name or label."
             )
         return '"' + name.replace('"', '""') + '"'
@@ -85,7 +85,7 @@ class Dialect:
         for name in names:
             if (other := seen.setdefault(self.folded(name), name)) != name:
                 raise ValueError(
-                    f"{self.name} cannot tell the columns {shown(other)} and {shown(name)} apart: "
+                    f"{self.name} cannot tell the columns {quote(other)} and {quote(name)} apart: "
                     "they differ only in letter case. Rename one and fit again."
                 )
 
@@ -198,7 +198,7 @@ _BY_NAME = {"duckdb": DUCKDB, "sqlite": SQLITE, "postgres": POSTGRES, "postgresq
 def dialect_named(name: str) -> Dialect:
     if (dialect := _BY_NAME.get(str(name).lower())) is None:
         raise ValueError(
-            f"There is no SQL dialect {shown(str(name))}. Choose duckdb, sqlite or postgres."
+            f"There is no SQL dialect {quote(str(name))}. Choose duckdb, sqlite or postgres."
         )
     return dialect
 

@@ -13,7 +13,7 @@ from logitkit.export.times import Times
 from logitkit.export.values import Values
 from logitkit.formula.levels import Level, as_number, match_levels
 from logitkit.formula.schema import Variable
-from logitkit.messages import shown
+from logitkit.messages import quote
 from logitkit.sources.types.cells import EXACT_INTEGERS
 
 # Words for false and true that a database turns into booleans as it loads a file.
@@ -42,7 +42,7 @@ class Levels:
             return steps.read(f"CASE WHEN {gap} THEN {if_gap} ELSE coalesce({found}, {unseen}) END")
         words = [str(level) for level in levels]
         if all(map(_BYTES.fullmatch, words)):
-            raise ValueError(f"Column {shown(name)} holds bytes. Decode it as text and fit again.")
+            raise ValueError(f"Column {quote(name)} holds bytes. Decode it as text and fit again.")
         times = Times(dialect, name, words)
         typed = [*self._as_truth(column, words), *self._as_number(column, levels)]
         typed += [*self._as_padded(column, words), *self._as_uuid(column, words)]
@@ -132,8 +132,8 @@ class Levels:
         return [(self._dialect.has_type(column, "uuid"), text)]
 
     def _respell(self, text: str, pairs: Iterable[tuple[str, str]], otherwise: str) -> str:
-        quote = self._dialect.text
-        arms = " ".join(f"WHEN {quote(old)} THEN {quote(new)}" for old, new in pairs)
+        literal = self._dialect.text
+        arms = " ".join(f"WHEN {literal(old)} THEN {literal(new)}" for old, new in pairs)
         return f"CASE {text} {arms} ELSE {otherwise} END" if arms else otherwise
 
 

@@ -16,7 +16,7 @@ from logitkit.design.features import Features
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-class NotFinite(NamedTuple):
+class BadEntry(NamedTuple):
     row: int
     column: int
     value: float
@@ -30,14 +30,14 @@ def require_finite(features: Features, name: Callable[[int], str]) -> None:
     refuse_not_finite(first_not_finite(features), name)
 
 
-def first_not_finite(features: Features, first_row: int = 0) -> NotFinite | None:
+def first_not_finite(features: Features, first_row: int = 0) -> BadEntry | None:
     for row, stored, value in features.not_finite():
         for column in np.flatnonzero(features.order == stored):
-            return NotFinite(first_row + row, int(column), value)
+            return BadEntry(first_row + row, int(column), value)
     return None
 
 
-def refuse_not_finite(fault: NotFinite | None, name: Callable[[int], str]) -> None:
+def refuse_not_finite(fault: BadEntry | None, name: Callable[[int], str]) -> None:
     if fault is not None:
         what = "NaN (a missing value)" if np.isnan(fault.value) else f"infinity ({fault.value})"
         raise ValueError(
@@ -57,7 +57,7 @@ def refuse_masked(values: Any, name: str) -> None:
         )
 
 
-def times_refused(name: str) -> ValueError:
+def make_times_error(name: str) -> ValueError:
     return ValueError(
         f"{name} holds dates or durations, whose size depends on the unit that they are stored in. "
         "Turn them into numbers, such as days: (dates - start) / np.timedelta64(1, 'D')."
@@ -69,7 +69,7 @@ def refuse_times(array: NDArray[Any], name: str) -> None:
     if array.dtype.kind in "mMO" and any(
         isinstance(value, _TIMES) for value in np.atleast_1d(array)[:1].flat
     ):
-        raise times_refused(name)
+        raise make_times_error(name)
 
 
 def refuse_lookalikes(name: str, labels: Iterable[object], keep_case: bool = False) -> None:
@@ -88,7 +88,7 @@ def refuse_lookalikes(name: str, labels: Iterable[object], keep_case: bool = Fal
                 )
 
 
-def checked_numbers(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
+def check_numbers(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
     """`values` as finite float64 numbers of this shape."""
     values = convert_tensor(values, name)
     refuse_masked(values, name)
@@ -113,8 +113,8 @@ def checked_numbers(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
     return numbers
 
 
-def checked_weights(values: Any, name: str, rows: int) -> Floats:
-    weight = checked_numbers(values, name, (rows,))
+def check_weights(values: Any, name: str, rows: int) -> Floats:
+    weight = check_numbers(values, name, (rows,))
     if weight.min() < 0:
         raise ValueError(f"{name} contains a negative weight ({weight.min():g}).")
     if not weight.any():

@@ -16,12 +16,12 @@ from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
-from logitkit.fitting.fit import prepared
+from logitkit.fitting.fit import prepare
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.rank import without_aliased
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.rank import drop_aliased
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.strategy import LARGEST_HESSIAN
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 # The share of the sizes of a relation's terms that their sum may keep through rounding.
 ROUNDING = 1e-9
@@ -48,19 +48,19 @@ class Collinearities:
     def of(cls, optimum: Optimum) -> Collinearities | None:
         """None if no column is aliased."""
         if optimum.settings.bounds is not None and not optimum.settings.penalised:
-            optimum = replace(optimum, coordinates=_check_rank_within_bounds(optimum))
-        coordinates, first = optimum.coordinates, int(optimum.problem.intercept)
-        if coordinates.null_space is None or coordinates.spread is None:
+            optimum = replace(optimum, reparam=_check_rank_within_bounds(optimum))
+        reparam, first = optimum.reparam, int(optimum.problem.intercept)
+        if reparam.null_space is None or reparam.spread is None:
             return None
         # Rounding leaves tiny weights on columns that take no part. A constant column has no
         # spread, and is a relation by itself.
-        sizes = np.abs(coordinates.null_space) * coordinates.spread
-        is_own = np.isin(np.arange(sizes.shape[1]), optimum.aliased) & (coordinates.null_space != 0)
+        sizes = np.abs(reparam.null_space) * reparam.spread
+        is_own = np.isin(np.arange(sizes.shape[1]), optimum.aliased) & (reparam.null_space != 0)
         takes_part = is_own | (sizes > ROUNDING * sizes.max(axis=1, keepdims=True))
-        null = np.where(takes_part, coordinates.null_space, 0.0)
+        null = np.where(takes_part, reparam.null_space, 0.0)
         least = np.where(takes_part, sizes, np.inf)[:, first:].min(axis=1)
         precision = np.where(optimum.problem.single, 1e-6, 1e-13)
-        centre = coordinates.centre[first:]
+        centre = reparam.centre[first:]
         tolerance = _HARMLESS * least + np.abs(null[:, first:]) @ (precision * np.abs(centre))
         found = cls(sparse.csr_array(null[:, first:]), centre, null[:, :first].sum(1), tolerance)
         # Columns that were rounded to float32 are aliased only roughly.
@@ -134,23 +134,23 @@ class Collinearities:
             yield start + excess.row, excess.col, excess.data
 
 
-@arithmetic()
-def _check_rank_within_bounds(optimum: Optimum) -> Coordinates:
+@numeric_context()
+def _check_rank_within_bounds(optimum: Optimum) -> Reparametrisation:
     """Coordinates with a null space, which a fit does not find for its bounded columns.
 
     A relation counts only if the bounds leave the coefficients room to move along it.
     """
-    problem, coordinates, penalty = prepared(optimum.problem, optimum.settings)
+    problem, reparam, penalty = prepare(optimum.problem, optimum.settings)
     if penalty.is_free.sum() > LARGEST_HESSIAN:
-        return optimum.coordinates
-    coordinates = without_aliased(coordinates, problem, penalty.is_free)
-    null, spread, coef = coordinates.null_space, coordinates.spread, optimum.coef[:, None]
+        return optimum.reparam
+    reparam = drop_aliased(reparam, problem, penalty.is_free)
+    null, spread, coef = reparam.null_space, reparam.spread, optimum.coef[:, None]
     if null is None or spread is None:
-        return coordinates
+        return reparam
     sizes = np.abs(null) * spread
     signs = np.sign(null) * (sizes >= ROUNDING * sizes.max(axis=1, keepdims=True))
     is_loose = np.zeros(len(null), dtype=bool)
     for move in (signs, -signs):
         is_stopped = (move < 0) & (coef <= penalty.lower) | (move > 0) & (coef >= penalty.upper)
         is_loose |= ~is_stopped.any(axis=-1).all(axis=0)
-    return replace(coordinates, null_space=null[is_loose] if is_loose.any() else None)
+    return replace(reparam, null_space=null[is_loose] if is_loose.any() else None)

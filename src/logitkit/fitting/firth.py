@@ -9,7 +9,7 @@ from logitkit.arrays import Floats
 from logitkit.fitting.multistart import patience_for, search
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.rank import untangled
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.subspace import Planes
 from logitkit.objective.firth import FirthLoss
 from logitkit.objective.likelihoods.classes import ClassLikelihood
@@ -36,7 +36,7 @@ def other_minima(optimum: Optimum) -> tuple[Floats, ...]:
 
 
 def with_firth(optimum: Optimum) -> Optimum:
-    rows = optimum.coordinates.rows
+    rows = optimum.reparam.rows
     loss = Loss(rows)
     if (obstacle := _obstacle(optimum, loss)) is not None:
         finding = "The data are separated, and " if optimum.settings.firth == "auto" else "No fit: "
@@ -53,7 +53,7 @@ def with_firth(optimum: Optimum) -> Optimum:
 
 def _starts(optimum: Optimum, objective: FirthLoss) -> list[Floats]:
     """Far rows have all their leverage in the null model, and none at maximum likelihood."""
-    rows, coef = optimum.coordinates.rows, optimum.solution.coef
+    rows, coef = optimum.reparam.rows, optimum.solution.coef
     starts = [coef]
     if optimum.separation is not None:
         finite = optimum.separation.drawn_back(coef)
@@ -98,7 +98,7 @@ def _descend(objective: FirthLoss, start: Floats, stopping: Stopping) -> Solutio
 def _sharpened(rows: Rows, stalled: Solution, stopping: Stopping) -> Solution:
     """Many separated rows leave all the weight in a thin slab, where the columns are collinear."""
     none = np.zeros(rows.columns)
-    given = Coordinates(rows, none, np.arange(rows.columns))
+    given = Reparametrisation(rows, none, np.arange(rows.columns))
     if (sharp := untangled(given, rows.curvatures(stalled.coef), none)) is given:
         return stalled
     start = np.linalg.solve(sharp.mixing().toarray(), rows.by_column(stalled.coef).T).T
@@ -110,12 +110,12 @@ def _sharpened(rows: Rows, stalled: Solution, stopping: Stopping) -> Solution:
 def _offset_range(rows: Rows) -> float:
     if cast(ClassLikelihood, rows.likelihood).offset is None:
         return 0.0
-    offsets = rows.parts.map(lambda part: cast(Any, part.likelihood).offset)
+    offsets = rows.partitions.map(lambda part: cast(Any, part.likelihood).offset)
     return float(np.ptp(offsets.each(lambda own: (own.min(), own.max()))))
 
 
 def _obstacle(optimum: Optimum, loss: Loss) -> str | None:
-    rows, columns, size = loss.rows.count, len(optimum.coordinates.centre), loss.rows.size
+    rows, columns, size = loss.rows.count, len(optimum.reparam.centre), loss.rows.size
     if columns > rows:
         return f"there are more columns ({columns:,}) than rows ({rows:,})"
     if size > _MOST_COEFFICIENTS or hessian_work(loss.rows) * loss.rows.entries > _MOST_WORK:

@@ -8,7 +8,7 @@ from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.penalties import Penalty, moments
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.settings import Settings
 from logitkit.objective.loss import Loss
 from logitkit.objective.penalties import Ridge
@@ -16,17 +16,17 @@ from logitkit.solvers.gradient_descent import gradient_descent
 
 
 def fit_by_gradient_descent(
-    problem: Problem, settings: Settings, coordinates: Coordinates, penalty: Penalty
+    problem: Problem, settings: Settings, reparam: Reparametrisation, penalty: Penalty
 ) -> Optimum:
     problem.require_finite()
     strength = penalty.ridge / settings.C
-    loss = Loss(coordinates.rows, Ridge(strength))
+    loss = Loss(reparam.rows, Ridge(strength))
     shift = np.zeros(len(strength))
     spread: Floats = np.ones(len(strength))
     if settings.standardize:
-        mean, spread = moments(problem, coordinates)
+        mean, spread = moments(problem, reparam)
         if problem.intercept:
-            shift[1:] = (mean - coordinates.centre)[1:]
+            shift[1:] = (mean - reparam.centre)[1:]
     objective = _Standardised(loss, shift, spread)
     solution = gradient_descent(
         objective.evaluate,
@@ -38,7 +38,7 @@ def fit_by_gradient_descent(
     )
     history = [mean_loss * objective.total_weight for mean_loss in solution.history]
     solution = replace(solution, coef=objective.working(solution.coef), history=history)
-    return Optimum(problem, settings, coordinates, loss, solution)
+    return Optimum(problem, settings, reparam, loss, solution)
 
 
 class _Standardised:

@@ -13,8 +13,8 @@ from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.outliers import HugeEntries, may_be_misled
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.rank import without_aliased
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.rank import drop_aliased
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.separation.detect import Separation, separation_among
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.strategy import LARGEST_HESSIAN
@@ -23,54 +23,56 @@ from logitkit.objective.rows import Rows
 from logitkit.solvers.solution import Solution
 
 
-def cornered_optima(
+def fit_nonsmooth(
     problem: Problem,
     settings: Settings,
-    coordinates: Coordinates,
+    reparam: Reparametrisation,
     penalty: Penalty,
     Cs: Floats,
     given: Floats | None,
 ) -> Iterator[Optimum]:
     """The optimum at each of the ascending `Cs`."""
 
-    def solve(own: Settings, scaled: Coordinates, start: Floats | None, is_finite: bool) -> Optimum:
+    def solve(
+        own: Settings, scaled: Reparametrisation, start: Floats | None, is_finite: bool
+    ) -> Optimum:
         optima = partial(_optima, problem, own, scaled, penalty, np.array([own.C]), start)
         # Stopping once the loss is level suits separation, but a huge entry levels it too.
         if is_finite or (first := next(optima())).separation is None:
             return next(optima(is_finite=True))
         return first
 
-    plain = _optima(problem, settings, coordinates, penalty, Cs, given)
+    plain = _optima(problem, settings, reparam, penalty, Cs, given)
     huge, has_looked = None, False
     for C in Cs.tolist():
         if huge is None:
             optimum = next(plain)
             if not has_looked and may_be_misled(optimum):
-                huge, has_looked = HugeEntries.find(coordinates), True
+                huge, has_looked = HugeEntries.find(reparam), True
         yield optimum if huge is None else huge.fit(solve, replace(settings, C=C))
 
 
 def _optima(
     problem: Problem,
     settings: Settings,
-    coordinates: Coordinates,
+    reparam: Reparametrisation,
     penalty: Penalty,
     Cs: Floats,
     given: Floats | None,
     is_finite: bool = False,
 ) -> Iterator[Optimum]:
     """`is_finite` says that the data are known not to be separated."""
-    start, stopping = coordinates.start(problem.intercept, given), settings.stopping()
-    rows = coordinates.rows
+    start, stopping = reparam.start(problem.intercept, given), settings.stopping()
+    rows = reparam.rows
     if penalty.is_free.sum() > problem.intercept:
         problem.require_finite()
         stopping = stopping if is_finite else stopping.for_limit(rows.total_weight)
         # Bounds can make either of two equal columns necessary.
         droppable = penalty.is_free & ~penalty.is_bounded
         if droppable.sum() <= LARGEST_HESSIAN:
-            coordinates = without_aliased(coordinates, problem, droppable)
-            start, penalty = start[rows.places(coordinates.kept)], penalty.select(coordinates.kept)
-            rows = coordinates.rows
+            reparam = drop_aliased(reparam, problem, droppable)
+            start, penalty = start[rows.places(reparam.kept)], penalty.select(reparam.kept)
+            rows = reparam.rows
     verdicts: dict[bytes, Separation | None] = {}
     is_open = (penalty.lower == -np.inf) | (penalty.upper == np.inf)
     may_run = np.flatnonzero(penalty.is_free & is_open & (not is_finite))
@@ -86,15 +88,15 @@ def _optima(
         yield Optimum(
             problem,
             replace(settings, C=float(C)),
-            coordinates,
+            reparam,
             penalty.cornered_loss(rows, C),
-            _balanced(solution, rows, penalty, coordinates),
+            _balanced(solution, rows, penalty, reparam),
             verdicts[free.tobytes()],
         )
 
 
 def _balanced(
-    solution: Solution, rows: Rows, penalty: Penalty, coordinates: Coordinates
+    solution: Solution, rows: Rows, penalty: Penalty, reparam: Reparametrisation
 ) -> Solution:
     """Of a symmetric model's equal optima, the one whose unconstrained columns sum to zero."""
     if not rows.likelihood.symmetric:
@@ -102,5 +104,5 @@ def _balanced(
     coef, may_shift = rows.by_column(solution.coef), penalty.is_free & ~penalty.is_bounded
     coef = coef - coef.mean(axis=0) * may_shift
     # The intercept of the user's columns is not that of the centred ones.
-    coef[:, 0] -= coordinates.to_given(coef)[:, 0].mean() * may_shift[0]
+    coef[:, 0] -= reparam.to_given(coef)[:, 0].mean() * may_shift[0]
     return replace(solution, coef=coef.ravel())

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.separation.detect import Separation
 from logitkit.fitting.settings import Settings
 from logitkit.objective.cholesky import Cholesky
@@ -31,7 +31,7 @@ class Optimum:
 
     problem: Problem
     settings: Settings
-    coordinates: Coordinates
+    reparam: Reparametrisation
     loss: Loss
     solution: Solution
     separation: Separation | None = None
@@ -60,7 +60,7 @@ class Optimum:
     @cached_property
     def coef(self) -> Floats:
         """A row per linear predictor, the intercept first; aliased columns have zero."""
-        return self.coordinates.to_given(self.loss.rows.by_column(self.solution.coef))
+        return self.reparam.to_given(self.loss.rows.by_column(self.solution.coef))
 
     @property
     def least_norm_coef(self) -> Floats:
@@ -75,15 +75,15 @@ class Optimum:
     @property
     def aliased(self) -> Integers:
         """Columns of `coef` that were left out."""
-        is_aliased = np.ones(len(self.coordinates.centre), dtype=bool)
-        is_aliased[self.coordinates.kept] = False
+        is_aliased = np.ones(len(self.reparam.centre), dtype=bool)
+        is_aliased[self.reparam.kept] = False
         return np.flatnonzero(is_aliased)
 
     @cached_property
     def to_given(self) -> sparse.csr_array:
         """The matrix that turns working parameters into `coef.ravel()` and then the extras."""
         likelihood = self.problem.likelihood
-        parts = [self.coordinates.matrix()] * likelihood.predictors
+        parts = [self.reparam.matrix()] * likelihood.predictors
         extras = [sparse.eye_array(likelihood.extras)] if likelihood.extras else []
         return sparse.csr_array(sparse.block_diag(parts + extras))
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.settings import Settings
 from logitkit.objective.likelihoods.base import SATURATED
 from logitkit.objective.likelihoods.classes import ClassLikelihood
@@ -46,7 +46,12 @@ _TINY = 1e-7
 
 class Solver(Protocol):
     def __call__(
-        self, settings: Settings, centred: Coordinates, start: Floats | None, is_finite: bool, /
+        self,
+        settings: Settings,
+        centred: Reparametrisation,
+        start: Floats | None,
+        is_finite: bool,
+        /,
     ) -> Optimum:
         """A fit. `is_finite` says that the data are known not to be separated."""
 
@@ -115,33 +120,33 @@ class _Trial(NamedTuple):
                 1 + _AGREEMENT
             )
         # Combined columns can hold a margin that the user's coefficients would lose to rounding.
-        is_combined = self.scaling.cap == np.inf and self.optimum.coordinates.mix is not None
+        is_combined = self.scaling.cap == np.inf and self.optimum.reparam.mix is not None
         return self.is_valid and self.value <= earlier.value and not is_combined
 
 
 class HugeEntries:
     """Centred columns that have huge entries, to be fitted once or along a path."""
 
-    def __init__(self, centred: Coordinates, first: _Scaling) -> None:
+    def __init__(self, centred: Reparametrisation, first: _Scaling) -> None:
         self._centred, self._first = centred, first
         self._latest: _Trial | None = None
         self._is_finite = False
 
     @classmethod
-    def find(cls, centred: Coordinates) -> HugeEntries | None:
+    def find(cls, centred: Reparametrisation) -> HugeEntries | None:
         rows = centred.rows
         if not isinstance(rows.likelihood, ClassLikelihood):
             return None
-        sizes = rows.parts.fold(_ordinary_sizes, lambda one, other: np.minimum(one, other))
+        sizes = rows.partitions.fold(_ordinary_sizes, lambda one, other: np.minimum(one, other))
         sizes = np.where(sizes < np.inf, sizes, 1.0)
-        squares = rows.parts.total(lambda part: part.squares(np.ones(part.design.rows)))
+        squares = rows.partitions.total(lambda part: part.gram_diagonal(np.ones(part.design.rows)))
         columns = np.flatnonzero(np.sqrt(squares) > _HUGE * sizes)
         # These columns are written out, which very wide sparse data cannot afford.
         if not 0 < len(columns) * rows.count <= max(4 * rows.entries, 1e7):
             return None
         first = _Scaling(columns, _HUGE * sizes[columns], 1 / sizes[columns], _CAPS[0])
         unscaled = first._replace(cap=np.inf)
-        if rows.parts.fold(partial(first.change_to, unscaled), max) == 1:
+        if rows.partitions.fold(partial(first.change_to, unscaled), max) == 1:
             return None
         return cls(centred, first)
 
@@ -183,7 +188,7 @@ class HugeEntries:
                 break
             coef = np.abs(trial.optimum.coef[:, scaling.columns]).max(axis=0)
             scaling = scaling._replace(coef=coef)
-            if rows.parts.fold(partial(trial.scaling.change_to, scaling), max) < 3:
+            if rows.partitions.fold(partial(trial.scaling.change_to, scaling), max) < 3:
                 break
         return trial
 
@@ -191,20 +196,20 @@ class HugeEntries:
         self, solve: Solver, settings: Settings, scaling: _Scaling, start: Floats | None = None
     ) -> _Trial:
         rows = self._centred.rows
-        scaled = replace(rows, parts=rows.parts.map(scaling.apply))
+        scaled = replace(rows, partitions=rows.partitions.map(scaling.apply))
         optimum = solve(settings, replace(self._centred, rows=scaled), start, self._is_finite)
         # Under a higher cap the ordinary rows would pass for rounding, and feign separation.
         self._is_finite |= optimum.solution.converged and optimum.separation is None
         margin = partial(scaling.least_margin, _centred_parameters(optimum))
         value = optimum.loss.evaluate(optimum.solution.coef).value
-        return _Trial(optimum, scaling, rows.parts.fold(margin, np.minimum), value)
+        return _Trial(optimum, scaling, rows.partitions.fold(margin, np.minimum), value)
 
 
 def _ordinary_sizes(part: Blocks) -> Floats:
     """Each column's least root mean square over small groups of rows; inf if all are zero."""
     sizes = np.full(part.design.columns, np.inf)
     for group in part.likelihood.typical_rows(part.design.rows, 64).reshape(4, -1).T:
-        squares = part.design.take(group).squares(np.full(4, 0.25))
+        squares = part.design.take(group).gram_diagonal(np.full(4, 0.25))
         sizes = np.where(squares > 0, np.minimum(sizes, np.sqrt(squares)), sizes)
     return sizes
 
@@ -212,5 +217,5 @@ def _ordinary_sizes(part: Blocks) -> Floats:
 def _centred_parameters(optimum: Optimum) -> Floats:
     """The solution on all the centred columns, as they were before any were dropped or mixed."""
     coef, rows = optimum.solution.coef, optimum.loss.rows
-    slopes = rows.by_column(coef) @ optimum.coordinates.mixing().T
+    slopes = rows.by_column(coef) @ optimum.reparam.mixing().T
     return np.concatenate([slopes.ravel(), coef[len(coef) - rows.likelihood.extras :]])

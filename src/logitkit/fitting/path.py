@@ -11,15 +11,15 @@ import numpy as np
 from logitkit.arrays import Floats, Integers
 from logitkit.design.explicit import ExplicitDense
 from logitkit.diagnoses import LogitkitWarning
-from logitkit.fitting.fit import fit, fit_path, prepared
+from logitkit.fitting.fit import fit, fit_path, prepare
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
-from logitkit.fitting.warnings import findings
+from logitkit.fitting.warnings import diagnose
 from logitkit.objective.rows import Blocks, Rows
 from logitkit.partitions import threads
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,7 +34,7 @@ _MOST_SCORES = 2**22
 class Path:
     """A fit for each C. `coefs` is steps by predictors by columns, the intercept first.
 
-    Every class of a multinomial model is a predictor. `findings` has the first of each kind.
+    Every class of a multinomial model is a predictor. `diagnose` has the first of each kind.
     """
 
     coefs: Floats
@@ -43,8 +43,8 @@ class Path:
     findings: tuple[LogitkitWarning, ...]
 
 
-@threads.arithmetic()
-def trace(
+@threads.numeric_context()
+def trace_path(
     problem: Problem, settings: Settings, Cs: Floats, advance: Callable[[], None] = lambda: None
 ) -> Path:
     """Fit at `Cs`, which may be in any order, repeated or inf. `advance` follows each fit."""
@@ -62,10 +62,10 @@ def trace(
             coef = for_every_class(coef, likelihood.predictors)
         coefs[steps], iterations[steps] = coef, len(solution.history) - 1
         extras[steps] = solution.coef[len(solution.coef) - likelihood.extras :]
-        state = solution.status, optimum.separation is None, len(optimum.coordinates.kept)
+        state = solution.status, optimum.separation is None, len(optimum.reparam.kept)
         if state not in states:
             states.add(state)
-            for finding in findings(optimum):
+            for finding in diagnose(optimum):
                 found.setdefault(type(finding), finding)
         advance()
     return Path(coefs, extras, iterations, tuple(found.values()))
@@ -99,9 +99,9 @@ def held_out_losses(path: Path, held_out: Problem) -> Floats:
     identity, batch = np.eye(predictors).ravel(), 1 + _MOST_SCORES // (rows * predictors)
     total = rows if likelihood.weight is None else float(likelihood.weight.sum())
     losses: list[float] = []
-    with threads.arithmetic():
+    with threads.numeric_context():
         for first in range(0, len(slopes), batch):
-            scores = features.scores(np.concatenate(slopes[first : first + batch]))
+            scores = features.matvec(np.concatenate(slopes[first : first + batch]))
             for step, eta in enumerate(scores.T.reshape(-1, predictors, rows), first):
                 design = ExplicitDense(eta + path.coefs[step, :, :1] if held_out.intercept else eta)
                 losses.append(
@@ -110,7 +110,7 @@ def held_out_losses(path: Path, held_out: Problem) -> Floats:
     return np.array([loss / total for loss in losses])
 
 
-def each_fold(
+def map_folds(
     task: Callable[[Item], Result], folds: Sequence[Item], whole: Problem
 ) -> list[Result]:
     """`task` of each fold of `whole`, side by side where that pays. The bits are the same."""
@@ -147,16 +147,16 @@ def choose(losses: Floats, Cs: Floats, one_standard_error: bool = False) -> tupl
 _ARBITRARY = (1e-4, 1e4)
 
 
-def grid(problem: Problem, candidates: Sequence[Settings], steps: int) -> Floats:
+def choose_grid(problem: Problem, candidates: Sequence[Settings], steps: int) -> Floats:
     """Ascending values, evenly spaced in log C, that cover the path of each of the `candidates`."""
-    with arithmetic():
+    with numeric_context():
         ends = np.clip([_ends(problem, replace(s, C=1.0)) for s in candidates], 1e-300, 1e300)
     return np.geomspace(ends.min(), ends.max(), steps)
 
 
 def _ends(problem: Problem, settings: Settings) -> tuple[float, float]:
-    problem, coordinates, penalty = prepared(problem, settings)
-    rows = coordinates.rows
+    problem, reparam, penalty = prepare(problem, settings)
+    rows = reparam.rows
     gradient, curvature = _at_null_model(problem, rows, penalty)
     falls, rises = gradient.max(axis=0), -gradient.min(axis=0)
     pull = np.maximum(falls * (penalty.lower < 0), rises * (penalty.upper > 0))
@@ -190,10 +190,10 @@ def _at_null_model(problem: Problem, rows: Rows, penalty: Penalty) -> tuple[Floa
 
     def of_part(whole: Blocks, own: Blocks) -> Floats:
         weight = own.row_curvature(coef)
-        sums = whole.sums(np.vstack([own.residuals(coef), weight]))
-        return np.vstack([sums, whole.squares(weight)])
+        sums = whole.rmatvec(np.vstack([own.residuals(coef), weight]))
+        return np.vstack([sums, whole.gram_diagonal(weight)])
 
-    sums, (weighted, squares) = np.split(rows.total_with(null.parts, of_part), [-2])
+    sums, (weighted, squares) = np.split(rows.total_with(null.partitions, of_part), [-2])
     if not np.isfinite(squares).all():
         problem.require_finite()
     curvature = squares - (np.square(weighted / np.sqrt(weighted[0])) if problem.intercept else 0)

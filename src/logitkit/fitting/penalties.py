@@ -10,7 +10,7 @@ import numpy as np
 
 from logitkit.arrays import Flags, Floats, Integers, convert_tensor
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.settings import Settings
 from logitkit.objective.loss import Loss
 from logitkit.objective.penalties import Lasso, Ridge
@@ -27,9 +27,9 @@ class Penalty:
     upper: Floats
 
     @classmethod
-    def of(cls, problem: Problem, settings: Settings, coordinates: Coordinates) -> Penalty:
+    def of(cls, problem: Problem, settings: Settings, reparam: Reparametrisation) -> Penalty:
         if not settings.constrained and settings.penalty_factor is None:
-            none = np.zeros(len(coordinates.centre))
+            none = np.zeros(len(reparam.centre))
             return cls(none, none, none - np.inf, none + np.inf)
         factor = _per_column(problem, settings.penalty_factor, "penalty_factor", 1.0, 0.0)
         if settings.penalty_factor is not None and not np.all((factor >= 0) & (factor < np.inf)):
@@ -37,7 +37,7 @@ class Penalty:
         factor *= settings.penalised
         spread: Any = 1.0
         if settings.standardize and factor.any():
-            spread = moments(problem, coordinates)[1]
+            spread = moments(problem, reparam)[1]
         ridge = (1 - settings.l1_ratio) * factor * spread**2
         return cls(ridge, settings.l1_ratio * factor * spread, *_bounds(problem, settings.bounds))
 
@@ -117,19 +117,19 @@ def _per_column(problem: Problem, given: Any, name: str, default: float, first: 
     return values
 
 
-def moments(problem: Problem, coordinates: Coordinates) -> tuple[Floats, Floats]:
+def moments(problem: Problem, reparam: Reparametrisation) -> tuple[Floats, Floats]:
     """Each column's weighted mean and standard deviation; a constant column's is taken as one."""
     if not problem.intercept:
         # The variance of an uncentred column would be lost to cancellation.
         with_intercept = replace(problem, intercept=True)
-        mean, deviation = moments(with_intercept, Coordinates.of(with_intercept))
+        mean, deviation = moments(with_intercept, Reparametrisation.of(with_intercept))
         return mean[1:], deviation[1:]
-    total = coordinates.rows.total_weight
+    total = reparam.rows.total_weight
 
     def sums(part: Blocks) -> Floats:
         share = part.row_weights() / total
-        return np.stack([part.sums(share[None])[0], part.squares(share)])
+        return np.stack([part.rmatvec(share[None])[0], part.gram_diagonal(share)])
 
-    mean, squares = coordinates.rows.parts.total(sums)
+    mean, squares = reparam.rows.partitions.total(sums)
     variance = squares - mean**2
-    return mean + coordinates.centre, np.sqrt(np.where(variance > 1e-12 * squares, variance, 1.0))
+    return mean + reparam.centre, np.sqrt(np.where(variance > 1e-12 * squares, variance, 1.0))

@@ -9,18 +9,18 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from logitkit.arrays import Flags, Floats, Integers
-from logitkit.design.centring import centre_of, weighted_median
+from logitkit.design.centring import choose_centre, weighted_median
 from logitkit.design.features import Features
 from logitkit.fitting.checks import first_not_finite, refuse_not_finite
 from logitkit.objective.likelihoods.base import Likelihood
 from logitkit.objective.likelihoods.binary import Binary
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.likelihoods.multinomial import Multinomial
-from logitkit.partitions import Held, Parts
+from logitkit.partitions import InMemory, Partitions
 
 
 @dataclass(frozen=True)
-class Outline:
+class PartitionStats:
     """`stand_in` has a row for each class, with its whole weight and a typical offset."""
 
     part_rows: Integers
@@ -31,7 +31,7 @@ class Outline:
     single: Flags  # the columns stored as float32
 
     @classmethod
-    def of(cls, features: Features, likelihood: Likelihood) -> Outline | None:
+    def of(cls, features: Features, likelihood: Likelihood) -> PartitionStats | None:
         """Of one part; None if it has no rows."""
         assert isinstance(likelihood, ClassLikelihood)
         if not (rows := features.shape[0]):
@@ -44,12 +44,12 @@ class Outline:
             likelihood.class_rows(),
             features.entries,
             replace(likelihood, labels=classes, weight=likelihood.class_weights(), offset=offset),
-            centre_of(features, likelihood.typical_rows),
+            choose_centre(features, likelihood.typical_rows),
             features.single,
         )
 
     @classmethod
-    def joined(cls, parts: Sequence[Outline]) -> Outline:
+    def joined(cls, parts: Sequence[PartitionStats]) -> PartitionStats:
         by_class = np.array([part.stand_in.weight for part in parts])
         weights, offset = by_class.sum(axis=1, keepdims=True), parts[0].stand_in.offset
         if offset is not None:
@@ -64,7 +64,7 @@ class Outline:
             np.any([part.single for part in parts], axis=0),
         )
 
-    def select(self, columns: Integers) -> Outline:
+    def select(self, columns: Integers) -> PartitionStats:
         entries = min(self.entries, int(self.part_rows.sum()) * len(columns))
         return replace(
             self, entries=entries, centre=self.centre[columns], single=self.single[columns]
@@ -86,38 +86,44 @@ class Cases(NamedTuple):
 @dataclass(frozen=True)
 class Problem:
     """`name(j)` is what messages call column `j` of the features. Cases that are not in memory
-    have an `outline`, and no absent rows.
+    have an `stats`, and no absent rows.
     """
 
-    cases: Parts[Cases]
+    cases: Partitions[Cases]
     intercept: bool
     name: Callable[[int], str]
-    outline: Outline | None = None
+    stats: PartitionStats | None = None
 
     @classmethod
     def of(
         cls, features: Features, likelihood: Likelihood, intercept: bool, name: Callable[[int], str]
     ) -> Problem:
-        return cls(Held([Cases(features, likelihood)]), intercept, name)
+        return cls(InMemory([Cases(features, likelihood)]), intercept, name)
 
     @classmethod
-    def in_parts(cls, cases: Parts[Cases], intercept: bool, name: Callable[[int], str]) -> Problem:
+    def from_partitions(
+        cls, cases: Partitions[Cases], intercept: bool, name: Callable[[int], str]
+    ) -> Problem:
         if cases.in_memory:
             return cls(cases, intercept, name)
-        cases, outlines = cases.map(Cases.without_absent_rows).kept(lambda own: Outline.of(*own))
-        return cls.outlined(cases, outlines, intercept, name)
+        cases, outlines = cases.map(Cases.without_absent_rows).persist(
+            lambda own: PartitionStats.of(*own)
+        )
+        return cls.from_stats(cases, outlines, intercept, name)
 
     @classmethod
-    def outlined(
+    def from_stats(
         cls,
-        cases: Parts[Cases],
-        outlines: Sequence[Outline | None],
+        cases: Partitions[Cases],
+        outlines: Sequence[PartitionStats | None],
         intercept: bool,
         name: Callable[[int], str],
     ) -> Problem:
         """Parts with no outline have no rows, and are left out."""
         filled = {number: own for number, own in enumerate(outlines) if own is not None}
-        return cls(cases.picked([*filled]), intercept, name, Outline.joined([*filled.values()]))
+        return cls(
+            cases.select([*filled]), intercept, name, PartitionStats.joined([*filled.values()])
+        )
 
     @property
     def features(self) -> Features:
@@ -127,15 +133,15 @@ class Problem:
     @property
     def likelihood(self) -> Likelihood:
         """Outside memory, a stand-in of the same kind and null model."""
-        return self.cases.whole().likelihood if self.outline is None else self.outline.stand_in
+        return self.cases.whole().likelihood if self.stats is None else self.stats.stand_in
 
     @property
     def columns(self) -> int:
-        return self.features.shape[1] if self.outline is None else len(self.outline.centre)
+        return self.features.shape[1] if self.stats is None else len(self.stats.centre)
 
     @property
     def single(self) -> Flags:
-        return self.features.single if self.outline is None else self.outline.single
+        return self.features.single if self.stats is None else self.stats.single
 
     def term(self, column: int) -> str:
         """The name of a column of coefficients, where the intercept comes first."""
@@ -145,7 +151,7 @@ class Problem:
         return Problem.of(features, likelihood, self.intercept, self.name)
 
     def without_absent_rows(self) -> Problem:
-        if self.outline is not None or self.likelihood.weight is None:
+        if self.stats is not None or self.likelihood.weight is None:
             return self
         return self.with_rows(*self.cases.whole().without_absent_rows())
 
@@ -156,9 +162,9 @@ class Problem:
                 features = Features.from_dense(np.empty((features.shape[0], 0)))
             return Cases(features, cases.likelihood)
 
-        outline = self.outline and self.outline.select(columns)
+        stats = self.stats and self.stats.select(columns)
         return Problem(
-            self.cases.map(chosen), self.intercept, lambda j: self.name(int(columns[j])), outline
+            self.cases.map(chosen), self.intercept, lambda j: self.name(int(columns[j])), stats
         )
 
     def symmetric(self) -> Problem:
@@ -166,12 +172,12 @@ class Problem:
         if not isinstance(self.likelihood, Multinomial):
             return self
         cases = self.cases.map(lambda own: Cases(own.features, _symmetric(own.likelihood)))
-        outline = self.outline and replace(self.outline, stand_in=_symmetric(self.likelihood))
-        return replace(self, cases=cases, outline=outline)
+        stats = self.stats and replace(self.stats, stand_in=_symmetric(self.likelihood))
+        return replace(self, cases=cases, stats=stats)
 
     def require_finite(self) -> None:
-        rows = [0] if self.outline is None else self.outline.part_rows
-        parts = self.cases.beside((np.cumsum(rows) - rows).tolist())
+        rows = [0] if self.stats is None else self.stats.part_rows
+        parts = self.cases.with_values((np.cumsum(rows) - rows).tolist())
         for fault in parts.results(lambda own: first_not_finite(own[0].features, own[1])):
             refuse_not_finite(fault, self.name)
 

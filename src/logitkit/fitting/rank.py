@@ -15,11 +15,11 @@ import numpy as np
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.centring import weighted_median
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.objective.cholesky import SAFE_RANGE, Cholesky
 from logitkit.objective.penalties import Ridge
 from logitkit.objective.rows import Block, Blocks, Rows
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 
 # A column is weak if the earlier ones explain all of it but this share.
 _WEAK = 1e-3
@@ -57,56 +57,56 @@ def _remove_strong_part(
         combinations[:, strong] -= products[:, strong] @ root @ root.T
 
 
-def rescaled(coordinates: Coordinates, strength: Floats) -> Coordinates:
+def rescaled(reparam: Reparametrisation, strength: Floats) -> Reparametrisation:
     """Bring to unit size the columns whose squares would overflow or vanish."""
-    parts = coordinates.rows.parts
+    parts = reparam.rows.partitions
     squares = parts.total(_plain_squares) + strength
     extreme = np.flatnonzero(~((SAFE_RANGE[0] * 1e20 < squares) & (squares < SAFE_RANGE[1] / 1e20)))
     if not len(extreme):
-        return coordinates
+        return reparam
     sizes = np.max(parts.each(partial(_largest, extreme)), axis=0)
     extreme, sizes = extreme[sizes > 0], sizes[sizes > 0]
     combinations = np.zeros((len(extreme), len(squares)))
     combinations[np.arange(len(extreme)), extreme] = 2.0 ** -np.round(np.log2(sizes))
-    return coordinates.combine(extreme, combinations)
+    return reparam.combine(extreme, combinations)
 
 
 def _plain_squares(part: Blocks) -> Floats:
-    return part.squares(np.ones(part.design.rows))
+    return part.gram_diagonal(np.ones(part.design.rows))
 
 
 def _largest(columns: Integers, part: Blocks) -> Floats:
     return np.array([np.abs(part.design.select(j).toarray()).max() for j in columns[:, None]])
 
 
-def without_aliased(coordinates: Coordinates, problem: Problem, among: Flags) -> Coordinates:
+def drop_aliased(reparam: Reparametrisation, problem: Problem, among: Flags) -> Reparametrisation:
     """Drop each of the columns marked `among` that depends on earlier marked ones."""
     if not among.any():
-        return coordinates
+        return reparam
     single = np.concatenate([np.zeros(int(problem.intercept), dtype=bool), problem.single])
-    aliased, null_space, spread = _aliased(coordinates.select(np.flatnonzero(among)), single)
+    aliased, null_space, spread = _aliased(reparam.select(np.flatnonzero(among)), single)
     if not len(aliased):
-        return coordinates
+        return reparam
     if len(aliased) == len(among):
         raise ValueError("Every column is zero and there is no intercept: nothing to fit.")
-    kept = coordinates.select(np.setdiff1d(coordinates.kept, aliased))
+    kept = reparam.select(np.setdiff1d(reparam.kept, aliased))
     return replace(kept, null_space=null_space, spread=spread)
 
 
-def _aliased(coordinates: Coordinates, single: Flags) -> tuple[Integers, Floats, Floats]:
-    """The aliased columns, with `Coordinates.null_space` and `Coordinates.spread`.
+def _aliased(reparam: Reparametrisation, single: Flags) -> tuple[Integers, Floats, Floats]:
+    """The aliased columns, with `Reparametrisation.null_space` and `Reparametrisation.spread`.
 
     `single` marks the user's columns that are stored as float32.
     """
     # Rank does not depend on the sizes of rows, but one huge row would hide all the others.
-    if (weight := levelling_weights(coordinates.rows)) is None:
-        weight = coordinates.rows.weights().map(np.ones_like)
-    given, noise = coordinates, None
+    if (weight := levelling_weights(reparam.rows)) is None:
+        weight = reparam.rows.weights().map(np.ones_like)
+    given, noise = reparam, None
     aliased: list[int] = []
     norms, total_weight = np.zeros(len(given.centre)), float(weight.total(np.sum))
     relations = [np.empty((0, len(norms)))]
     for _ in range(_ROUNDS):
-        rows = coordinates.rows
+        rows = reparam.rows
         gram = rows.total_with(weight, Blocks.gram)
         if noise is None:
             norms[given.kept] = np.sqrt(gram.diagonal()) / given.mixing().sum(axis=0)
@@ -119,28 +119,28 @@ def _aliased(coordinates: Coordinates, single: Flags) -> tuple[Integers, Floats,
         products = rows.total_with(weight, partial(_products, combinations))
         _remove_strong_part(combinations, products, gram, strong)
         residuals = np.sqrt(rows.total_with(weight, partial(_squares, combinations)))
-        on_given = combinations @ coordinates.mixing().T
+        on_given = combinations @ reparam.mixing().T
         is_aliased = residuals <= np.abs(on_given) @ noise
         relations.append(on_given[is_aliased])
-        aliased += coordinates.kept[weak[is_aliased]].tolist()
+        aliased += reparam.kept[weak[is_aliased]].tolist()
         if is_aliased.all():
             break
-        coordinates = coordinates.combine(weak[~is_aliased], combinations[~is_aliased])
-        coordinates = coordinates.select(np.setdiff1d(np.arange(len(gram)), weak[is_aliased]))
+        reparam = reparam.combine(weak[~is_aliased], combinations[~is_aliased])
+        reparam = reparam.select(np.setdiff1d(np.arange(len(gram)), weak[is_aliased]))
     order = np.argsort(aliased)
     spread = norms / np.sqrt(total_weight)
     return np.array(aliased, dtype=np.intp)[order], np.vstack(relations)[order], spread
 
 
-def levelling_weights(rows: Rows) -> Parts[Floats] | None:
+def levelling_weights(rows: Rows) -> Partitions[Floats] | None:
     """One for ordinary rows; for far outliers, if there may be any, what brings their squares
     down to size.
     """
-    sizes, counts, squares = np.stack(rows.parts.each(_typical_sizes), axis=1)
+    sizes, counts, squares = np.stack(rows.partitions.each(_typical_sizes), axis=1)
     inverse_squares = np.nan_to_num(weighted_median(sizes, counts) ** -2.0, posinf=0)
     if not np.any(squares.sum(axis=0) * inverse_squares > 1e4 * rows.count):
         return None
-    return rows.parts.map(partial(_levelling, inverse_squares / rows.columns))
+    return rows.partitions.map(partial(_levelling, inverse_squares / rows.columns))
 
 
 def _typical_sizes(part: Blocks) -> Floats:
@@ -176,22 +176,24 @@ def _noise(centred: Floats, centre: Floats, single: Flags) -> Floats:
 
 def _products(combinations: Floats, part: Blocks, weight: Floats) -> Floats:
     def products(block: Block) -> Floats:
-        return block.design.sums(block.design.scores(combinations) * weight[block.rows])
+        return block.design.rmatvec(block.design.matvec(combinations) * weight[block.rows])
 
     return part.total(products, combinations.size)
 
 
 def _squares(combinations: Floats, part: Blocks, weight: Floats) -> Floats:
-    return part.total(lambda block: block.design.scores(combinations) ** 2 @ weight[block.rows])
+    return part.total(lambda block: block.design.matvec(combinations) ** 2 @ weight[block.rows])
 
 
-def untangled(coordinates: Coordinates, weight: Parts[Floats], strength: Floats) -> Coordinates:
+def untangled(
+    reparam: Reparametrisation, weight: Partitions[Floats], strength: Floats
+) -> Reparametrisation:
     """Replace weak columns by their residuals, under these row weights and this ridge."""
     for _ in range(_ROUNDS):
-        gram = coordinates.rows.total_with(weight, Blocks.gram)
-        Ridge(strength, coordinates.mix).add_to(gram)
+        gram = reparam.rows.total_with(weight, Blocks.gram)
+        Ridge(strength, reparam.mix).add_to(gram)
         weak, combinations, _ = weak_columns(gram)
         if not len(weak):
             break
-        coordinates = coordinates.combine(weak, combinations)
-    return coordinates
+        reparam = reparam.combine(weak, combinations)
+    return reparam

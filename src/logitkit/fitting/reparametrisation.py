@@ -9,14 +9,14 @@ from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
 from logitkit.design.base import Design
-from logitkit.design.build import design_of
-from logitkit.design.centring import aligned, centre_of
+from logitkit.design.build import build_design
+from logitkit.design.centring import align_centre, choose_centre
 from logitkit.fitting.problem import Cases, Problem
 from logitkit.objective.rows import Blocks, Rows
 
 
 @dataclass(frozen=True)
-class Coordinates:
+class Reparametrisation:
     """Working column `j` of `rows` stands for the user's column `kept[j]`.
 
     At first the working columns are the user's less `centre`. Once some are dropped, rescaled or
@@ -35,24 +35,24 @@ class Coordinates:
     spread: Floats | None = None
 
     @classmethod
-    def of(cls, problem: Problem, centring: bool = True) -> Coordinates:
-        intercept, outline = problem.intercept, problem.outline
+    def of(cls, problem: Problem, centring: bool = True) -> Reparametrisation:
+        intercept, stats = problem.intercept, problem.stats
         centre: Floats = np.zeros(problem.columns)
         if centring and intercept:
             typical = problem.likelihood.typical_rows
-            centre = outline.centre if outline else centre_of(problem.features, typical)
+            centre = stats.centre if stats else choose_centre(problem.features, typical)
 
         def design(cases: Cases) -> Design:
-            return design_of(*aligned(cases.features, centre), intercept)
+            return build_design(*align_centre(cases.features, centre), intercept)
 
         columns = intercept + len(centre)
-        if outline is None:
+        if stats is None:
             rows = Rows.of(design(problem.cases.whole()), problem.likelihood)
         else:
             parts = problem.cases.map(lambda cases: Blocks(design(cases), cases.likelihood))
-            count = int(outline.part_rows.sum())
-            width = 1 + outline.entries / count
-            rows = Rows(parts, outline.stand_in, count, columns, width, outline.class_rows)
+            count = int(stats.part_rows.sum())
+            width = 1 + stats.entries / count
+            rows = Rows(parts, stats.stand_in, count, columns, width, stats.class_rows)
         return cls(rows, np.concatenate([[0.0] * intercept, centre]), np.arange(columns))
 
     def to_given(self, working: Floats) -> Floats:
@@ -79,17 +79,17 @@ class Coordinates:
     def mixing(self) -> sparse.csr_array:
         return sparse.eye_array(len(self.centre), format="csr") if self.mix is None else self.mix
 
-    def select(self, columns: Integers) -> Coordinates:
+    def select(self, columns: Integers) -> Reparametrisation:
         if len(columns) == self.rows.columns:
             return self
         rows, mix = self.rows.select(columns), self.mixing()[:, columns]
         return replace(self, rows=rows, kept=self.kept[columns], mix=mix)
 
-    def combine(self, columns: Integers, combinations: Floats) -> Coordinates:
+    def combine(self, columns: Integers, combinations: Floats) -> Reparametrisation:
         """Replace each of these columns by a combination: a row of `combinations`."""
         if not len(columns):
             return self
         change = sparse.eye_array(self.rows.columns, format="lil")
         change[:, columns] = combinations.T
-        rows = self.rows.with_designs(lambda own: own.replace(columns, own.scores(combinations)))
+        rows = self.rows.with_designs(lambda own: own.replace(columns, own.matvec(combinations)))
         return replace(self, rows=rows, mix=sparse.csr_array(self.mixing() @ change))

@@ -17,7 +17,7 @@ from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.outliers import HugeEntries, may_be_misled
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.separation.detect import USABLE_CONDITION, find_separation, separation_among
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.strategy import ACCURATE_CONDITION, LARGEST_HESSIAN, descend
@@ -35,7 +35,7 @@ _HOPELESS_CONDITION = 1e15
 def smooth_optimum(
     problem: Problem,
     settings: Settings,
-    centred: Coordinates,
+    centred: Reparametrisation,
     penalty: Penalty,
     start: Floats | None,
 ) -> Optimum:
@@ -59,20 +59,20 @@ class _Stages:
     strength: Floats  # of the ridge on each column
     is_finite: bool = False  # whether the data are known not to be separated
 
-    def _loss(self, coordinates: Coordinates) -> Loss:
-        ridge = Ridge(self.strength, coordinates.mix) if self.strength.any() else None
-        return Loss(coordinates.rows, ridge)
+    def _loss(self, reparam: Reparametrisation) -> Loss:
+        ridge = Ridge(self.strength, reparam.mix) if self.strength.any() else None
+        return Loss(reparam.rows, ridge)
 
     def attempt(
-        self, coordinates: Coordinates, condition_limit: float | None, given: Floats | None = None
+        self, reparam: Reparametrisation, condition_limit: float | None, given: Floats | None = None
     ) -> Optimum:
-        loss, stopping = self._loss(coordinates), self.settings.stopping(condition_limit)
-        start = coordinates.start(self.problem.intercept, given)
+        loss, stopping = self._loss(reparam), self.settings.stopping(condition_limit)
+        start = reparam.start(self.problem.intercept, given)
         solution = descend(loss, start, stopping, warm=given is not None)
-        return Optimum(self.problem, self.settings, coordinates, loss, solution)
+        return Optimum(self.problem, self.settings, reparam, loss, solution)
 
     def solve(
-        self, settings: Settings, centred: Coordinates, start: Floats | None, is_finite: bool
+        self, settings: Settings, centred: Reparametrisation, start: Floats | None, is_finite: bool
     ) -> Optimum:
         stages = replace(self, settings=settings, is_finite=is_finite)
         best = stages.attempt(centred, ACCURATE_CONDITION, start)
@@ -83,7 +83,7 @@ class _Stages:
 
     def recover(self, best: Optimum, was_warm: bool) -> Optimum:
         """The optimum, after a first attempt that gave up."""
-        centred = best.coordinates
+        centred = best.reparam
         if best.loss.rows.size > LARGEST_HESSIAN:
             return self.persist(self.separate(best)) if self.settings.penalised else best
         if not best.solution.converged and (cleared := self.past_outliers(centred)) is not None:
@@ -96,10 +96,10 @@ class _Stages:
 
     def rests_on_rounding(self, best: Optimum) -> bool:
         """Whether a free column may vary only in its last digits, which centring brings out."""
-        products = best.coef * best.coordinates.centre * (self.strength == 0)
+        products = best.coef * best.reparam.centre * (self.strength == 0)
         return bool(np.abs(products).max() > 1e10)
 
-    def past_outliers(self, centred: Coordinates) -> Optimum | None:
+    def past_outliers(self, centred: Reparametrisation) -> Optimum | None:
         """The optimum, if it is near that of the ordinary rows and far outliers agree with it.
 
         From any other start they swamp the Hessian until their probabilities have run out.
@@ -115,18 +115,18 @@ class _Stages:
             best = self.attempt(centred, ACCURATE_CONDITION, best.coef)
         return best if best.solution.converged else None
 
-    def repair(self, centred: Coordinates) -> Coordinates:
-        coordinates = rank.rescaled(centred, self.strength)
-        coordinates = rank.without_aliased(coordinates, self.problem, self.strength == 0)
-        weight = coordinates.rows.weights().map(lambda own: own / 4)
-        return rank.untangled(coordinates, weight, self.strength)
+    def repair(self, centred: Reparametrisation) -> Reparametrisation:
+        reparam = rank.rescaled(centred, self.strength)
+        reparam = rank.drop_aliased(reparam, self.problem, self.strength == 0)
+        weight = reparam.rows.weights().map(lambda own: own / 4)
+        return rank.untangled(reparam, weight, self.strength)
 
     def separate(self, doubtful: Optimum) -> Optimum:
         if self.is_finite:
             return doubtful
         rows = doubtful.loss.rows
         if self.settings.penalised:
-            free = np.flatnonzero(self.strength[doubtful.coordinates.kept] == 0)
+            free = np.flatnonzero(self.strength[doubtful.reparam.kept] == 0)
             return replace(
                 doubtful, separation=separation_among(rows, free, self.problem.intercept)
             )
@@ -147,7 +147,7 @@ class _Stages:
         solution = descend(best.loss, best.solution.coef, stopping, warm=True)
         coef = solution.coef
         if best.separation is not None and not self.settings.penalised:
-            coef = best.separation.towards_limit(best.coordinates.rows, coef)
+            coef = best.separation.towards_limit(best.reparam.rows, coef)
         history = best.solution.history + solution.history[1:]
         return replace(best, solution=replace(solution, coef=coef, history=history))
 
@@ -159,9 +159,9 @@ class _Stages:
         if Cholesky(best.loss.hessian(coef)).condition < ACCURATE_CONDITION:
             return best
         weight = best.loss.rows.curvatures(coef)
-        coordinates = rank.untangled(best.coordinates, weight, self.strength)
-        if coordinates is not best.coordinates:
-            best = self.attempt(coordinates, None)
+        reparam = rank.untangled(best.reparam, weight, self.strength)
+        if reparam is not best.reparam:
+            best = self.attempt(reparam, None)
         if Cholesky(best.loss.hessian(best.solution.coef)).condition < _HOPELESS_CONDITION:
             return best
         return replace(best, solution=replace(best.solution, status=Status.STALLED))

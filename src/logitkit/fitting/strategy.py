@@ -37,7 +37,7 @@ def descend(loss: Loss, start: Floats, stopping: Stopping, warm: bool = False) -
     if not warm and (sample := _sample(loss, is_pilot)) is not None:
         guess, factor = _pilot(sample, start)
         # Outside memory a sample is too small for rare levels, whose wild guesses cost many passes.
-        start = guess if factor is not None or is_pilot or loss.rows.parts.in_memory else start
+        start = guess if factor is not None or is_pilot or loss.rows.partitions.in_memory else start
         if factor is not None and not is_pilot and loss.expansion.takes_hessian_freely:
             loss = loss.unfused()
             point, factor = _refined(loss, start, factor)
@@ -97,7 +97,7 @@ def _sample(loss: Loss, is_pilot: bool) -> Loss | None:
     sampled = Loss(sample, loss.ridge, loss.pinned)
     # With thousands of sparse columns, its factor alone would outlast conjugate gradients.
     passes = sampled.hessian_cost * sample.count / rows.count
-    is_slower = loss.ridge is not None and rows.parts.in_memory and passes > 2 * _USUAL_PASSES
+    is_slower = loss.ridge is not None and rows.partitions.in_memory and passes > 2 * _USUAL_PASSES
     return None if is_slower else sampled
 
 

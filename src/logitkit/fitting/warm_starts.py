@@ -30,14 +30,14 @@ def working_rows(rows: Rows, columns: Integers, intercept: bool) -> tuple[Rows, 
     """These columns of the rows, and whether coordinate descent should sweep them."""
     part = rows.select(columns)
     # A design that has fused kernels has loaded the compiler, which coordinate descent needs.
-    is_compiled = rows.parts.in_memory and bool(rows.parts.whole().design.fused)
+    is_compiled = rows.partitions.in_memory and bool(rows.partitions.whole().design.fused)
     if not (is_compiled and intercept and isinstance(rows.likelihood, Binary)):
         return part, False
     # On a set this wide, a Hessian would cost more than writing it out and sweeping it.
     is_dense, is_wide = part.row_entries >= part.columns, 20 * part.columns > part.count
     if is_dense and is_wide and part.entries <= _MOST_SWEPT:
         part = part.with_designs(lambda own: ExplicitDense(np.ascontiguousarray(own.toarray().T)))
-    return part, isinstance(part.parts.whole().design, ExplicitDense)
+    return part, isinstance(part.partitions.whole().design, ExplicitDense)
 
 
 @dataclass(frozen=True)

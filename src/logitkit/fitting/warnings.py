@@ -27,25 +27,25 @@ _MOST_CHARACTERS = 80
 SOME_C = mention("{C} (") + mention("{C}, say)", C=1)
 
 
-class Blame(NamedTuple):
+class SeparationCause(NamedTuple):
     """A clause for each level that separates, and the names of the infinite terms."""
 
     levels: Sequence[str]
     terms: Sequence[str]
 
 
-class Allowed(NamedTuple):
+class Remedies(NamedTuple):
     """Which remedies the caller's other options leave open. No message advises another."""
 
     penalty: bool = True
     firth: bool = True
 
 
-def findings(
+def diagnose(
     optimum: Optimum,
     aliased: Sequence[str] | None = None,
-    blame: Blame | None = None,
-    allowed: Allowed | None = None,
+    blame: SeparationCause | None = None,
+    allowed: Remedies | None = None,
     refitted_intercepts: bool = False,
     related: Sequence[str] = (),
 ) -> Iterator[LogitkitWarning]:
@@ -58,14 +58,16 @@ def findings(
         aliased = [optimum.problem.term(j) for j in optimum.aliased.tolist()]
     if aliased:
         yield AliasingWarning(
-            f"Aliased and left out: {listed(aliased)}. Each is constant or a combination of "
+            f"Aliased and left out: {join_names(aliased)}. Each is constant or a combination of "
             "earlier columns, so it has no effect of its own."
-            + f" Its effect is merged into that of {listed(related)}."
+            + f" Its effect is merged into that of {join_names(related)}."
             * bool(related)
         )
     if is_separated(optimum):
-        blame = blame or Blame((), [optimum.problem.term(j) for j in infinite_columns(optimum)])
-        yield _separated(optimum, blame, allowed or Allowed(), refitted_intercepts)
+        blame = blame or SeparationCause(
+            (), [optimum.problem.term(j) for j in infinite_columns(optimum)]
+        )
+        yield _separated(optimum, blame, allowed or Remedies(), refitted_intercepts)
     is_explained = optimum.separation is None and is_separated(optimum)
     if not (optimum.solution.converged or is_explained):
         yield _stopped_short(optimum)
@@ -86,7 +88,7 @@ def is_on_host(problem: Problem) -> bool:
     return not problem.cases.in_memory or type(problem.features) is Features
 
 
-def listed(names: Sequence[str]) -> str:
+def join_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     cut = _MOST_CHARACTERS
     return ", ".join(name[:cut] + "..." * (len(name) > cut) for name in names[:_MOST_NAMES]) + more
@@ -98,7 +100,9 @@ def cause_of_separation(levels: Sequence[str]) -> str:
     return "; ".join(levels) or "some outcomes are predicted perfectly"
 
 
-def _separated(optimum: Optimum, blame: Blame, allowed: Allowed, refitted: bool) -> LogitkitWarning:
+def _separated(
+    optimum: Optimum, blame: SeparationCause, allowed: Remedies, refitted: bool
+) -> LogitkitWarning:
     cause = cause_of_separation(blame.levels)
     if optimum.separation is None:
         return SeparationWarning(
@@ -113,11 +117,11 @@ def _separated(optimum: Optimum, blame: Blame, allowed: Allowed, refitted: bool)
         outcome = "No finite value estimates them. " + _remedy(optimum, blame, allowed)
     return SeparationWarning(
         f"The data are separated: {cause}. Maximum likelihood sends these terms to infinity: "
-        f"{listed(blame.terms)}. " + outcome
+        f"{join_names(blame.terms)}. " + outcome
     )
 
 
-def _remedy(optimum: Optimum, blame: Blame, allowed: Allowed) -> str:
+def _remedy(optimum: Optimum, blame: SeparationCause, allowed: Remedies) -> str:
     if optimum.settings.penalised:
         return "For finite estimates, give every term a penalty_factor above 0."
     if not allowed.penalty:

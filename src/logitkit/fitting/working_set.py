@@ -47,9 +47,11 @@ class Screen:
         """
 
         def sums(whole: Blocks, own: Blocks) -> Floats:
-            return whole.sums(np.vstack([own.residuals(coef) for coef in coefs]))
+            return whole.rmatvec(np.vstack([own.residuals(coef) for coef in coefs]))
 
-        gradient = self.rows.total_with(part.parts, sums).reshape(len(coefs), -1, len(self._always))
+        gradient = self.rows.total_with(part.partitions, sums).reshape(
+            len(coefs), -1, len(self._always)
+        )
         rise, fall = -gradient.min(axis=1) * self._may_rise, gradient.max(axis=1) * self._may_fall
         return np.asarray(np.maximum(rise, fall))
 

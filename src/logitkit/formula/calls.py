@@ -10,7 +10,7 @@ from typing import Any
 
 from logitkit.formula import limits
 from logitkit.formula.expressions import FUNCTIONS, Expression, columns_of
-from logitkit.formula.frames import suggestion, unknown_column
+from logitkit.formula.frames import suggest, unknown_column
 from logitkit.messages import message_of, option
 
 # Python's \w leaves out the combining marks that many scripts need. The two classes must not
@@ -229,7 +229,7 @@ def _function(call: ast.Call, columns: Collection[str]) -> Expression:
         return _scaling(call, written, columns)
     if written in _CODINGS:
         raise ValueError(f"{written}() cannot stand inside another function or a calculation.")
-    hint = suggestion(name, _KNOWN) or f" The functions are {', '.join(_KNOWN)}."
+    hint = suggest(name, _KNOWN) or f" The functions are {', '.join(_KNOWN)}."
     raise ValueError(f"unknown function {written!r}.{hint}")
 
 

@@ -14,7 +14,7 @@ from logitkit.formula import limits
 from logitkit.formula.frames import (
     Scan,
     as_levels,
-    factorized,
+    factorize,
     is_missing,
     kind_of,
     mixed_column,
@@ -50,7 +50,7 @@ class TrainingRows:
 
 
 @dataclass(frozen=True)
-class Values:
+class ColumnStats:
     """What a column holds. The default is that of no rows.
 
     `levels` are in the order met, under keys that sort them, and stop at one more than `most`.
@@ -68,11 +68,11 @@ class Values:
     mean: Mean = field(default_factory=Mean)
     origin: str | None = None  # TEXT or TIMES, for a factor that no categorical type declares
 
-    def __add__(self, other: Values) -> Values:
+    def __add__(self, other: ColumnStats) -> ColumnStats:
         most, levels = max(self.most, other.most), self.levels
         if len(levels) <= most and not other.levels.keys() <= levels.keys():
             levels = levels | {key: v for key, v in other.levels.items() if key not in levels}
-        return Values(
+        return ColumnStats(
             other.kinds | self.kinds,
             self.stored or other.stored,
             self.fault or other.fault,
@@ -94,14 +94,14 @@ class Values:
 
 
 @dataclass(frozen=True)
-class Census:
+class TableStats:
     rows: int
     weight: float
-    columns: dict[str, Values]
+    columns: dict[str, ColumnStats]
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, rows: TrainingRows, formula: Formula, missing: str) -> Census:
+    def of(cls, rows: TrainingRows, formula: Formula, missing: str) -> TableStats:
         weight = rows.repeats() if missing == "indicator" else None
         columns = {
             name: _values(name, rows, formula.factor_options, weight) for name in formula.variables
@@ -110,22 +110,22 @@ class Census:
             if rows.count and columns[name].kinds.keys() == {"number"}:
                 size = np.abs(read_numbers(name, rows.series(name)), dtype=np.float64)
                 if ((size >= 2**53) & (size < 1e20)).any():
-                    columns[name] = Values(fault=_TOO_LONG.format(name))
+                    columns[name] = ColumnStats(fault=_TOO_LONG.format(name))
         total = rows.count if rows.weight is None else rows.weight.sum()
         return cls(rows.count, float(total), columns)
 
-    def __add__(self, other: Census) -> Census:
+    def __add__(self, other: TableStats) -> TableStats:
         columns = {name: own + other.columns[name] for name, own in self.columns.items()}
-        return Census(self.rows + other.rows, self.weight + other.weight, columns)
+        return TableStats(self.rows + other.rows, self.weight + other.weight, columns)
 
 
-def levels_of(name: str, series: pd.Series, most: int) -> Values:
+def levels_of(name: str, series: pd.Series, most: int) -> ColumnStats:
     """The column taken as a factor."""
     try:
         kinds = _kinds(name, series)
-        codes, distinct = factorized(name, series)
+        codes, distinct = factorize(name, series)
     except ValueError as error:
-        return Values(fault=str(error))
+        return ColumnStats(fault=str(error))
     keys: Sequence[Any]
     if isinstance(series.dtype, pd.CategoricalDtype):
         used = used_codes(codes, len(distinct))[: most + 1]
@@ -136,25 +136,25 @@ def levels_of(name: str, series: pd.Series, most: int) -> Values:
         origin = TEXT if "factor" in kinds else None
     has_gaps = bool(codes.min(initial=0) < 0)
     found = dict(zip(keys, levels, strict=True))
-    return Values(kinds, series.dtype.kind, "", has_gaps, found, most, origin=origin)
+    return ColumnStats(kinds, series.dtype.kind, "", has_gaps, found, most, origin=origin)
 
 
 def _values(
     name: str, rows: TrainingRows, factors: Collection[str], weight: Floats | None
-) -> Values:
+) -> ColumnStats:
     """`weight` is given if the mean is wanted."""
     if not rows.count:
-        return Values()
+        return ColumnStats()
     column = rows.scan.columns[name]
     if name in rows.scan.finite and name not in factors and weight is None:
         x = column.to_numpy()
         is_binary = x[rows.used.argmax()] in (0, 1) and _is_binary(x[rows.used])
-        return Values({"number": ""}, column.dtype.kind, is_binary=is_binary)
+        return ColumnStats({"number": ""}, column.dtype.kind, is_binary=is_binary)
     series = rows.series(name)
     try:
         kinds = {} if name in factors else _kinds(name, series)
     except ValueError as error:
-        return Values(fault=str(error))
+        return ColumnStats(fault=str(error))
     if name in factors or "factor" in kinds:
         return levels_of(name, series, limits.LEVELS)
     x = read_numbers(name, series)
@@ -163,7 +163,7 @@ def _values(
         known = ~np.isnan(x)
         has_gaps, is_infinite = not known.all(), bool(np.isinf(x).any())
         x, weight = x[known], None if weight is None else weight[known]
-    return Values(
+    return ColumnStats(
         kinds,
         series.dtype.kind,
         has_gaps=has_gaps,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.formula.expressions import Expression, columns_of, evaluate, plain_column
-from logitkit.formula.frames import as_levels, factorized, read_numbers, used_codes
+from logitkit.formula.frames import as_levels, factorize, read_numbers, used_codes
 from logitkit.formula.levels import Level, match_levels
 from logitkit.formula.schema import Component, Factor, Numeric, Schema, Variable
 
@@ -51,7 +51,7 @@ class NotFinite(ValueError):
     """A term is infinite or NaN in some training rows."""
 
 
-def added_up(parts: Iterable[Iterable[Unscorable]]) -> list[Unscorable]:
+def add_counts(parts: Iterable[Iterable[Unscorable]]) -> list[Unscorable]:
     """The counts of several parts as one for each column and cause, with the first example."""
     totals: dict[tuple[str, Cause], Unscorable] = {}
     for part in parts:
@@ -67,13 +67,13 @@ def unseen_note(unseen: Iterable[Unscorable]) -> str:
 
 
 def require_finite(schema: Schema, parts: Iterable[Iterable[Unscorable]]) -> None:
-    if found := added_up(parts):
+    if found := add_counts(parts):
         names = [*(c.name for c in schema.components), *map(schema.term_name, schema.codings)]
         place = {name: position for position, name in enumerate(dict.fromkeys(names))}
         raise NotFinite(f"The term {min(found, key=lambda own: place.get(own.column, -1))}.")
 
 
-class Table:
+class ComponentValues:
     """The variables of some rows: numbers, or positions among a factor's levels.
 
     In the factors named by `open_factors`, an unseen level takes the position after the last
@@ -151,7 +151,7 @@ class Table:
         return x
 
     def _codes(self, variable: Variable, series: pd.Series) -> Integers:
-        codes, distinct = factorized(variable.name, series)
+        codes, distinct = factorize(variable.name, series)
         # Matching is slow, and a part may use few of a categorical's many levels.
         size = len(distinct)
         used = used_codes(codes, size) if size > _FEW_LEVELS else np.arange(size)

@@ -10,14 +10,14 @@ import pandas as pd
 from logitkit.arrays import Flags, Floats
 from logitkit.design.features import Features
 from logitkit.formula.assembly import assemble
-from logitkit.formula.column_stats import Census
-from logitkit.formula.components import Table, Unscorable
+from logitkit.formula.column_stats import TableStats
+from logitkit.formula.components import ComponentValues, Unscorable
 from logitkit.formula.frames import select
 from logitkit.formula.learn import learn_schema, training_rows
 from logitkit.formula.levels import Level
 from logitkit.formula.parser import Formula
 from logitkit.formula.schema import Factor, Schema, Variable
-from logitkit.partitions import Held
+from logitkit.partitions import InMemory
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class Encoder:
         every level of each factor, for penalised fits.
         """
         rows = training_rows(formula, frame, missing, weights)
-        census = Census.of(rows, formula, missing)
-        return cls(learn_schema(formula, census, Held([rows]), all_levels))
+        census = TableStats.of(rows, formula, missing)
+        return cls(learn_schema(formula, census, InMemory([rows]), all_levels))
 
     def encode(self, frame: pd.DataFrame, *, unseen_as_zero: bool = False) -> Encoded:
         """Code the rows that can be scored. Columns are found by name; others are ignored.
@@ -82,7 +82,7 @@ class Encoder:
         that is the estimate for a level with no rows.
         """
         columns, notes = select(frame, list(self.variables))
-        table = Table(len(frame), self.schema.open_factors if unseen_as_zero else ())
+        table = ComponentValues(len(frame), self.schema.open_factors if unseen_as_zero else ())
         for name, series in columns.items():
             table.add(self.variables[name], series)
         values = [table.component(component) for component in self.schema.components]

@@ -14,21 +14,21 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Flags, Integers
 from logitkit.formula.levels import Level, as_level, as_number
-from logitkit.sources.types.disguises import dates_refused
+from logitkit.sources.types.disguises import make_dates_error
 from logitkit.sources.types.levels import is_blank
 from logitkit.sources.types.typed import TIME_KINDS
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
-def suggestion(name: str, known: Collection[str]) -> str:
+def suggest(name: str, known: Collection[str]) -> str:
     folded = {other.casefold(): other for other in known}
     near = difflib.get_close_matches(name.casefold()[:200], folded)
     return f" Did you mean {' or '.join(repr(folded[n]) for n in near)}?" if near else ""
 
 
 def unknown_column(name: str, columns: Collection[str]) -> ValueError:
-    return ValueError(f"The data has no column {name!r}.{suggestion(name, columns)}")
+    return ValueError(f"The data has no column {name!r}.{suggest(name, columns)}")
 
 
 def duplicate_column(name: str) -> ValueError:
@@ -106,7 +106,7 @@ def is_missing(series: pd.Series) -> Flags:
     if series.dtype.kind in "OU":
         # A column that cannot be coded is refused later, by name.
         with suppress(ValueError):
-            return factorized("", series)[0] < 0
+            return factorize("", series)[0] < 0
     return series.isna().to_numpy(dtype=bool)
 
 
@@ -127,7 +127,7 @@ def kind_of(name: str, series: pd.Series) -> Literal["number", "factor"]:
     if content == "string":
         return "factor"
     if content in TIME_KINDS:
-        raise dates_refused(name, next(iter(series.dropna()), "NaT"))
+        raise make_dates_error(name, next(iter(series.dropna()), "NaT"))
     raise mixed_column(name, {type(value).__name__ for value in series.dropna()})
 
 
@@ -156,11 +156,11 @@ def read_numbers(name: str, series: pd.Series, *, binary: bool = False) -> NDArr
 
 def read_codes(name: str, series: pd.Series) -> tuple[Integers, list[Level]]:
     """Each row's position among the column's distinct values, or -1 where it is missing."""
-    codes, distinct = factorized(name, series)
+    codes, distinct = factorize(name, series)
     return codes, as_levels(distinct)
 
 
-def factorized(name: str, series: pd.Series) -> tuple[Integers, pd.Index]:
+def factorize(name: str, series: pd.Series) -> tuple[Integers, pd.Index]:
     """`read_codes`, with the values left as pandas holds them. Blank text is missing."""
     if series.dtype.kind == "f":
         return pd.factorize(pd.Series(read_numbers(name, series), copy=False))

@@ -15,8 +15,14 @@ import pandas as pd
 from logitkit.arrays import Floats
 from logitkit.formula import limits
 from logitkit.formula.calls import Piece
-from logitkit.formula.column_stats import Census, TrainingRows, Values
-from logitkit.formula.components import NotFinite, Table, Unscorable, added_up, require_finite
+from logitkit.formula.column_stats import ColumnStats, TableStats, TrainingRows
+from logitkit.formula.components import (
+    ComponentValues,
+    NotFinite,
+    Unscorable,
+    add_counts,
+    require_finite,
+)
 from logitkit.formula.expressions import (
     COLUMN_LEAVES,
     TESTS,
@@ -32,15 +38,15 @@ from logitkit.formula.rank import full_rank_codings
 from logitkit.formula.schema import Coding, Component, Factor, Numeric, Schema, Variable
 from logitkit.formula.transforms import Column, learn_basis, learn_scaling, some_distinct
 from logitkit.messages import option
-from logitkit.partitions import Parts
-from logitkit.partitions.multipass import Inquiry, about, answered, folded, together
+from logitkit.partitions import Partitions
+from logitkit.partitions.multipass import Multipass, apply_to, fold, gather, run_passes
 from logitkit.sources.identifiers import SAMPLED_LEVELS
 from logitkit.sources.types.disguises import (
     TIMES,
-    date_among,
-    dates_refused,
-    measurement_among,
-    measurements_refused,
+    find_date,
+    find_measurement,
+    make_dates_error,
+    make_measurements_error,
 )
 
 
@@ -73,7 +79,7 @@ def training_rows(
 
 
 def learn_schema(
-    formula: Formula, census: Census, parts: Parts[TrainingRows], all_levels: bool
+    formula: Formula, census: TableStats, parts: Partitions[TrainingRows], all_levels: bool
 ) -> Schema:
     """`census` is the total of the parts, which are read again only for transforms with state."""
     for piece in formula.pieces:
@@ -83,7 +89,7 @@ def learn_schema(
         name: learn_variable(name, census.columns[name], formula.factor_options.get(name, ()))
         for name in formula.variables
     }
-    components = _components(formula, Known(variables, census, parts.part_bytes), parts)
+    components = _components(formula, Known(variables, census, parts.partition_bytes), parts)
     position = {piece: index for index, piece in enumerate(formula.pieces)}
     terms = [tuple(position[piece] for piece in term) for term in formula.terms]
     flags = [
@@ -106,7 +112,7 @@ def learn_schema(
     return _with_distinct_names(schema)
 
 
-def _components(formula: Formula, known: Known, parts: Parts[TrainingRows]) -> list[Component]:
+def _components(formula: Formula, known: Known, parts: Partitions[TrainingRows]) -> list[Component]:
     names = {
         n for piece in formula.pieces if has_state(piece) for n in columns_of(piece.expression)
     }
@@ -118,11 +124,11 @@ def _components(formula: Formula, known: Known, parts: Parts[TrainingRows]) -> l
         return _table(variables, rows), rows.repeats() / unit
 
     inquiries = [learn_component(piece, known) for piece in formula.pieces]
-    return answered(together(*inquiries), parts.map(read) if names else parts)
+    return run_passes(gather(*inquiries), parts.map(read) if names else parts)
 
 
-def _table(variables: Sequence[Variable], rows: TrainingRows) -> Table:
-    table = Table(rows.count)
+def _table(variables: Sequence[Variable], rows: TrainingRows) -> ComponentValues:
+    table = ComponentValues(rows.count)
     for variable in variables:
         table.add(variable, rows.series(variable.name))
     return table
@@ -166,7 +172,7 @@ def _with_distinct_names(schema: Schema) -> Schema:
 _LEVELS_SHOWN = 10
 
 
-def learn_variable(name: str, values: Values, declared: Sequence[dict[str, Any]]) -> Variable:
+def learn_variable(name: str, values: ColumnStats, declared: Sequence[dict[str, Any]]) -> Variable:
     """`declared` has the options of each `C(name, ...)` in the formula."""
     if not values.is_number(name) or declared:
         return _learn_factor(name, values, declared)
@@ -178,20 +184,20 @@ def learn_variable(name: str, values: Values, declared: Sequence[dict[str, Any]]
     return Variable(name, "number", binary=values.is_binary, fill=fill)
 
 
-def require_true_factor(name: str, values: Values, rows: int) -> None:
+def require_true_factor(name: str, values: ColumnStats, rows: int) -> None:
     """Refuse, as a term outside `C()`, text that holds dates or measurements."""
     if values.origin is None or not (count := len(values.levels)) or values.is_number(name):
         return
     # Sorted, so that the sample is the same however the rows come.
     levels = sorted(map(str, values.levels.values()))
     sample = levels[:: max(1, count // SAMPLED_LEVELS)]
-    if date := sample[0] if values.origin == TIMES else date_among(sample, count):
-        raise dates_refused(name, date)
-    if amount := measurement_among(name, sample, count, rows):
-        raise measurements_refused(name, amount, count)
+    if date := sample[0] if values.origin == TIMES else find_date(sample, count):
+        raise make_dates_error(name, date)
+    if amount := find_measurement(name, sample, count, rows):
+        raise make_measurements_error(name, amount, count)
 
 
-def _learn_factor(name: str, values: Values, declared: Sequence[dict[str, Any]]) -> Variable:
+def _learn_factor(name: str, values: ColumnStats, declared: Sequence[dict[str, Any]]) -> Variable:
     levels = [values.levels[key] for key in sorted(values.levels)]
     limits.check(len(levels), limits.LEVELS, f"levels in column {name!r}")
     if not levels:
@@ -239,7 +245,7 @@ def _empty(name: str) -> ValueError:
     return ValueError(f"Column {name!r} is missing in every row.")
 
 
-Rows: TypeAlias = tuple[Table, Floats]
+Rows: TypeAlias = tuple[ComponentValues, Floats]
 
 _KEEP_WHOLE = {"+", "-", "*", "//", "%", "negative", "abs", "minimum", "maximum", "clip"}
 
@@ -249,8 +255,8 @@ class Known:
     """What the first pass has settled."""
 
     variables: dict[str, Variable]
-    census: Census
-    part_bytes: int | None
+    census: TableStats
+    partition_bytes: int | None
 
 
 def has_state(piece: Piece) -> bool:
@@ -260,7 +266,7 @@ def has_state(piece: Piece) -> bool:
     return piece.coding is not None or any(node[0] == "scale" for node in nodes(piece.expression))
 
 
-def learn_component(piece: Piece, known: Known) -> Inquiry[Component]:
+def learn_component(piece: Piece, known: Known) -> Multipass[Component]:
     name = plain_column(piece.expression)
     if name is not None and piece.coding is None and known.census.columns[name].is_number(name):
         # Still a number here, even if C() makes a factor of it elsewhere.
@@ -272,9 +278,9 @@ def learn_component(piece: Piece, known: Known) -> Inquiry[Component]:
         expression = yield from _settled(piece.expression, known.variables)
         if piece.coding is None:
             return Numeric(piece.name, expression)
-        _, component = yield from together(
-            about(partial(_column, expression), _require_finite(piece.name)),
-            about(partial(_finite_column, expression), _coded(piece, expression, known)),
+        _, component = yield from gather(
+            apply_to(partial(_column, expression), _require_finite(piece.name)),
+            apply_to(partial(_finite_column, expression), _coded(piece, expression, known)),
         )
     except NotFinite:
         raise
@@ -284,11 +290,11 @@ def learn_component(piece: Piece, known: Known) -> Inquiry[Component]:
     return component
 
 
-def _coded(piece: Piece, expression: Expression, known: Known) -> Inquiry[Component]:
+def _coded(piece: Piece, expression: Expression, known: Known) -> Multipass[Component]:
     assert piece.coding is not None
     if piece.coding == "C":
         return _factor(piece, expression, (yield from _computed_levels(piece, known.census)), False)
-    basis = yield from learn_basis(piece.coding, piece.options, known.census, known.part_bytes)
+    basis = yield from learn_basis(piece.coding, piece.options, known.census, known.partition_bytes)
     return Numeric(piece.name, expression, basis)
 
 
@@ -303,13 +309,13 @@ def _finite_column(expression: Expression, rows: Rows) -> Column:
     return (x, weight) if finite.all() else (x[finite], weight[finite])
 
 
-def _require_finite(name: str) -> Inquiry[None]:
+def _require_finite(name: str) -> Multipass[None]:
     def faults(part: Column) -> list[Unscorable]:
-        table = Table(len(part[0]))
+        table = ComponentValues(len(part[0]))
         table.check_finite(name, part[0], table.scorable)
         return table.unscorable
 
-    if found := (yield from folded(faults, lambda a, b: added_up([a, b]))):
+    if found := (yield from fold(faults, lambda a, b: add_counts([a, b]))):
         raise NotFinite(f"The term {found[0]}.")
 
 
@@ -321,7 +327,7 @@ def _factor(
     return Factor(piece.name, expression, levels, missing_level, contrast, base)
 
 
-def _computed_levels(piece: Piece, census: Census) -> Inquiry[tuple[Level, ...]]:
+def _computed_levels(piece: Piece, census: TableStats) -> Multipass[tuple[Level, ...]]:
     if piece.options.get("levels") is not None:
         raise ValueError("levels can be listed only for a column.")
     values = (yield from some_distinct(limits.LEVELS + 1)).tolist()
@@ -337,7 +343,7 @@ def _computed_levels(piece: Piece, census: Census) -> Inquiry[tuple[Level, ...]]
     return tuple(map(int, values) if whole else values)
 
 
-def _settled(expression: Expression, variables: dict[str, Variable]) -> Inquiry[Expression]:
+def _settled(expression: Expression, variables: dict[str, Variable]) -> Multipass[Expression]:
     """The expression with its levels checked and its centres and scales as numbers."""
     operation, *arguments = expression
     if operation in COLUMN_LEAVES:
@@ -345,9 +351,9 @@ def _settled(expression: Expression, variables: dict[str, Variable]) -> Inquiry[
     if operation == "number":
         return expression
     if operation != "scale":
-        return (operation, *(yield from together(*(_settled(a, variables) for a in arguments))))
+        return (operation, *(yield from gather(*(_settled(a, variables) for a in arguments))))
     inner = yield from _settled(arguments[0], variables)
-    center, scale = yield from about(partial(_column, inner), learn_scaling(*arguments[1:]))
+    center, scale = yield from apply_to(partial(_column, inner), learn_scaling(*arguments[1:]))
     centred = ("-", inner, ("number", center))
     return centred if arguments[2] is False else ("/", centred, ("number", scale))
 

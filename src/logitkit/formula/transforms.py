@@ -12,20 +12,20 @@ import pandas as pd
 from logitkit.arrays import Flags, Floats
 from logitkit.formula import limits
 from logitkit.formula.bases import Basis, BSpline, NaturalSpline, Polynomial, Powers
-from logitkit.formula.column_stats import Census
+from logitkit.formula.column_stats import TableStats
 from logitkit.formula.moments import Extent, Mean, Moments, Recurrence
-from logitkit.partitions.multipass import Inquiry, about, folded, together
-from logitkit.partitions.quantiles import distinct_quantiles, quantiles, summable
+from logitkit.partitions.multipass import Multipass, apply_to, fold, gather
+from logitkit.partitions.quantiles import distinct_quantiles, quantiles, round_for_exact_sums
 
 Column: TypeAlias = tuple[Floats, Floats]
 Options: TypeAlias = dict[str, Any]
 
 
-def learn_scaling(center: float, scale: float, ddof: float) -> Inquiry[tuple[float, float]]:
+def learn_scaling(center: float, scale: float, ddof: float) -> Multipass[tuple[float, float]]:
     """The centre and the scale, of which those given as True are learned."""
-    extent, moments = yield from together(
-        folded(lambda part: Extent.of(part[0]), operator.add),
-        folded(lambda part: Moments.of(*part), operator.add),
+    extent, moments = yield from gather(
+        fold(lambda part: Extent.of(part[0]), operator.add),
+        fold(lambda part: Moments.of(*part), operator.add),
     )
     if not np.isfinite([extent.low, extent.high]).all():
         raise ValueError("the values to centre or scale include inf or NaN.")
@@ -40,7 +40,7 @@ def learn_scaling(center: float, scale: float, ddof: float) -> Inquiry[tuple[flo
     return center, float(scale)
 
 
-def some_distinct(count: int) -> Inquiry[Floats]:
+def some_distinct(count: int) -> Multipass[Floats]:
     """The distinct values in order: all of them, or at least `count`."""
 
     def found(part: Column) -> Floats:
@@ -49,27 +49,27 @@ def some_distinct(count: int) -> Inquiry[Floats]:
         # Adding zero turns -0.0 into 0.0.
         return np.sort((first if is_enough else pd.unique(part[0]))[:count] + 0.0)
 
-    return folded(found, lambda a, b: np.union1d(a, b)[:count])
+    return fold(found, lambda a, b: np.union1d(a, b)[:count])
 
 
 def learn_basis(
-    coding: str, options: Options, census: Census, part_bytes: int | None
-) -> Inquiry[Basis]:
+    coding: str, options: Options, census: TableStats, partition_bytes: int | None
+) -> Multipass[Basis]:
     given = {name: value for name, value in options.items() if value is not None}
     if coding == "poly":
         return _poly(given)
     if coding == "bs":
-        return _bs(given, max(census.weight, census.rows), part_bytes)
-    return _cr(given, part_bytes)
+        return _bs(given, max(census.weight, census.rows), partition_bytes)
+    return _cr(given, partition_bytes)
 
 
-def _poly(options: Options) -> Inquiry[Basis]:
+def _poly(options: Options) -> Multipass[Basis]:
     degree = _whole("degree", options.get("degree", 1), 1, limits.DEGREE)
     if options.get("raw"):
         return Powers(degree)
-    distinct, recurrence = yield from together(
+    distinct, recurrence = yield from gather(
         some_distinct(degree + 1),
-        folded(lambda part: Recurrence.of(part[0], part[1], degree), operator.add),
+        fold(lambda part: Recurrence.of(part[0], part[1], degree), operator.add),
     )
     if len(distinct) <= degree:
         raise ValueError("the degree must be less than the number of distinct values.")
@@ -78,7 +78,7 @@ def _poly(options: Options) -> Inquiry[Basis]:
     return Polynomial.of(recurrence)
 
 
-def _bs(options: Options, total_weight: float, part_bytes: int | None) -> Inquiry[Basis]:
+def _bs(options: Options, total_weight: float, partition_bytes: int | None) -> Multipass[Basis]:
     if options.get("include_intercept"):
         raise ValueError("include_intercept is not supported; the model's intercept serves.")
     degree = _whole("degree", options.get("degree", 3), 1, limits.DEGREE)
@@ -86,13 +86,15 @@ def _bs(options: Options, total_weight: float, part_bytes: int | None) -> Inquir
 
     def inside(part: Column) -> Column:
         rows = _within(part[0], options)
-        return part[0][rows], summable(part[1][rows], total_weight)
+        return part[0][rows], round_for_exact_sums(part[1][rows], total_weight)
 
-    inner = about(inside, quantiles(_shares(df - degree), part_bytes)) if df > degree else None
+    inner = (
+        apply_to(inside, quantiles(_shares(df - degree), partition_bytes)) if df > degree else None
+    )
     return BSpline((yield from _knots(options, inner)), degree)
 
 
-def _cr(options: Options, part_bytes: int | None) -> Inquiry[Basis]:
+def _cr(options: Options, partition_bytes: int | None) -> Multipass[Basis]:
     if options.get("constraints", "center") != "center":
         raise ValueError("constraints must be 'center' or None.")
     if "df" not in options and "knots" not in options:
@@ -101,14 +103,16 @@ def _cr(options: Options, part_bytes: int | None) -> Inquiry[Basis]:
     df = _whole("df", options.get("df", 2), 2 - centred, limits.SPLINE_COLUMNS)
     inner = None
     if "df" in options and (count := df - 2 + centred):
-        inner = about(partial(_inside, options), distinct_quantiles(_shares(count), part_bytes))
+        inner = apply_to(
+            partial(_inside, options), distinct_quantiles(_shares(count), partition_bytes)
+        )
     knots = yield from _knots(options, inner)
     if len(set(knots)) < len(knots):
         raise ValueError("the knots must differ from each other and from the bounds.")
     spline = _natural(knots, np.eye(len(knots)))
     if not centred:
         return spline
-    means = yield from folded(partial(_means, spline), operator.add)
+    means = yield from fold(partial(_means, spline), operator.add)
     return _natural(knots, np.linalg.qr(means.value[:, None], mode="complete").Q[:, 1:])
 
 
@@ -121,7 +125,7 @@ def _means(spline: NaturalSpline, part: Column) -> Mean:
     return Mean.of(spline(part[0]), part[1])
 
 
-def _knots(options: Options, inner: Inquiry[Floats] | None) -> Inquiry[tuple[float, ...]]:
+def _knots(options: Options, inner: Multipass[Floats] | None) -> Multipass[tuple[float, ...]]:
     knots = options.get("knots", [])
     if "df" in options and "knots" in options:
         raise ValueError("give df or knots, not both.")
@@ -134,12 +138,12 @@ def _knots(options: Options, inner: Inquiry[Floats] | None) -> Inquiry[tuple[flo
     if inner is None:
         bounds = yield from _bounds(options)
     else:
-        bounds, knots = yield from together(_bounds(options), inner)
+        bounds, knots = yield from gather(_bounds(options), inner)
     return tuple(sorted(map(float, (*bounds, *knots))))
 
 
-def _bounds(options: Options) -> Inquiry[tuple[float, float]]:
-    extent = yield from folded(lambda part: Extent.of(_inside(options, part)), operator.add)
+def _bounds(options: Options) -> Multipass[tuple[float, float]]:
+    extent = yield from fold(lambda part: Extent.of(_inside(options, part)), operator.add)
     lower, upper = options.get("lower_bound", extent.low), options.get("upper_bound", extent.high)
     if lower >= upper or extent.low > extent.high:
         raise ValueError("a spline needs values that vary between its bounds.")

@@ -20,7 +20,7 @@ from logitkit.inference.result import BOUNDS_ALONE, Result
 from logitkit.messages import mention, option
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.likelihoods.classes import ClassLikelihood
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 NO_SPREAD = (
     "the estimates rest on a single cluster, or on rows that the fit matches exactly, so the "
@@ -28,8 +28,8 @@ NO_SPREAD = (
 )
 
 
-@arithmetic()
-def result_of(optimum: Optimum, family: Family, observed: Observations, covariance: str) -> Result:
+@numeric_context()
+def analyse(optimum: Optimum, family: Family, observed: Observations, covariance: str) -> Result:
     no_errors, tally = _why_no_errors(optimum), observed.tally
     root = firth_penalty = clusters = None
     kernel = log_likelihood(optimum)
@@ -102,10 +102,10 @@ def _at_own_shares(totals: Floats) -> float:
 
 def _log_determinant(optimum: Optimum, factor: Cholesky) -> float:
     """Of the information about the user's coefficients. Centring does not change it."""
-    coordinates = optimum.coordinates
-    if coordinates.mix is None:
+    reparam = optimum.reparam
+    if reparam.mix is None:
         return factor.log_determinant()
-    change = np.linalg.slogdet(coordinates.mix[coordinates.kept].toarray())[1]
+    change = np.linalg.slogdet(reparam.mix[reparam.kept].toarray())[1]
     return factor.log_determinant() - 2 * optimum.problem.likelihood.predictors * float(change)
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from logitkit.arrays import Floats, Integers
 from logitkit.design.base import Design
 from logitkit.inference.numerics import runs
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 
 
 class ClusterSums(NamedTuple):
@@ -42,17 +42,17 @@ class ClusterSums(NamedTuple):
         return cls(keys, sparse.csr_array((len(keys), 0)))
 
 
-def whole_clusters(parts: Parts[ClusterSums]) -> Parts[sparse.csr_array]:
+def whole_clusters(parts: Partitions[ClusterSums]) -> Partitions[sparse.csr_array]:
     """The sums with one row for each cluster, which lies in just one of the new parts."""
     groups = parts.map(lambda own: [own])
-    if (room := parts.part_bytes) is not None:
-        parts, sizes = parts.kept(lambda own: 16 * (len(own.keys) + own.sums.nnz))
+    if (room := parts.partition_bytes) is not None:
+        parts, sizes = parts.persist(lambda own: 16 * (len(own.keys) + own.sums.nnz))
         count = 1 + sum(sizes) // room
-        groups = parts.regrouped(partial(_split, count), count)
+        groups = parts.shuffle(partial(_split, count), count)
     return groups.map(_merge)
 
 
-def count_and_squares(parts: Parts[ClusterSums], root: Floats) -> tuple[int, Floats]:
+def count_and_squares(parts: Partitions[ClusterSums], root: Floats) -> tuple[int, Floats]:
     """The number of clusters, and the sum of squares of their sums times `root`."""
     clusters = whole_clusters(parts)
     return clusters.fold(partial(_squares, root), lambda a, b: (a[0] + b[0], a[1] + b[1]))

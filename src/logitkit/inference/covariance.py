@@ -28,10 +28,10 @@ from logitkit.inference.clusters import ClusterSums, count_and_squares, hash_key
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.influence import deletion, row_scores
 from logitkit.inference.numerics import norms
-from logitkit.inference.observations import Observations, OutcomeTally
+from logitkit.inference.observations import Observations, OutcomeTotals
 from logitkit.messages import option
 from logitkit.objective.rows import Blocks
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 
 # Scores that vary this little in some direction, beside the average, may have none there.
 _SUSPECT = 1e-4
@@ -90,7 +90,7 @@ def _middle(
     """The ascending eigenvalues and the eigenvectors of R' M R, and the number of clusters."""
     tally, spread, units = observed.tally, family.by_predictor(root), None
     scores = _Scores(family, optimum.solution.coef, root if kind == "HC3" else None)
-    parts = optimum.loss.rows.parts.zip(observed.outcomes)
+    parts = optimum.loss.rows.partitions.zip(observed.outcomes)
     if tally.clustered or tally.strata is not None:
         units, middle = count_and_squares(parts.map(scores.by_unit), spread)
     else:
@@ -104,7 +104,7 @@ def _middle(
     return variances, axes, clusters
 
 
-def _with_units(optimum: Optimum, observed: Observations) -> Parts[tuple[Blocks, Integers]]:
+def _with_units(optimum: Optimum, observed: Observations) -> Partitions[tuple[Blocks, Integers]]:
     """The engine's rows, each with a key for its cluster, its stratum or else its table's row."""
 
     def keys(pair: tuple[Outcomes, int]) -> Integers:
@@ -113,8 +113,8 @@ def _with_units(optimum: Optimum, observed: Observations) -> Parts[tuple[Blocks,
             return outcomes.cases.row.astype(np.int64) + (number << 40)
         return outcomes.case_units
 
-    numbered = observed.outcomes.beside(range(len(observed.outcomes)))
-    return optimum.loss.rows.parts.zip(numbered.map(keys))
+    numbered = observed.outcomes.with_values(range(len(observed.outcomes)))
+    return optimum.loss.rows.partitions.zip(numbered.map(keys))
 
 
 def count_clusters(observed: Observations) -> int | None:
@@ -170,7 +170,7 @@ class _Scores:
         return grid.reshape(len(scores) * columns, -1)
 
 
-def _correction(kind: str, tally: OutcomeTally, clusters: int | None, size: int) -> float:
+def _correction(kind: str, tally: OutcomeTotals, clusters: int | None, size: int) -> float:
     nobs = tally.nobs if tally.strata is None else tally.strata.informative
     if tally.strata is not None and 1 in (clusters, nobs):
         raise ValueError(
@@ -193,7 +193,7 @@ _ROUNDING = 1e-13
 
 
 def confined_directions(
-    parts: Parts[tuple[Blocks, Integers]], coef: Floats, root: Floats
+    parts: Partitions[tuple[Blocks, Integers]], coef: Floats, root: Floats
 ) -> Floats:
     """Orthonormal columns that `root` turns into those directions.
 

@@ -14,7 +14,7 @@ from logitkit.design.features import Features
 from logitkit.inference.estimates import Estimates, centred_design, linear_predictors
 from logitkit.inference.numerics import norms
 from logitkit.inference.result import Result
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 # Of a standard error, and so a hundredth of the variance.
 _NOTICEABLE = 0.1
@@ -76,16 +76,16 @@ class Averages:
     def _mean(self, features: Features, factors: Floats) -> Floats:
         """The mean of each row's columns times its factors: classes by predictors by rows."""
         design = centred_design(self.result.estimates, features)
-        sums = design.sums((factors * self.share).reshape(-1, design.rows))
+        sums = design.rmatvec((factors * self.share).reshape(-1, design.rows))
         return sums.reshape(len(factors), -1)
 
-    @arithmetic()
+    @numeric_context()
     def probability(self, features: Features) -> Effect:
         eta = linear_predictors(self.result.estimates, features, self.offset)
         value = self.result.family.probabilities(eta)[self.positions] @ self.share
         return Effect(value, self._mean(features, self._gradients(eta)))
 
-    @arithmetic()
+    @numeric_context()
     def slope(self, below: Features, at: Features, above: Features, width: Floats) -> Effect:
         """Only the columns are differenced, so a steep model costs no accuracy."""
         estimates, family = self.result.estimates, self.result.family
@@ -96,7 +96,7 @@ class Averages:
         direct = self._mean(above, gradients / width) - self._mean(below, gradients / width)
         return Effect((gradients * change).sum(axis=1) @ self.share, direct + self._mean(at, bends))
 
-    @arithmetic()
+    @numeric_context()
     def table(self, effects: Mapping[str, Effect], level: float) -> pd.DataFrame:
         """A fit without standard errors gets the estimates alone."""
         family, estimates = self.result.family, self.result.estimates

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.base import Design
-from logitkit.design.build import design_of
-from logitkit.design.centring import aligned
+from logitkit.design.build import build_design
+from logitkit.design.centring import align_centre
 from logitkit.design.features import Codes, Features
 from logitkit.families.base import Family
 from logitkit.fitting.collinearity import Collinearities
@@ -51,7 +51,7 @@ class Estimates:
 
     @classmethod
     def of(cls, optimum: Optimum, family: Family, working_root: Floats | None) -> Estimates:
-        problem, coordinates, separation = optimum.problem, optimum.coordinates, optimum.separation
+        problem, reparam, separation = optimum.problem, optimum.reparam, optimum.separation
         count, predictors = problem.likelihood.predictors, len(family.predictors)
         skipped = int(bool(family.thresholds))
         mix = _to_centred(optimum, len(family.thresholds))
@@ -61,10 +61,10 @@ class Estimates:
             by_class = centred.reshape(count, -1)
             centred = (by_class[1:] - by_class[0]).ravel()
         return cls(
-            terms=tuple(problem.term(j) for j in range(skipped, len(coordinates.centre))),
+            terms=tuple(problem.term(j) for j in range(skipped, len(reparam.centre))),
             intercept=problem.intercept and not skipped,
             predictors=predictors,
-            centre=coordinates.centre[skipped:],
+            centre=reparam.centre[skipped:],
             centred=centred,
             root=None if working_root is None else np.ascontiguousarray(mix @ working_root),
             aliased=tuple((optimum.aliased - skipped).tolist()),
@@ -180,7 +180,7 @@ class Estimates:
 def _to_centred(optimum: Optimum, thresholds: int) -> sparse.csr_array:
     """From the coordinates that the solver worked in."""
     likelihood = optimum.problem.likelihood
-    parts = [optimum.coordinates.mixing()] * likelihood.predictors
+    parts = [optimum.reparam.mixing()] * likelihood.predictors
     mix = sparse.block_diag([*parts, sparse.eye_array(likelihood.extras)])
     return sparse.csr_array(_from_engine(optimum.to_given.shape[0], thresholds) @ mix)
 
@@ -207,12 +207,12 @@ def _infinite(optimum: Optimum, family: Family) -> dict[int, int]:
 
 
 def _aligned(estimates: Estimates, features: Features) -> tuple[Features, Floats]:
-    return aligned(features, estimates.centre[int(estimates.intercept) :])
+    return align_centre(features, estimates.centre[int(estimates.intercept) :])
 
 
 def centred_design(estimates: Estimates, features: Features) -> Design:
     intercept = estimates.intercept or bool(estimates.thresholds)
-    return design_of(*_aligned(estimates, features), intercept)
+    return build_design(*_aligned(estimates, features), intercept)
 
 
 def linear_predictors(estimates: Estimates, features: Features, offset: Floats | None) -> Floats:
@@ -251,7 +251,7 @@ def predictor_covariances(design: Design, root: Floats) -> Floats:
     directions = np.ascontiguousarray(parts).reshape(-1, design.columns)
 
     def of_run(run: slice) -> Floats:
-        scores = design.block(run).scores(directions).reshape(predictors, root.shape[1], -1)
+        scores = design.block(run).matvec(directions).reshape(predictors, root.shape[1], -1)
         return np.asarray(np.einsum("kri,lri->kli", scores, scores))
 
     return np.concatenate(threads.run(of_run, runs(design.rows, len(directions))), axis=-1)
@@ -264,5 +264,5 @@ def is_unbounded(estimates: Estimates, design: Design) -> Flags:
         for direction in estimates.by_predictor(estimates.unbounded).T.reshape(-1, design.columns):
             if direction.any():
                 size = np.sqrt(design.quadratic_forms(np.diag(direction**2)))
-                moved |= np.abs(design.scores(direction[None].copy())[0]) > 1e-8 * size
+                moved |= np.abs(design.matvec(direction[None].copy())[0]) > 1e-8 * size
     return moved

@@ -57,7 +57,9 @@ def _constant(optimum: Optimum) -> Floats | None:
     if optimum.problem.intercept:
         return np.eye(1, rows.columns).ravel()
     gram = rows.total_with(rows.weights(), Blocks.gram)
-    sums = rows.total_with(rows.weights(), lambda part, weight: part.design.sums(weight[None])[0])
+    sums = rows.total_with(
+        rows.weights(), lambda part, weight: part.design.rmatvec(weight[None])[0]
+    )
     combination = Cholesky(gram).solve(sums)
     if sums @ combination < (1 - _NEGLIGIBLE) * rows.total_weight:
         return None

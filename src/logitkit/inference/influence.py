@@ -16,7 +16,7 @@ from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.estimates import predictor_covariances
 from logitkit.objective.rows import Blocks
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 
 class Deletion(NamedTuple):
@@ -50,12 +50,12 @@ def deletion(
     return Deletion(np.einsum("ikk->i", hat), scores, distance)
 
 
-@arithmetic()
+@numeric_context()
 def influence(
     optimum: Optimum, family: Family, outcomes: Outcomes, eta: Floats
 ) -> dict[str, Floats]:
     """Residuals take the event's side; with more than two classes they have no sign."""
-    whole, coef = optimum.loss.rows.parts.whole(), optimum.solution.coef
+    whole, coef = optimum.loss.rows.partitions.whole(), optimum.solution.coef
     without = deletion(whole, coef, family, outcomes, optimum.covariance_root())
     log_odds, share = family.log_odds(eta), outcomes.weights / outcomes.repeats
     if outcomes.trials is None:

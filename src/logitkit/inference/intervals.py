@@ -25,7 +25,7 @@ from logitkit.inference.numerics import chi_square_test, critical_value, norms
 from logitkit.inference.profile import Profiler, search_cost
 from logitkit.inference.result import NotValid, Result
 from logitkit.objective.loss import hessian_work
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 USUAL_LEVEL = 0.95
 # The most work, in multiplications or so per evaluation, spent unasked on profiling.
@@ -33,7 +33,7 @@ _WORK_ON_EVERY_TERM = 3e7
 _WORK_ON_INFINITE_TERMS = 1e8
 
 
-class Table(NamedTuple):
+class Significance(NamedTuple):
     """A p-value and a 95% interval for each parameter, both by the same method."""
 
     p_values: Floats
@@ -41,8 +41,8 @@ class Table(NamedTuple):
     is_profiled: Flags
 
 
-@arithmetic()
-def table_of(result: Result) -> Table:
+@numeric_context()
+def tabulate(result: Result) -> Significance:
     """Wald's numbers, but in a Firth fit the profile's for each row that has both of them."""
     p_values, limits = _wald_p_values(result), _wald_limits(result, USUAL_LEVEL)
     is_profiled = np.zeros(len(p_values), dtype=bool)
@@ -50,7 +50,7 @@ def table_of(result: Result) -> Table:
         for position in result.profile_limits.keys() & result.profile_p_values.keys():
             p_values[position] = result.profile_p_values[position]
             limits[position], is_profiled[position] = result.profile_limits[position], True
-    return Table(p_values, limits, is_profiled)
+    return Significance(p_values, limits, is_profiled)
 
 
 def _wald_p_values(result: Result) -> Floats:
@@ -130,7 +130,7 @@ class Coefficients:
             known[position] = chi_square_test(rise, 1)["p_value"]
         return known[position]
 
-    @arithmetic()
+    @numeric_context()
     def limits(self, level: float, method: str | None) -> Floats:
         """A row of lower and upper for each coefficient, but not for thresholds."""
         self.result.require_errors("intervals")
@@ -143,7 +143,7 @@ class Coefficients:
                 limits[position] = self.profile_limits(position, level)
         return limits[: self.result.estimates.n_coef]
 
-    @arithmetic()
+    @numeric_context()
     def p_values(self) -> Floats:
         self.result.require_errors("p-values")
         p_values = _wald_p_values(self.result)
@@ -151,7 +151,7 @@ class Coefficients:
             p_values[position] = self.profile_p_value(position)
         return p_values
 
-    @arithmetic()
+    @numeric_context()
     def contrast(self, function: Floats, level: float, method: str | None) -> dict[str, float]:
         self.result.require_errors("contrasts")
         estimates, used = self.result.estimates, np.flatnonzero(function)
@@ -210,7 +210,7 @@ class Coefficients:
 COLUMNS = ("prob", "lower", "upper", "link", "link_se")
 
 
-@arithmetic()
+@numeric_context()
 def probability_intervals(result: Result, features: Features, eta: Floats, z: float) -> Floats:
     """Classes by `COLUMNS` by rows.
 

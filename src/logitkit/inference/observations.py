@@ -13,15 +13,15 @@ from logitkit.design.features import Features
 from logitkit.families.base import Family
 from logitkit.families.conditional import StrataCounts, less_origins
 from logitkit.families.outcomes import Outcomes
-from logitkit.fitting.problem import Cases, Outline, Problem
+from logitkit.fitting.problem import Cases, PartitionStats, Problem
 from logitkit.inference.numerics import as_count
 from logitkit.objective.likelihoods.conditional import Conditional
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 
 _MOST = np.iinfo(np.int64).max
 
 
-class OutcomeTally(NamedTuple):
+class OutcomeTotals(NamedTuple):
     rows: int
     repeats: float  # the observations that the rows stand for
     weight: float
@@ -34,7 +34,7 @@ class OutcomeTally(NamedTuple):
     strata: StrataCounts | None
 
     @classmethod
-    def of(cls, outcomes: Outcomes) -> OutcomeTally:
+    def of(cls, outcomes: Outcomes) -> OutcomeTotals:
         repeats, weights, trials = outcomes.repeats, outcomes.weights, outcomes.trials
         keys = outcomes.cluster
         return cls(
@@ -50,7 +50,7 @@ class OutcomeTally(NamedTuple):
             outcomes.strata,
         )
 
-    def plus(self, other: OutcomeTally) -> OutcomeTally:
+    def plus(self, other: OutcomeTotals) -> OutcomeTotals:
         summed = self._fields[: self._fields.index("least_weight")]
         sums = {name: getattr(self, name) + getattr(other, name) for name in summed}
         if self.cluster_range and other.cluster_range:
@@ -73,13 +73,13 @@ class Observations:
     """The parts of `outcomes` match those of the problem."""
 
     problem: Problem
-    outcomes: Parts[Outcomes]
-    tally: OutcomeTally
+    outcomes: Partitions[Outcomes]
+    tally: OutcomeTotals
 
     @classmethod
     def of(
         cls,
-        coded: Parts[tuple[Features, Outcomes]],
+        coded: Partitions[tuple[Features, Outcomes]],
         family: Family,
         intercept: bool,
         name: Callable[[int], str],
@@ -87,18 +87,20 @@ class Observations:
         """Outside memory, this is the pass that stores the coded rows."""
         intercept = (intercept or bool(family.thresholds)) and family.name != "conditional"
         both = coded.map(lambda own: (cases_of(own[0], family, own[1]), own[1]))
-        both, notes = both.kept(partial(_noted, not coded.in_memory))
+        both, notes = both.persist(partial(_noted, not coded.in_memory))
         cases, outcomes = both.map(lambda own: own[0]), both.map(lambda own: own[1])
-        tally = reduce(OutcomeTally.plus, [own for own, _ in notes])
+        tally = reduce(OutcomeTotals.plus, [own for own, _ in notes])
         if coded.in_memory:
             return cls(Problem(cases, intercept, name), outcomes, tally)
-        problem = Problem.outlined(cases, [outline for _, outline in notes], intercept, name)
+        problem = Problem.from_stats(cases, [stats for _, stats in notes], intercept, name)
         filled = [number for number, (own, _) in enumerate(notes) if own.rows]
-        return cls(problem, outcomes.picked(filled), tally)
+        return cls(problem, outcomes.select(filled), tally)
 
 
-def _noted(outlined: bool, part: tuple[Cases, Outcomes]) -> tuple[OutcomeTally, Outline | None]:
-    return OutcomeTally.of(part[1]), Outline.of(*part[0]) if outlined else None
+def _noted(
+    outlined: bool, part: tuple[Cases, Outcomes]
+) -> tuple[OutcomeTotals, PartitionStats | None]:
+    return OutcomeTotals.of(part[1]), PartitionStats.of(*part[0]) if outlined else None
 
 
 def cases_of(features: Features, family: Family, outcomes: Outcomes) -> Cases:

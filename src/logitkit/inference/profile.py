@@ -22,7 +22,7 @@ from logitkit.fitting.subspace import Minimum, Planes
 from logitkit.inference.numerics import critical_value, norms
 from logitkit.inference.result import NotValid
 from logitkit.objective.firth import FirthLoss
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 # The errors allowed in a least value: on the way to an answer, and in the answer.
 _ROUGH, _FINE = 3e-2, 1e-7
@@ -51,7 +51,7 @@ def search_cost(optimum: Optimum) -> float:
 class Profiler:
     """Takes functions of the user's coefficients."""
 
-    @arithmetic()
+    @numeric_context()
     def __init__(self, optimum: Optimum) -> None:
         self.objective, self._to_given = optimum.objective, optimum.to_given
         solution, others = optimum.solution, other_minima(optimum)
@@ -74,12 +74,12 @@ class Profiler:
             self._profiles = {key: _Profile(self, functions @ self._to_given)}
         return self._profiles[key]
 
-    @arithmetic()
+    @numeric_context()
     def limits(self, function: Floats, z: float) -> tuple[float, float]:
         """The least and greatest values at which the deviance has risen by no more than z²."""
         return self._profile(function[None]).limits(z)
 
-    @arithmetic()
+    @numeric_context()
     def rise(self, functions: Floats) -> float:
         """The rise in deviance when these functions are held at zero."""
         if not len(functions):

@@ -16,7 +16,7 @@ from logitkit.inference.result import NotValid, Result
 from logitkit.inference.tests import Term
 from logitkit.objective.likelihoods.ordinal import Ordinal
 from logitkit.objective.rows import Block
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 ALL_TERMS = "(all terms)"
 _MOST_COEFFICIENTS = 1500
@@ -36,12 +36,12 @@ def require_testable(result: Result) -> None:
         raise NotValid(f"No {_WHAT}: it would compare over {_MOST_COEFFICIENTS:,} coefficients.")
 
 
-@arithmetic()
+@numeric_context()
 def score_tests(
     result: Result, optimum: Optimum, terms: Sequence[Term]
 ) -> tuple[tuple[str, float, int], ...]:
     """The name, statistic and degrees of freedom for all terms together, and then for each."""
-    rows, coef, coordinates = optimum.loss.rows, optimum.solution.coef, optimum.coordinates
+    rows, coef, reparam = optimum.loss.rows, optimum.solution.coef, optimum.reparam
     size = len(result.estimates.thresholds) * rows.columns
     sums = rows.total(lambda block: _score_and_information(block, coef), size**2)
     score, information = sums[0], sums[1:]
@@ -61,11 +61,11 @@ def score_tests(
         chisq = np.square(score @ freed @ axes[:, known]) @ (1 / variances[known])
         return float(chisq), int(known.sum())
 
-    as_given = np.linalg.inv(coordinates.mixing()[coordinates.kept].toarray())
+    as_given = np.linalg.inv(reparam.mixing()[reparam.kept].toarray())
     as_given /= np.abs(as_given).max(axis=0)  # or squares of extreme units would overflow
     tests = [(ALL_TERMS, *test(np.eye(rows.columns)[:, 1:]))]
     for term in terms:
-        tests.append((term.name, *test(as_given[:, np.isin(coordinates.kept - 1, term.columns)])))
+        tests.append((term.name, *test(as_given[:, np.isin(reparam.kept - 1, term.columns)])))
     return tuple(tests)
 
 
@@ -80,7 +80,7 @@ def _score_and_information(block: Block, coef: Floats) -> Floats:
     for k in np.unique(likelihood.labels):
         rows = np.flatnonzero(likelihood.labels == k)
         part = design.take(rows)
-        score[k : k + 2] += part.sums(scores.take(rows, axis=1)) * [[1.0], [-1.0]]
+        score[k : k + 2] += part.rmatvec(scores.take(rows, axis=1)) * [[1.0], [-1.0]]
         grid[k, :, k] += part.gram(own[0, rows])
         grid[k + 1, :, k + 1] += part.gram(own[1, rows])
         grid[k, :, k + 1] = grid[k + 1, :, k] = -part.gram(across[rows])

@@ -23,7 +23,7 @@ from logitkit.inference.profile import Profiler
 from logitkit.inference.result import NotValid, Result
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.rows import Blocks
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 _TEST = ("chisq", "df", "p_value")
 
@@ -46,7 +46,7 @@ def _table(
     return pd.DataFrame([row(term) for term in terms], index, list(columns))
 
 
-@arithmetic()
+@numeric_context()
 def wald_tests(
     estimates: Estimates, terms: Sequence[Term], residual_df: float = math.inf
 ) -> pd.DataFrame:
@@ -72,7 +72,7 @@ def wald_tests(
     return _table(terms, test, _TEST)
 
 
-@arithmetic()
+@numeric_context()
 def lr_tests(result: Result, optimum: Optimum, terms: Sequence[Term]) -> pd.DataFrame:
     """Type II: each term is tested in the model without the terms that contain it."""
     estimates = result.estimates
@@ -98,7 +98,7 @@ def lr_tests(result: Result, optimum: Optimum, terms: Sequence[Term]) -> pd.Data
     return _table(terms, test, _TEST)
 
 
-@arithmetic()
+@numeric_context()
 def gvif(estimates: Estimates, terms: Sequence[Term]) -> pd.DataFrame:
     """Fox and Monette's (JASA 1992): the determinant of a term's block in the slopes' covariance,
     times that of its block in the inverse.
@@ -148,7 +148,7 @@ def require_comparable(first: Result, second: Result) -> None:
         )
 
 
-@arithmetic()
+@numeric_context()
 def compare(first: Candidate, second: Candidate) -> dict[str, float]:
     small, large = sorted((first, second), key=lambda candidate: candidate.result.n_params)
     if not _same_outcomes(small, large):
@@ -183,7 +183,7 @@ def _same_strata(one: Outcomes, other: Outcomes) -> bool:
 
 def _is_nested(small: Candidate, large: Candidate) -> bool:
     rows, probes, outcomes = (
-        large.optimum.loss.rows.parts.whole(),
+        large.optimum.loss.rows.partitions.whole(),
         _probes(small, large),
         large.outcomes,
     )
@@ -197,9 +197,11 @@ def _is_nested(small: Candidate, large: Candidate) -> bool:
 
 def _probes(small: Candidate, large: Candidate) -> Floats:
     """A random mixture of the small model's columns, and the difference between the offsets."""
-    rows = small.optimum.loss.rows.parts.whole()
-    sizes = np.sqrt(rows.total(lambda block: block.design.squares(np.ones(block.design.rows))))
-    mixture = rows.scores(np.random.default_rng(0).uniform(1, 2, (1, len(sizes))) / sizes)
+    rows = small.optimum.loss.rows.partitions.whole()
+    sizes = np.sqrt(
+        rows.total(lambda block: block.design.gram_diagonal(np.ones(block.design.rows)))
+    )
+    mixture = rows.matvec(np.random.default_rng(0).uniform(1, 2, (1, len(sizes))) / sizes)
     one, other = (_offset(candidate) for candidate in (small, large))
     return np.vstack([mixture, one - other])
 
@@ -213,8 +215,8 @@ def _spans(rows: Blocks, probes: Floats) -> bool:
     root = Cholesky(rows.gram(np.ones(rows.design.rows))).inverse_root()
 
     def unexplained(values: Floats) -> Floats:
-        sums = rows.total(lambda block: block.design.sums(values[:, block.rows]))
-        return values - rows.scores(sums @ root @ root.T)
+        sums = rows.total(lambda block: block.design.rmatvec(values[:, block.rows]))
+        return values - rows.matvec(sums @ root @ root.T)
 
     # A second round removes what rounding left of the first.
     residual = unexplained(unexplained(probes))

@@ -133,7 +133,7 @@ def _collect(work: _Work, out: Floats) -> None:
 
 
 @kernel
-def scores(X: Storage, start: int, stop: int, coef: Floats, out: Floats) -> None:
+def matvec(X: Storage, start: int, stop: int, coef: Floats, out: Floats) -> None:
     work = _work(X, coef)
     eta = np.empty((len(coef), len(work.by_row)))
     for first in range(start, stop, len(work.by_row)):
@@ -143,7 +143,7 @@ def scores(X: Storage, start: int, stop: int, coef: Floats, out: Floats) -> None
 
 
 @kernel
-def sums(X: Storage, start: int, stop: int, residual: Floats, out: Floats) -> None:
+def rmatvec(X: Storage, start: int, stop: int, residual: Floats, out: Floats) -> None:
     work = _work(X, out)
     own = np.empty((len(out), len(work.by_row)))
     for first in range(start, stop, len(work.by_row)):

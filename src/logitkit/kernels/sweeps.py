@@ -47,13 +47,13 @@ def _tile_sums(X: Storage, first: int, residual: Floats, out: Floats) -> None:
 
 
 @kernel
-def scores(X: Storage, start: int, stop: int, coef: Floats, out: Floats) -> None:
+def matvec(X: Storage, start: int, stop: int, coef: Floats, out: Floats) -> None:
     for first in range(start, stop, X.tile):
         _tile_scores(X, first, coef[0], out[0, first - start : first - start + X.tile])
 
 
 @kernel
-def sums(X: Storage, start: int, stop: int, residual: Floats, out: Floats) -> None:
+def rmatvec(X: Storage, start: int, stop: int, residual: Floats, out: Floats) -> None:
     for first in range(start, stop, X.tile):
         _tile_sums(X, first, residual[0, first - start : first - start + X.tile], out[0])
 

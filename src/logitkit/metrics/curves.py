@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Floats, Integers
-from logitkit.metrics.score_counts import Spread, Tally, in_groups
-from logitkit.partitions import Parts
+from logitkit.metrics.score_counts import ScoreCounts, ScoreSample, group_by_score
+from logitkit.partitions import Partitions
 
 BINS = 10
 # Where `Ranking.captured` and `Ranking.at` are exact, however many rows there are.
@@ -120,13 +120,13 @@ class Ranking:
         return pd.DataFrame(columns, pd.Index(thresholds, name="threshold"))
 
 
-def rankings(tallies: Parts[list[Tally]]) -> list[Ranking]:
+def rankings(tallies: Partitions[list[ScoreCounts]]) -> list[Ranking]:
     """A ranking for each class, from its tally in every part."""
-    tallies, notes = tallies.kept(
-        lambda own: (np.array([tally.weights.sum(axis=1) for tally in own]), Spread.of(own))
+    tallies, notes = tallies.persist(
+        lambda own: (np.array([tally.weights.sum(axis=1) for tally in own]), ScoreSample.of(own))
     )
     totals = np.sum([own for own, _ in notes], axis=0)
-    groups = in_groups(tallies, [spread for _, spread in notes])
+    groups = group_by_score(tallies, [spread for _, spread in notes])
     return [_joined(own) for own in zip(*groups.each(partial(_stretches, totals)), strict=True)]
 
 
@@ -139,14 +139,14 @@ class _Stretch(NamedTuple):
     bins: Floats  # weighted probability, events and weight
 
 
-def _stretches(totals: Floats, group: list[list[Tally]]) -> list[_Stretch]:
+def _stretches(totals: Floats, group: list[list[ScoreCounts]]) -> list[_Stretch]:
     by_class = zip(zip(*group, strict=True), totals, strict=True)
     # A class that no row has, or every row, has no curves.
     with np.errstate(invalid="ignore"):
-        return [_stretch(Tally.merged(pieces)[0], own) for pieces, own in by_class]
+        return [_stretch(ScoreCounts.merged(pieces)[0], own) for pieces, own in by_class]
 
 
-def _stretch(tally: Tally, totals: Floats) -> _Stretch:
+def _stretch(tally: ScoreCounts, totals: Floats) -> _Stretch:
     threshold, cumulative = np.minimum.accumulate(tally.probability), tally.cumulative()
     (events, others), weight = tally.weights, tally.weights.sum(axis=0)
     flagged, rates = cumulative.sum(axis=0), cumulative / totals[:, None]

@@ -20,9 +20,9 @@ from logitkit.fitting.problem import Cases, Problem, class_likelihood
 from logitkit.fitting.settings import Settings
 from logitkit.inference.clusters import ClusterSums, whole_clusters
 from logitkit.inference.numerics import as_count, critical_value
-from logitkit.metrics.score_counts import Spread, Tally, in_groups
-from logitkit.partitions import Parts
-from logitkit.partitions.threads import arithmetic
+from logitkit.metrics.score_counts import ScoreCounts, ScoreSample, group_by_score
+from logitkit.partitions import Partitions
+from logitkit.partitions.threads import numeric_context
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Evaluation:
     a model's clusters. A conditional model's `accuracy` is the hit rate: the share of strata whose
     likeliest row is the event.
     """
+
+    __module__ = "logitkit"  # what pickles name, wherever the class lives
 
     accuracy: float
     log_loss: float
@@ -93,18 +95,18 @@ class _Ranked(NamedTuple):
     weight: Floats
     copies: Floats
     cluster: Integers | None
-    tallies: list[Tally]
+    tallies: list[ScoreCounts]
     entries: list[Integers]
     sums: _Sums
 
 
-@arithmetic()
+@numeric_context()
 def evaluate(
-    family: Family, forecasts: Parts[Forecasts], skipped: int, with_error: bool = True
+    family: Family, forecasts: Partitions[Forecasts], skipped: int, with_error: bool = True
 ) -> Evaluation:
     """No part may be empty. For the AUC's error, every part has clusters or none does."""
-    ranked, notes = forecasts.map(partial(_ranked, family)).kept(
-        lambda part: (part.sums, Spread.of(part.tallies), part.cluster is not None)
+    ranked, notes = forecasts.map(partial(_ranked, family)).persist(
+        lambda part: (part.sums, ScoreSample.of(part.tallies), part.cluster is not None)
     )
     part_sums, spreads, have_clusters = zip(*notes, strict=True)
     sums = _Sums._make(map(sum, zip(*part_sums, strict=True)))
@@ -150,7 +152,7 @@ def _judged_classes(family: Family) -> list[int]:
     return list(range(len(family.classes))) if family.event is None else [family.event]
 
 
-@arithmetic()
+@numeric_context()
 def _ranked(family: Family, forecasts: Forecasts) -> _Ranked:
     outcomes, eta, stratum = forecasts
     row, labels, given = outcomes.cases
@@ -158,7 +160,7 @@ def _ranked(family: Family, forecasts: Forecasts) -> _Ranked:
     copies = weight / (outcomes.weights / outcomes.repeats)[row]
     probabilities, log_odds = family.probabilities(eta)[:, row], family.log_odds(eta)[:, row]
     judged, own = _judged_classes(family), (labels, np.arange(len(row)))
-    tallied = [Tally.of(log_odds[k], probabilities[k], labels == k, weight) for k in judged]
+    tallied = [ScoreCounts.of(log_odds[k], probabilities[k], labels == k, weight) for k in judged]
     if stratum is None:
         right = weight * (family.most_likely(probabilities) == labels)
     else:
@@ -188,20 +190,23 @@ class _Placed(NamedTuple):
 
 
 def _placed(
-    ranked: Parts[_Ranked], spreads: list[Spread], contested: dict[int, int], totals: Floats
-) -> Parts[_Placed]:
+    ranked: Partitions[_Ranked],
+    spreads: list[ScoreSample],
+    contested: dict[int, int],
+    totals: Floats,
+) -> Partitions[_Placed]:
     """Scores go to their groups and their places come back, since a case has one in each class."""
-    groups = in_groups(ranked.map(lambda part: [part.tallies[j] for j in contested]), spreads)
-    places = groups.regrouped(_weights_ahead, len(ranked))
+    groups = group_by_score(ranked.map(lambda part: [part.tallies[j] for j in contested]), spreads)
+    places = groups.shuffle(_weights_ahead, len(ranked))
     sides = {j: (k, totals[k], np.delete(totals, k).sum()) for j, k in contested.items()}
     return ranked.zip(places).map(lambda pair: _place(sides, *pair))
 
 
-def _weights_ahead(group: list[list[Tally]]) -> list[list[Floats]]:
+def _weights_ahead(group: list[list[ScoreCounts]]) -> list[list[Floats]]:
     """By part and class: the events and others that outscore each entry, ties counting half."""
     by_class = []
     for pieces in zip(*group, strict=True):
-        tally, entry = Tally.merged(pieces)
+        tally, entry = ScoreCounts.merged(pieces)
         ahead = (tally.cumulative() - tally.weights / 2).take(entry, axis=1)
         by_class.append(np.hsplit(ahead, np.cumsum([len(own.score) for own in pieces])[:-1]))
     return [list(own) for own in zip(*by_class, strict=True)]
@@ -223,7 +228,9 @@ def _place(
     return _Placed(part.labels, part.weight, part.copies, part.cluster, np.array(wins), pull)
 
 
-def _areas(placed: Parts[_Placed], classes: list[int], totals: Floats) -> tuple[Floats, Floats]:
+def _areas(
+    placed: Partitions[_Placed], classes: list[int], totals: Floats
+) -> tuple[Floats, Floats]:
     """The area under each class's curve, and the mean pull of each label."""
 
     def sums(part: _Placed) -> Floats:
@@ -233,7 +240,7 @@ def _areas(placed: Parts[_Placed], classes: list[int], totals: Floats) -> tuple[
     return np.clip(wins / totals[classes], 0, 1), pulls / totals
 
 
-def _delong_error(placed: Parts[_Placed], means: Floats, counts: Floats) -> float:
+def _delong_error(placed: Partitions[_Placed], means: Floats, counts: Floats) -> float:
     """DeLong, DeLong and Clarke-Pearson (Biometrics 1988): the classes are separate samples."""
     if ((counts > 0) & (counts <= 1)).any():
         return np.nan
@@ -246,7 +253,7 @@ def _delong_error(placed: Parts[_Placed], means: Floats, counts: Floats) -> floa
     return float(np.sqrt(placed.total(variance)))
 
 
-def _obuchowski_error(placed: Parts[_Placed], means: Floats) -> tuple[float, float]:
+def _obuchowski_error(placed: Partitions[_Placed], means: Floats) -> tuple[float, float]:
     """Obuchowski (Biometrics 1997): DeLong's terms, summed within each cluster and class.
 
     The degrees of freedom come with it: one less than the clusters.
@@ -277,7 +284,7 @@ def _obuchowski_error(placed: Parts[_Placed], means: Floats) -> tuple[float, flo
     return float(np.sqrt(variance)), float(counts[-1] - 1)
 
 
-def _calibration(ranked: Parts[_Ranked], judged: int, event: int) -> tuple[float, float]:
+def _calibration(ranked: Partitions[_Ranked], judged: int, event: int) -> tuple[float, float]:
     """The slope of the outcome on the log odds, and the shift that would make their mean right."""
 
     def cases(has_slope: bool, part: _Ranked) -> Cases:
@@ -287,7 +294,7 @@ def _calibration(ranked: Parts[_Ranked], judged: int, event: int) -> tuple[float
         return Cases(features, class_likelihood(labels, 2, part.given, offset))
 
     def last_coefficient(has_slope: bool) -> float:
-        problem = Problem.in_parts(ranked.map(partial(cases, has_slope)), True, str)
+        problem = Problem.from_partitions(ranked.map(partial(cases, has_slope)), True, str)
         optimum = fit(problem, Settings(), predicts=False)
         exists = optimum.separation is None and not len(optimum.aliased)
         return float(optimum.coef[0, -1]) if exists and optimum.solution.converged else np.nan

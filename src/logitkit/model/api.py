@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from logitkit.fitting.settings import Settings
-from logitkit.formula.frames import suggestion
+from logitkit.formula.frames import suggest
 from logitkit.formula.parser import Formula, parse_formula
 from logitkit.messages import mention, option
 from logitkit.model.estimate import fit_frames
@@ -22,16 +22,16 @@ from logitkit.model.reading import (
     HOW_TO_READ,
     READ_OPTIONS,
     learn_conventions,
-    opened,
+    open_data,
     pass_on_notes,
     read_for_fit,
 )
-from logitkit.model.response import ResponseOptions, checked_order
+from logitkit.model.response import ResponseOptions, check_order
 from logitkit.model.results import Fit
 from logitkit.model.roles import Roles
-from logitkit.model.training_data import Training
+from logitkit.model.training_data import TrainingData
 from logitkit.partitions.connection import Client
-from logitkit.partitions.disk import freed_on_error
+from logitkit.partitions.disk import free_on_error
 from logitkit.sources import ReadOptions, Table, open_table
 
 
@@ -88,7 +88,7 @@ def fit(
     settings = _settings(firth=firth, **(options | {"C": 1.0} if tunes else options))
     if weights is not None and sampling_weights is not None:
         raise ValueError(mention("Give {weights} or {sampling_weights}, not both."))
-    levels = order if order is None or order is False else checked_order(order)
+    levels = order if order is None or order is False else check_order(order)
     for other, value in (("strata", strata), ("trials", trials)):
         if levels and value is not None:
             raise ValueError(
@@ -108,8 +108,8 @@ def fit(
     needs_whole = option("C", "cv") if tunes else strata and mention("{strata} (conditional logit)")
     with (
         showing_passes(bool(settings.verbose)),
-        opened(data, memory, scheduler) as table,
-        nullcontext() if table is data else freed_on_error(),
+        open_data(data, memory, scheduler) as table,
+        nullcontext() if table is data else free_on_error(),
     ):
         if not isinstance(formula, Formula):
             formula = parse_formula(formula, table.columns, [*reserved, *table.row_labels])
@@ -132,7 +132,7 @@ def fit(
     if not (training.in_memory or table is data):
         # The temporary copy goes now; what needs the rows later reads them again.
         source = str(Path(table.name).expanduser().absolute()) if table.paths else data
-        training = Training(training.model, partial(opened, source, table.budget, scheduler))
+        training = TrainingData(training.model, partial(open_data, source, table.budget, scheduler))
     return Fit(training.model, training)
 
 
@@ -194,7 +194,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
 def _settings(**options: Any) -> Settings:
     known = [field.name for field in fields(Settings)]
     for name in options.keys() - known:
-        hint = suggestion(name, [*known, *fit.__annotations__])
+        hint = suggest(name, [*known, *fit.__annotations__])
         hint = f" {HOW_TO_READ}" if name in READ_OPTIONS else hint
         raise ValueError(f"fit has no option {name!r}.{hint}")
     return Settings(**options)

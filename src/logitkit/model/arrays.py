@@ -13,17 +13,17 @@ from scipy import sparse
 
 from logitkit.arrays import convert_tensor
 from logitkit.families.base import Family
-from logitkit.fitting.checks import checked_numbers, checked_weights
+from logitkit.fitting.checks import check_numbers, check_weights
 from logitkit.fitting.settings import Settings
 from logitkit.formula.parser import formula_from_columns
-from logitkit.messages import listed
+from logitkit.messages import quote_all
 from logitkit.model.estimate import Task, fit_frames, settle_covariance, settle_method, warn_of_gaps
 from logitkit.model.matrices import encode_matrix, matrix_encoder
-from logitkit.model.prepare import Sample, family_of, surveyed
-from logitkit.model.response import ResponseOptions, checked_order
+from logitkit.model.prepare import CodedRows, choose_family, prepare
+from logitkit.model.response import ResponseOptions, check_order
 from logitkit.model.results import Fit
 from logitkit.model.roles import Roles
-from logitkit.partitions import Held
+from logitkit.partitions import InMemory
 from logitkit.sources.types.typed import from_arrow
 
 
@@ -55,10 +55,10 @@ def fit_arrays(
     beside = _Beside(X.shape[0], names)
     label = y.name if isinstance(getattr(y, "name", None), str) and y.name else "y"
     if weight is not None:
-        weight = checked_weights(weight, "sample_weight", beside.rows)
+        weight = check_weights(weight, "sample_weight", beside.rows)
     if copies is not None:
-        copies = checked_weights(copies, "sample_weight", beside.rows)
-    levels = order if order is None or order is False else checked_order(order)
+        copies = check_weights(copies, "sample_weight", beside.rows)
+    levels = order if order is None or order is False else check_order(order)
     response = ResponseOptions(reference=reference, order=levels)
     roles = Roles(
         response=beside.add(label, beside.labels("y", y)),
@@ -72,18 +72,18 @@ def fit_arrays(
     )
     frame = pd.DataFrame(beside.columns, copy=True)
     if len(roles.offset) > 2:
-        roles = _offsets_in_order(roles, family_of(Held([frame]), roles, response))
+        roles = _offsets_in_order(roles, choose_family(InMemory([frame]), roles, response))
     if not is_sparse:
         formula = formula_from_columns(roles.response, names, intercept=intercept)
         predictors = X.set_axis(names, axis=1).reset_index(drop=True).copy()
         frame = pd.concat([predictors, frame], axis=1).set_axis(X.index)
-        training = fit_frames(formula, Held([frame]), roles, settings, cov, response, missing)
+        training = fit_frames(formula, InMemory([frame]), roles, settings, cov, response, missing)
         return Fit(training.model, training)
     covariance, settings = settle_covariance(cov, roles, settings)
     # The matrix has no gaps and needs no coding, so only the other columns are surveyed.
     empty = formula_from_columns(roles.response, [], intercept=True)
-    survey = surveyed(
-        empty, Held([frame]), roles, response=response, missing=missing, all_levels=False
+    survey = prepare(
+        empty, InMemory([frame]), roles, response=response, missing=missing, all_levels=False
     )
     frame, family, dropped = survey.frames.whole(), survey.family, survey.dropped
     warn_of_gaps(dropped, survey.rows)
@@ -93,7 +93,7 @@ def fit_arrays(
     text = f"{roles.response} ~ .{'' if intercept else ' - 1'}"
     task = Task(text, encoder, family, roles, dropped, covariance)
     task.require_enough_rows(survey, settings)
-    coded = task.coded(Held([Sample.of(frame, encoder, family, roles, features)]), settings)
+    coded = task.coded(InMemory([CodedRows.of(frame, encoder, family, roles, features)]), settings)
     training = task.fitted(coded, settings)
     return Fit(training.model, training)
 
@@ -104,7 +104,9 @@ def _offsets_in_order(roles: Roles, family: Family) -> Roles:
     if len(family.predictors) == 1:
         return roles
     if len(roles.offset) != len(classes):
-        raise ValueError(f"offset needs a column for each class, in the order {listed(classes)}.")
+        raise ValueError(
+            f"offset needs a column for each class, in the order {quote_all(classes)}."
+        )
     return replace(roles, offset=tuple(roles.offset[classes.index(k)] for k in family.classes))
 
 
@@ -148,7 +150,7 @@ class _Beside:
         return name
 
     def add_offsets(self, offset: Any) -> tuple[str, ...]:
-        values = checked_numbers(offset, "offset", (self.rows, *np.shape(offset)[1:2]))
+        values = check_numbers(offset, "offset", (self.rows, *np.shape(offset)[1:2]))
         if values.ndim == 1:
             return (self.add("offset", values),)
         return tuple(self.add(f"offset{k}", column) for k, column in enumerate(values.T))

@@ -13,7 +13,7 @@ import pandas as pd
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.diagnoses import ConvergenceWarning, warn
-from logitkit.fitting.path import choose, each_fold, grid, held_out_losses, trace
+from logitkit.fitting.path import choose, choose_grid, held_out_losses, map_folds, trace_path
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
 from logitkit.formula.encoder import Encoder
@@ -21,7 +21,7 @@ from logitkit.formula.frames import read_numbers
 from logitkit.formula.parser import Formula
 from logitkit.formula.schema import Numeric
 from logitkit.messages import mention
-from logitkit.model.prepare import Sample
+from logitkit.model.prepare import CodedRows
 from logitkit.model.progress import bar
 from logitkit.model.roles import Roles
 
@@ -29,27 +29,27 @@ FOLDS = 5
 _STEPS = 40
 
 
-def cross_validated_C(
+def choose_C(
     formula: Formula,
-    sample: Sample,
+    sample: CodedRows,
     roles: Roles,
     settings: Settings,
     missing: str,
-    problem_of: Callable[[Sample], Problem] = Sample.problem,
+    problem_of: Callable[[CodedRows], Problem] = CodedRows.problem,
 ) -> float:
     """Choose C for a sample coded for a penalty, by folds that are the same in every run."""
     folds, whole = _Folds(formula, sample, roles, missing), problem_of(sample)
-    Cs = grid(whole, [settings], _STEPS)
+    Cs = choose_grid(whole, [settings], _STEPS)
     unconverged: list[ConvergenceWarning] = []
     with bar("Cross-validating", len(folds.numbers) * len(np.unique(Cs))) as update:
 
         def losses(number: int) -> Floats:
             training, held_out = folds.problems(number, problem_of)
-            path = trace(training, settings, Cs, partial(update, advance=1))
+            path = trace_path(training, settings, Cs, partial(update, advance=1))
             unconverged.extend(f for f in path.findings if isinstance(f, ConvergenceWarning))
             return held_out_losses(path, held_out)
 
-        by_fold = np.array(each_fold(losses, folds.numbers, whole))
+        by_fold = np.array(map_folds(losses, folds.numbers, whole))
     for finding in unconverged[:1]:
         warn(ConvergenceWarning(f"In cross-validation: {finding}"))
     return float(Cs[choose(by_fold[:, None], Cs)[1]])
@@ -62,7 +62,7 @@ class _Folds:
     sets and rows with sampling weights stay whole.
     """
 
-    def __init__(self, formula: Formula, sample: Sample, roles: Roles, missing: str) -> None:
+    def __init__(self, formula: Formula, sample: CodedRows, roles: Roles, missing: str) -> None:
         self.formula, self.sample, self.missing = formula, sample, missing
         self.roles = replace(roles, cluster=None)
         row, labels, weight = sample.outcomes.cases
@@ -90,7 +90,7 @@ class _Folds:
             )
 
     def problems(
-        self, number: int, problem_of: Callable[[Sample], Problem]
+        self, number: int, problem_of: Callable[[CodedRows], Problem]
     ) -> tuple[Problem, Problem]:
         """One fold's training rows and held-out rows."""
         sample, held = self.sample, self.held[number]
@@ -107,7 +107,7 @@ class _Folds:
             rows: Flags = is_coded & (by_row(weight) > 0)
             chosen = features.take(np.flatnonzero(rows[is_coded]))
             problem = problem_of(
-                Sample.of(sample.frame[rows], encoder, sample.family, self.roles, chosen)
+                CodedRows.of(sample.frame[rows], encoder, sample.family, self.roles, chosen)
             )
             if not self.divides:
                 return problem
@@ -131,7 +131,7 @@ def _dealt(units: Integers, labels: Integers, random: np.random.Generator) -> In
     return np.asarray(np.argsort(order)[units] % FOLDS)
 
 
-def _relearned(formula: Formula, sample: Sample, repeats: Floats, missing: str) -> Encoder:
+def _relearned(formula: Formula, sample: CodedRows, repeats: Floats, missing: str) -> Encoder:
     """The encoder, with its means, scales and knots learned from the rows with `repeats`.
 
     Levels are kept. One that those rows lack gets a coefficient of zero, and so leaks nothing.

@@ -17,29 +17,29 @@ from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
-from logitkit.fitting.warnings import SOME_C, Allowed, findings, is_separated
+from logitkit.fitting.warnings import SOME_C, Remedies, diagnose, is_separated
 from logitkit.formula.components import NotFinite, require_finite
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import Formula
-from logitkit.inference.analysis import NO_SPREAD, result_of
+from logitkit.inference.analysis import NO_SPREAD, analyse
 from logitkit.inference.proportional_odds import require_testable, score_tests
 from logitkit.inference.result import COVARIANCES, NotValid, Result
-from logitkit.messages import listed, mention, message_of, option
-from logitkit.model.cv import FOLDS, cross_validated_C
+from logitkit.messages import mention, message_of, option, quote_all
+from logitkit.model.cv import FOLDS, choose_C
 from logitkit.model.matching import unvarying, unvarying_warning
 from logitkit.model.model import Dropped, Model
-from logitkit.model.prepare import Sample, Survey, observed_in, surveyed
+from logitkit.model.prepare import CodedRows, Prepared, collect_observations, prepare
 from logitkit.model.response import ResponseOptions
 from logitkit.model.roles import Roles
-from logitkit.model.separation import Labelled, blame
-from logitkit.model.training_data import Coded, Training
-from logitkit.partitions import Parts
+from logitkit.model.separation import Labelled, explain_separation
+from logitkit.model.training_data import CodedData, TrainingData
+from logitkit.partitions import Partitions
 
 
 def settle_covariance(cov: str | None, roles: Roles, settings: Settings) -> tuple[str, Settings]:
     """The covariance to use, and settings in which Firth's fit is off if it cannot apply."""
     if cov is not None and cov not in COVARIANCES:
-        raise ValueError(option("cov") + f" must be one of {listed(COVARIANCES)}; got {cov!r}.")
+        raise ValueError(option("cov") + f" must be one of {quote_all(COVARIANCES)}; got {cov!r}.")
     if roles.cluster is not None and cov in ("model", "HC3"):
         raise ValueError(
             mention("{cluster} gives a covariance of its own; it cannot go with {cov}.", cov=cov)
@@ -88,14 +88,14 @@ def settle_method(family: Family, settings: Settings) -> Settings:
 
 def fit_frames(
     formula: Formula,
-    frames: Parts[pd.DataFrame],
+    frames: Partitions[pd.DataFrame],
     roles: Roles,
     settings: Settings,
     cov: str | None,
     response: ResponseOptions | None = None,
     missing: str | None = None,
     tunes: bool = False,
-) -> Training:
+) -> TrainingData:
     """Frames in memory are kept, so they must share none with the user's data."""
     if not (formula.terms or formula.intercept or roles.offset):
         raise ValueError(
@@ -104,7 +104,7 @@ def fit_frames(
     # Under cross-validation, clusters only shape the folds.
     for_errors = replace(roles, cluster=None) if tunes else roles
     covariance, settings = settle_covariance(cov, for_errors, settings)
-    survey = surveyed(
+    survey = prepare(
         formula,
         frames,
         roles,
@@ -117,7 +117,7 @@ def fit_frames(
     settings = settle_method(family, settings)
     task = Task(formula.text, encoder, family, roles, survey.dropped, covariance)
     task.require_enough_rows(survey, settings)
-    samples = survey.frames.map(partial(Sample.of, encoder=encoder, family=family, roles=roles))
+    samples = survey.frames.map(partial(CodedRows.of, encoder=encoder, family=family, roles=roles))
     try:
         coded = task.coded(samples, settings)
     except NotFinite:
@@ -131,7 +131,7 @@ def fit_frames(
         formula = replace(formula, intercept=formula.intercept or family.has_own_intercepts)
         problem_of = partial(_problem, settings=settings)
         policy = missing or "drop"
-        C = cross_validated_C(formula, samples.whole(), roles, settings, policy, problem_of)
+        C = choose_C(formula, samples.whole(), roles, settings, policy, problem_of)
         settings = replace(settings, C=C)
     return task.fitted(coded, settings, tunes)
 
@@ -154,9 +154,9 @@ class Task:
     covariance: str
 
     @property
-    def allowed(self) -> Allowed:
+    def allowed(self) -> Remedies:
         is_plain = self.covariance == "model" and not self.roles.sampling
-        return Allowed(
+        return Remedies(
             penalty=_allows_penalty(self.covariance, self.roles),
             firth=is_plain and not self.family.has_own_intercepts,
         )
@@ -169,19 +169,19 @@ class Task:
             return family.classes[family.baseline], *family.predictors
         return family.classes
 
-    def coded(self, samples: Parts[Sample], settings: Settings) -> Coded:
-        observed = observed_in(samples, self.encoder, self.family)
+    def coded(self, samples: Partitions[CodedRows], settings: Settings) -> CodedData:
+        observed = collect_observations(samples, self.encoder, self.family)
         if (keys := observed.tally.cluster_range) and keys[0] == keys[1]:
             raise ValueError(f"Column {self.roles.cluster!r} has one cluster; two are the least.")
         if self.roles.strata is not None:
             observed = replace(observed, problem=_problem(samples.whole(), settings))
-        return Coded(samples, observed)
+        return CodedData(samples, observed)
 
-    def fitted(self, coded: Coded, settings: Settings, tuned: bool = False) -> Training:
+    def fitted(self, coded: CodedData, settings: Settings, tuned: bool = False) -> TrainingData:
         problem, roles = coded.observed.problem, self.roles
         level = [] if roles.strata is None else unvarying(problem, roles)
         optimum = fit(problem, settings)
-        result = result_of(optimum, self.family, coded.observed, self.covariance)
+        result = analyse(optimum, self.family, coded.observed, self.covariance)
         if tuned:
             chosen = f"{result.penalty}; C chosen by {FOLDS}-fold cross-validation"
             result = replace(result, penalty=chosen)
@@ -193,9 +193,11 @@ class Task:
             result = replace(result, proportional_odds=tests)
         for finding in found:
             warn(finding)
-        return Training(Model(self.text, self.encoder, roles, self.dropped, result), coded, optimum)
+        return TrainingData(
+            Model(self.text, self.encoder, roles, self.dropped, result), coded, optimum
+        )
 
-    def require_enough_rows(self, survey: Survey, settings: Settings) -> None:
+    def require_enough_rows(self, survey: Prepared, settings: Settings) -> None:
         columns = self.encoder.intercept + len(self.encoder.names)
         if not settings.penalised and columns > max(survey.rows, survey.trials):
             instead = (
@@ -211,7 +213,7 @@ class Task:
             )
 
 
-def _problem(sample: Sample, settings: Settings) -> Problem:
+def _problem(sample: CodedRows, settings: Settings) -> Problem:
     problem, stratum = sample.problem(), sample.outcomes.stratum
     if stratum is None or not (settings.standardize and settings.penalised):
         return problem
@@ -220,7 +222,7 @@ def _problem(sample: Sample, settings: Settings) -> Problem:
     return problem.with_rows(less_means(problem.features, stratum), problem.likelihood)
 
 
-def _rows_in_strata(task: Task, coded: Coded) -> Labelled | None:
+def _rows_in_strata(task: Task, coded: CodedData) -> Labelled | None:
     if task.roles.strata is None:
         return None
     sample = coded.samples.whole()
@@ -229,14 +231,16 @@ def _rows_in_strata(task: Task, coded: Coded) -> Labelled | None:
 
 
 def _findings(
-    optimum: Optimum, result: Result, task: Task, coded: Coded, level: list[str]
+    optimum: Optimum, result: Result, task: Task, coded: CodedData, level: list[str]
 ) -> Iterator[LogitkitWarning]:
     """`level` names the columns that do not vary within strata."""
     estimates, cause = result.estimates, None
     if level:
         yield unvarying_warning(level, task.roles)
     if is_separated(optimum):
-        cause = blame(optimum, task.encoder, task.engine_classes, _rows_in_strata(task, coded))
+        cause = explain_separation(
+            optimum, task.encoder, task.engine_classes, _rows_in_strata(task, coded)
+        )
         cuts = [result.index[j] for j in estimates.infinite if j >= estimates.n_coef]
         cause = cause._replace(terms=[*cause.terms, *cuts])
     aliased = [estimates.terms[j] for j in estimates.aliased if estimates.terms[j] not in level]
@@ -244,11 +248,11 @@ def _findings(
     if estimates.collinearities is not None:
         columns = (estimates.collinearities.columns + estimates.intercept).tolist()
         related = [estimates.terms[j] for j in columns if j not in estimates.aliased]
-    yield from findings(
+    yield from diagnose(
         optimum, aliased, cause, task.allowed, bool(result.refitted_intercepts), related
     )
     if names := [result.index[position] for position in estimates.unmeasured]:
         yield DataWarning(
-            f"No robust standard error for {listed(names)}: {NO_SPREAD}. A level needs several "
+            f"No robust standard error for {quote_all(names)}: {NO_SPREAD}. A level needs several "
             "clusters or rows for its spread to be measured."
         )

@@ -13,38 +13,38 @@ from logitkit.arrays import Flags, Integers
 from logitkit.formula.components import Unscorable
 from logitkit.formula.frames import complete_cases
 from logitkit.inference.result import NotValid
-from logitkit.messages import counted
+from logitkit.messages import pluralise
 from logitkit.metrics.evaluation import Evaluation, Forecasts, evaluate
 from logitkit.model.model import Model
-from logitkit.model.new_data import column_parts
+from logitkit.model.new_data import read_partitions
 from logitkit.model.prepare import is_absent
-from logitkit.model.reading import opened, warn_of
-from logitkit.model.response import positions
+from logitkit.model.reading import open_data, warn_of
+from logitkit.model.response import locate_classes
 from logitkit.model.roles import Roles
-from logitkit.model.scoring import Account, scored_rows, strata_of, within_strata
-from logitkit.partitions import Parts
+from logitkit.model.scoring import SkippedRows, score_rows, strata_of, within_strata
+from logitkit.partitions import Partitions
 from logitkit.sources import Table
 
 
-class Judged(NamedTuple):
+class LabelledForecasts(NamedTuple):
     """The rows that have both a prediction and an outcome, and the account of the others.
 
     `no_interval` says why the clusters that the AUC's error needs are unknown, if they are.
     """
 
-    forecasts: Parts[Forecasts]
-    account: Account
+    forecasts: Partitions[Forecasts]
+    account: SkippedRows
     no_interval: str | None
 
     def warn_of_skipped(self) -> None:
         if (account := self.account).lost:
-            skipped = counted(account.lost, "row")
+            skipped = pluralise(account.lost, "row")
             warn_of([f"Skipped {skipped} of {account.rows:,}: {account.reasons}."])
 
 
-def evaluation(model: Model, data: object, memory: object = None) -> Evaluation:
-    with opened(data, memory) as table:
-        rows = judged(model, table, "evaluation")
+def evaluate_model(model: Model, data: object, memory: object = None) -> Evaluation:
+    with open_data(data, memory) as table:
+        rows = forecast(model, table, "evaluation")
         rows.warn_of_skipped()
         if rows.no_interval is not None:
             warn_of([rows.no_interval])
@@ -52,15 +52,17 @@ def evaluation(model: Model, data: object, memory: object = None) -> Evaluation:
         return evaluate(family, rows.forecasts, rows.account.lost, with_error)
 
 
-def judged(model: Model, table: Table, purpose: str, with_clusters: bool = True) -> Judged:
+def forecast(
+    model: Model, table: Table, purpose: str, with_clusters: bool = True
+) -> LabelledForecasts:
     """This is the only pass over the table: what it gives is kept."""
     # A conditional model's AUC has no error, with clusters or without.
     cluster = model.roles.cluster if with_clusters and model.roles.strata is None else None
     roles = _roles_at_hand(replace(model.roles, cluster=cluster), table)
-    frames = column_parts(model, table, roles.columns, purpose)
-    kept, notes = frames.map(partial(_judged_part, model, roles)).kept(lambda part: part[1:])
+    frames = read_partitions(model, table, roles.columns, purpose)
+    kept, notes = frames.map(partial(_judged_part, model, roles)).persist(lambda part: part[1:])
     accounts, unclustered = zip(*notes, strict=True)
-    account = Account.summed(model, list(accounts))
+    account = SkippedRows.summed(model, list(accounts))
     warn_of(account.notes)
     if not (filled := [j for j, own in enumerate(accounts) if own.lost < own.rows]):
         raise NotValid(f"No row can be evaluated: {account.reasons or 'every weight is zero'}.")
@@ -68,15 +70,15 @@ def judged(model: Model, table: Table, purpose: str, with_clusters: bool = True)
     if cluster != roles.cluster:
         no_interval = f"the data have no column of clusters, {cluster!r}. Add it"
     elif gaps := sum(unclustered):
-        no_interval = f"the cluster {cluster!r} is missing in {counted(gaps, 'row')}. Fill it in"
+        no_interval = f"the cluster {cluster!r} is missing in {pluralise(gaps, 'row')}. Fill it in"
     if no_interval is not None:
         no_interval = f"The AUC has no standard error or interval: {no_interval} to get them."
-    return Judged(kept.picked(filled).map(_forecasts), account, no_interval)
+    return LabelledForecasts(kept.select(filled).map(_forecasts), account, no_interval)
 
 
 class _JudgedPart(NamedTuple):
     forecasts: Forecasts | None
-    account: Account
+    account: SkippedRows
     unclustered: int = 0  # rows that count, though their cluster is missing
 
 
@@ -89,7 +91,7 @@ def _judged_part(model: Model, roles: Roles, frame: pd.DataFrame) -> _JudgedPart
     family = model.result.family
     if (absent := is_absent(frame, roles)).any():
         frame = frame[~absent]
-    scored = scored_rows(model, frame)
+    scored = score_rows(model, frame)
     others = [name for name in (roles.response, *roles.numbers) if name not in roles.offset]
     complete, gaps = complete_cases(frame, others)
     causes = [*scored.account.causes]
@@ -97,14 +99,14 @@ def _judged_part(model: Model, roles: Roles, frame: pd.DataFrame) -> _JudgedPart
     causes += [c for name, n in gaps.items() if (c := Unscorable(name, "missing", n)) not in causes]
     used, labels, stratum = scored.scorable & complete, None, None
     if roles.trials is None:
-        labels = positions(roles.response, frame[roles.response], family)
+        labels = locate_classes(roles.response, frame[roles.response], family)
         causes += _unseen_labels(frame[roles.response], labels)
         used &= labels >= 0
         if roles.strata is not None:
             unfit = _lack_one_event(strata_of(model, frame, used), labels[used] == family.event)
             if unfit.any():
                 causes.append(
-                    f"{counted(int(unfit.sum()), 'row')} in strata that do not have one event "
+                    f"{pluralise(int(unfit.sum()), 'row')} in strata that do not have one event "
                     "among several rows, which the probabilities assume"
                 )
             used[used] = ~unfit

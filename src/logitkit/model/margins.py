@@ -14,8 +14,8 @@ from logitkit.formula.frames import is_missing, read_numbers
 from logitkit.formula.schema import MISSING_LABEL, Factor, Variable
 from logitkit.inference.effects import Averages, Effect
 from logitkit.inference.result import NotValid, Result
-from logitkit.messages import listed
-from logitkit.model.prepare import Sample
+from logitkit.messages import quote_all
+from logitkit.model.prepare import CodedRows
 from logitkit.model.reading import warn_of
 
 _RELATIVE_STEP = 1e-4
@@ -24,7 +24,7 @@ _BEND_NEAR_ZERO = {"log", "log2", "log10", "sqrt", "power", "/"}
 
 
 def marginal_effects(
-    result: Result, sample: Sample, level: float, derivative: bool
+    result: Result, sample: CodedRows, level: float, derivative: bool
 ) -> pd.DataFrame:
     if not sample.encoder.variables.keys() <= set(sample.frame.columns):
         raise NotValid("No marginal effects: they need a table, and this fit had a sparse matrix.")
@@ -45,7 +45,7 @@ def marginal_effects(
     if undetermined:
         warn_of(
             [
-                f"The fit cannot determine some marginal effects of {listed(undetermined)}: the "
+                f"The fit cannot determine some marginal effects of {quote_all(undetermined)}: the "
                 "change would put rows in an empty cell of an interaction, or break a collinearity."
             ]
         )
@@ -58,7 +58,7 @@ class _Altering:
     An effect is undefined if the altered column leaves one of them without a probability.
     """
 
-    def __init__(self, sample: Sample, averages: Averages, variable: Variable) -> None:
+    def __init__(self, sample: CodedRows, averages: Averages, variable: Variable) -> None:
         self.encoder, self.averages, self.variable = sample.encoder, averages, variable
         self.frame, self.features = sample.frame, sample.features
         if variable.fill is not None or variable.missing_level:

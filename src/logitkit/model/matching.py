@@ -12,8 +12,8 @@ from logitkit.diagnoses import AliasingWarning, LogitkitWarning
 from logitkit.families.conditional import first_rows, is_zero
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.problem import Problem
-from logitkit.fitting.warnings import listed
-from logitkit.messages import shown
+from logitkit.fitting.warnings import join_names
+from logitkit.messages import quote
 from logitkit.model.roles import Roles
 
 # The recursion holds a few numbers for every row of a stratum and every count of its events.
@@ -27,7 +27,7 @@ def check_strata(frame: pd.DataFrame, roles: Roles, outcomes: Outcomes) -> None:
     def first_where(is_wrong: Flags) -> Iterator[str]:
         for row in np.flatnonzero(is_wrong)[:1]:
             label = frame[roles.strata].iloc[[row]].tolist()[0]
-            yield f"stratum {shown(label)} of {roles.strata!r}"
+            yield f"stratum {quote(label)} of {roles.strata!r}"
 
     if not len(outcomes.cases.row):
         raise ValueError(
@@ -68,7 +68,7 @@ def unvarying(problem: Problem, roles: Roles) -> list[str]:
     if len(names) == problem.features.shape[1] and (names or not roles.offset):
         raise ValueError(
             f"No term varies within any stratum of {roles.strata!r} that has both outcomes, so "
-            f"there is nothing to estimate. The terms are: {listed(names) or 'none'}."
+            f"there is nothing to estimate. The terms are: {join_names(names) or 'none'}."
         )
     return names
 
@@ -76,6 +76,6 @@ def unvarying(problem: Problem, roles: Roles) -> list[str]:
 def unvarying_warning(names: list[str], roles: Roles) -> LogitkitWarning:
     return AliasingWarning(
         f"These terms do not vary within any stratum of {roles.strata!r} that has both outcomes: "
-        f"{listed(names)}. Conditioning on the strata removes them, so their effects cannot be "
+        f"{join_names(names)}. Conditioning on the strata removes them, so their effects cannot be "
         "estimated, though their interactions with terms that vary can."
     )

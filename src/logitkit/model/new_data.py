@@ -15,11 +15,11 @@ from logitkit.formula.frames import match_columns
 from logitkit.formula.levels import Level, Verbatim
 from logitkit.messages import Message, option
 from logitkit.model.model import Model
-from logitkit.model.reading import refused_as, require_exact_groups, warn_of, with_booleans
-from logitkit.partitions import Held, Parts
+from logitkit.model.reading import name_refusal, require_exact_groups, warn_of, with_booleans
+from logitkit.partitions import InMemory, Partitions
 from logitkit.sources import MISSING, Table, open_table
 from logitkit.sources.types.cells import EXACT_INTEGERS
-from logitkit.sources.types.levels import case_variants, merged
+from logitkit.sources.types.levels import case_variants, merge_levels
 from logitkit.sources.types.numbers import CODE
 
 
@@ -39,17 +39,17 @@ def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFra
     return _require_fractions(_unsigned_limits(model, table), frame)
 
 
-def column_parts(
+def read_partitions(
     model: Model, table: Table, extra: Iterable[str], purpose: str
-) -> Parts[pd.DataFrame]:
+) -> Partitions[pd.DataFrame]:
     """`read_columns` in parts that leave room to score them. Strata must be whole, so a
     conditional model gets one part, or `purpose` is refused.
     """
     if model.roles.strata is not None:
-        with refused_as(f"{purpose} of a conditional model"):
-            return Held([read_columns(model, table, extra)])
+        with name_refusal(f"{purpose} of a conditional model"):
+            return InMemory([read_columns(model, table, extra)])
     table, columns, wishes, finish = _request(model, table, extra)
-    frames = table.parts(columns, scoring=True, extra_row_bytes=_row_bytes(model), **wishes)
+    frames = table.partitions(columns, scoring=True, extra_row_bytes=_row_bytes(model), **wishes)
     return frames.map(finish).map(partial(_require_fractions, _unsigned_limits(model, table)))
 
 
@@ -157,7 +157,7 @@ def _in_one_case(levels: Sequence[Level], column: pd.Categorical) -> pd.Categori
     spellings = pd.Index(known).append(column.categories).unique() if known else column.categories
     # With no rows to count, each group goes under its first spelling, in every part.
     groups = case_variants(pd.Categorical([], spellings))
-    return merged(column.set_categories(spellings), groups) if groups else column
+    return merge_levels(column.set_categories(spellings), groups) if groups else column
 
 
 def _require_roles(model: Model, table: Table) -> None:

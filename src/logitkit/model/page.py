@@ -44,7 +44,7 @@ class Summary(str):
         return "\n".join(_html(self.page))
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Control and direction characters written out as escapes, so that no terminal obeys them."""
     return "".join(
         c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text
@@ -61,7 +61,7 @@ def _width(text: str) -> int:
 def _wrapped(text: str, first: str = "", rest: str = "") -> Iterator[str]:
     """Lines broken at spaces, or anywhere within a word that is longer than a line."""
     line, is_empty = first, True
-    for word in harmless(text).split(" "):
+    for word in escape_controls(text).split(" "):
         if not is_empty and _width(line) + 1 + _width(word) > WIDTH:
             yield line
             line, is_empty = rest, True
@@ -83,7 +83,9 @@ def _lines(page: Page) -> Iterator[str]:
     for label, fact in page.facts:
         yield from _wrapped(fact, label.ljust(indent), " " * indent)
     rows = [page.headings, *(row for table in page.tables.values() for row in table)]
-    widths = [max(_width(harmless(row[j])) for row in rows) for j in range(len(page.headings))]
+    widths = [
+        max(_width(escape_controls(row[j])) for row in rows) for j in range(len(page.headings))
+    ]
     cells = sum(widths[1:]) + len(_GAP) * len(widths[1:])
     widths[0] = min(widths[0], WIDTH - cells)
     for caption, table in page.tables.items():
@@ -101,7 +103,7 @@ def _lines(page: Page) -> Iterator[str]:
 
 
 def _row(row: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
-    name = harmless(row[0])
+    name = escape_controls(row[0])
     if _width(name) > widths[0]:
         yield from _wrapped(row[0], rest=_GAP)
         name = ""
@@ -111,7 +113,7 @@ def _row(row: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
 
 def _tag(name: str, text: str, attributes: str = "") -> str:
     # A notebook would typeset whatever lies between two dollar signs.
-    content = html.escape(harmless(text)).replace("$", "<span>$</span>")
+    content = html.escape(escape_controls(text)).replace("$", "<span>$</span>")
     return f"<{name}{attributes}>{content}</{name}>"
 
 

@@ -12,19 +12,19 @@ import pandas as pd
 from scipy import sparse
 
 from logitkit.diagnoses import NeedsMemory
-from logitkit.messages import counted
+from logitkit.messages import pluralise
 from logitkit.model.matrices import encode_matrix, frame_of_array
 from logitkit.model.model import Model
-from logitkit.model.new_data import column_parts, read_columns
-from logitkit.model.reading import opened, warn_of
-from logitkit.model.scoring import Account, Scored, scored_rows, within_strata
-from logitkit.partitions import Budget, Parts
+from logitkit.model.new_data import read_columns, read_partitions
+from logitkit.model.reading import open_data, warn_of
+from logitkit.model.scoring import Scored, SkippedRows, score_rows, within_strata
+from logitkit.partitions import Budget, Partitions
 from logitkit.sources import Table
 
 Rows = TypeVar("Rows", pd.Series, pd.DataFrame)
 
 
-def predictions(
+def predict(
     model: Model, data: object, view: Callable[[Scored], Rows], memory: object = None
 ) -> Rows:
     """`view` of all the rows; for a Dask frame, a lazy collection of it."""
@@ -37,49 +37,49 @@ def predictions(
     elif _is_dask_frame(data):
         return _lazy(model, view, data)  # type: ignore[no-any-return]
     else:
-        with opened(data, memory) as table:
-            frames = column_parts(model, table, (), "predictions")
+        with open_data(data, memory) as table:
+            frames = read_partitions(model, table, (), "predictions")
             views = frames.each(partial(_view_of_frame, model, view))
     _warn(model, [account for _, account in views])
     pieces = [rows for rows, _ in views if len(rows)] or [views[0][0]]
     return pieces[0] if len(pieces) == 1 else pd.concat(pieces)
 
 
-def prediction_parts(
+def predict_partitions(
     model: Model, table: Table, view: Callable[[Scored], Rows]
-) -> tuple[Parts[Rows], int]:
+) -> tuple[Partitions[Rows], int]:
     """`view` of each part, and the number of rows. All are scored before any is returned, so an
     error or a warning comes before the caller's output.
     """
-    frames = column_parts(model, table, (), "predictions")
-    views, accounts = frames.map(partial(_view_of_frame, model, view)).kept(lambda pair: pair[1])
+    frames = read_partitions(model, table, (), "predictions")
+    views, accounts = frames.map(partial(_view_of_frame, model, view)).persist(lambda pair: pair[1])
     _warn(model, accounts)
     return views.map(lambda pair: pair[0]), sum(account.rows for account in accounts)
 
 
 def _view_of_frame(
     model: Model, view: Callable[[Scored], Rows], frame: pd.DataFrame
-) -> tuple[Rows, Account]:
-    scored = scored_rows(model, frame)
+) -> tuple[Rows, SkippedRows]:
+    scored = score_rows(model, frame)
     return view(within_strata(scored, frame, scored.scorable)), scored.account
 
 
 def _view_of_matrix(
     model: Model, view: Callable[[Scored], Rows], matrix: object
-) -> tuple[Rows, Account]:
+) -> tuple[Rows, SkippedRows]:
     if model.roles.offset or model.roles.strata is not None:
         needed = "an offset" if model.roles.offset else "strata"
         raise ValueError(f"The model was fitted with {needed}: pass a table that holds it.")
     encoded = encode_matrix(model.encoder, matrix)
-    scored = scored_rows(model, pd.DataFrame(index=pd.RangeIndex(len(encoded.scorable))), encoded)
+    scored = score_rows(model, pd.DataFrame(index=pd.RangeIndex(len(encoded.scorable))), encoded)
     return view(scored), scored.account
 
 
-def _warn(model: Model, accounts: list[Account]) -> None:
-    account = Account.summed(model, accounts)
+def _warn(model: Model, accounts: list[SkippedRows]) -> None:
+    account = SkippedRows.summed(model, accounts)
     warn_of(account.notes)
     if account.causes:
-        lost = counted(account.lost, "row")
+        lost = pluralise(account.lost, "row")
         rest = "" if model.roles.strata is None else " A stratum's scored rows share its one event."
         warn_of([f"No prediction for {lost} of {account.rows:,}: {account.reasons}.{rest}"])
 
@@ -100,7 +100,7 @@ def _lazy(model: Model, view: Callable[[Scored], Rows], frame: Any) -> Any:
 
 def _view_of_partition(model: Model, view: Callable[[Scored], Rows], frame: pd.DataFrame) -> Rows:
     # A table needs a row, so one of missing values stands in for none.
-    with opened(frame if len(frame) else frame.reset_index(drop=True).reindex([0])) as table:
+    with open_data(frame if len(frame) else frame.reset_index(drop=True).reindex([0])) as table:
         rows, account = _view_of_frame(model, view, read_columns(model, table, ()))
     if len(frame):
         _warn(model, [account])

@@ -15,9 +15,9 @@ from logitkit.arrays import Flags, Integers
 from logitkit.design.features import Features
 from logitkit.families.base import Family, Nominal
 from logitkit.families.outcomes import Outcomes
-from logitkit.fitting.checks import checked_weights
+from logitkit.fitting.checks import check_weights
 from logitkit.fitting.problem import Problem
-from logitkit.formula.column_stats import Census, TrainingRows, Values
+from logitkit.formula.column_stats import ColumnStats, TableStats, TrainingRows
 from logitkit.formula.components import NotFinite
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.frames import Scan, read_codes, read_numbers
@@ -26,24 +26,24 @@ from logitkit.formula.levels import Level, match_levels
 from logitkit.formula.moments import Extent
 from logitkit.formula.parser import Formula
 from logitkit.inference.observations import Observations
-from logitkit.messages import counted, mention, option, shown
+from logitkit.messages import mention, option, pluralise, quote
 from logitkit.model.matching import check_strata
 from logitkit.model.model import Dropped
-from logitkit.model.response import Labels, ResponseOptions, positions
+from logitkit.model.response import Labels, ResponseOptions, locate_classes
 from logitkit.model.roles import Roles
-from logitkit.partitions import Held, Parts
+from logitkit.partitions import InMemory, Partitions
 
 _TRIALS = {True: "succeed", False: "fail"}
 
 
 @dataclass(frozen=True)
-class Survey:
+class Prepared:
     """`frames` hold only the usable rows, of which there are `rows`.
 
     `trials` counts each as often as its frequency weight and its number of trials.
     """
 
-    frames: Parts[pd.DataFrame]
+    frames: Partitions[pd.DataFrame]
     dropped: Dropped
     family: Family
     encoder: Encoder
@@ -51,20 +51,20 @@ class Survey:
     trials: float
 
 
-def surveyed(
+def prepare(
     formula: Formula,
-    frames: Parts[pd.DataFrame],
+    frames: Partitions[pd.DataFrame],
     roles: Roles,
     *,
     response: ResponseOptions,
     missing: str | None,
     all_levels: bool,
-) -> Survey:
+) -> Prepared:
     """Takes one pass, and more only for transforms that have state.
 
     With `missing=None`, incomplete rows are dropped only if they are no more than half.
-    Outside memory, a term such as `log(x)` is not computed here. `Sample.of` refuses the first part
-    in which it is not finite.
+    Outside memory, a term such as `log(x)` is not computed here. `CodedRows.of` refuses the first
+    part in which it is not finite.
     """
     policy = "drop" if missing is None else missing
     check_missing(policy)
@@ -82,7 +82,7 @@ def surveyed(
         )
     family = _family(found.labels, screened, dropped, roles, response)
     if roles.weights is not None and not roles.sampling:
-        checked_weights([found.weights.low, found.weights.high], f"Column {roles.weights!r}", 2)
+        check_weights([found.weights.low, found.weights.high], f"Column {roles.weights!r}", 2)
     if family.has_own_intercepts:
         # Factors are coded as they are beside an intercept, though the model will have none.
         formula = replace(formula, intercept=True)
@@ -90,7 +90,7 @@ def surveyed(
     if family.has_own_intercepts:
         schema = replace(schema, intercept=False)
     usable = _usable(frames, screened, dropped)
-    return Survey(usable, dropped, family, Encoder(schema), used, found.counts.trials)
+    return Prepared(usable, dropped, family, Encoder(schema), used, found.counts.trials)
 
 
 def is_absent(frame: pd.DataFrame, roles: Roles) -> Flags:
@@ -105,16 +105,16 @@ def is_absent(frame: pd.DataFrame, roles: Roles) -> Flags:
 
 
 def usable_rows(
-    frames: Parts[pd.DataFrame], roles: Roles, required: Sequence[str]
-) -> tuple[Parts[pd.DataFrame], Dropped]:
+    frames: Partitions[pd.DataFrame], roles: Roles, required: Sequence[str]
+) -> tuple[Partitions[pd.DataFrame], Dropped]:
     """The rows that are present, and complete in the roles and the `required` predictors."""
     screened = frames.map(partial(_Screened.of, roles, required, ()))
     dropped = screened.total(lambda part: part.counts).dropped(roles, required)
     return _usable(frames, screened, dropped), dropped
 
 
-def family_of(
-    frames: Parts[pd.DataFrame],
+def choose_family(
+    frames: Partitions[pd.DataFrame],
     roles: Roles,
     response: ResponseOptions | None = None,
     _: None = None,
@@ -128,7 +128,7 @@ def family_of(
 
 def _family(
     labels: Labels,
-    screened: Parts[_Screened],
+    screened: Partitions[_Screened],
     dropped: Dropped,
     roles: Roles,
     response: ResponseOptions,
@@ -146,8 +146,8 @@ def _family(
         absent, incomplete = screened.total(partial(_rows_of_other_classes, roles, only)).tolist()
         causes = [f"a weight of zero in {roles.weights!r}"] * bool(absent)
         causes += [f"missing values ({dropped.causes()})"] * bool(incomplete)
-        lost = f" Another class is in {counted(absent + incomplete, 'row')}, left out for "
-        what = shown(only) if roles.trials is None else f"as the trials all {_TRIALS[bool(only)]}"
+        lost = f" Another class is in {pluralise(absent + incomplete, 'row')}, left out for "
+        what = quote(only) if roles.trials is None else f"as the trials all {_TRIALS[bool(only)]}"
         raise ValueError(
             f"The response {name!r} has only one class, {what}, in the rows used. A fit needs at "
             "least two."
@@ -256,15 +256,15 @@ class _Screened:
             return Labels.of(roles.response, self.rows.series(roles.response))
         by_label = zip((1, 0), _successes_and_failures(self.frame, roles), strict=True)
         found: dict[int, Level] = {k: k for k, has in by_label if (has & self.rows.used).any()}
-        return Labels(Values(levels=found, most=2), self.rows.count)
+        return Labels(ColumnStats(levels=found, most=2), self.rows.count)
 
     def usable(self) -> pd.DataFrame:
         return self.frame if self.rows.count == len(self.frame) else self.frame[self.rows.used]
 
 
 def _usable(
-    frames: Parts[pd.DataFrame], screened: Parts[_Screened], dropped: Dropped
-) -> Parts[pd.DataFrame]:
+    frames: Partitions[pd.DataFrame], screened: Partitions[_Screened], dropped: Dropped
+) -> Partitions[pd.DataFrame]:
     return screened.map(_Screened.usable) if dropped.missing or dropped.absent else frames
 
 
@@ -273,13 +273,13 @@ class _Findings:
     counts: _Counts
     labels: Labels
     weights: Extent
-    census: Census
+    census: TableStats
 
     @classmethod
     def of(cls, formula: Formula, roles: Roles, missing: str, part: _Screened) -> _Findings:
         rows = part.rows
         weights = Extent(math.inf, -math.inf) if rows.weight is None else Extent.of(rows.weight)
-        return cls(part.counts, part.labels(roles), weights, Census.of(rows, formula, missing))
+        return cls(part.counts, part.labels(roles), weights, TableStats.of(rows, formula, missing))
 
     def __add__(self, other: _Findings) -> _Findings:
         return _Findings(
@@ -291,7 +291,7 @@ class _Findings:
 
 
 @dataclass(frozen=True)
-class Sample:
+class CodedRows:
     """The rows used, or a part of them. None of it shares memory with the user's data."""
 
     frame: pd.DataFrame
@@ -308,7 +308,7 @@ class Sample:
         family: Family,
         roles: Roles,
         features: Features | None = None,
-    ) -> Sample:
+    ) -> CodedRows:
         if features is None:
             encoded = encoder.encode(frame)
             if encoded.unscorable:
@@ -316,7 +316,7 @@ class Sample:
             features = encoded.features
         labels = None
         if roles.trials is None:
-            labels = positions(roles.response, frame[roles.response], family)
+            labels = locate_classes(roles.response, frame[roles.response], family)
             if labels.min(initial=0) < 0:
                 raise ValueError(f"Column {roles.response!r} has a label that is not a class.")
         outcomes = roles.outcomes(frame, family, labels)
@@ -325,9 +325,11 @@ class Sample:
         return cls(frame, encoder, family, features, outcomes)
 
     def problem(self) -> Problem:
-        return observed_in(Held([self]), self.encoder, self.family).problem
+        return collect_observations(InMemory([self]), self.encoder, self.family).problem
 
 
-def observed_in(samples: Parts[Sample], encoder: Encoder, family: Family) -> Observations:
+def collect_observations(
+    samples: Partitions[CodedRows], encoder: Encoder, family: Family
+) -> Observations:
     coded = samples.map(lambda sample: (sample.features, sample.outcomes))
     return Observations.of(coded, family, encoder.intercept, encoder.names.__getitem__)

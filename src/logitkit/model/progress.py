@@ -53,5 +53,5 @@ def showing_passes(verbose: bool) -> Iterator[None]:
             elif not share:
                 print(f"Pass {number}", file=sys.stderr)
 
-        with progress.watching(show):
+        with progress.watch_passes(show):
             yield

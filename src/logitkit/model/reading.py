@@ -16,8 +16,8 @@ from logitkit.formula.expressions import nodes, plain_column
 from logitkit.formula.parser import Formula
 from logitkit.messages import Message, Option, message_of
 from logitkit.model.roles import Roles
-from logitkit.partitions import Held, Parts
-from logitkit.partitions.connection import Client, failures_named
+from logitkit.partitions import InMemory, Partitions
+from logitkit.partitions.connection import Client, name_failures
 from logitkit.sources import Conventions, ReadOptions, Table, open_table
 from logitkit.sources.types.cells import EXACT_INTEGERS
 
@@ -37,7 +37,7 @@ def pass_on_notes(table: Table) -> None:
 
 
 @contextmanager
-def opened(
+def open_data(
     data: object, memory: object = None, scheduler: str | Client | None = None
 ) -> Iterator[Table]:
     """The data as a table, which is closed afterwards unless it was one already."""
@@ -46,7 +46,7 @@ def opened(
     with naming_read(), ExitStack() as stack:
         if not isinstance(data, Table):
             data = stack.enter_context(open_table(data, memory=memory, scheduler=scheduler))
-            stack.enter_context(failures_named(scheduler))
+            stack.enter_context(name_failures(scheduler))
         yield data
     pass_on_notes(data)
 
@@ -85,7 +85,7 @@ def fitting_bytes(formula: Formula, columns: int) -> int:
 
 def read_for_fit(
     table: Table, formula: Formula, roles: Roles, is_ordered: bool, needs_whole: str | None
-) -> Parts[pd.DataFrame]:
+) -> Partitions[pd.DataFrame]:
     """The columns that a fit needs, sharing no memory with a table that the user may change.
 
     `needs_whole` names whatever makes the fit need them all in memory.
@@ -98,10 +98,12 @@ def read_for_fit(
     wishes: dict[str, Any] = {"numbers": numbers, "labels": labels}
     wishes["response"] = roles.response if roles.trials is None else None
     if needs_whole is None:
-        frames = table.parts(names, extra_row_bytes=fitting_bytes(formula, len(names)), **wishes)
+        frames = table.partitions(
+            names, extra_row_bytes=fitting_bytes(formula, len(names)), **wishes
+        )
     else:
-        with refused_as(needs_whole):
-            frames = Held([table.read(names, **wishes)])
+        with name_refusal(needs_whole):
+            frames = InMemory([table.read(names, **wishes)])
     deep, groups = frames.in_memory and not table.paths, roles.groups
 
     def prepare(frame: pd.DataFrame) -> pd.DataFrame:
@@ -111,7 +113,7 @@ def read_for_fit(
     return frames.map(prepare)
 
 
-def learn_conventions(table: Table, frames: Parts[pd.DataFrame]) -> Conventions:
+def learn_conventions(table: Table, frames: Partitions[pd.DataFrame]) -> Conventions:
     """The table's conventions, with the scale of its percentages, by which 5 is told from 5%."""
     names = [name for name, unit in (table.conventions.units or {}).items() if unit == "%"]
     if not names:
@@ -148,7 +150,7 @@ def require_exact_groups(frame: pd.DataFrame, groups: Iterable[str]) -> None:
 
 
 @contextmanager
-def refused_as(purpose: str) -> Iterator[None]:
+def name_refusal(purpose: str) -> Iterator[None]:
     """A refusal to hold all the rows names what the user asked for, not the step that met it."""
     try:
         yield

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Floats
-from logitkit.fitting.checks import checked_numbers
-from logitkit.fitting.warnings import listed
+from logitkit.fitting.checks import check_numbers
+from logitkit.fitting.warnings import join_names
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.expressions import nodes
-from logitkit.formula.frames import suggestion
+from logitkit.formula.frames import suggest
 from logitkit.formula.schema import Component, Numeric
 from logitkit.inference.result import Result
 
@@ -27,7 +27,7 @@ def contrast_weights(result: Result, weights: Any) -> Floats:
     if isinstance(weights, Mapping | pd.Series):
         function = _by_label(result, labels, dict(weights), 0.0)
     elif np.shape(weights) == (len(labels),):
-        function = checked_numbers(weights, "The contrast", (len(labels),))
+        function = check_numbers(weights, "The contrast", (len(labels),))
     else:
         raise ValueError(
             f"A contrast maps coefficients to their weights, as in {{{labels[-1]!r}: 1}}, or "
@@ -77,8 +77,8 @@ def _check_single_ratios(result: Result, encoder: Encoder, labels: list[str]) ->
             if label not in term_of and len(term.columns):
                 columns = [encoder.names[j] for j in term.columns]
                 raise ValueError(
-                    f"{name!r} has no coefficient of its own: it enters as {listed(columns)}. Give "
-                    f"per the change in such a column, as in {{{columns[0]!r}: 1}}."
+                    f"{name!r} has no coefficient of its own: it enters as {join_names(columns)}. "
+                    f"Give per the change in such a column, as in {{{columns[0]!r}: 1}}."
                 )
 
 
@@ -94,8 +94,8 @@ def _no_single_ratio(result: Result, name: str, terms: list[str]) -> str:
         compared = "probabilities from predict_proba() of two rows of one stratum"
     interval = " contrast() gives the interval for any weighted sum of coefficients."
     return (
-        f"per cannot give one odds ratio for {name!r}: it enters through {listed(terms)}, so its "
-        f"ratio depends on where the change is made. Divide the {compared} that differ only in "
+        f"per cannot give one odds ratio for {name!r}: it enters through {join_names(terms)}, so "
+        f"its ratio depends on where the change is made. Divide the {compared} that differ only in "
         f"{name!r}.{interval if result.no_errors is None else ''}"
     )
 
@@ -106,7 +106,7 @@ def _by_label(
     position, values = {label: j for j, label in enumerate(labels)}, np.full(len(labels), default)
     for label, value in given.items():
         if label not in position:
-            hint = suggestion(str(label), result.estimates.terms)
+            hint = suggest(str(label), result.estimates.terms)
             if labels and isinstance(labels[-1], tuple):
                 hint = f" Name it by class and term, as in {labels[-1]!r}."
             raise ValueError(f"The fit has no coefficient {label!r}.{hint}")

@@ -15,10 +15,10 @@ import pandas as pd
 from logitkit.arrays import Integers
 from logitkit.families.base import Family, Matched, Nominal
 from logitkit.families.ordinal import Ordered
-from logitkit.formula.column_stats import Values, levels_of
+from logitkit.formula.column_stats import ColumnStats, levels_of
 from logitkit.formula.frames import read_codes
 from logitkit.formula.levels import Level, as_level, match_levels
-from logitkit.messages import listed, mention, option, shown
+from logitkit.messages import mention, option, quote, quote_all
 
 # More distinct numbers than this are taken for a measurement or a count.
 _MOST_NUMERIC_CLASSES = 20
@@ -27,7 +27,7 @@ _MOST_CLASSES = 1000
 _MOST_COUNTED = 10_000
 
 
-def checked_order(order: object) -> list[Level]:
+def check_order(order: object) -> list[Level]:
     if isinstance(order, str | bytes | Set | Mapping) or not isinstance(order, Iterable):
         raise ValueError(
             option("order") + f" must list the labels from low to high; got {order!r}."
@@ -35,7 +35,7 @@ def checked_order(order: object) -> list[Level]:
     levels = [as_level(level) for level in order]
     if not 2 <= len(levels) <= _MOST_CLASSES:
         raise ValueError(
-            option("order") + f" must list 2 to {_MOST_CLASSES:,} labels; got {listed(levels)}."
+            option("order") + f" must list 2 to {_MOST_CLASSES:,} labels; got {quote_all(levels)}."
         )
     return levels
 
@@ -64,7 +64,7 @@ class ResponseOptions:
 class Labels:
     """What the response holds in some rows, none of which lacks it."""
 
-    values: Values = field(default_factory=Values)
+    values: ColumnStats = field(default_factory=ColumnStats)
     rows: int = 0
     dtype: pd.CategoricalDtype | None = None
 
@@ -126,7 +126,7 @@ def _refuse_lookalikes(name: str, labels: list[Level], keep_case: bool) -> None:
         if len(alike) > 1:
             raise ValueError(
                 f"The response {name!r} has labels that differ only in spaces or case: "
-                f"{listed(alike)}. If they are one class, spell them alike (in pandas, "
+                f"{quote_all(alike)}. If they are one class, spell them alike (in pandas, "
                 ".str.strip().str.lower()); if not, give them names that differ by more."
             )
 
@@ -135,7 +135,8 @@ def _unordered(name: str, labels: list[Level], options: ResponseOptions, in_stra
     if in_strata and len(labels) > 2:
         raise ValueError(
             option("strata") + f" needs a response of two classes, but {name!r} has {len(labels)}: "
-            f"{listed(labels)}. For choices, give each alternative a row and mark the chosen one."
+            f"{quote_all(labels)}. For choices, give each alternative a row and mark the chosen "
+            "one."
         )
     classes = tuple(labels)
     baseline = _baseline(name, classes, options)
@@ -147,14 +148,14 @@ def _in_order(name: str, labels: list[Level], order: list[Level]) -> tuple[Level
     found = [j for j in match_levels(order, labels)[0] if j >= 0]
     faults = []
     if unlisted := [labels[j] for j in sorted(set(range(len(labels))) - set(found))]:
-        faults.append(f"it lacks {listed(unlisted)}")
+        faults.append(f"it lacks {quote_all(unlisted)}")
     if repeated := [labels[j] for j, count in Counter(found).items() if count > 1]:
-        faults.append(f"it repeats {listed(repeated)}")
+        faults.append(f"it repeats {quote_all(repeated)}")
     if faults:
         raise ValueError(
             option("order")
             + f" must name each label of {name!r} once, but {' and '.join(faults)}. "
-            f"It is: {listed(order)}."
+            f"It is: {quote_all(order)}."
         )
     return tuple(labels[j] for j in found)
 
@@ -165,7 +166,8 @@ def _baseline(name: str, classes: tuple[Level, ...], options: ResponseOptions) -
         (found,), _ = match_levels([as_level(label)], classes)
         if found < 0:
             raise ValueError(
-                option(chosen, label) + f" is not a label of {name!r}, which has {listed(classes)} "
+                option(chosen, label)
+                + f" is not a label of {name!r}, which has {quote_all(classes)} "
                 "in the rows used."
             )
         return found
@@ -176,13 +178,14 @@ def _baseline(name: str, classes: tuple[Level, ...], options: ResponseOptions) -
         raise ValueError(
             option("positive")
             + f" names the event of two classes, but {name!r} has {len(classes)}: "
-            f"{listed(classes)}. Leave it out for a multinomial fit, whose baseline class is set "
+            f"{quote_all(classes)}. Leave it out for a multinomial fit, whose baseline class is "
+            "set "
             "by " + option("reference", ...) + ", or recode the response."
         )
     event = position("positive")
     if options.reference is not None and position("reference") == event:
         raise ValueError(
-            f"The class {shown(classes[event])} cannot be both the event and the baseline. "
+            f"The class {quote(classes[event])} cannot be both the event and the baseline. "
             + mention("Pass {positive} or {reference} alone.")
         )
     return 1 - event
@@ -216,7 +219,7 @@ def _counted(labels: list[Level]) -> str:
     return f"more than {_MOST_COUNTED:,}" if len(labels) > _MOST_COUNTED else f"{len(labels):,}"
 
 
-def positions(name: str, series: pd.Series, family: Family) -> Integers:
+def locate_classes(name: str, series: pd.Series, family: Family) -> Integers:
     """Each row's position among the classes; -1 where its label is missing or is none of them."""
     codes, values = read_codes(name, series)
     found, _ = match_levels(values, family.classes)

@@ -20,16 +20,17 @@ from logitkit.inference.numerics import chi_square_test
 from logitkit.inference.result import NotValid
 from logitkit.metrics.evaluation import Evaluation
 from logitkit.model import requests
-from logitkit.model.evaluate import evaluation
+from logitkit.model.evaluate import evaluate_model
+from logitkit.model.file import structs
 from logitkit.model.file.envelope import write_model
 from logitkit.model.margins import marginal_effects
 from logitkit.model.model import Model
 from logitkit.model.page import Summary
-from logitkit.model.predict import predictions
+from logitkit.model.predict import predict
 from logitkit.model.scoring import Scored
-from logitkit.model.summary import summary
-from logitkit.model.training_data import Recall, Training
-from logitkit.partitions.threads import arithmetic
+from logitkit.model.summary import summarise
+from logitkit.model.training_data import TrainingData, TrainingSource
+from logitkit.partitions.threads import numeric_context
 
 
 class Figures:
@@ -123,7 +124,7 @@ class Figures:
         """The covariance of the coefficients, and then any thresholds, that `se` comes from."""
         self._result.require_errors("covariance")
         root, index = self._result.estimates.coef_root, self._result.index
-        with arithmetic():
+        with numeric_context():
             return pd.DataFrame(root @ root.T, index, index)
 
     @property
@@ -200,16 +201,22 @@ class Fit(Figures):
     Those that need all the rows at once raise `NeedsMemory` on streamed or distributed data.
     """
 
-    def __init__(self, model: Model, training: Training | None = None) -> None:
+    __module__ = "logitkit"  # what pickles name, wherever the class lives
+
+    def __init__(self, model: Model, training: TrainingData | None = None) -> None:
         super().__init__(model)
-        self._recall = Recall(model, training)
+        self._recall = TrainingSource(model, training)
 
     def __repr__(self) -> str:
         return f"<Fit {self.formula[:200]!r}: {self.method}, {self._result.n_rows:,} rows>"
 
-    def __reduce__(self) -> tuple[type[Fit], tuple[Model]]:
+    def __getstate__(self) -> dict[str, Any]:
         self._recall.profile_for_keeping()
-        return Fit, (self.model,)
+        return {"version": structs.VERSION, "model": structs.to_data(self.model.to_struct())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = structs.from_data(state["model"], structs.Model, state["version"])
+        Fit.__init__(self, Model.from_struct(saved))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON model file for `load`. An existing file is replaced only on success."""
@@ -228,7 +235,7 @@ class Fit(Figures):
     def summary(self, *, data: object = None) -> Summary:
         """Any diagnosis, the facts of the fit and its odds ratios, for a terminal or notebook."""
         self._recall.profile_for_display(data)
-        return summary(self._result, list(self.model.facts()))
+        return summarise(self._result, list(self.model.facts()))
 
     def confint(
         self, level: float = 0.95, method: str | None = None, *, data: object = None
@@ -261,7 +268,7 @@ class Fit(Figures):
         if result.no_errors is None:
             limits = self._recall.coefficients(data).limits(level, method).T * units
             columns["lower"], columns["upper"] = np.where(units > 0, limits, limits[::-1])
-        with arithmetic():
+        with numeric_context():
             ratios = {name: np.exp(x) for name, x in columns.items()}
         return pd.DataFrame(ratios, result.index[: len(units)])
 
@@ -318,7 +325,7 @@ class Fit(Figures):
             raise NotValid("No GVIF: it is defined only for a model with an intercept.")
         if result.covariance != "model":
             optimum = self._recall.training(data).optimum
-            with arithmetic():
+            with numeric_context():
                 estimates = Estimates.of(optimum, result.family, optimum.covariance_root())
         return tests.gvif(estimates, self.model.encoder.terms)
 
@@ -353,7 +360,7 @@ class Fit(Figures):
         Data past the budget `memory`, such as "500MB", are read in parts; the result is whole.
         A Dask frame gives a lazy Dask series, whose partitions each warn of their own rows.
         """
-        return predictions(self.model, data, Scored.labels, memory)
+        return predict(self.model, data, Scored.labels, memory)
 
     def predict_proba(self, data: object, *, memory: str | float | None = None) -> pd.DataFrame:
         """A column for each class. A row that cannot be scored gets NaN, and a warning says why.
@@ -361,7 +368,7 @@ class Fit(Figures):
         A conditional fit gives probabilities within the stratum, given one event in it.
         `memory` and Dask frames are as in `predict`.
         """
-        return predictions(self.model, data, Scored.probabilities, memory)
+        return predict(self.model, data, Scored.probabilities, memory)
 
     def predict_interval(
         self, data: object, level: float = 0.95, *, memory: str | float | None = None
@@ -371,7 +378,7 @@ class Fit(Figures):
         `memory` and Dask frames are as in `predict`.
         """
         self._result.require_errors("intervals")
-        return predictions(self.model, data, partial(Scored.intervals, level=level), memory)
+        return predict(self.model, data, partial(Scored.intervals, level=level), memory)
 
     def evaluate(self, data: object, *, memory: str | float | None = None) -> Evaluation:
         """Accuracy, log loss, AUC, Brier score and calibration on rows that have a response.
@@ -379,7 +386,7 @@ class Fit(Figures):
         The figures are exact at any size: data past the budget `memory` are sorted on disk, and
         a Dask frame on its workers.
         """
-        return evaluation(self.model, data, memory)
+        return evaluate_model(self.model, data, memory)
 
     def to_sql(self, table: str, dialect: str = "duckdb") -> str:
         """A `SELECT` that adds `predict`'s columns to a table: "duckdb", "sqlite" or "postgres"."""
@@ -398,6 +405,6 @@ class Fit(Figures):
         write_report(self, path, data=data, test=test)
 
 
-def recall_of(fit: Fit) -> Recall:
+def recall_of(fit: Fit) -> TrainingSource:
     """A fit's training rows, for the plots and the report."""
     return fit._recall

@@ -11,9 +11,9 @@ import pandas as pd
 from logitkit.arrays import Floats, Integers
 from logitkit.families.base import Family, Nominal
 from logitkit.families.outcomes import Outcomes
-from logitkit.fitting.checks import checked_numbers, checked_weights
+from logitkit.fitting.checks import check_numbers, check_weights
 from logitkit.formula.frames import read_numbers
-from logitkit.messages import listed, mention, option
+from logitkit.messages import mention, option, quote_all
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Roles:
             return None
         values = np.array(read_numbers(self.weights, frame[self.weights]), dtype=np.float64)
         name = f"Column {self.weights!r}"
-        return checked_weights(values, name, len(frame)) if len(frame) else values
+        return check_weights(values, name, len(frame)) if len(frame) else values
 
     def offsets(self, frame: pd.DataFrame, family: Family) -> Floats | None:
         """A row for each linear predictor."""
@@ -89,7 +89,7 @@ class Roles:
                 f"With {len(family.classes)} classes, "
                 + option("offset")
                 + " needs a column for each, in the "
-                f"order {listed(family.classes)}: one offset added to them all would cancel."
+                f"order {quote_all(family.classes)}: one offset added to them all would cancel."
             )
         columns = np.array([_finite(frame, name) for name in self.offset])
         if not is_multinomial:
@@ -132,7 +132,7 @@ def _keys(groups: pd.Series) -> Integers:
 
 
 def _finite(frame: pd.DataFrame, name: str) -> Floats:
-    return checked_numbers(read_numbers(name, frame[name]), f"Column {name!r}", (len(frame),))
+    return check_numbers(read_numbers(name, frame[name]), f"Column {name!r}", (len(frame),))
 
 
 def _whole(frame: pd.DataFrame, name: str) -> Integers:

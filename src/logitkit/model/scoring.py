@@ -12,17 +12,17 @@ import pandas as pd
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
 from logitkit.families.conditional import OneEventEach, less_origins
-from logitkit.formula.components import Cause, Unscorable, added_up, unseen_note
+from logitkit.formula.components import Cause, Unscorable, add_counts, unseen_note
 from logitkit.formula.encoder import Encoded
 from logitkit.formula.frames import read_numbers
 from logitkit.inference.estimates import linear_predictors
 from logitkit.inference.intervals import COLUMNS, probability_intervals
-from logitkit.messages import listed
+from logitkit.messages import quote_all
 from logitkit.model.model import Model
 
 
 @dataclass(frozen=True)
-class Account:
+class SkippedRows:
     """`lost` of `rows` went unused. A cause that is no column's is given as a phrase.
 
     `notes` are sentences on levels that were matched despite their letter case. `unseen`
@@ -36,7 +36,7 @@ class Account:
     unseen: tuple[Unscorable, ...] = ()
 
     @classmethod
-    def summed(cls, model: Model, accounts: Sequence[Account]) -> Account:
+    def summed(cls, model: Model, accounts: Sequence[SkippedRows]) -> SkippedRows:
         """As if the parts were one. Each example is from the first part that has one."""
         causes = [cause for account in accounts for cause in account.causes]
         counted = _in_order(model, (cause for cause in causes if not isinstance(cause, str)))
@@ -64,7 +64,7 @@ def _in_order(model: Model, causes: Iterable[Unscorable]) -> list[Unscorable]:
     place = {name: j for j, name in enumerate(dict.fromkeys(names))}
     kinds = get_args(Cause)
     return sorted(
-        added_up([causes]),
+        add_counts([causes]),
         key=lambda own: (place.get(own.column, len(place)), own.column, kinds.index(own.cause)),
     )
 
@@ -78,7 +78,7 @@ class Scored:
     scorable: Flags
     features: Features
     eta: Floats
-    account: Account
+    account: SkippedRows
     within: OneEventEach | None = None  # for a conditional model
 
     def _spread(self, values: Floats, columns: pd.Index[Any]) -> pd.DataFrame:
@@ -136,7 +136,7 @@ def within_strata(scored: Scored, frame: pd.DataFrame, rows: Flags) -> Scored:
     )
 
 
-def scored_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = None) -> Scored:
+def score_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = None) -> Scored:
     """`encoded` is given only where the columns come from a matrix, and not from the frame."""
     if encoded is None:
         encoded = model.encoder.encode(frame, unseen_as_zero=model.result.is_penalised)
@@ -168,7 +168,7 @@ def scored_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = Non
         scorable[scorable] = ~overflows
         features, eta = features.take(np.flatnonzero(~overflows)), eta[:, ~overflows]
     lost = int(np.count_nonzero(~scorable))
-    account = Account(len(frame), lost, tuple(causes), encoded.notes, encoded.unseen)
+    account = SkippedRows(len(frame), lost, tuple(causes), encoded.notes, encoded.unseen)
     return Scored(model, frame.index, scorable, features, eta, account)
 
 
@@ -188,6 +188,6 @@ def _undetermined(model: Model, frame: pd.DataFrame, rows: Flags, features: Feat
 def _collinear_terms(model: Model) -> str:
     assert model.result.estimates.collinearities is not None
     columns = set(model.result.estimates.collinearities.columns.tolist())
-    return listed(
+    return quote_all(
         [term.name for term in model.encoder.terms if not columns.isdisjoint(term.columns)]
     )

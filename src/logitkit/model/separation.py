@@ -20,14 +20,14 @@ from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Cases, Problem
-from logitkit.fitting.warnings import Blame, infinite_columns, is_on_host
+from logitkit.fitting.warnings import SeparationCause, infinite_columns, is_on_host
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.expressions import plain_column
 from logitkit.formula.schema import MISSING_LABEL, Factor, Schema
-from logitkit.messages import counted, shown
+from logitkit.messages import pluralise, quote
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.likelihoods.ordinal import Ordinal
-from logitkit.partitions import Held, Parts
+from logitkit.partitions import InMemory, Partitions
 
 _MOST_CROSSED = 4
 _MOST_COLUMNS_OF_A_TERM = 3
@@ -36,12 +36,12 @@ _MOST_COLUMNS_OF_A_TERM = 3
 Labelled: TypeAlias = tuple[Features, Integers]
 
 
-def blame(
+def explain_separation(
     optimum: Optimum,
     encoder: Encoder | None,
     classes: Sequence[object],
     in_strata: Labelled | None = None,
-) -> Blame:
+) -> SeparationCause:
     """The cause of a fit's separation. `classes` are in the engine's order: the baseline first.
 
     Without an `encoder` each column is a term. A conditional fit holds only differences between
@@ -54,7 +54,7 @@ def blame(
     terms = ["Intercept"] if len(features) < len(infinite) and not is_ordinal else []
     terms += map(problem.name, sorted(features)) if encoder is None else _terms(encoder, features)
     suspects = None if optimum.separation is None else features
-    return Blame(separating_levels(problem, encoder, classes, suspects, in_strata), terms)
+    return SeparationCause(separating_levels(problem, encoder, classes, suspects, in_strata), terms)
 
 
 def _terms(encoder: Encoder, infinite: set[int]) -> Iterator[str]:
@@ -88,7 +88,9 @@ def separating_levels(
         crossings = list(_crossings(encoder, suspects))
     if not crossings or not is_on_host(problem):
         return []
-    rows: Parts[Labelled] = problem.cases.map(_labelled) if in_strata is None else Held([in_strata])
+    rows: Partitions[Labelled] = (
+        problem.cases.map(_labelled) if in_strata is None else InMemory([in_strata])
+    )
     tables = rows.fold(partial(_tables, crossings, len(classes)), _added)
     is_ordinal = isinstance(problem.likelihood, Ordinal)
     where = "" if in_strata is None else " in informative strata"
@@ -101,7 +103,7 @@ def separating_levels(
             levels = " with ".join(own.labels[k] for own, k in members)
             outcome, size = _outcome(counts > 0, classes, is_ordinal), int(counts.sum())
             has_column = all(k != own.omitted for own, k in members)
-            clause = f"{levels} has {outcome} in its {counted(size, 'row')}{where}"
+            clause = f"{levels} has {outcome} in its {pluralise(size, 'row')}{where}"
             found.append((has_column, -size, clause))
     return [clause for _, _, clause in sorted(found)]
 
@@ -122,7 +124,7 @@ class _Decoder:
 
     def codes(self, features: Features) -> Integers | None:
         """None if a supposed flag holds something other than 0 and 1."""
-        x = features.select(self.columns).compact()[0].scores(self.weights[None])[:, 0]
+        x = features.select(self.columns).compact()[0].matvec(self.weights[None])[:, 0]
         if self.is_flag and not ((x == 0) | (x == 1)).all():
             return None
         return np.asarray(np.rint(x + self.constant), dtype=np.intp)
@@ -139,7 +141,7 @@ def _flag(name: str, columns: Integers) -> _Decoder:
 def _factor(factor: Factor, reduced: bool, columns: Integers, places: Integers) -> _Decoder:
     """`places` say which of the factor's own columns each of the `columns` repeats."""
     name = plain_column(factor.expression) or factor.name
-    levels = [shown(level) if isinstance(level, str) else str(level) for level in factor.levels]
+    levels = [quote(level) if isinstance(level, str) else str(level) for level in factor.levels]
     labels = [f"{name} = {level}" for level in levels + [MISSING_LABEL] * factor.missing_level]
     positions = np.arange(len(labels), dtype=np.float64)
     if not reduced:
@@ -227,7 +229,7 @@ def _separates(table: Integers, is_ordinal: bool) -> Flags:
 def _outcome(has: Flags, classes: Sequence[object], is_ordinal: bool) -> str:
     if len(classes) == 2 and not is_ordinal:
         return "only events" if has[1] else "no events"
-    present, absent = ([*map(shown, compress(classes, own))] for own in (has, ~has))
+    present, absent = ([*map(quote, compress(classes, own))] for own in (has, ~has))
     if len(present) == 1:
         return f"only {present[0]}"
     return f"no {' or '.join(absent)}" if len(absent) < 3 else f"only {len(present)} of the classes"

@@ -8,21 +8,21 @@ from contextlib import suppress
 
 import numpy as np
 
-from logitkit.inference.intervals import Table, table_of
+from logitkit.inference.intervals import Significance, tabulate
 from logitkit.inference.numerics import chi_square_test
 from logitkit.inference.result import NotValid, Result
 from logitkit.model.page import Page, Summary
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 
 _HEADINGS = ("Term", "Coef", "SE", "p", "Odds ratio", "95% lower", "95% upper")
 _PROFILED = "*"
 
 
-@arithmetic()
-def summary(result: Result, facts: Sequence[tuple[str, str]]) -> Summary:
+@numeric_context()
+def summarise(result: Result, facts: Sequence[tuple[str, str]]) -> Summary:
     """`facts` are what the caller knows of the data, as labels and text."""
     estimates, family = result.estimates, result.family
-    tables, table = {}, table_of(result) if result.no_errors is None else None
+    tables, table = {}, tabulate(result) if result.no_errors is None else None
     for k, label in enumerate(family.predictors):
         first, caption = k * len(estimates.terms), f"Class {label}" * (estimates.predictors > 1)
         rows = enumerate(estimates.terms, first)
@@ -55,7 +55,7 @@ def _p_value(value: float) -> str:
     return f"{value:.4f}" if value >= 1e-4 else f"{value:.0e}" if value >= 1e-99 else "<1e-99"
 
 
-def _cells(result: Result, table: Table | None, position: int) -> list[str]:
+def _cells(result: Result, table: Significance | None, position: int) -> list[str]:
     estimates = result.estimates
     coef = estimates.coef[position]
     shown, ratio = _number(coef), _number(np.exp(coef))
@@ -69,7 +69,7 @@ def _cells(result: Result, table: Table | None, position: int) -> list[str]:
     return [shown, _number(estimates.se[position]), p_value, ratio, *limits]
 
 
-def _threshold_cells(result: Result, table: Table | None, position: int) -> list[str]:
+def _threshold_cells(result: Result, table: Significance | None, position: int) -> list[str]:
     """A threshold has no odds ratio, and zero is no special value for it."""
     cells, shown = _cells(result, table, position), 1 if table is None else 2
     return cells[:shown] + [""] * len(cells[shown:])
@@ -127,7 +127,7 @@ def _intercepts(result: Result) -> str:
     return "intercepts" if len(result.refitted_intercepts) > 1 else "intercept"
 
 
-def _notes(result: Result, table: Table | None) -> Iterator[str]:
+def _notes(result: Result, table: Significance | None) -> Iterator[str]:
     if table is None:
         yield "No standard errors, p-values or intervals: " + (result.no_errors or "") + "."
     elif table.is_profiled.any():

@@ -27,11 +27,11 @@ from logitkit.inference.profile import Profiler
 from logitkit.inference.result import Result
 from logitkit.metrics.evaluation import Forecasts
 from logitkit.model.model import Model
-from logitkit.model.new_data import column_parts, read_columns
-from logitkit.model.prepare import Sample, observed_in, usable_rows
-from logitkit.model.reading import opened, refused_as
-from logitkit.partitions import Held, Parts
-from logitkit.partitions.threads import arithmetic
+from logitkit.model.new_data import read_columns, read_partitions
+from logitkit.model.prepare import CodedRows, collect_observations, usable_rows
+from logitkit.model.reading import name_refusal, open_data
+from logitkit.partitions import InMemory, Partitions
+from logitkit.partitions.threads import numeric_context
 from logitkit.sources import Table
 
 _OTHER_DATA = "data must be the rows that the model was fitted to"
@@ -39,50 +39,52 @@ _OTHER_DATA = "data must be the rows that the model was fitted to"
 Opener = Callable[[], AbstractContextManager[Table]]
 
 
-class Coded(NamedTuple):
-    samples: Parts[Sample]
+class CodedData(NamedTuple):
+    samples: Partitions[CodedRows]
     observed: Observations
 
 
-class Training:
+class TrainingData:
     """Given an `Opener` in place of rows, it holds no memory or disk space until they are used."""
 
-    def __init__(self, model: Model, rows: Coded | Opener, optimum: Optimum | None = None) -> None:
+    def __init__(
+        self, model: Model, rows: CodedData | Opener, optimum: Optimum | None = None
+    ) -> None:
         self.model, self._rows, self._optimum = model, rows, optimum
-        self._opener = None if isinstance(rows, Coded) else rows
+        self._opener = None if isinstance(rows, CodedData) else rows
 
     @classmethod
-    def recovered(cls, model: Model, data: object) -> Training:
-        training = cls(model, partial(opened, data))
+    def recovered(cls, model: Model, data: object) -> TrainingData:
+        training = cls(model, partial(open_data, data))
         training._coded()
         return training
 
     @cached_property
-    def loaded(self) -> Training:
+    def loaded(self) -> TrainingData:
         """Rows that are not in memory, read into it if their table allows that."""
         if self._opener is None:
             raise NeedsMemory("a result for each training row")
         with self._opener() as table:
             frame = read_columns(self.model, table, self.model.roles.columns)
-        return Training(self.model, _recovered(self.model, Held([frame])))
+        return TrainingData(self.model, _recovered(self.model, InMemory([frame])))
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self._rows, Coded) and self._rows.samples.in_memory
+        return isinstance(self._rows, CodedData) and self._rows.samples.in_memory
 
     @property
-    def samples(self) -> Parts[Sample]:
+    def samples(self) -> Partitions[CodedRows]:
         return self._coded().samples
 
     @property
-    def sample(self) -> Sample:
+    def sample(self) -> CodedRows:
         """Of rows in memory."""
         return self.samples.whole()
 
     @cached_property
     def eta(self) -> Floats:
         estimates, sample = self.model.result.estimates, self.sample
-        with arithmetic():
+        with numeric_context():
             return linear_predictors(estimates, sample.features, sample.outcomes.offset)
 
     @property
@@ -97,11 +99,11 @@ class Training:
     def profiler(self) -> Profiler:
         return Profiler(self.optimum)
 
-    def _coded(self) -> Coded:
-        if not isinstance(self._rows, Coded):
+    def _coded(self) -> CodedData:
+        if not isinstance(self._rows, CodedData):
             with ExitStack() as stack:
                 model, table = self.model, stack.enter_context(self._rows())
-                frames = column_parts(model, table, model.roles.columns, "the training rows")
+                frames = read_partitions(model, table, model.roles.columns, "the training rows")
                 self._rows = _recovered(model, frames)
                 if not self.in_memory:
                     # Rows on a cluster last only as long as the table's connection.
@@ -109,15 +111,17 @@ class Training:
         return self._rows
 
 
-def _recovered(model: Model, frames: Parts[pd.DataFrame]) -> Coded:
+def _recovered(model: Model, frames: Partitions[pd.DataFrame]) -> CodedData:
     """The rows are known by their count, weight and likelihood, so their order is free."""
     result, roles, encoder = model.result, model.roles, model.encoder
     variables = encoder.variables.values()
     required = [v.name for v in variables if v.fill is None and not v.missing_level]
     try:
         usable, _ = usable_rows(frames, roles, required)
-        samples = usable.map(partial(Sample.of, encoder=encoder, family=result.family, roles=roles))
-        observed = observed_in(samples, encoder, result.family)
+        samples = usable.map(
+            partial(CodedRows.of, encoder=encoder, family=result.family, roles=roles)
+        )
+        observed = collect_observations(samples, encoder, result.family)
     except ValueError as error:
         raise ValueError(f"{_OTHER_DATA}. {error}") from None
     rows, total = observed.tally.rows, observed.tally.weight
@@ -128,10 +132,10 @@ def _recovered(model: Model, frames: Parts[pd.DataFrame]) -> Coded:
     same_kernel = math.isclose(kernel, result.kernel, abs_tol=1e-12 * total)
     if not (same_kernel and math.isclose(total, result.total_weight)):
         raise ValueError(f"{_OTHER_DATA}, and some of these values differ.")
-    return Coded(samples, observed)
+    return CodedData(samples, observed)
 
 
-@arithmetic()
+@numeric_context()
 def _kernel(result: Result, part: tuple[Cases, Outcomes]) -> float:
     (features, likelihood), outcomes, estimates = *part, result.estimates
     if outcomes.stratum is not None:
@@ -143,15 +147,15 @@ def _kernel(result: Result, part: tuple[Cases, Outcomes]) -> float:
 
 
 @dataclass(frozen=True)
-class Recall:
+class TrainingSource:
     """`own` is None for a fit that was loaded or unpickled."""
 
     model: Model
-    own: Training | None
+    own: TrainingData | None
 
-    def training(self, data: object) -> Training:
+    def training(self, data: object) -> TrainingData:
         if data is not None:
-            return Training.recovered(self.model, data)
+            return TrainingData.recovered(self.model, data)
         if self.own is None:
             raise ValueError(
                 "This needs the training rows, which a saved or pickled fit does not hold. Pass "
@@ -159,17 +163,19 @@ class Recall:
             )
         return self.own
 
-    def in_memory(self, purpose: str, data: object) -> Training:
+    def in_memory(self, purpose: str, data: object) -> TrainingData:
         """For a `purpose` that takes all the rows at once."""
-        with refused_as(purpose):
+        with name_refusal(purpose):
             training = self.training(data)
             return training if training.in_memory else training.loaded
 
-    def forecasts(self) -> Parts[Forecasts]:
+    def forecasts(self) -> Partitions[Forecasts]:
         """Of its own rows, wherever they are. No part is empty."""
         samples, estimates = self.training(None).samples, self.model.result.estimates
-        kept, rows = samples.map(partial(_forecasts, estimates)).kept(lambda own: len(own.outcomes))
-        return kept.picked([number for number, count in enumerate(rows) if count])
+        kept, rows = samples.map(partial(_forecasts, estimates)).persist(
+            lambda own: len(own.outcomes)
+        )
+        return kept.select([number for number, count in enumerate(rows) if count])
 
     def coefficients(self, data: object) -> Coefficients:
         profiler = cache(lambda: self.training(data).profiler)
@@ -192,7 +198,7 @@ class Recall:
             coefficients.profile_for_display(rows.optimum, only_if_quick)
 
 
-@arithmetic()
-def _forecasts(estimates: Estimates, sample: Sample) -> Forecasts:
+@numeric_context()
+def _forecasts(estimates: Estimates, sample: CodedRows) -> Forecasts:
     outcomes = sample.outcomes
     return Forecasts(outcomes, linear_predictors(estimates, sample.features, outcomes.offset))

@@ -20,7 +20,7 @@ from logitkit.objective.leverage import pair_covariances
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.loss import Loss, Point
 from logitkit.objective.rows import Block, Blocks
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 
 # Rows with less leverage than this hardly change the curvature.
 _SLIGHT_LEVERAGE = 1e-3
@@ -36,7 +36,7 @@ class _Evaluation(NamedTuple):
     coef: Floats
     information: Floats
     root: Floats  # of the information's inverse
-    terms: Parts[tuple[Floats, Floats]]  # the penalty's gradient, and each row's leverage
+    terms: Partitions[tuple[Floats, Floats]]  # the penalty's gradient, and each row's leverage
 
 
 class FirthLoss:
@@ -51,7 +51,7 @@ class FirthLoss:
         is_small = self.contrast_count * loss.rows.size <= _LARGEST_DENSE
         self.hessian_is_exact = is_small and self.contrast_count <= LARGEST_HAT
         self.loss = Loss(loss.rows.gathered()) if is_small else loss
-        self.dense = DenseFirthLoss(self.loss.rows.parts.whole()) if is_small else None
+        self.dense = DenseFirthLoss(self.loss.rows.partitions.whole()) if is_small else None
         self._latest: _Evaluation | None = None
 
     def evaluate(self, coef: Floats) -> Point:
@@ -63,7 +63,7 @@ class FirthLoss:
             return Point(coef, np.inf, np.zeros_like(coef))
         root = factor.inverse_root()
         covariance = root @ root.T
-        terms = self.loss.rows.parts.map(partial(_penalty_terms, coef, covariance))
+        terms = self.loss.rows.partitions.map(partial(_penalty_terms, coef, covariance))
         self._latest = _Evaluation(coef, information, root, terms)
         plain = self.loss.evaluate(coef)
         gradient = plain.gradient + terms.total(lambda own: own[0])
@@ -124,4 +124,4 @@ def _block_terms(coef: Floats, covariance: Floats, block: Block) -> tuple[Floats
         added[k] += half_leverage
         added[other] += half_leverage
     leverage = added.sum(axis=0)
-    return design.sums((leverage * probabilities - added)[1:]).ravel(), leverage
+    return design.rmatvec((leverage * probabilities - added)[1:]).ravel(), leverage

@@ -67,13 +67,13 @@ def influential_contrasts(rows: Rows, coef: Floats, covariance: Floats) -> Contr
     def of_part(part: Blocks) -> Contrasts:
         return _merge(part.each(partial(_of_block, coef, covariance)))
 
-    return rows.parts.fold(of_part, lambda *both: _merge(both))
+    return rows.partitions.fold(of_part, lambda *both: _merge(both))
 
 
 def _of_block(coef: Floats, covariance: Floats, block: Block) -> Contrasts:
     design, likelihood = block.design, cast(ClassLikelihood, block.likelihood)
     eta = class_offsets(likelihood)
-    eta[1:] += design.scores(coef.reshape(likelihood.predictors, -1))
+    eta[1:] += design.matvec(coef.reshape(likelihood.predictors, -1))
     weight, unit = likelihood.weighted(np.ones(design.rows)), np.eye(likelihood.classes)[:, 1:]
     highest, found = eta.max(axis=0), []
     pairs = likelihood.pairs(likelihood.probabilities(design, coef))

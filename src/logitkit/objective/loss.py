@@ -73,35 +73,39 @@ class Expansion:
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
-        self.hessian_cost = hessian_work(rows) / (1.0 if rows.parts.in_memory else _FETCHING)
+        self.hessian_cost = hessian_work(rows) / (1.0 if rows.partitions.in_memory else _FETCHING)
 
     @staticmethod
     def of(rows: Rows) -> Expansion:
         plain = Expansion(rows)
-        fuses = not rows.parts.in_memory and plain.hessian_cost < CHEAP_HESSIAN
+        fuses = not rows.partitions.in_memory and plain.hessian_cost < CHEAP_HESSIAN
         return FusedExpansion(rows) if fuses else plain
 
     def slope(self, coef: Floats) -> tuple[float, Floats]:
-        return self._rows.parts.fold(
+        return self._rows.partitions.fold(
             partial(_slope, coef), lambda one, other: (one[0] + other[0], one[1] + other[1])
         )
 
     def hessian(self, coef: Floats) -> Floats:
-        return self._rows.parts.total(partial(_hessian, coef))
+        return self._rows.partitions.total(partial(_hessian, coef))
 
     @property
     def takes_hessian_freely(self) -> bool:
         """Whether `whole` takes little longer than `slope`, yet too long to do at every step."""
-        parts = self._rows.parts
+        parts = self._rows.partitions
         if not parts.in_memory:
             return self.is_fused and parts.is_resident
         return parts.whole().likelihood.expands_in_one_read(parts.whole().design)
 
     def whole(self, coef: Floats) -> tuple[float, Floats, Floats]:
-        return self._rows.parts.fold(lambda part: _Sums(*_expansion(coef, part)), _Sums.plus)[:3]
+        return self._rows.partitions.fold(lambda part: _Sums(*_expansion(coef, part)), _Sums.plus)[
+            :3
+        ]
 
     def moves_less_than(self, limit: float, start: Floats, end: Floats) -> bool:
-        return bool(self._rows.parts.fold(partial(_move, limit, start, end), np.maximum) < limit)
+        return bool(
+            self._rows.partitions.fold(partial(_move, limit, start, end), np.maximum) < limit
+        )
 
 
 class FusedExpansion(Expansion):
@@ -126,7 +130,7 @@ class FusedExpansion(Expansion):
             return _Sums(*_expansion(coef, part), move)
 
         if self._latest is None or not self._latest.answers(coef, since):
-            self._latest = _Pass(coef.copy(), since, self._rows.parts.fold(sums, _Sums.plus))
+            self._latest = _Pass(coef.copy(), since, self._rows.partitions.fold(sums, _Sums.plus))
         return self._latest.sums
 
 
@@ -264,7 +268,7 @@ class Loss:
         def of_part(part: Blocks) -> tuple[Blocks, list[Curvature]]:
             return part, part.each(lambda block: block.likelihood.curvature(block.design, coef))
 
-        parts = self.rows.parts.map(of_part)
+        parts = self.rows.partitions.map(of_part)
 
         def total(task: Callable[[Curvature], Floats]) -> Floats:
             return parts.total(lambda own: own[0].total_over(task, own[1], len(coef)))

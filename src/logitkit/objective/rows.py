@@ -15,7 +15,7 @@ from logitkit.design.base import Design
 from logitkit.design.explicit import ExplicitDense
 from logitkit.objective.likelihoods.base import Likelihood
 from logitkit.objective.likelihoods.classes import ClassLikelihood
-from logitkit.partitions import Held, Parts, threads
+from logitkit.partitions import InMemory, Partitions, threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -100,17 +100,17 @@ class Blocks:
     def gram_product(self, weight: Floats, vector: Floats) -> Floats:
         return self.total(lambda b: b.design.gram_product(weight[b.rows], vector), len(vector))
 
-    def squares(self, weight: Floats) -> Floats:
-        return self.total(lambda block: block.design.squares(weight[block.rows]))
+    def gram_diagonal(self, weight: Floats) -> Floats:
+        return self.total(lambda block: block.design.gram_diagonal(weight[block.rows]))
 
-    def scores(self, coef: Floats) -> Floats:
-        return self.joined(lambda block: block.design.scores(coef))
+    def matvec(self, coef: Floats) -> Floats:
+        return self.joined(lambda block: block.design.matvec(coef))
 
-    def sums(self, residual: Floats) -> Floats:
+    def rmatvec(self, residual: Floats) -> Floats:
         if self.design.shares_out_columns:
-            return self.design.sums(residual)
+            return self.design.rmatvec(residual)
         size = len(residual) * self.design.columns
-        return self.total(lambda block: block.design.sums(residual[:, block.rows]), size)
+        return self.total(lambda block: block.design.rmatvec(residual[:, block.rows]), size)
 
     def residuals(self, coef: Floats) -> Floats:
         return self.joined(lambda block: block.likelihood.residuals(block.design, coef))
@@ -136,13 +136,13 @@ class Blocks:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Values for each row or margin come as `Parts` that match `parts`.
+    """Values for each row or margin come as `Partitions` that match `parts`.
 
     Outside memory `likelihood` is a stand-in with the whole's kind and null model, and
     `class_rows` counts the rows of each class.
     """
 
-    parts: Parts[Blocks]
+    partitions: Partitions[Blocks]
     likelihood: Likelihood
     count: int
     columns: int
@@ -151,7 +151,7 @@ class Rows:
 
     @classmethod
     def of(cls, design: Design, likelihood: Likelihood) -> Rows:
-        parts = Held([Blocks(design, likelihood)])
+        parts = InMemory([Blocks(design, likelihood)])
         return cls(parts, likelihood, design.rows, design.columns, design.row_entries)
 
     @cached_property
@@ -178,63 +178,69 @@ class Rows:
 
     def total(self, task: Callable[[Block], Floats], size: int = 1) -> Floats:
         """The sum of `task` over all blocks; each result is a new array of `size` numbers."""
-        return self.parts.total(lambda part: part.total(task, size))
+        return self.partitions.total(lambda part: part.total(task, size))
 
-    def total_with(self, values: Parts[Any], task: Callable[[Blocks, Any], Floats]) -> Floats:
-        return self.parts.zip(values).total(lambda pair: task(*pair))
+    def total_with(self, values: Partitions[Any], task: Callable[[Blocks, Any], Floats]) -> Floats:
+        return self.partitions.zip(values).total(lambda pair: task(*pair))
 
-    def weights(self) -> Parts[Floats]:
-        return self.parts.map(Blocks.row_weights)
+    def weights(self) -> Partitions[Floats]:
+        return self.partitions.map(Blocks.row_weights)
 
-    def curvatures(self, coef: Floats) -> Parts[Floats]:
+    def curvatures(self, coef: Floats) -> Partitions[Floats]:
         """How much each row weighs in the Hessian."""
-        return self.parts.map(lambda part: part.row_curvature(coef))
+        return self.partitions.map(lambda part: part.row_curvature(coef))
 
     @cached_property
     def means(self) -> Floats:
         """Each later column's slope on the first: its mean, where the first is the intercept."""
         first = np.eye(1, self.columns)[0]
-        sums = self.parts.total(lambda part: part.gram_product(part.row_weights(), first))
+        sums = self.partitions.total(lambda part: part.gram_product(part.row_weights(), first))
         return sums / sums[0] - first if sums[0] > 0 else np.zeros(len(first))
 
     def select(self, columns: Integers) -> Rows:
         if len(columns) == self.columns:
             return self
         chosen = self.with_designs(lambda design: design.select(columns))
-        if self.parts.in_memory:
+        if self.partitions.in_memory:
             return chosen
         return replace(
             chosen, columns=len(columns), row_entries=min(self.row_entries, len(columns))
         )
 
     def with_designs(self, change: Callable[[Design], Design]) -> Rows:
-        return self._of(self.parts.map(lambda part: Blocks(change(part.design), part.likelihood)))
+        return self._of(
+            self.partitions.map(lambda part: Blocks(change(part.design), part.likelihood))
+        )
 
     def with_likelihoods(self, change: Callable[[Any], Likelihood]) -> Rows:
-        rows = self._of(self.parts.map(lambda part: Blocks(part.design, change(part.likelihood))))
-        return rows if self.parts.in_memory else replace(rows, likelihood=change(self.likelihood))
+        rows = self._of(
+            self.partitions.map(lambda part: Blocks(part.design, change(part.likelihood)))
+        )
+        return (
+            rows if self.partitions.in_memory else replace(rows, likelihood=change(self.likelihood))
+        )
 
-    def in_limit(self, separated: Parts[Flags]) -> Rows:
+    def in_limit(self, separated: Partitions[Flags]) -> Rows:
         """The rows once these margins have gone to infinity."""
         return self._by_part(separated, lambda likelihood, flags: likelihood.in_limit(flags))
 
-    def reweighted(self, factors: Parts[Floats]) -> Rows:
+    def reweighted(self, factors: Partitions[Floats]) -> Rows:
         return self._by_part(factors, lambda own, x: replace(own, weight=own.weighted(x)))
 
-    def _by_part(self, values: Parts[Any], change: Callable[[Any, Any], Likelihood]) -> Rows:
-        pairs = self.parts.zip(values)
+    def _by_part(self, values: Partitions[Any], change: Callable[[Any, Any], Likelihood]) -> Rows:
+        pairs = self.partitions.zip(values)
         return self._of(pairs.map(lambda p: Blocks(p[0].design, change(p[0].likelihood, p[1]))))
 
-    def _of(self, parts: Parts[Blocks]) -> Rows:
+    def _of(self, parts: Partitions[Blocks]) -> Rows:
         if not parts.in_memory:
-            return replace(self, parts=parts)
+            return replace(self, partitions=parts)
         design, likelihood = parts.whole().design, parts.whole().likelihood
         return Rows(parts, likelihood, design.rows, design.columns, design.row_entries)
 
     @property
     def largest_sample(self) -> int:
         """How many rows may be brought into memory."""
-        room = self.parts.part_bytes
+        room = self.partitions.partition_bytes
         return self.count if room is None else 2 * room // (8 * self.columns)
 
     def sample(self, size: int) -> Rows | None:
@@ -248,10 +254,10 @@ class Rows:
             rows, likelihood = cast(ClassLikelihood, part.likelihood).thinned(rates, seed)
             return part.design.take(rows), likelihood
 
-        numbered = self.parts.beside(range(len(self.parts))).map(thinned)
+        numbered = self.partitions.with_values(range(len(self.partitions))).map(thinned)
         return Rows.of(*numbered.whole()) if numbered.in_memory else _joined(numbered)
 
-    def among(self, chosen: Parts[Flags]) -> Rows:
+    def among(self, chosen: Partitions[Flags]) -> Rows:
         """The chosen rows in memory, if they are few; otherwise all the rows."""
         if not 0 < chosen.total(np.count_nonzero) <= min(self.count // 2, self.largest_sample):
             return self
@@ -260,16 +266,16 @@ class Rows:
             rows = np.flatnonzero(pair[1])
             return pair[0].design.take(rows), pair[0].likelihood.take(rows)
 
-        few = self.parts.zip(chosen).map(taken)
+        few = self.partitions.zip(chosen).map(taken)
         return Rows.of(*few.whole()) if few.in_memory else _joined(few)
 
     def gathered(self) -> Rows:
         """All the rows in memory: for when they are known to be few."""
-        if self.parts.in_memory:
+        if self.partitions.in_memory:
             return self
-        return _joined(self.parts.map(lambda part: (part.design, part.likelihood)))
+        return _joined(self.partitions.map(lambda part: (part.design, part.likelihood)))
 
 
-def _joined(parts: Parts[tuple[Design, Any]]) -> Rows:
+def _joined(parts: Partitions[tuple[Design, Any]]) -> Rows:
     columns, likelihoods = zip(*parts.each(lambda p: (p[0].toarray().T, p[1])), strict=True)
     return Rows.of(ExplicitDense(np.hstack(columns)), likelihoods[0].joined(likelihoods))

@@ -1,7 +1,7 @@
 """Data in parts: held in memory, streamed from disk or spread over a cluster."""
 
-from logitkit.partitions.base import Held, Parts
+from logitkit.partitions.base import InMemory, Partitions
 from logitkit.partitions.budget import Budget
 from logitkit.partitions.disk import Streamed
 
-__all__ = ["Budget", "Held", "Parts", "Streamed"]
+__all__ = ["Budget", "InMemory", "Partitions", "Streamed"]

@@ -121,13 +121,13 @@ class Budget:
         return self.bytes if self.is_given else int(self.bytes / _DEFAULT_SHARE)
 
     @property
-    def part_bytes(self) -> int:
+    def partition_bytes(self) -> int:
         return min(self.bytes // 16, _LARGEST_PART)
 
     @property
     def parts_at_once(self) -> int:
         """Work on a part takes several copies of it."""
-        return self.bytes // (6 * self.part_bytes)
+        return self.bytes // (6 * self.partition_bytes)
 
     def __str__(self) -> str:
         unit = "GB" if self.bytes >= 1e9 else "MB" if self.bytes >= 1e6 else "kB"

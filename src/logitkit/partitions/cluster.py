@@ -15,10 +15,10 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from logitkit.partitions import threads
-from logitkit.partitions.base import Other, Part, Parts, Result
+from logitkit.partitions.base import Other, Partition, Partitions, Result
 from logitkit.partitions.budget import Budget
-from logitkit.partitions.connection import Client, connected, override_dask, usable
-from logitkit.partitions.disk import Spool, Streamed, freed_on_error
+from logitkit.partitions.connection import Client, override_dask, usable
+from logitkit.partitions.disk import Spool, Streamed, free_on_error
 from logitkit.partitions.progress import new_pass
 
 # A `distributed.Future`, and the name of a task within a graph.
@@ -148,8 +148,6 @@ class Graph:
         return [each.value for each in fetched]
 
 
-__all__ = ["Distributed", "Stored", "connected"]
-
 # How many results are combined in one place, and so the most that the client holds in a pass.
 _FAN_IN = 8
 
@@ -161,7 +159,7 @@ class _Share(NamedTuple):
     inputs: tuple[Future, ...]
 
 
-class Distributed(Parts[Part]):
+class Distributed(Partitions[Partition]):
     """A part is `make(own, values of the inputs)` of its share. Changes compose into `make`, so
     that a pass takes one task for each part.
     """
@@ -169,18 +167,23 @@ class Distributed(Parts[Part]):
     def __init__(
         self,
         client: Client,
-        make: Callable[[Any, list[Any]], Part],
+        make: Callable[[Any, list[Any]], Partition],
         shares: Sequence[_Share],
-        part_bytes: int | None,
+        partition_bytes: int | None,
     ) -> None:
-        self._client, self._make, self._shares, self.part_bytes = client, make, shares, part_bytes
+        self._client, self._make, self._shares, self.partition_bytes = (
+            client,
+            make,
+            shares,
+            partition_bytes,
+        )
 
     @staticmethod
     def of(
         loaders: Sequence[Callable[[], Other]],
         client: Client | None = None,
         check: Callable[[], None] = lambda: None,
-    ) -> Parts[Other]:
+    ) -> Partitions[Other]:
         """Each pass calls the loaders, on the workers; or here, if there is no client.
 
         A worker calls `check` before each loader.
@@ -194,12 +197,12 @@ class Distributed(Parts[Part]):
         if (client := usable(client)) is None:
             return Streamed.of(loaders, budget)
         shares = [_Share(load, ()) for load in loaders]
-        return Distributed(client, make, shares, budget.part_bytes)
+        return Distributed(client, make, shares, budget.partition_bytes)
 
     @staticmethod
-    def of_collection(delayeds: Iterable[Any], client: Client | None = None) -> Parts[Any]:
+    def of_collection(delayeds: Iterable[Any], client: Client | None = None) -> Partitions[Any]:
         """A part for each of Dask's delayed objects; see `Stored`."""
-        return Stored(delayeds, client).parts()
+        return Stored(delayeds, client).partitions()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("Parts on a cluster cannot be pickled, so no task may refer to them.")
@@ -207,14 +210,14 @@ class Distributed(Parts[Part]):
     def __len__(self) -> int:
         return len(self._shares)
 
-    def map(self, change: Callable[[Part], Other]) -> Parts[Other]:
+    def map(self, change: Callable[[Partition], Other]) -> Partitions[Other]:
         return self._like(self._then(change), self._shares)
 
-    def zip(self, other: Parts[Other]) -> Parts[tuple[Part, Other]]:
+    def zip(self, other: Partitions[Other]) -> Partitions[tuple[Partition, Other]]:
         assert isinstance(other, Distributed)
         first, second = self._make, other._make
 
-        def make(own: Any, inputs: list[Any]) -> tuple[Part, Other]:
+        def make(own: Any, inputs: list[Any]) -> tuple[Partition, Other]:
             left, right, cut = own
             return first(left, inputs[:cut]), second(right, inputs[cut:])
 
@@ -224,13 +227,13 @@ class Distributed(Parts[Part]):
         ]
         return self._like(make, shares)
 
-    def beside(self, values: Sequence[Other]) -> Parts[tuple[Part, Other]]:
+    def with_values(self, values: Sequence[Other]) -> Partitions[tuple[Partition, Other]]:
         return self.zip(self._like(lambda own, _: own, [_Share(value, ()) for value in values]))
 
-    def picked(self, numbers: Sequence[int]) -> Parts[Part]:
+    def select(self, numbers: Sequence[int]) -> Partitions[Partition]:
         return self._like(self._make, [self._shares[number] for number in numbers])
 
-    def results(self, task: Callable[[Part], Result]) -> Iterator[Result]:
+    def results(self, task: Callable[[Partition], Result]) -> Iterator[Result]:
         report, done = new_pass(), 0
         # Enough to keep the workers busy, yet not to fill them when the reader is slow.
         wave = max(_FAN_IN, 2 * sum(self._client.nthreads().values()))
@@ -246,14 +249,14 @@ class Distributed(Parts[Part]):
                     report((done := done + 1) / len(self))
                     yield value
 
-    def each(self, task: Callable[[Part], Result]) -> list[Result]:
+    def each(self, task: Callable[[Partition], Result]) -> list[Result]:
         with Graph(self._client) as graph:
             futures = graph.start(self._tasks(graph, "pass", task))
             graph.wait(futures, new_pass())
             return graph.values(futures)
 
     def fold(
-        self, task: Callable[[Part], Result], combine: Callable[[Result, Result], Result]
+        self, task: Callable[[Partition], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
         """The shape of the tree, and so the rounding, depends on the number of parts alone."""
         with Graph(self._client) as graph:
@@ -263,7 +266,9 @@ class Distributed(Parts[Part]):
             result: Result = reduce(combine, graph.values(futures))
             return result
 
-    def kept(self, note: Callable[[Part], Result]) -> tuple[Parts[Part], list[Result]]:
+    def persist(
+        self, note: Callable[[Partition], Result]
+    ) -> tuple[Partitions[Partition], list[Result]]:
         with Graph(self._client) as graph:
             add_note = graph.step("note", lambda _, inputs: note(inputs[0]))
             keys = self._tasks(graph, "part", lambda part: part)
@@ -273,7 +278,9 @@ class Distributed(Parts[Part]):
                 graph.wait(notes, new_pass())
                 return self._like(_only_input, _stored(parts)), graph.values(notes)
 
-    def regrouped(self, split: Callable[[Part], Sequence[Other]], count: int) -> Parts[list[Other]]:
+    def shuffle(
+        self, split: Callable[[Partition], Sequence[Other]], count: int
+    ) -> Partitions[list[Other]]:
         with Graph(self._client) as graph:
             # A task for each piece, so that only the piece travels.
             piece = graph.step("piece", lambda number, inputs: inputs[0][number])
@@ -286,14 +293,16 @@ class Distributed(Parts[Part]):
                 graph.wait(groups, new_pass())
                 return self._like(_only_input, _stored(groups))
 
-    def _like(self, make: Callable[[Any, Any], Other], shares: Sequence[_Share]) -> Parts[Other]:
-        return Distributed(self._client, make, shares, self.part_bytes)
+    def _like(
+        self, make: Callable[[Any, Any], Other], shares: Sequence[_Share]
+    ) -> Partitions[Other]:
+        return Distributed(self._client, make, shares, self.partition_bytes)
 
-    def _then(self, change: Callable[[Part], Other]) -> Callable[[Any, list[Any]], Other]:
+    def _then(self, change: Callable[[Partition], Other]) -> Callable[[Any, list[Any]], Other]:
         make = self._make
         return lambda own, inputs: change(make(own, inputs))
 
-    def _tasks(self, graph: Graph, name: str, task: Callable[[Part], Any]) -> list[Key]:
+    def _tasks(self, graph: Graph, name: str, task: Callable[[Partition], Any]) -> list[Key]:
         add = graph.step(name, self._then(task))
         return [add(own, *inputs) for own, inputs in self._shares]
 
@@ -316,16 +325,18 @@ class Stored:
             graph = HighLevelGraph.merge(*(each.dask for each in delayeds))
             self._values = self._client.get(graph, [each.key for each in delayeds], sync=False)
 
-    def parts(self) -> Parts[Any]:
+    def partitions(self) -> Partitions[Any]:
         return self.grouped([[number] for number in range(len(self._values))]).map(itemgetter(0))
 
-    def grouped(self, groups: Iterable[Iterable[int]]) -> Parts[list[Any]]:
+    def grouped(self, groups: Iterable[Iterable[int]]) -> Partitions[list[Any]]:
         """Each part lists the values that have its group's numbers. The largest should be first."""
         members = [tuple(self._values[number] for number in group) for group in groups]
         if self._client is None:
             return Streamed.of([partial(_loaded, own) for own in members], self._budget)
         shares = [_Share(None, own) for own in members]
-        return Distributed(self._client, lambda _, values: values, shares, self._budget.part_bytes)
+        return Distributed(
+            self._client, lambda _, values: values, shares, self._budget.partition_bytes
+        )
 
 
 def _loaded(loaders: Iterable[Callable[[], Any]]) -> list[Any]:
@@ -355,7 +366,7 @@ def _spooled(delayeds: list[Any]) -> list[Callable[[], Any]]:
 
     local: Any = dask
     report = new_pass()
-    with freed_on_error():
+    with free_on_error():
         store = local.delayed(Spool().add, pure=False)
         loaders = local.compute(*map(store, delayeds), scheduler="threads")
     report(1.0)

@@ -29,14 +29,14 @@ _use_distributed = override_dask({"scheduler": "dask.distributed"})
 
 
 @contextmanager
-def connected(scheduler: str | Client) -> Iterator[Client]:
+def connect(scheduler: str | Client) -> Iterator[Client]:
     """The user's client, left open, or our own for an address. It is current within the block."""
     client: Client
     with ExitStack() as stack:
         if isinstance(scheduler, getattr(sys.modules.get("distributed"), "Client", ())):
             client = scheduler
             _check_open(client)
-            with failures_named(client):
+            with name_failures(client):
                 _await_worker(client)
         else:
             client = stack.enter_context(_dial(scheduler))
@@ -80,7 +80,7 @@ def _require_worker(client: Client, address: str) -> None:
 
 
 @contextmanager
-def failures_named(scheduler: str | Client | None) -> Iterator[None]:
+def name_failures(scheduler: str | Client | None) -> Iterator[None]:
     """Says what became of the cluster, if there is one, in place of Dask's errors."""
     if scheduler is None:
         yield

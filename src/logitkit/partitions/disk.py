@@ -15,7 +15,7 @@ from io import FileIO
 from typing import Any, TypeAlias, TypeVar
 
 from logitkit.partitions import threads
-from logitkit.partitions.base import Other, Part, Parts, Result
+from logitkit.partitions.base import Other, Partition, Partitions, Result
 from logitkit.partitions.budget import Budget
 from logitkit.partitions.progress import new_pass
 
@@ -29,7 +29,7 @@ _closers: ContextVar[list[Callable[[], object]]] = ContextVar("closers")
 
 
 @contextmanager
-def freed_on_error() -> Iterator[None]:
+def free_on_error() -> Iterator[None]:
     """Closes the spools made in a block that fails: a notebook keeps the traceback, and so them."""
     made: list[Callable[[], object]] = []
     token = _closers.set(made)
@@ -45,7 +45,7 @@ def freed_on_error() -> Iterator[None]:
 
 
 @contextmanager
-def writing_temporary() -> Iterator[None]:
+def name_disk_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -68,7 +68,7 @@ class Spool:
         self._idle = [self._new_file()]
 
     def _new_file(self) -> _File:
-        with writing_temporary():
+        with name_disk_errors():
             file = tempfile.TemporaryFile(prefix="logitkit-", buffering=0)  # noqa: SIM115
         return _File(self._files.enter_context(file))
 
@@ -96,7 +96,7 @@ class _File:
     def append(self, pieces: list[memoryview]) -> tuple[int, list[slice]]:
         """Where the record starts, and where each piece lies within it."""
         spans, length = [], 0
-        with self._lock, writing_temporary():
+        with self._lock, name_disk_errors():
             start = self._end
             for data in pieces:
                 first = _aligned(length, _ALIGNMENT) if len(data) else length
@@ -123,10 +123,10 @@ def _aligned(position: int, unit: int) -> int:
     return -(-position // unit) * unit
 
 
-Loader: TypeAlias = Callable[[], Part]
+Loader: TypeAlias = Callable[[], Partition]
 
 
-class Streamed(Parts[Part]):
+class Streamed(Partitions[Partition]):
     """`loaders` starts a pass. It is iterated on the caller's thread, and gives `count` functions
     that each make a part, on any thread.
     """
@@ -134,10 +134,10 @@ class Streamed(Parts[Part]):
     is_resident = False
 
     def __init__(
-        self, loaders: Callable[[], Iterable[Loader[Part]]], count: int, budget: Budget
+        self, loaders: Callable[[], Iterable[Loader[Partition]]], count: int, budget: Budget
     ) -> None:
         self._loaders, self._count, self.budget = loaders, count, budget
-        self.part_bytes = budget.part_bytes
+        self.partition_bytes = budget.partition_bytes
 
     @classmethod
     def of(cls, loaders: Sequence[Loader[Other]], budget: Budget) -> Streamed[Other]:
@@ -146,35 +146,35 @@ class Streamed(Parts[Part]):
     def __len__(self) -> int:
         return self._count
 
-    def map(self, change: Callable[[Part], Other]) -> Parts[Other]:
-        def changed(load: Loader[Part]) -> Loader[Other]:
+    def map(self, change: Callable[[Partition], Other]) -> Partitions[Other]:
+        def changed(load: Loader[Partition]) -> Loader[Other]:
             return lambda: change(load())
 
         return Streamed(lambda: map(changed, self._loaders()), self._count, self.budget)
 
-    def zip(self, other: Parts[Other]) -> Parts[tuple[Part, Other]]:
+    def zip(self, other: Partitions[Other]) -> Partitions[tuple[Partition, Other]]:
         assert isinstance(other, Streamed)
 
-        def loaders() -> Iterator[Loader[tuple[Part, Other]]]:
+        def loaders() -> Iterator[Loader[tuple[Partition, Other]]]:
             for first, second in zip(self._loaders(), other._loaders(), strict=True):
                 yield partial(lambda first, second: (first(), second()), first, second)
 
         return Streamed(loaders, self._count, self.budget)
 
-    def beside(self, values: Sequence[Other]) -> Parts[tuple[Part, Other]]:
+    def with_values(self, values: Sequence[Other]) -> Partitions[tuple[Partition, Other]]:
         return self.zip(
             self.of([partial(values.__getitem__, k) for k in range(len(values))], self.budget)
         )
 
-    def picked(self, numbers: Sequence[int]) -> Parts[Part]:
+    def select(self, numbers: Sequence[int]) -> Partitions[Partition]:
         wanted = set(numbers)
 
-        def loaders() -> Iterator[Loader[Part]]:
+        def loaders() -> Iterator[Loader[Partition]]:
             return (load for number, load in enumerate(self._loaders()) if number in wanted)
 
         return Streamed(loaders, len(wanted), self.budget)
 
-    def results(self, task: Callable[[Part], Result]) -> Iterator[Result]:
+    def results(self, task: Callable[[Partition], Result]) -> Iterator[Result]:
         report = new_pass()
         results = threads.stream(
             lambda load: task(load()), self._loaders(), self.budget.parts_at_once
@@ -183,11 +183,15 @@ class Streamed(Parts[Part]):
             report(done / self._count)
             yield result
 
-    def kept(self, note: Callable[[Part], Result]) -> tuple[Parts[Part], list[Result]]:
+    def persist(
+        self, note: Callable[[Partition], Result]
+    ) -> tuple[Partitions[Partition], list[Result]]:
         stored = self._spooled(lambda spool, part: (note(part), spool.add(part)))
         return self.of([load for _, load in stored], self.budget), [own for own, _ in stored]
 
-    def regrouped(self, split: Callable[[Part], Sequence[Other]], count: int) -> Parts[list[Other]]:
+    def shuffle(
+        self, split: Callable[[Partition], Sequence[Other]], count: int
+    ) -> Partitions[list[Other]]:
         stored = self._spooled(lambda spool, part: [spool.add(piece) for piece in split(part)])
 
         def group(number: int) -> list[Other]:
@@ -195,6 +199,6 @@ class Streamed(Parts[Part]):
 
         return self.of([partial(group, number) for number in range(count)], self.budget)
 
-    def _spooled(self, store: Callable[[Spool, Part], Result]) -> list[Result]:
-        with freed_on_error():
+    def _spooled(self, store: Callable[[Spool, Partition], Result]) -> list[Result]:
+        with free_on_error():
             return self.each(partial(store, Spool()))

@@ -13,28 +13,28 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias
 
-from logitkit.partitions.base import Parts, Result
+from logitkit.partitions.base import Partitions, Result
 
 
 @dataclass(frozen=True)
-class Question(ABC):
+class Reduction(ABC):
     task: Callable[[Any], Any]
 
     @staticmethod
     @abstractmethod
-    def answers(parts: Parts[Any], questions: Sequence[Any]) -> list[Any]:
+    def answers(parts: Partitions[Any], questions: Sequence[Any]) -> list[Any]:
         """To several questions of this type, in the passes that one would take."""
 
 
-Inquiry: TypeAlias = Generator[list[Question], list[Any], Result]
+Multipass: TypeAlias = Generator[list[Reduction], list[Any], Result]
 
 
 @dataclass(frozen=True)
-class _Fold(Question):
+class _Combine(Reduction):
     combine: Callable[[Any, Any], Any]
 
     @staticmethod
-    def answers(parts: Parts[Any], questions: Sequence[_Fold]) -> list[Any]:
+    def answers(parts: Partitions[Any], questions: Sequence[_Combine]) -> list[Any]:
         tasks, combines = [q.task for q in questions], [q.combine for q in questions]
         return parts.fold(
             lambda part: [task(part) for task in tasks],
@@ -42,15 +42,15 @@ class _Fold(Question):
         )
 
 
-def folded(
+def fold(
     task: Callable[[Any], Result], combine: Callable[[Result, Result], Result]
-) -> Inquiry[Result]:
-    """`Parts.fold`, in a shared pass."""
-    answers: list[Result] = yield [_Fold(task, combine)]
+) -> Multipass[Result]:
+    """`Partitions.fold`, in a shared pass."""
+    answers: list[Result] = yield [_Combine(task, combine)]
     return answers[0]
 
 
-def about(view: Callable[[Any], Any], inquiry: Inquiry[Result]) -> Inquiry[Result]:
+def apply_to(view: Callable[[Any], Any], inquiry: Multipass[Result]) -> Multipass[Result]:
     """The inquiry, made of `view(part)` in place of each part."""
     answers: Any = None
     while True:
@@ -66,7 +66,7 @@ def _of_view(task: Callable[[Any], Result], view: Callable[[Any], Any], part: ob
     return task(view(part))
 
 
-def together(*inquiries: Inquiry[Any]) -> Inquiry[list[Any]]:
+def gather(*inquiries: Multipass[Any]) -> Multipass[list[Any]]:
     """The results of them all. Of those that raise a ValueError, the first listed is heard."""
     results: list[Any] = [None] * len(inquiries)
     due: dict[int, Any] = dict.fromkeys(range(len(inquiries)))
@@ -88,7 +88,7 @@ def together(*inquiries: Inquiry[Any]) -> Inquiry[list[Any]]:
     return results
 
 
-def answered(inquiry: Inquiry[Result], parts: Parts[Any]) -> Result:
+def run_passes(inquiry: Multipass[Result], parts: Partitions[Any]) -> Result:
     answers: Any = None
     while True:
         try:

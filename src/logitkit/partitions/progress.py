@@ -14,11 +14,11 @@ Watcher: TypeAlias = Callable[[int, float], None]
 _watchers: ContextVar[tuple[tuple[Watcher, Iterator[int]], ...]] = ContextVar("watch", default=())
 
 
-def watching(watcher: Watcher) -> AbstractContextManager[None]:
+def watch_passes(watcher: Watcher) -> AbstractContextManager[None]:
     return _watched_by(*_watchers.get(), (watcher, itertools.count(1)))
 
 
-def unwatched() -> AbstractContextManager[None]:
+def hide_passes() -> AbstractContextManager[None]:
     """For a look at one part, which is no pass."""
     return _watched_by()
 

@@ -17,8 +17,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.partitions.base import Parts
-from logitkit.partitions.multipass import Inquiry, Question, about, answered, folded, together
+from logitkit.partitions.base import Partitions
+from logitkit.partitions.multipass import Multipass, Reduction, apply_to, fold, gather, run_passes
 
 Weighted: TypeAlias = tuple[Floats, Floats | None]
 
@@ -27,13 +27,13 @@ _LEAST_BINS, _MOST_BINS = 2**12, 2**17
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-def quantiles(shares: Floats, part_bytes: int | None) -> Inquiry[Floats]:
+def quantiles(shares: Floats, partition_bytes: int | None) -> Multipass[Floats]:
     """R's default quantiles, of parts `(x, weight)` with each value repeated `weight` times.
 
-    The result does not depend on the cuts between parts if the weights are `summable`.
+    The result does not depend on the cuts between parts if the weights are `round_for_exact_sums`.
     """
-    tally = _tally(shares, part_bytes)
-    histogram = yield from folded(tally, operator.add)
+    tally = _tally(shares, partition_bytes)
+    histogram = yield from fold(tally, operator.add)
     ranks, fraction = _ranks(histogram.weight.sum(), shares)
     while True:
         ends = np.cumsum(histogram.weight)
@@ -43,12 +43,14 @@ def quantiles(shares: Floats, part_bytes: int | None) -> Inquiry[Floats]:
         wanted, own = np.unique(bins, return_inverse=True)
         ranks = ranks - (ends[wanted] - np.cumsum(histogram.weight[wanted]))[own]
         inside = partial(_inside, histogram.low[wanted], histogram.high[wanted])
-        histogram = yield from about(inside, folded(tally, operator.add))
+        histogram = yield from apply_to(inside, fold(tally, operator.add))
 
 
-def distinct_quantiles(shares: Floats, part_bytes: int | None) -> Inquiry[Floats]:
+def distinct_quantiles(shares: Floats, partition_bytes: int | None) -> Multipass[Floats]:
     """The quantiles of the distinct values, of parts that are arrays."""
-    histogram = yield from about(_unweighted, folded(_tally(shares, part_bytes), operator.add))
+    histogram = yield from apply_to(
+        _unweighted, fold(_tally(shares, partition_bytes), operator.add)
+    )
     if np.array_equal(histogram.low, histogram.high):
         ranks, fraction = _ranks(len(histogram.low), shares)
         return _between(histogram.low.take(ranks.astype(np.intp), mode="clip"), fraction)
@@ -56,7 +58,7 @@ def distinct_quantiles(shares: Floats, part_bytes: int | None) -> Inquiry[Floats
     return answers[0]
 
 
-def summable(weight: Floats, total: float) -> Floats:
+def round_for_exact_sums(weight: Floats, total: float) -> Floats:
     """The weights, rounded in the last place of their `total`, so that every sum is exact."""
     unit = 2 * math.ulp(1.5 * total)
     return np.asarray(np.rint(weight / unit) * unit)
@@ -103,10 +105,10 @@ class _Histogram:
         return _Histogram(self.low[starts], high, weight, shift, self.room)
 
 
-def _tally(shares: Floats, part_bytes: int | None) -> Callable[[Weighted], _Histogram]:
-    if part_bytes is None:
+def _tally(shares: Floats, partition_bytes: int | None) -> Callable[[Weighted], _Histogram]:
+    if partition_bytes is None:
         return partial(_Histogram.of, room=None)
-    room = max(min(part_bytes // 24, _MOST_BINS), _LEAST_BINS, 8 * len(shares))
+    room = max(min(partition_bytes // 24, _MOST_BINS), _LEAST_BINS, 8 * len(shares))
     return partial(_Histogram.of, room=room)
 
 
@@ -133,23 +135,23 @@ def _unweighted(x: Floats) -> Weighted:
 
 
 @dataclass(frozen=True)
-class _Distinct(Question):
+class _Distinct(Reduction):
     """Equal values in different parts must meet, so they are regrouped by their hash."""
 
     shares: Floats
     rows: int
 
     @staticmethod
-    def answers(parts: Parts[Any], questions: Sequence[_Distinct]) -> list[Any]:
-        assert parts.part_bytes is not None
-        size = max(parts.part_bytes // 16, _LEAST_BINS)
+    def answers(parts: Partitions[Any], questions: Sequence[_Distinct]) -> list[Any]:
+        assert parts.partition_bytes is not None
+        size = max(parts.partition_bytes // 16, _LEAST_BINS)
         count = math.ceil(sum(q.rows for q in questions) / size)
-        groups = parts.regrouped(partial(_scattered, [q.task for q in questions], count), count)
+        groups = parts.shuffle(partial(_scattered, [q.task for q in questions], count), count)
         inquiries = [
-            about(partial(_gathered, number), quantiles(question.shares, parts.part_bytes))
+            apply_to(partial(_gathered, number), quantiles(question.shares, parts.partition_bytes))
             for number, question in enumerate(questions)
         ]
-        return answered(together(*inquiries), groups)
+        return run_passes(gather(*inquiries), groups)
 
 
 def _scattered(

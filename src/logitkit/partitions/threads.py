@@ -61,7 +61,7 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
             for index in unclaimed:
                 results[index] = task(items[index])
 
-    with arithmetic():
+    with numeric_context():
         # The context carries NumPy's floating-point error state into the other threads.
         others = [
             _executor().submit(contextvars.copy_context().run, work)
@@ -84,7 +84,7 @@ def alone(task: Callable[[Item], Result], item: Item) -> Result:
 
     def work() -> Result:
         _inside_task.set(True)
-        with arithmetic():
+        with numeric_context():
             return task(item)
 
     return contextvars.copy_context().run(work)
@@ -144,7 +144,7 @@ _process_limit = Override(lambda: _limit_blas(per_thread=False))
 
 
 @contextmanager
-def arithmetic() -> Iterator[None]:
+def numeric_context() -> Iterator[None]:
     """The conditions for all sums over rows.
 
     BLAS neither competes with the pool nor rounds by the number of cores. Overflow is expected

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from logitkit.model.page import harmless
+from logitkit.model.page import escape_controls
 
 # Blue and orange come first: they differ for every kind of colour blindness.
 COLOURS = ("#1f62a8", "#d9701a", "#1f8f6b", "#b8407f", "#6f55b5", "#8a6a3b", "#2ba5c9", "#555f6b")
@@ -26,12 +26,12 @@ def given_or_new(ax: Axes | None) -> Axes:
 
 def literal(label: object) -> str:
     """Text that matplotlib shows as written; it reads a pair of dollar signs as mathematics."""
-    return harmless(str(label)).replace("$", r"\$")
+    return escape_controls(str(label)).replace("$", r"\$")
 
 
 def shortened(label: object, width: int) -> str:
     """The label within `width` narrow characters. Labels tend to differ at one end or the other."""
-    text = harmless(str(label))
+    text = escape_controls(str(label))
     widths = [2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text]
     if sum(widths) <= width:
         return text

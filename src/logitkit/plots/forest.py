@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from logitkit.arrays import Floats
-from logitkit.inference.intervals import table_of
+from logitkit.inference.intervals import tabulate
 from logitkit.inference.result import NotValid
 from logitkit.model.results import Fit, recall_of
 from logitkit.plots.canvas import COLOURS, GUIDE, given_or_new, literal, room, shortened
@@ -66,7 +66,7 @@ class Forest:
         limits = None
         if result.no_errors is None:
             recall_of(fit).profile_for_display(data)
-            limits = table_of(result).limits[kept]
+            limits = tabulate(result).limits[kept]
         names = [x if isinstance(x, tuple) else (x,) for x in result.index[kept]]
         return cls(names, coef[kept], limits, len(candidates))
 

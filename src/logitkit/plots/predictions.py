@@ -18,12 +18,12 @@ from logitkit.inference.numerics import runs
 from logitkit.inference.result import NotValid
 from logitkit.metrics.curves import Ranking, rankings
 from logitkit.metrics.evaluation import Forecasts
-from logitkit.metrics.score_counts import Tally
-from logitkit.model.evaluate import judged
-from logitkit.model.reading import opened
+from logitkit.metrics.score_counts import ScoreCounts
+from logitkit.model.evaluate import forecast
+from logitkit.model.reading import open_data
 from logitkit.model.results import Fit, recall_of
-from logitkit.partitions import Parts
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions import Partitions
+from logitkit.partitions.threads import numeric_context
 
 MOST_CURVES = 8
 # Exact log odds against the rest cost the square of the number of classes.
@@ -101,7 +101,7 @@ class _Cases(NamedTuple):
 @dataclass(frozen=True)
 class Predictions:
     family: Family
-    forecasts: Parts[Forecasts]
+    forecasts: Partitions[Forecasts]
     skipped: int = 0
     no_interval: str | None = None  # why the AUC has none
 
@@ -120,8 +120,8 @@ class Predictions:
                 yield cls(family, recall_of(fit).forecasts())
                 return
             data = recall_of(fit).in_memory(f"{purpose} of the training rows", None).sample.frame
-        with opened(data) as table:
-            found = judged(fit.model, table, purpose, with_clusters)
+        with open_data(data) as table:
+            found = forecast(fit.model, table, purpose, with_clusters)
             if not is_training:
                 found.warn_of_skipped()
             yield cls(family, found.forecasts, found.account.lost, found.no_interval)
@@ -135,7 +135,7 @@ class Predictions:
         return drawn_classes(self.family, self.census.weights)
 
     @cached_property
-    def _cases(self) -> Parts[_Cases]:
+    def _cases(self) -> Partitions[_Cases]:
         return self.forecasts.map(partial(_cases, self.family, self.drawn))
 
     @cached_property
@@ -176,7 +176,7 @@ class Predictions:
         return names, self.verdicts.confusion
 
 
-@arithmetic()
+@numeric_context()
 def _cases(family: Family, drawn: list[int], forecasts: Forecasts) -> _Cases:
     (row, labels, weight), pieces = forecasts.outcomes.cases, []
     for run in runs(len(row), len(family.classes)):
@@ -189,7 +189,7 @@ def _cases(family: Family, drawn: list[int], forecasts: Forecasts) -> _Cases:
     return _Cases(labels, weight, predicted, own, probabilities, chosen)
 
 
-@arithmetic()
+@numeric_context()
 def _verdicts(family: Family, place: Integers, cases: _Cases) -> Verdicts:
     labels, weight, predicted = cases.labels, cases.weight, cases.predicted
     loss = weight @ -np.log(cases.own)
@@ -203,14 +203,14 @@ def _verdicts(family: Family, place: Integers, cases: _Cases) -> Verdicts:
     return Verdicts._make([chosen, hits, confusion.reshape(side, -1), loss])
 
 
-@arithmetic()
-def _tallies(family: Family, drawn: list[int], part: tuple[Forecasts, _Cases]) -> list[Tally]:
+@numeric_context()
+def _tallies(family: Family, drawn: list[int], part: tuple[Forecasts, _Cases]) -> list[ScoreCounts]:
     (outcomes, eta, _), cases = part
     scores = cases.drawn
     if len(family.classes) <= FEW_CLASSES:
         # Log odds order the rows even where a probability has rounded to 0 or 1.
         scores = family.log_odds(eta)[drawn][:, outcomes.cases.row]
     return [
-        Tally.of(score, probability, cases.labels == k, cases.weight)[0]
+        ScoreCounts.of(score, probability, cases.labels == k, cases.weight)[0]
         for k, score, probability in zip(drawn, scores, cases.drawn, strict=True)
     ]

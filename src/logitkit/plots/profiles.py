@@ -12,7 +12,7 @@ from scipy import special
 from logitkit.arrays import Floats
 from logitkit.formula.encoder import Encoded
 from logitkit.formula.expressions import columns_of
-from logitkit.formula.frames import read_codes, read_numbers, suggestion
+from logitkit.formula.frames import read_codes, read_numbers, suggest
 from logitkit.formula.levels import match_levels
 from logitkit.formula.schema import MISSING_LABEL, Variable
 from logitkit.inference.effects import mean_errors
@@ -20,7 +20,7 @@ from logitkit.inference.estimates import centred_design, linear_predictors
 from logitkit.inference.numerics import norms
 from logitkit.inference.result import NotValid
 from logitkit.model.results import Fit, recall_of
-from logitkit.partitions.threads import arithmetic
+from logitkit.partitions.threads import numeric_context
 from logitkit.plots.predictions import checked, class_weights, commonest, drawn_classes
 
 MOST_LEVELS = 12
@@ -85,7 +85,7 @@ class Profiler:
     def profile(self, name: str) -> Profile:
         variables, family = self.sample.encoder.variables, self.sample.family
         if name not in variables:
-            hint = suggestion(str(name), list(variables))
+            hint = suggest(str(name), list(variables))
             raise ValueError(f"The model has no variable {name!r}.{hint}")
         variable, levels = variables[name], None
         if variable.kind == "factor":
@@ -131,7 +131,7 @@ class Profiler:
         frame = pd.concat([frame.drop(columns=name), column.rename(name)], axis=1)
         return self.sample.encoder.encode(frame)
 
-    @arithmetic()
+    @numeric_context()
     def _means(self, altered: Encoded) -> tuple[Floats, Floats | None]:
         """NaN at a value that leaves some row without a probability.
 
@@ -156,7 +156,7 @@ class Profiler:
             means[:, j] = p[self.drawn] @ self.share
             if root is not None:
                 design = centred_design(estimates, altered.features.take(places[j]))
-                se[j] = mean_errors(estimates, design.sums((p[0] * p[1] * self.share)[None]))[0]
+                se[j] = mean_errors(estimates, design.rmatvec((p[0] * p[1] * self.share)[None]))[0]
         if root is None:
             return means, None
         reach = self.result.critical_value(0.95) * se / (means * (1 - means))

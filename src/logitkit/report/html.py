@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Collection, Iterable, Sequence
 
-from logitkit.model.page import harmless
+from logitkit.model.page import escape_controls
 
 
 class Html(str):
@@ -13,13 +13,16 @@ class Html(str):
 
 
 def joined(parts: Iterable[str]) -> Html:
-    return Html("".join(p if isinstance(p, Html) else html.escape(harmless(p)) for p in parts))
+    return Html(
+        "".join(p if isinstance(p, Html) else html.escape(escape_controls(p)) for p in parts)
+    )
 
 
 def tag(name: str, *content: str, **attributes: str) -> Html:
     """`kind` is the element's class."""
     written = "".join(
-        f' {"class" if key == "kind" else key.replace("_", "-")}="{html.escape(harmless(value))}"'
+        f" {'class' if key == 'kind' else key.replace('_', '-')}="
+        f'"{html.escape(escape_controls(value))}"'
         for key, value in attributes.items()
         if value
     )

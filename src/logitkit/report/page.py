@@ -9,9 +9,9 @@ from contextlib import ExitStack, suppress
 from importlib.resources import files
 
 from logitkit.diagnoses import NeedsMemory
-from logitkit.files import replacing
+from logitkit.files import replace_atomically
 from logitkit.inference.result import NotValid
-from logitkit.messages import counted
+from logitkit.messages import pluralise
 from logitkit.model.page import Page
 from logitkit.model.results import Fit, recall_of
 from logitkit.plots.canvas import amount, shortened
@@ -39,7 +39,7 @@ def write_report(
     if data is not None:
         fit = Fit(fit.model, recall_of(fit).training(data))
     document = _document(fit, test)
-    with replacing(path) as draft:
+    with replace_atomically(path) as draft:
         draft.write_text(document, encoding="utf-8")
 
 
@@ -121,7 +121,7 @@ def _are_training_rows(fit: Fit, predictions: Predictions) -> bool:
 
 def _basis(predictions: Predictions, is_held_out: bool) -> Html:
     census = predictions.census
-    rows = counted(census.rows, "row")
+    rows = pluralise(census.rows, "row")
     if is_held_out:
         badge, text = "Held out", f"Measured on {rows} set aside for testing."
     else:
@@ -132,7 +132,7 @@ def _basis(predictions: Predictions, is_held_out: bool) -> Html:
         text += " Probabilities are within the stratum, given one event in it."
         lacks += ", or in strata that do not have one event among several rows"
     if predictions.skipped:
-        text += f" Skipped {counted(predictions.skipped, 'row')} {lacks}."
+        text += f" Skipped {pluralise(predictions.skipped, 'row')} {lacks}."
     if census.unit is not None:
         text += f" Rows count by their {census.unit}, {amount(census.weights.sum())} in all."
     return tag("p", tag("b", badge, kind="held" * is_held_out), " ", text, kind="basis")

@@ -12,37 +12,37 @@ from logitkit.families.base import Matched
 from logitkit.inference.result import NotValid
 from logitkit.metrics.curves import BINS, THRESHOLDS, Ranking
 from logitkit.metrics.evaluation import evaluate
-from logitkit.plots import performance
+from logitkit.plots import performance as plots
 from logitkit.plots.canvas import amount
 from logitkit.plots.predictions import FEW_CLASSES, Predictions
 from logitkit.report.figures import drawing, figure
 from logitkit.report.html import Html, left_out, note, table, tag
 
 _PANELS = (
-    ("ROC curve", performance.draw_roc, "The nearer the top left, the better. Chance is dashed."),
+    ("ROC curve", plots.draw_roc, "The nearer the top left, the better. Chance is dashed."),
     (
         "Precision and recall",
-        performance.draw_precision_recall,
+        plots.draw_precision_recall,
         "How pure the flagged rows stay as more events are found. AP is average precision.",
     ),
     (
         "Calibration",
-        performance.draw_calibration,
+        plots.draw_calibration,
         f"Up to {BINS} groups of like size. Honest probabilities lie on the dashed line.",
     ),
     (
         "Kolmogorov-Smirnov",
-        performance.draw_ks,
+        plots.draw_ks,
         "KS is the widest gap between the shares of events and of others that a threshold flags.",
     ),
     (
         "Lift",
-        performance.draw_lift,
+        plots.draw_lift,
         "The event rate in the top rows, as a multiple of the overall rate.",
     ),
     (
         "Confusion matrix",
-        performance.draw_confusion,
+        plots.draw_confusion,
         "Each row is given its likeliest class. Shading is the share of the observed class.",
     ),
 )
@@ -108,7 +108,7 @@ def performance(predictions: Predictions) -> Iterator[Html]:
         yield note(_classes_drawn(predictions))
     panels, reasons = [], []
     for title, draw, explanation in _PANELS:
-        if draw is performance.draw_confusion and isinstance(family, Matched):
+        if draw is plots.draw_confusion and isinstance(family, Matched):
             explanation = _CONFUSION_IN_STRATA
         try:
             panels.append(figure(title, drawing(partial(draw, predictions), title), explanation))

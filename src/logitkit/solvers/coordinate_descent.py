@@ -20,7 +20,7 @@ class CoordinateDirections:
     may_extend = False
 
     def __init__(self, loss: Loss, lasso: Lasso, successor: Directions | None) -> None:
-        self._rows, self._lasso, self._successor = loss.rows.parts.whole(), lasso, successor
+        self._rows, self._lasso, self._successor = loss.rows.partitions.whole(), lasso, successor
         ridge = np.zeros(loss.rows.size) if loss.ridge is None else loss.ridge.strength
         self._penalty = np.stack([ridge, lasso.strength, lasso.lower, lasso.upper])
         self._columns = np.ascontiguousarray(self._rows.design.toarray().T)

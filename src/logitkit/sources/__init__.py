@@ -7,7 +7,7 @@ with open_table("loans.csv", ReadOptions(decimal=",")) as table:
     print(*table.notes, sep="\\n")
 """
 
-from logitkit.sources.identifiers import unfit_columns
+from logitkit.sources.identifiers import find_unfit_columns
 from logitkit.sources.open import open_table
 from logitkit.sources.options import MAX_COLUMNS, MISSING, Conventions, ReadOptions
 from logitkit.sources.table import Table
@@ -19,7 +19,7 @@ __all__ = [
     "Conventions",
     "ReadOptions",
     "Table",
+    "find_unfit_columns",
     "open_table",
-    "unfit_columns",
     "write_scored",
 ]

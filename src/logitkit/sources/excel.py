@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.messages import listed, option, shown
+from logitkit.messages import option, quote, quote_all
 from logitkit.sources.options import check_width
 from logitkit.sources.types.levels import matching
 
@@ -46,9 +46,9 @@ def sheet_as_csv(workbook: bytes, name: str, sheet: str | None, target: Path) ->
         names = book.sheet_names
         if sheet is not None and sheet not in names:
             raise ValueError(
-                f"{name} has no sheet {shown(sheet)}; "
+                f"{name} has no sheet {quote(sheet)}; "
                 + option("sheet")
-                + f" takes {listed(names)}."
+                + f" takes {quote_all(names)}."
             )
         candidates = names if sheet is None else [sheet]
         loaded = (load(candidate, "string") for candidate in candidates)
@@ -74,12 +74,12 @@ def sheet_as_csv(workbook: bytes, name: str, sheet: str | None, target: Path) ->
         cause = str(error).splitlines()[0]
         raise ValueError(f"Cannot read {name} as an .xlsx workbook: {cause}.") from None
     others = [other for other in names if other != chosen]
-    hint = " " + option("sheet", ...) + f" picks another: {listed(others)}." if others else ""
+    hint = " " + option("sheet", ...) + f" picks another: {quote_all(others)}." if others else ""
     if not columns:
-        raise ValueError(f"Sheet {shown(chosen)} of {name} is empty." + hint)
+        raise ValueError(f"Sheet {quote(chosen)} of {name} is empty." + hint)
     with target.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(zip(*columns, strict=True))
-    return [f"Read sheet {shown(chosen)} of {name}." + hint] if others and sheet is None else []
+    return [f"Read sheet {quote(chosen)} of {name}." + hint] if others and sheet is None else []
 
 
 def _check_extent(workbook: bytes, sheet: str, name: str) -> None:
@@ -105,7 +105,7 @@ def _check_extent(workbook: bytes, sheet: str, name: str) -> None:
     if width * height > (limit := MAX_SPARSE_CELLS if is_sparse else MAX_CELLS):
         remedy = "Delete the stray cells outside the table" if is_sparse else "Save it as CSV"
         raise ValueError(
-            f"Sheet {shown(sheet)} of {name} reaches to column {letters.decode()} and row "
+            f"Sheet {quote(sheet)} of {name} reaches to column {letters.decode()} and row "
             f"{height:,}, which makes {width * height:,} cells; the limit is {limit:,}"
             f"{' for a sheet that is nearly empty' * is_sparse}. {remedy}, or pick another with "
             + option("sheet", ...)

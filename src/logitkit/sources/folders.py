@@ -17,7 +17,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.messages import counted, listed, shown
+from logitkit.messages import pluralise, quote, quote_all
 from logitkit.sources.types.levels import matching
 from logitkit.sources.types.numbers import plain_floats
 
@@ -50,7 +50,7 @@ class Listing:
 
 def list_files(name: str) -> Listing:
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name):
-        raise ValueError(f"{shown(name)} is a URL. Only local files are read: download it first.")
+        raise ValueError(f"{quote(name)} is a URL. Only local files are read: download it first.")
     path = Path(name) if Path(name).exists() else Path(os.path.expanduser(name))  # noqa: PTH111
     if is_folder := path.is_dir():
         root, found = path, _walk(path)
@@ -79,12 +79,12 @@ def list_files(name: str) -> Listing:
         file for file in skipped if file.suffix in {f.suffix for f in files} - {""}
     ):
         notes.append(
-            f"Skipped {counted(len(unread), 'file')}, such as {unread[0]}: a name that starts "
+            f"Skipped {pluralise(len(unread), 'file')}, such as {unread[0]}: a name that starts "
             "with _ marks unfinished or auxiliary output."
         )
     # Writers number their parts, so other names may be tables of their own, such as train and test.
     if is_folder and not keys and files[1:] and not all(re.search(r"\d", f.stem) for f in files):
-        notes.append(f"Joined the files of {name}: {listed(file.name for file in files)}.")
+        notes.append(f"Joined the files of {name}: {quote_all(file.name for file in files)}.")
     is_loose = is_folder and not (keys or all(_PART_NAME.fullmatch(file.name) for file in files))
     return Listing(files, [*kept, *folders], keys, notes, is_loose)
 
@@ -153,7 +153,7 @@ def _parse_keys(root: Path, files: list[Path], is_folder: bool) -> dict[str, dic
         if odd := names.keys() ^ parsed[file.parent].keys():
             raise ValueError(
                 f"{files[0]} and {file} differ in the columns that their folders name: "
-                f"{listed(sorted(odd))}. Move the stray file, or give a glob that leaves it out."
+                f"{quote_all(sorted(odd))}. Move the stray file, or give a glob that leaves it out."
             )
     return {name: {str(file): parsed[file.parent][name] for file in files} for name in names}
 

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from logitkit.partitions import Budget, Parts, Streamed
-from logitkit.partitions.progress import unwatched
+from logitkit.partitions import Budget, Partitions, Streamed
+from logitkit.partitions.progress import hide_passes
 from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.table import Size, Table, batch_rows
@@ -61,7 +61,7 @@ class TypedTable(Table):
         self._declared: set[str] = set()
 
     @abstractmethod
-    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
         """These columns as series, about `rows` at a time."""
 
     @abstractmethod
@@ -69,8 +69,8 @@ class TypedTable(Table):
         """Whether every slice is known to give the same type, so that no survey is needed."""
 
     def _narrowed(
-        self, slices: Parts[Slice], demands: Mapping[str, Demand], rows: int
-    ) -> Parts[Slice]:
+        self, slices: Partitions[Slice], demands: Mapping[str, Demand], rows: int
+    ) -> Partitions[Slice]:
         """The same slices, of which only these columns will be used."""
         return slices
 
@@ -91,7 +91,7 @@ class TypedTable(Table):
 
     def _drafts(
         self, demands: dict[str, Demand], rows: int, screened: Collection[str]
-    ) -> tuple[Parts[Slice], dict[str, Verdict]]:
+    ) -> tuple[Partitions[Slice], dict[str, Verdict]]:
         slices = self._slices(demands, rows)
         open_ = {name: wish for name, wish in demands.items() if not self._is_uniform(name, wish)}
         narrow = self._narrowed(slices, open_, rows)
@@ -121,7 +121,7 @@ class TypedTable(Table):
 
     def _survey(
         self,
-        slices: Parts[Slice],
+        slices: Partitions[Slice],
         demands: dict[str, Demand],
         shared: dict[str, Nature],
         screened: Collection[str],
@@ -198,7 +198,7 @@ class _HeldTable(ColumnarTable):
     def _size(self, demands: dict[str, Demand]) -> Size:
         return Size(len(self._labels()), 8 * len(demands))
 
-    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
         names, labels = list(demands), self._labels()
 
         def load(start: int) -> Slice:
@@ -279,9 +279,11 @@ class _PartedTable(TypedTable):
 class PartsTable(_PartedTable):
     """Frames that all have the same dtypes. They keep their sizes and their index."""
 
-    def __init__(self, frames: Parts[pd.DataFrame], options: ReadOptions, budget: Budget) -> None:
-        with unwatched():
-            (dtypes,) = frames.picked([0]).each(_dtypes)
+    def __init__(
+        self, frames: Partitions[pd.DataFrame], options: ReadOptions, budget: Budget
+    ) -> None:
+        with hide_passes():
+            (dtypes,) = frames.select([0]).each(_dtypes)
         super().__init__("the table", list(dtypes), None, options, budget)
         self._frames, self._dtypes = frames, dtypes
 
@@ -292,7 +294,7 @@ class PartsTable(_PartedTable):
     def _must_stream(self) -> bool:
         return not isinstance(self._frames, Streamed) or super()._must_stream()
 
-    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
         names = list(demands)
         return self._frames.map(lambda frame: Slice({n: frame[n] for n in names}, frame.index))
 
@@ -323,12 +325,12 @@ class DaskTable(_PartedTable):
     def _must_stream(self) -> bool:
         return True
 
-    def _partitions(self, frame: Any) -> Parts[pd.DataFrame]:
+    def _partitions(self, frame: Any) -> Partitions[pd.DataFrame]:
         from logitkit.partitions.cluster import Distributed
 
         return Distributed.of_collection(frame.to_delayed(), self._origin.client)
 
-    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
         names = list(demands)
         chosen = self._frame[[self._frame.columns[self._position[name]] for name in names]]
         frames = self._partitions(chosen)
@@ -337,7 +339,7 @@ class DaskTable(_PartedTable):
             raise ValueError(f"{self.name} has no rows.")
         starts = list(accumulate(lengths, initial=0))[:-1]
         filled = [number for number, length in enumerate(lengths) if length]
-        return frames.beside(starts).picked(filled).map(partial(_numbered, names))
+        return frames.with_values(starts).select(filled).map(partial(_numbered, names))
 
     def _is_uniform(self, name: str, demand: Demand) -> bool:
         # The dtypes that a Dask frame declares are a guess, which a partition may break.

@@ -11,15 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from logitkit.messages import shown
-from logitkit.partitions import Parts
+from logitkit.messages import quote
+from logitkit.partitions import Partitions
 from logitkit.sources.types.counts import HELD_BYTES, Census, Tally
 from logitkit.sources.types.disguises import (
     TIMES,
-    date_among,
+    find_date,
+    find_measurement,
     is_declared,
-    measurement_among,
-    measurements_refused,
+    make_measurements_error,
     named_as_identifier,
     words_of,
 )
@@ -50,7 +50,7 @@ def tally_of(column: "pd.Series[Any]") -> Tally:
 class VarietyCount:
     """Adds up tallies while they are small. After that, it groups equal values on disk."""
 
-    def __init__(self, frames: Parts[pd.DataFrame], name: str) -> None:
+    def __init__(self, frames: Partitions[pd.DataFrame], name: str) -> None:
         self._frames, self._name = frames, name
         self._census = Census(None if frames.in_memory else _forgotten)
         self._bytes = 0
@@ -64,8 +64,8 @@ class VarietyCount:
         total = self._census.total()
         if self._census.is_complete:
             return _summarise(total, SAMPLED_LEVELS)
-        count = 1 + self._bytes // max((self._frames.part_bytes or 0) // 2, HELD_BYTES)
-        groups = self._frames.regrouped(partial(_by_hash, self._name, count), count)
+        count = 1 + self._bytes // max((self._frames.partition_bytes or 0) // 2, HELD_BYTES)
+        groups = self._frames.shuffle(partial(_by_hash, self._name, count), count)
         sampled = -(-SAMPLED_LEVELS // count)
         found = groups.each(lambda tallies: _summarise(Tally.total(tallies), sampled))
         sample = sorted(level for own in found for level in own.sample)
@@ -124,8 +124,8 @@ class _Sight(NamedTuple):
         return _Sight(self.rows + later.rows, levels, self.is_text, whole)
 
 
-def unfit_columns(
-    frames: Parts[pd.DataFrame], names: Iterable[str], held_out: int = 0
+def find_unfit_columns(
+    frames: Partitions[pd.DataFrame], names: Iterable[str], held_out: int = 0
 ) -> dict[str, str]:
     """Those of these columns, in frames from `Table.parts`, that no model should take unasked.
 
@@ -190,11 +190,11 @@ def _why_unfit(
         dtype = sight.levels[0] if sight.levels else None
         found = _variety(*sight.levels) if sight.levels else variety()
         if dtype is not None and dtype.categories.name == TIMES:
-            return f"a date, such as {shown(found.sample[0])}"
+            return f"a date, such as {quote(found.sample[0])}"
         # Bare digits that seldom repeat are as likely to be an identifier.
-        amount = measurement_among(name, found.sample, found.levels, sight.rows)
+        amount = find_measurement(name, found.sample, found.levels, sight.rows)
         if amount and not (amount.isdecimal() or is_declared(dtype)):
-            raise measurements_refused(name, amount, found.levels)
+            raise make_measurements_error(name, amount, found.levels)
         return _why_text(name, sight.rows, found, bool(dtype and dtype.ordered))
     if sight.whole_numbers:
         return _why_numbers(name, sight.rows, sight.whole_numbers, variety().levels, held_out)
@@ -234,8 +234,8 @@ def _why_numbers(
 
 def _why_text(name: str, rows: int, variety: Variety, is_ordered: bool) -> str | None:
     levels, singles, sample = variety
-    if date := date_among(sample, levels):
-        return f"a date, such as {shown(date)}"
+    if date := find_date(sample, levels):
+        return f"a date, such as {quote(date)}"
     if is_ordered:
         return None
     identifier = named_as_identifier(name)

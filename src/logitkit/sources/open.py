@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from logitkit.messages import listed, option
-from logitkit.partitions import Budget, Parts, Streamed
+from logitkit.messages import option, quote_all
+from logitkit.partitions import Budget, Partitions, Streamed
 from logitkit.partitions.connection import Client
 from logitkit.sources.csv.reader import DelimitedFile, PartitionedFile
 from logitkit.sources.csv.table import TextTable
@@ -45,7 +45,7 @@ def open_table(
         scheduler: A Dask cluster's address or `Client`. Its workers then read and hold the rows.
     """
     options = options or ReadOptions()
-    if isinstance(data, Parts):
+    if isinstance(data, Partitions):
         return _open_parts(data, options, memory)
     budget = Budget.of(memory)
     if isinstance(data, str | os.PathLike) or _is_dask_frame(data):
@@ -70,7 +70,7 @@ def _is_dask_frame(data: object) -> bool:
     return isinstance(data, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
 
 
-def _open_parts(frames: Parts[pd.DataFrame], options: ReadOptions, memory: object) -> Table:
+def _open_parts(frames: Partitions[pd.DataFrame], options: ReadOptions, memory: object) -> Table:
     if frames.in_memory:
         held = frames.each(lambda frame: frame)
         return FrameTable(pd.concat(held) if held[1:] else held[0], options, Budget.of(memory))
@@ -138,8 +138,9 @@ def _open_by_format(
     if examples.keys() <= READERS.keys():
         if listing.keys:
             raise ValueError(
-                f"The folders of {origin.name} name the columns {listed(listing.keys)}, which are "
-                "read only beside Parquet and text files. Save the data in one of these formats."
+                f"The folders of {origin.name} name the columns {quote_all(listing.keys)}, which "
+                "are read only beside Parquet and text files. Save the data in one of these "
+                "formats."
             )
         own = [StatsFile(files[name], name, kind, options.encoding) for name, kind in kinds.items()]
         return StatsTable(origin, own, options, budget)

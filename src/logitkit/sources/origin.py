@@ -21,9 +21,9 @@ from functools import lru_cache, partial
 from pathlib import Path, PosixPath
 from typing import IO, Any, TypeVar
 
-from logitkit.partitions import Parts
-from logitkit.partitions.connection import Client, connected
-from logitkit.partitions.disk import writing_temporary
+from logitkit.partitions import Partitions
+from logitkit.partitions.connection import Client, connect
+from logitkit.partitions.disk import name_disk_errors
 
 _DESCRIPTORS = "/proc/self/fd"
 
@@ -136,7 +136,7 @@ class Origin:
 
     def connect(self, scheduler: str | Client, files: Mapping[str, Path]) -> None:
         """To a cluster, whose workers must all see these files."""
-        self.client = self._connection.enter_context(connected(scheduler))
+        self.client = self._connection.enter_context(connect(scheduler))
         sizes = [(label, str(path), path.stat().st_size) for label, path in files.items()]
         # The token keeps a worker from trusting its check for an earlier table.
         self._listing = pickle.dumps((uuid.uuid4(), sizes))
@@ -149,20 +149,20 @@ class Origin:
     @contextmanager
     def new_copy(self) -> Iterator[Path]:
         """An empty file to write. An OSError in the block is blamed on the temporary folder."""
-        with writing_temporary():
+        with name_disk_errors():
             yield self._copies.create()
 
     def copy(self, source: IO[Any] | gzip.GzipFile) -> Path:
         """Text is copied as UTF-8."""
         with self.new_copy() as path:
             pass
-        # Reading stays outside `writing_temporary`, so that each failure is named rightly.
+        # Reading stays outside `name_disk_errors`, so that each failure is named rightly.
         while data := source.read(_COPY_SIZE):
-            with writing_temporary(), path.open("ab") as copy:
+            with name_disk_errors(), path.open("ab") as copy:
                 copy.write(data.encode() if isinstance(data, str) else data)
         return path
 
-    def on_workers(self, loaders: Sequence[Callable[[], Part]]) -> Parts[Part]:
+    def on_workers(self, loaders: Sequence[Callable[[], Part]]) -> Partitions[Part]:
         from logitkit.partitions.cluster import Distributed
 
         # A worker may join after `connect`.

@@ -15,8 +15,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.messages import shown
-from logitkit.partitions import Budget, Parts, Streamed
+from logitkit.messages import quote
+from logitkit.partitions import Budget, Partitions, Streamed
 from logitkit.partitions.threads import thread_count
 from logitkit.sources.folders import infer_key_type
 from logitkit.sources.frames import ColumnarTable
@@ -24,7 +24,7 @@ from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.table import Size, batch_rows, shared_order
 from logitkit.sources.types.arrow import arrow_as_text, narrow_polars, simplify
-from logitkit.sources.types.levels import is_agreed, joined_order
+from logitkit.sources.types.levels import is_agreed, join_orders
 from logitkit.sources.types.partitioned import Slice, in_runs
 from logitkit.sources.types.typed import from_arrow, undeclared_dictionaries
 
@@ -90,7 +90,7 @@ class ParquetTable(ColumnarTable):
                 self.incidental_orders.add(name)
             if (described.get(name, {}).get("metadata") or {}).get("ordered"):
                 self.note(
-                    f"Column {shown(name)} was ordered, but folder names keep no order, so it is "
+                    f"Column {quote(name)} was ordered, but folder names keep no order, so it is "
                     "read as unordered."
                 )
 
@@ -120,7 +120,7 @@ class ParquetTable(ColumnarTable):
         for label, path in self._files.items():
             with _opened(label, path, self._footers[label], buffer_bytes=0) as file:
                 tables.append(file.read([name]).select([name]))
-        with _reading(f"column {shown(name)} of {self.name}"):
+        with _reading(f"column {quote(name)} of {self.name}"):
             table = pa.concat_tables(tables, promote_options="permissive")
             series = from_arrow(table)
         dtype, chunks = series.dtype, table.column(0).chunks
@@ -128,7 +128,7 @@ class ParquetTable(ColumnarTable):
             return series
         orders = (tuple(simplify(chunk.dictionary).to_pandas()) for chunk in chunks)
         if dtype.ordered:
-            return series.cat.reorder_categories(joined_order(name, orders))
+            return series.cat.reorder_categories(join_orders(name, orders))
         if not is_agreed(dtype.categories, orders):
             self.incidental_orders.add(name)
         return series
@@ -136,7 +136,7 @@ class ParquetTable(ColumnarTable):
     def _field(self, name: str) -> pa.Field:
         """With the type that holds the column of every file."""
         own = [pa.schema([schema.field(name)]) for schema in self._schemas]
-        with _reading(f"column {shown(name)} of {self.name}"):
+        with _reading(f"column {quote(name)} of {self.name}"):
             return pa.unify_schemas(own, promote_options="permissive").field(0)
 
     def _chunks(self, name: str) -> Iterator[Any]:
@@ -180,11 +180,11 @@ class ParquetTable(ColumnarTable):
         return Size(rows, row_bytes)
 
     def _narrowed(
-        self, slices: Parts[Slice], demands: Mapping[str, Demand], rows: int
-    ) -> Parts[Slice]:
+        self, slices: Partitions[Slice], demands: Mapping[str, Demand], rows: int
+    ) -> Partitions[Slice]:
         return self._slices(demands, rows) if demands else slices
 
-    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
         fields, spans = [self._field(name) for name in demands], list(self._spans(rows))
         if self._origin.client is not None:
             loaders = [partial(_whole_span, span, fields) for span in spans]
@@ -270,7 +270,7 @@ def _as_slice(table: pa.Table, fields: list[pa.Field], span: _Span, offset: int)
             column = span.keys[field.name].take(np.zeros(len(table), np.int32))
         else:
             column = table.column(field.name)
-        with _reading(f"column {shown(field.name)} of {span.label}"):
+        with _reading(f"column {quote(field.name)} of {span.label}"):
             column = column if column.type == field.type else column.cast(field.type)
             columns[field.name] = from_arrow(pa.table([column], schema=pa.schema([field])))
     start = span.start + offset

@@ -15,8 +15,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.messages import option, shown
-from logitkit.partitions import Budget, Parts, Streamed
+from logitkit.messages import option, quote
+from logitkit.partitions import Budget, Partitions, Streamed
 from logitkit.partitions.disk import Spool
 from logitkit.sources import formats
 from logitkit.sources.frames import TypedTable
@@ -269,7 +269,7 @@ class StatsTable(TypedTable):
             shared_order(self.columns, file.columns, (files[0].name, file.name))
             for name in sorted(file.text_widths.keys() ^ files[0].text_widths.keys()):
                 raise ValueError(
-                    f"Column {shown(name)} is text in only one of {files[0].name} and {file.name}."
+                    f"Column {quote(name)} is text in only one of {files[0].name} and {file.name}."
                 )
             if file.catalog is not None:
                 self.note(f"Took the value labels from {file.catalog}.")
@@ -316,7 +316,7 @@ class StatsTable(TypedTable):
         }
         return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
 
-    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Parts[Slice]:
+    def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
         batches, levels = self._load(demands, Spool().add)
 
         def load_slice(load: _Loader, start: int, offset: int) -> Slice:
@@ -372,15 +372,15 @@ class StatsTable(TypedTable):
             for code, label in file.labels.get(name, {}).items():
                 if labels.setdefault(code, label) != label:
                     raise ValueError(
-                        f"Code {spell(code)} of {shown(name)} is {shown(label)} in {file.name}, "
-                        f"but {shown(labels[code])} in an earlier file. Give them the same labels."
+                        f"Code {spell(code)} of {quote(name)} is {quote(label)} in {file.name}, "
+                        f"but {quote(labels[code])} in an earlier file. Give them the same labels."
                     )
         return labels
 
     def _note_numbers(self, name: str, named: dict[Code, str]) -> None:
-        examples = [f"{spell(code)} is {shown(label)}" for code, label in named.items()]
+        examples = [f"{spell(code)} is {quote(label)}" for code, label in named.items()]
         self.note(
-            f"Read {shown(name)} as numbers, since only some of its values have labels "
+            f"Read {quote(name)} as numbers, since only some of its values have labels "
             f"({', '.join(examples[-_FEW_NAMED:])}). If a code means missing, pass it as "
             + option("na", ...)
             + "; if the column is a factor, pass "

@@ -16,12 +16,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from logitkit.diagnoses import NeedsMemory
-from logitkit.messages import listed, option, shown
-from logitkit.partitions import Budget, Held, Parts
+from logitkit.messages import option, quote, quote_all
+from logitkit.partitions import Budget, InMemory, Partitions
 from logitkit.sources.identifiers import why_levels_unfit
 from logitkit.sources.options import LABELS, MISSING, Conventions, Demand, ReadOptions, check_width
 from logitkit.sources.types.infer import Context
-from logitkit.sources.types.levels import case_variants, level_counts, merged
+from logitkit.sources.types.levels import case_variants, level_counts, merge_levels
 from logitkit.sources.types.partitioned import Levels, Slice, Verdict, finished
 
 BATCH_CELLS = 250_000
@@ -133,7 +133,7 @@ class Table(ABC):
                 raise NeedsMemory(f"reading {self.name} whole")
         return self._whole(demands, scoring)
 
-    def parts(
+    def partitions(
         self,
         columns: Iterable[str] | None = None,
         *,
@@ -144,7 +144,7 @@ class Table(ABC):
         scoring: bool = False,
         extra_row_bytes: int = 0,
         screened: Collection[str] = (),
-    ) -> Parts[pd.DataFrame]:
+    ) -> Partitions[pd.DataFrame]:
         """What `read` gives, in parts that all have the same dtypes; as one part if that fits.
 
         Args:
@@ -155,8 +155,8 @@ class Table(ABC):
         """
         demands = self._demands(columns, text, numbers, labels, response)
         if self._fits(demands, extra_row_bytes):
-            return Held([self._whole(demands, scoring)])
-        own, room = max(self._size(demands).row_bytes, 8), self.budget.part_bytes
+            return InMemory([self._whole(demands, scoring)])
+        own, room = max(self._size(demands).row_bytes, 8), self.budget.partition_bytes
         rows = max(min(room // own, 3 * room // (own + extra_row_bytes)), _FEWEST_PART_ROWS)
         needed = {
             *text,
@@ -214,7 +214,7 @@ class Table(ABC):
         """Remove any temporary copies."""
 
     def __repr__(self) -> str:
-        return f"<Table of {self.name}, with the columns {listed(self.columns, 20)}>"
+        return f"<Table of {self.name}, with the columns {quote_all(self.columns, 20)}>"
 
     def __enter__(self) -> Self:
         return self
@@ -228,7 +228,7 @@ class Table(ABC):
     @abstractmethod
     def _drafts(
         self, demands: dict[str, Demand], rows: int, screened: Collection[str]
-    ) -> tuple[Parts[Slice], dict[str, Verdict]]:
+    ) -> tuple[Partitions[Slice], dict[str, Verdict]]:
         """Parts of about this many rows, and what gives each column one type in them all."""
 
     @abstractmethod
@@ -302,16 +302,16 @@ class Table(ABC):
             if count[name] > 1:
                 places = [str(i + 1) for i, other in enumerate(self.columns) if other == name]
                 raise ValueError(
-                    f"{self.name} has duplicate columns named {shown(name)} "
+                    f"{self.name} has duplicate columns named {quote(name)} "
                     f"(columns {', '.join(places[:8])}). Rename all but one."
                 )
             if not count[name]:
                 folded = {other.casefold(): other for other in self.columns}
                 close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-                hint = f" Did you mean {shown(folded[close[0]])}?" if close else ""
+                hint = f" Did you mean {quote(folded[close[0]])}?" if close else ""
                 raise ValueError(
-                    f"{self.name} has no column {shown(name)}.{hint} "
-                    f"Its columns are {listed(self.columns, 20)}."
+                    f"{self.name} has no column {quote(name)}.{hint} "
+                    f"Its columns are {quote_all(self.columns, 20)}."
                 )
 
     def _settled_case(
@@ -328,18 +328,18 @@ class Table(ABC):
         groups = case_variants(column, rows)
         if not groups:
             return column
-        spellings = listed(column.categories[groups[0]])
+        spellings = quote_all(column.categories[groups[0]])
         if merge:
-            self.note(f"Merged levels of {shown(name)} that differ only in case: {spellings}.")
-            return merged(column, groups)
+            self.note(f"Merged levels of {quote(name)} that differ only in case: {spellings}.")
+            return merge_levels(column, groups)
         if why_levels_unfit(name, column.dtype, level_counts(column, rows)):
             return column
         rarest = groups[0][-1]
         entries = np.flatnonzero(column.codes == rarest)
         first = int(entries[0] if firsts is None else firsts[entries].min())
         raise ValueError(
-            f"Column {shown(name)} has levels that differ only in case: {spellings} "
-            f"({shown(column.categories[rarest])} is first on {self.place(first)}). Pass "
+            f"Column {quote(name)} has levels that differ only in case: {spellings} "
+            f"({quote(column.categories[rarest])} is first on {self.place(first)}). Pass "
             + option("merge_case", name)
             + " if they are one level, or "
             + option("keep_case", name)
@@ -354,5 +354,5 @@ def shared_order(first: Sequence[str], other: Sequence[str], names: tuple[str, s
     position = {name: i for i, name in enumerate(other)}
     if sorted(first) != sorted(position) or len(first) != len(other):
         odd = sorted(set(first) ^ set(other)) or [n for n, k in Counter(other).items() if k > 1]
-        raise ValueError(f"{names[0]} and {names[1]} differ in their columns: {listed(odd)}.")
+        raise ValueError(f"{names[0]} and {names[1]} differ in their columns: {quote_all(odd)}.")
     return [position[name] for name in first]

@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.files import replacing
-from logitkit.messages import option, shown
+from logitkit.files import replace_atomically
+from logitkit.messages import option, quote
 from logitkit.sources.table import Gap, Table
 from logitkit.sources.types.numbers import plain_floats
 
@@ -41,7 +41,7 @@ def write_scored(
         raise ValueError(
             f"Cannot write {output}: it is the input. Choose another " + option("output") + "."
         )
-    with replacing(output) as draft, draft.open("wb") as file:
+    with replace_atomically(output) as draft, draft.open("wb") as file:
         _write(table, added, file.write)
 
 
@@ -105,7 +105,7 @@ def _free_names(table: Table, names: Sequence[str]) -> list[str]:
     while any(f"{name}_{copy}" in table.columns for name in names):
         copy += 1
     table.note(
-        f"{table.name} already has a column {shown(clashes[0])}, which is kept; "
+        f"{table.name} already has a column {quote(clashes[0])}, which is kept; "
         f"the added columns end in _{copy}."
     )
     return [f"{name}_{copy}" for name in names]

@@ -12,25 +12,25 @@ from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.centring import weighted_median
 from logitkit.fitting.rank import weak_columns
 from logitkit.objective.rows import Blocks, Rows
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 from logitkit.solvers.solution import Solution
 
 
 class Suspects(NamedTuple):
-    flags: Parts[Flags]  # for each margin
+    flags: Partitions[Flags]  # for each margin
     number: int
     others: int
 
     @classmethod
-    def of(cls, flags: Parts[Flags]) -> Suspects:
-        flags, counts = flags.kept(lambda own: (int(own.sum()), len(own)))
+    def of(cls, flags: Partitions[Flags]) -> Suspects:
+        flags, counts = flags.persist(lambda own: (int(own.sum()), len(own)))
         number, margins = np.sum(counts, axis=0).tolist()
         return cls(flags, number, margins - number)
 
     @classmethod
     def moving(cls, rows: Rows, solution: Solution) -> Suspects:
         """The margins that a diverging fit still moves, or has already made large."""
-        return cls.of(rows.parts.map(partial(_moving, solution.coef, solution.step)))
+        return cls.of(rows.partitions.map(partial(_moving, solution.coef, solution.step)))
 
     def widened(self, more: Suspects | None) -> Suspects:
         """These and `more`; or every margin, if that would add none."""
@@ -46,7 +46,7 @@ class Flat(NamedTuple):
 
     directions: Floats
     pinned: Integers  # a parameter for each direction that it alone moves
-    margins: Parts[sparse.csr_array]
+    margins: Partitions[sparse.csr_array]
 
 
 def flat_directions(rows: Rows, suspects: Suspects) -> Flat | None:
@@ -55,8 +55,8 @@ def flat_directions(rows: Rows, suspects: Suspects) -> Flat | None:
     pinned, directions, _ = weak_columns(gram, share=1e-5)
     lengths = np.abs(directions) @ np.sqrt(gram.diagonal())
     rounding = 1e-12 * lengths / np.sqrt(max(suspects.others, 1))
-    moves = rows.parts.zip(suspects.flags).map(partial(_moves, directions, rounding))
-    moves, notes = moves.kept(lambda own: own[1:])
+    moves = rows.partitions.zip(suspects.flags).map(partial(_moves, directions, rounding))
+    moves, notes = moves.persist(lambda own: own[1:])
     squares, floors = np.stack(notes, axis=1)
     if (np.sqrt(squares.sum(axis=0)) > 1e-9 * lengths).any():
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 
 # With rows and directions of size one, a smaller margin is rounding.
 _POSITIVE = 1e-9
@@ -33,8 +33,8 @@ class Cone:
     Only the few rows that a program has run into are held in memory.
     """
 
-    def __init__(self, margins: Parts[sparse.csr_array], size: int) -> None:
-        self.margins = margins.map(_unit_rows).kept(lambda _: None)[0]
+    def __init__(self, margins: Partitions[sparse.csr_array], size: int) -> None:
+        self.margins = margins.map(_unit_rows).persist(lambda _: None)[0]
         self._program = sparse.csr_array((0, size))
         self._nothing: Floats = np.empty((0, size))
 

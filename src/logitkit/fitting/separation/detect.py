@@ -21,7 +21,7 @@ from logitkit.fitting.strategy import LARGEST_HESSIAN, descend
 from logitkit.objective.likelihoods.multinomial import Multinomial
 from logitkit.objective.loss import Loss
 from logitkit.objective.rows import Blocks, Rows
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 from logitkit.solvers.newton import Stopping
 from logitkit.solvers.solution import Solution
 
@@ -38,7 +38,7 @@ _PROOF = Stopping(tol=1e-2, max_iter=200, condition_limit=USABLE_CONDITION)
 class Separation:
     """The columns of `directions` span the separating directions; `cone` picks them out."""
 
-    separated: Parts[Flags]  # for each margin
+    separated: Partitions[Flags]  # for each margin
     directions: Floats
     pinned: Integers  # a parameter for each direction that it alone moves
     cone: Cone
@@ -71,7 +71,7 @@ class Separation:
             left = _LIMIT_MARGIN - part.margins(coef, with_offset=True)[separated]
             return float((left / part.margins(direction)[separated]).max(initial=0.0))
 
-        return coef + rows.parts.zip(self.separated).fold(distance, max) * direction
+        return coef + rows.partitions.zip(self.separated).fold(distance, max) * direction
 
     def drawn_back(self, coef: Floats) -> Floats:
         """The same limiting fit, with nothing along the separating directions."""
@@ -97,7 +97,7 @@ def find_separation(rows: Rows, doubtful: Solution) -> Separation | None:
         basis, free = _null_space(overlap)
         directions, pinned, inside = directions @ basis, pinned[free], inside[free]
         cone = Cone(cone.margins.map(partial(_reduced, found, basis)), len(pinned))
-    return Separation(separated.kept(lambda _: None)[0], directions, pinned, cone, inside, start)
+    return Separation(separated.persist(lambda _: None)[0], directions, pinned, cone, inside, start)
 
 
 def _among_all(found: Floats, pair: tuple[Flags, sparse.csr_array]) -> Flags:

@@ -20,7 +20,7 @@ from scipy.sparse.linalg import splu
 from logitkit.arrays import Flags, Floats
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.penalties import Penalty, moments
-from logitkit.fitting.reparametrisation import Coordinates
+from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.separation.detect import Separation
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.loss import Loss, Point
@@ -44,7 +44,7 @@ _SLIGHT = 1e-6
 _LEAST_FALL = 1e-9
 
 
-def with_ridge_limit(optimum: Optimum, centred: Coordinates) -> Optimum:
+def with_ridge_limit(optimum: Optimum, centred: Reparametrisation) -> Optimum:
     """An unpenalised fit to separated data, moved to where a vanishing ridge would put it.
 
     `centred` still has the aliased columns. If rounding defeats the search, the fit stays put.
@@ -65,8 +65,8 @@ class _Norm:
     fits that do have them.
     """
 
-    def __init__(self, optimum: Optimum, centred: Coordinates, strength: Floats) -> None:
-        self._coordinates, self._likelihood = optimum.coordinates, optimum.problem.likelihood
+    def __init__(self, optimum: Optimum, centred: Reparametrisation, strength: Floats) -> None:
+        self._coordinates, self._likelihood = optimum.reparam, optimum.problem.likelihood
         self._first, self.aliased = int(optimum.problem.intercept), optimum.aliased
         self._mean, deviation = moments(optimum.problem, centred)
         ratios = (strength / deviation**2)[strength > 0]
@@ -162,7 +162,7 @@ class _RidgeInSpan:
 
 
 def _find_limit(optimum: Optimum, separation: Separation, form: Floats) -> Floats | None:
-    rows, span = optimum.coordinates.rows, _Span(separation)
+    rows, span = optimum.reparam.rows, _Span(separation)
     base, in_span = separation.drawn_back(optimum.solution.coef), span.project_form(form)
     if not np.isfinite(in_span).all():
         return None
@@ -176,7 +176,7 @@ def _find_limit(optimum: Optimum, separation: Separation, form: Floats) -> Float
     if weights is None:
         return None
     direction = span.lift(weights)
-    least = rows.parts.zip(separation.separated).fold(partial(_least_gain, direction), min)
+    least = rows.partitions.zip(separation.separated).fold(partial(_least_gain, direction), min)
     return separation.towards_limit(rows, base, direction) if least > 0 else None
 
 
@@ -204,7 +204,7 @@ def _deep_slope(ridge: _RidgeInSpan) -> Floats | None:
         if not np.isfinite(solution.history[-1]):
             break
         weights, slope = solution.coef, (solution.coef - weights) / stride
-        depth = ridge.loss.rows.parts.fold(partial(_least_margin, ridge.coef(weights)), min)
+        depth = ridge.loss.rows.partitions.fold(partial(_least_margin, ridge.coef(weights)), min)
         if depth >= _DEEP_MARGIN and slope.any():
             break
         # The last fits are at round values of log C, so that no storage's start affects them.
@@ -215,7 +215,7 @@ def _deep_slope(ridge: _RidgeInSpan) -> Floats | None:
 
 def _follow_wide_path(optimum: Optimum, strength: Floats) -> Optimum:
     """With too many coefficients to find the separating directions, a very weak ridge serves."""
-    rows = optimum.coordinates.rows
+    rows = optimum.reparam.rows
     is_multinomial = rows.likelihood.predictors > 1
     if is_multinomial:
         rows = rows.with_likelihoods(lambda own: replace(own, symmetric=True))

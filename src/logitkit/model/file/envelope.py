@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-import numpy as np
 
-from logitkit.files import replacing
+from logitkit.files import replace_atomically
 from logitkit.model.file import structs
+from logitkit.model.file.structs import VERSION
 
 T = TypeVar("T")
 
 FORMAT = "logitkit model"
-VERSION = 2
 # The covariance of 5,000 coefficients takes 600 MB, and the largest formula a million lists.
 _MOST_BYTES = 2 * 10**9
 _MOST_LISTS = 3_000_000
@@ -34,19 +33,15 @@ def checksum(model: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _to_builtin(value: np.generic | str) -> object:
-    return value.item() if isinstance(value, np.generic) else str(value)
-
-
 def write_model(path: str | os.PathLike[str], saved: structs.Model) -> None:
-    model = msgspec.to_builtins(saved, enc_hook=_to_builtin)
+    model = structs.to_data(saved)
     try:
         document = {"format": FORMAT, "version": VERSION, "checksum": checksum(model)}
     except ValueError:
         raise ValueError("The fit cannot be saved: some of its numbers overflowed.") from None
     text = json.dumps(document | {"model": model}) + "\n"
     _check_size(path, len(text))
-    with replacing(path) as draft:
+    with replace_atomically(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 

@@ -1,4 +1,4 @@
-"""The keys and types of the model file, apart from the classes that use them at run time.
+"""The keys and types of the model file and of pickles, apart from the classes that use them.
 
 These names are the format: to rename a field or a tag here is to make a new one. Format 2 only
 added keys, so a file of format 1 is read by giving those keys their defaults.
@@ -9,9 +9,11 @@ from __future__ import annotations
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 T = TypeVar("T")
+VERSION = 2
 
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]
@@ -176,12 +178,20 @@ class Model(Struct):
     conventions: Conventions = msgspec.field(default_factory=Conventions)
 
 
-def from_json(content: object, kind: type[T]) -> T:
-    """Parsed JSON as a struct. A key that is absent or of the wrong type raises a ValueError."""
-    try:
-        return msgspec.convert(content, kind)
-    except msgspec.ValidationError as error:
-        raise ValueError(f"{error}.") from None
+def to_data(saved: Struct) -> Any:
+    """A struct as the lists, dicts and scalars that a model file or a pickle holds."""
+    return msgspec.to_builtins(saved, enc_hook=_to_builtin)
+
+
+def _to_builtin(value: np.generic | str) -> object:
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
+def from_data(data: object, kind: type[T], version: int = VERSION) -> T:
+    """The reverse of `to_data`. A key that is absent or of the wrong type raises a ValueError."""
+    if version > VERSION:
+        raise ValueError(f"This pickle has format {version}, from a newer logitkit. Upgrade it.")
+    return msgspec.convert(data, kind)
 
 
 def copy_fields(source: object, kind: type[T], **converted: Any) -> T:

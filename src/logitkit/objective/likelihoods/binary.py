@@ -36,7 +36,7 @@ class Binary(ClassLikelihood):
         return []
 
     def _eta(self, design: Design, coef: Floats) -> Floats:
-        eta: Floats = design.scores(coef[None])[0]
+        eta: Floats = design.matvec(coef[None])[0]
         return eta if self.offset is None else eta + self.offset
 
     def start(self, columns: int, intercept: bool) -> Floats:
@@ -57,7 +57,7 @@ class Binary(ClassLikelihood):
         self._latest[:] = [(design, coef, odds)]
         loss = np.log1p(odds) - np.minimum(margin, 0.0)
         residual = self.weighted(np.maximum(odds, margin < 0) / (-1.0 - odds) * self._signs)
-        return float(self.weighted(loss).sum()), design.sums(residual[None])[0]
+        return float(self.weighted(loss).sum()), design.rmatvec(residual[None])[0]
 
     def residuals(self, design: Design, coef: Floats) -> Floats:
         return self.weighted(self._signs / (-1.0 - np.exp(self.margins(design, coef, True))))[None]
@@ -85,10 +85,12 @@ class Binary(ClassLikelihood):
 
     def curvature(self, design: Design, coef: Floats) -> Curvature:
         weight = self.row_curvature(design, coef)
-        return Curvature(partial(design.squares, weight), partial(design.gram_product, weight))
+        return Curvature(
+            partial(design.gram_diagonal, weight), partial(design.gram_product, weight)
+        )
 
     def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
-        eta = self._eta(design, coef) if with_offset else design.scores(coef[None])[0]
+        eta = self._eta(design, coef) if with_offset else design.matvec(coef[None])[0]
         return eta * (2.0 * self.labels - 1.0)
 
     def margin_gram(self, design: Design, chosen: Flags) -> Floats:

@@ -192,7 +192,7 @@ class Conditional(Likelihood):
                 yield _Batch(grid, is_real, place < fewer[some], 1.0 - 2 * is_reversed, weight)
 
     def _eta(self, design: Design, coef: Floats) -> Floats:
-        eta: Floats = design.scores(coef[None])[0]
+        eta: Floats = design.matvec(coef[None])[0]
         return eta if self.offset is None else eta + self.offset
 
     def start(self, columns: int, intercept: bool) -> Floats:
@@ -209,7 +209,7 @@ class Conditional(Likelihood):
 
     def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
         loss, residuals = self._loss_and_residuals(design, coef)
-        return loss, design.sums(residuals)[0]
+        return loss, design.rmatvec(residuals)[0]
 
     def residuals(self, design: Design, coef: Floats) -> Floats:
         return self._loss_and_residuals(design, coef)[1]
@@ -243,7 +243,7 @@ class Conditional(Likelihood):
         return np.repeat(np.flatnonzero(self.is_event), count), others
 
     def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
-        eta = self._eta(design, coef) if with_offset else design.scores(coef[None])[0]
+        eta = self._eta(design, coef) if with_offset else design.matvec(coef[None])[0]
         if with_offset and self.certain is not None:
             eta = np.where(self.certain, np.where(self.is_event, CERTAIN, -CERTAIN), eta)
         events, others = self._pairs()

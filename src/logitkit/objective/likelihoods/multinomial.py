@@ -35,7 +35,7 @@ class Multinomial(ClassLikelihood):
         return self.classes if self.symmetric else self.classes - 1
 
     def _eta(self, design: Design, coef: Floats, with_offset: bool = True) -> Floats:
-        eta = design.scores(coef.reshape(self.predictors, -1))
+        eta = design.matvec(coef.reshape(self.predictors, -1))
         if not self.symmetric:
             eta = np.vstack([np.zeros(design.rows), eta])
         return eta + self.offset if with_offset and self.offset is not None else eta
@@ -62,7 +62,7 @@ class Multinomial(ClassLikelihood):
                 by_class, self.classes, self.labels, self.weight, self.offset
             )
         loss, residuals = self._row_terms(design, coef)
-        return float(loss.sum()), design.sums(residuals).ravel()
+        return float(loss.sum()), design.rmatvec(residuals).ravel()
 
     def _row_terms(self, design: Design, coef: Floats) -> tuple[Floats, Floats]:
         eta = self._eta(design, coef)
@@ -91,7 +91,7 @@ class Multinomial(ClassLikelihood):
 
         def diagonal() -> Floats:
             variances = self.weighted(probabilities * (1.0 - probabilities))[-self.predictors :]
-            return np.concatenate([design.squares(variance) for variance in variances])
+            return np.concatenate([design.gram_diagonal(variance) for variance in variances])
 
         def product(vector: Floats) -> Floats:
             if fused := design.fused:
@@ -99,7 +99,7 @@ class Multinomial(ClassLikelihood):
                 return fused.multinomial_product(probabilities, self.weight, by_class)
             change = self._eta(design, vector, with_offset=False)
             change -= np.einsum("ki,ki->i", probabilities, change)
-            return design.sums(self.weighted(probabilities * change)[-self.predictors :]).ravel()
+            return design.rmatvec(self.weighted(probabilities * change)[-self.predictors :]).ravel()
 
         return Curvature(diagonal, product)
 

@@ -69,7 +69,7 @@ class Ordinal(ClassLikelihood):
         return np.where(self._between_by_class > 0, np.diff(self._edges(coef)), np.inf)
 
     def _both_margins(self, design: Design, coef: Floats, with_offset: bool = True) -> Floats:
-        eta, edges = design.scores(coef[None, : design.columns])[0], self._edges(coef)
+        eta, edges = design.matvec(coef[None, : design.columns])[0], self._edges(coef)
         margins = np.stack([eta - edges.take(self.labels), edges[1:].take(self.labels) - eta])
         if with_offset and self.offset is not None:
             margins += _SIDES * self.offset
@@ -93,7 +93,7 @@ class Ordinal(ClassLikelihood):
         below, above = self.weighted(np.where(margins > 0, odds, 1.0) / (1.0 + odds))
         widening = self._between_by_class / np.expm1(gaps)
         by_cut = (self._by_class(below) + widening)[2:] - (self._by_class(above) + widening)[1:-1]
-        return float(loss), np.concatenate([design.sums((above - below)[None])[0], by_cut])
+        return float(loss), np.concatenate([design.rmatvec((above - below)[None])[0], by_cut])
 
     def _pulls(self, design: Design, coef: Floats) -> Floats:
         return self.weighted(1.0 / (1.0 + np.exp(self._both_margins(design, coef))))
@@ -121,7 +121,7 @@ class Ordinal(ClassLikelihood):
         return self._bends(design, coef) + across, across
 
     def probabilities(self, design: Design, coef: Floats) -> Floats:
-        eta = design.scores(coef[None, : design.columns])
+        eta = design.matvec(coef[None, : design.columns])
         eta = eta if self.offset is None else eta + self.offset[0]
         return np.exp(log_probabilities(eta - self._edges(coef)[1:-1, None]))
 
@@ -140,7 +140,7 @@ class Ordinal(ClassLikelihood):
         across = np.empty((self.extras, design.columns))
         for extra in range(self.extras):
             at_cut = weight[0] * (self.labels == extra + 2) + weight[1] * (self.labels == extra + 1)
-            across[extra] = -design.sums(at_cut[None])[0]
+            across[extra] = -design.rmatvec(at_cut[None])[0]
         own = np.diag(self._by_class(weight[0])[2:] + self._by_class(weight[1])[1:-1])
         return np.block([[design.gram(weight.sum(axis=0)), across.T], [across, own]])
 

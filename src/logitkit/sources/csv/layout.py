@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from logitkit.messages import option, shown
+from logitkit.messages import option, quote
 from logitkit.sources.csv.dialect import (
     SEPARATORS,
     Dialect,
@@ -175,7 +175,7 @@ def _check_header(
         return
     message = (
         f"{name} seems to have no header: line {header.line} looks like a row of data, "
-        f"{shown(dialect.separator.join(header.cells))}. Pass "
+        f"{quote(dialect.separator.join(header.cells))}. Pass "
         + option("header", False)
         + " to call the columns V1, V2 and so on, or "
     )

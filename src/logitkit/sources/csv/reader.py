@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from logitkit.messages import counted, option, shown
+from logitkit.messages import option, pluralise, quote
 from logitkit.sources.csv.dialect import (
     Dialect,
     LongLineError,
@@ -200,7 +200,7 @@ class DelimitedFile:
                 held = held[ready:]
         self.rows, self.starts, self._empty = max(count - footer, 0), starts, empty
         if empty:
-            note(f"Skipped {counted(empty, 'empty row')} in {self.name}.")
+            note(f"Skipped {pluralise(empty, 'empty row')} in {self.name}.")
 
     def likely_rows(self) -> int:
         """A generous estimate, from where the lines are shortest among some places in the file."""
@@ -278,7 +278,7 @@ class DelimitedFile:
         line = layout.header.line if layout.header and top == "header" else layout.sample[0].line
         return ValueError(
             f"There are {cause} fields on {self._at(record.line)}: {len(record.cells)}, where the "
-            f"{top} on line {line} has {width}. It reads {shown(separator.join(record.cells))}. "
+            f"{top} on line {line} has {width}. It reads {quote(separator.join(record.cells))}. "
             f"{remedy}. Pass "
             + option("separator", ...)
             + f" if {separator!r} is not the separator, "

@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from logitkit.messages import counted, listed, option, shown
-from logitkit.partitions import Budget, Parts, Streamed
+from logitkit.messages import option, pluralise, quote, quote_all
+from logitkit.partitions import Budget, Partitions, Streamed
 from logitkit.partitions.disk import Spool
 from logitkit.partitions.progress import new_pass
 from logitkit.sources.csv.columns import ColumnReader, Guess
@@ -136,7 +136,7 @@ class TextTable(Table):
 
     def _drafts(
         self, demands: dict[str, Demand], rows: int, screened: Collection[str]
-    ) -> tuple[Parts[Slice], dict[str, Verdict]]:
+    ) -> tuple[Partitions[Slice], dict[str, Verdict]]:
         spool, guesses = Spool(), self._guesses(demands)
         try:
             drafts, surveys = self._spooled(spool, guesses, rows)
@@ -160,7 +160,7 @@ class TextTable(Table):
 
     def _spooled(
         self, spool: Spool, guesses: dict[str, Guess], rows: int
-    ) -> tuple[Parts[Slice], dict[str, Survey]]:
+    ) -> tuple[Partitions[Slice], dict[str, Survey]]:
         surveys = {
             name: Survey(name, own.context.options, own.demand in ("text", *LABELS))
             for name, own in guesses.items()
@@ -170,7 +170,7 @@ class TextTable(Table):
         loaders = [spool.add(part) for part in parts if self._origin.client is None]
         return Streamed.of(loaders, self.budget), surveys
 
-    def _on_workers(self, guesses: dict[str, Guess], rows: int) -> Parts[Slice]:
+    def _on_workers(self, guesses: dict[str, Guess], rows: int) -> Partitions[Slice]:
         readers: dict[str, CellReader | None] = {
             name: partial(numbers_in, own.context.options, own.mark) if own.mark else None
             for name, own in guesses.items()
@@ -181,7 +181,7 @@ class TextTable(Table):
             for stretch in stretches(file, rows):
                 loaders.append(partial(_loaded, stretch, positions, readers, start))
                 start += stretch.rows
-        return self._origin.on_workers(loaders).kept(len)[0]
+        return self._origin.on_workers(loaders).persist(len)[0]
 
     def _surveyed(
         self, guesses: dict[str, Guess], surveys: dict[str, Survey], rows: int
@@ -258,11 +258,11 @@ class TextTable(Table):
         cells = [column[-found.from_end].as_py() or "" for column in tail.columns[:20]]
         footer = option("footer", found.footer + (self.options.footer or 0))
         remedy = "Pass " + footer + " to leave it out"
-        remedy += f" with the other {counted(found.footer - 1, 'row')}" * (found.footer > 1)
+        remedy += f" with the other {pluralise(found.footer - 1, 'row')}" * (found.footer > 1)
         if len(self._files) > 1:
             remedy = "Remove it, or pass " + footer + " if every file ends in the same way"
         raise ValueError(
-            f"The row {shown(', '.join(cells))} on {self.place(above + rows - found.from_end)} "
+            f"The row {quote(', '.join(cells))} on {self.place(above + rows - found.from_end)} "
             "looks like totals of the rows above it. "
             + remedy
             + ". If it is data, "
@@ -276,15 +276,15 @@ class TextTable(Table):
         if title := layout.title:
             top, line = ("header", layout.header.line) if layout.header else ("data", layout.line)
             self.note(
-                f"Skipped {counted(line - 1, file.unit)} above the {top} of {file.name}, starting "
-                f"{shown(title[0].cells[min(title[0].filled())])}; "
+                f"Skipped {pluralise(line - 1, file.unit)} above the {top} of {file.name}, "
+                f"starting {quote(title[0].cells[min(title[0].filled())])}; "
                 + option("skip", ...)
                 + " overrides."
             )
         if layout.has_row_names:
             self.note(
                 f"The header of {self.name} is one name short, as R writes it, so the first "
-                f"column is called {shown(ROW_NAMES)}."
+                f"column is called {quote(ROW_NAMES)}."
             )
 
     def _marks(self, options: ReadOptions) -> frozenset[str]:
@@ -308,14 +308,14 @@ def _with_rows(files: Sequence[DelimitedFile], name: str) -> list[DelimitedFile]
         if any(file.layout.names for file in files):
             raise ValueError(f"{name} has a header but no rows of data.")
         skip = files[0].options.skip
-        below = f" below the {counted(skip, 'line')} skipped" if skip else ""
+        below = f" below the {pluralise(skip, 'line')} skipped" if skip else ""
         raise ValueError(f"{name} is empty{below}.")
     # A lone line may be a row of data. It cannot show its separator, so compare word by word.
     words = set(" ".join(kept[0].layout.names).split())
     for file in files:
         if not file.layout.sample and not words.issuperset(" ".join(file.layout.names).split()):
             raise ValueError(
-                f"The only line of {file.name}, {listed(file.layout.names)}, is not the header "
+                f"The only line of {file.name}, {quote_all(file.layout.names)}, is not the header "
                 f"of {kept[0].name}."
             )
     return kept

@@ -59,7 +59,7 @@ def undeclared(column: pd.Categorical, origin: str | None) -> pd.Categorical:
     return pd.Categorical.from_codes(column.codes, dtype=dtype, validate=False)
 
 
-def date_among(sample: Sequence[str], levels: int) -> str | None:
+def find_date(sample: Sequence[str], levels: int) -> str | None:
     """An example, if most of this sample of a column's levels are dates, times or durations."""
     pattern = f"{_DATE}|{_PERIOD}" if levels > _FEW_PERIODS else _DATE
     dated = [cell for cell in sample if any(map(str.isdigit, cell))]
@@ -71,7 +71,7 @@ def date_among(sample: Sequence[str], levels: int) -> str | None:
     return dates[0] if is_most else None
 
 
-def measurement_among(name: str, sample: Sequence[str], levels: int, rows: int) -> str | None:
+def find_measurement(name: str, sample: Sequence[str], levels: int, rows: int) -> str | None:
     """An example, if this sample of a column's levels shows amounts rather than codes."""
     seldom_repeats = levels > max(rows / 2, 5)
     if levels <= _FEW_NUMERALS and not seldom_repeats:
@@ -101,7 +101,7 @@ def measurement_among(name: str, sample: Sequence[str], levels: int, rows: int) 
     return None if is_numbering or is_fixed_width else amounts[0]
 
 
-def dates_refused(name: str, example: object) -> ValueError:
+def make_dates_error(name: str, example: object) -> ValueError:
     return ValueError(
         f"Column {name!r} holds dates or times, such as {str(example)!r}, and each would get a "
         "coefficient of its own. Turn it into a number (such as days since a start) or leave it "
@@ -109,7 +109,7 @@ def dates_refused(name: str, example: object) -> ValueError:
     )
 
 
-def measurements_refused(name: str, example: str, levels: int) -> ValueError:
+def make_measurements_error(name: str, example: str, levels: int) -> ValueError:
     return ValueError(
         f"Column {name!r} holds numbers as text, such as {example!r}, and each of its {levels:,} "
         "values would get a coefficient of its own. Convert it to numbers (in pandas: remove any "

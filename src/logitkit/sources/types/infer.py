@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from logitkit.messages import counted, listed, option, shown
+from logitkit.messages import option, pluralise, quote, quote_all
 from logitkit.sources.options import LABELS, MISSING, Demand, ReadOptions
 from logitkit.sources.types.cells import (
     EXACT_INTEGERS,
@@ -118,11 +118,11 @@ def judged(
         elif demand == "numbers" or not _too_long(cells):
             return _numbers(name, column, context)
         else:
-            context.note(f"Kept {shown(name)} as text: its digits are too many for a number.")
+            context.note(f"Kept {quote(name)} as text: its digits are too many for a number.")
     _note_missing(name, written, column, context)
     same = respelled(column.values)
     if not same.equals(column.values):
-        context.note(f"Wrote the accents and no-break spaces in {shown(name)} in their usual form.")
+        context.note(f"Wrote the accents and no-break spaces in {quote(name)} in their usual form.")
     levels = replace(column, values=same).categorical()
     if order_mark is not None:
         levels = in_numeric_order(levels, order_mark)
@@ -144,7 +144,7 @@ def _labels(
     if twins := same_number(cells, values):
         is_whole = not (values > np.floor(values)).any()
         if not (is_whole and (demand == "classes" or context.has_several_writers)):
-            context.note(f"Kept {listed(twins)} in {shown(name)} apart, as different labels.")
+            context.note(f"Kept {quote_all(twins)} in {quote(name)} apart, as different labels.")
             return None
     return narrowed(values[column.codes]), partial(numbers_in, context.options, mark)
 
@@ -198,7 +198,7 @@ def _numbers(name: str, column: Coded, context: Context) -> tuple[Column, CellRe
         row, cell = column.first(~matching(cells.fill_null("0"), f"{NUMERAL[mark]}|{NOT_FINITE}"))
         cause = option("decimal") + " gives" if context.options.decimal else "other rows use"
         raise ValueError(
-            f"Column {shown(name)} holds {shown(cell)} on {context.place(row)}, which does not "
+            f"Column {quote(name)} holds {quote(cell)} on {context.place(row)}, which does not "
             f"fit the decimal mark {mark!r} that "
             + cause
             + ". Write its numbers in one way, or pass "
@@ -225,8 +225,8 @@ def _check_unit(name: str, column: Coded, values: NDArray[Any], context: Context
         if (odd := counts & _is_other_scale(units, unit)).any():
             odd_row, odd_cell = column.first(odd)
             raise ValueError(
-                f"Column {shown(name)} mixes units: {shown(cell)} on {context.place(row)} and "
-                f"{shown(odd_cell)} on {context.place(odd_row)}. Write its numbers in one unit, or "
+                f"Column {quote(name)} mixes units: {quote(cell)} on {context.place(row)} and "
+                f"{quote(odd_cell)} on {context.place(odd_row)}. Write its numbers in one unit, or "
                 "pass " + option("categorical", name) + " to read it as text."
             )
         context.remember(name, None, unit)
@@ -242,7 +242,7 @@ def _check_unit(name: str, column: Coded, values: NDArray[Any], context: Context
             "": "plain numbers. Write its values without %, on the scale of the training data",
         }.get(learned, f"amounts in {learned}. Convert its values to {learned}")
         raise ValueError(
-            f"Column {shown(name)} holds {shown(cell)} on {context.place(row)}, but the model "
+            f"Column {quote(name)} holds {quote(cell)} on {context.place(row)}, but the model "
             f"learned it from {remedy}."
         )
 
@@ -263,7 +263,7 @@ def _unproved_mark(name: str, column: Coded, context: Context) -> str:
         row, cell = column.first(unclear)
         mark, other = (",", ".") if "," in cell else (".", ",")
         raise ValueError(
-            f"Column {shown(name)} holds {shown(cell)} on {context.place(row)}, which is "
+            f"Column {quote(name)} holds {quote(cell)} on {context.place(row)}, which is "
             "ambiguous. Pass "
             + option("decimal", other)
             + f" if {mark!r} separates thousands, or "
@@ -320,9 +320,9 @@ def _stray_word(
         )
         remedy += "; if it gives units, remove it"
     return ValueError(
-        f"Column {shown(name)} {'must hold' if demand == 'numbers' else 'holds'} numbers, but "
-        f"{shown(cell)} on {context.place(row)} is not a number"
-        f"{' (and ' + counted(others, 'more cell') + ')' if others else ''}. " + remedy + "."
+        f"Column {quote(name)} {'must hold' if demand == 'numbers' else 'holds'} numbers, but "
+        f"{quote(cell)} on {context.place(row)} is not a number"
+        f"{' (and ' + pluralise(others, 'more cell') + ')' if others else ''}. " + remedy + "."
     )
 
 
@@ -330,7 +330,7 @@ def note_habits(name: str, found: list[str], mark: str, context: Context) -> Non
     if DECIMAL_COMMAS in found or THOUSANDS in found:
         context.remember(name, mark, "")
     if found:
-        note = f"Read {shown(name)} as numbers with {' and '.join(dict.fromkeys(found))}"
+        note = f"Read {quote(name)} as numbers with {' and '.join(dict.fromkeys(found))}"
         if LEADING_ZEROS in found:
             note += "; " + option("categorical", name) + " keeps codes as text"
         context.note(note + ".")
@@ -342,7 +342,7 @@ def _note_missing(name: str, written: Coded, column: Coded, context: Context) ->
         usual = pc.is_in(column.values, value_set=pa.array(MISSING, column.values.type))
         if kept := pc.unique(column.values.filter(usual)).to_pylist():
             context.note(
-                f"Read {listed(kept)} in {shown(name)} as text, not as missing: "
+                f"Read {quote_all(kept)} in {quote(name)} as text, not as missing: "
                 + option("na")
                 + " replaces the usual spellings, so give each one that you need."
             )
@@ -350,7 +350,7 @@ def _note_missing(name: str, written: Coded, column: Coded, context: Context) ->
         lost = pc.utf8_trim_whitespace(written.values.filter(column.values.is_null()))
         if spellings := [cell for cell in pd.unique(lost.drop_null().to_pandas()) if cell]:
             context.note(
-                f"Read {listed(spellings)} in {shown(name)} as missing; "
+                f"Read {quote_all(spellings)} in {quote(name)} as missing; "
                 + option("na", "")
                 + " makes it a level."
             )

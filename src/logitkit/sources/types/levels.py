@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from logitkit.messages import shown
+from logitkit.messages import quote
 
 Column: TypeAlias = "NDArray[Any] | pd.Categorical"
 
@@ -123,7 +123,7 @@ def case_variants(column: pd.Categorical, rows: NDArray[Any] | None = None) -> l
     return [group for group in groups.values() if len(group) > 1]
 
 
-def merged(column: pd.Categorical, groups: list[list[int]]) -> pd.Categorical:
+def merge_levels(column: pd.Categorical, groups: list[list[int]]) -> pd.Categorical:
     """The column with each group under its first spelling."""
     # The extra entry sends the missing code, -1, to itself.
     target = np.append(np.arange(len(column.categories)), -1)
@@ -137,11 +137,11 @@ def merged(column: pd.Categorical, groups: list[list[int]]) -> pd.Categorical:
 MOST_COMPARED = 1000
 
 
-def joined_order(name: str, orders: Iterable[Sequence[Hashable]]) -> list[Hashable]:
+def join_orders(name: str, orders: Iterable[Sequence[Hashable]]) -> list[Hashable]:
     """The only order that agrees with all of these, or a ValueError."""
     if (joined := _agreed_order(orders)) is None:
         raise ValueError(
-            f"Column {shown(name)} is ordered, but its parts do not agree on one order of the "
+            f"Column {quote(name)} is ordered, but its parts do not agree on one order of the "
             "levels. Give every file or partition the same categories."
         )
     return joined

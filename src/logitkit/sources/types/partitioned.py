@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from logitkit.partitions import Parts
+from logitkit.partitions import Partitions
 from logitkit.sources.options import ReadOptions
 from logitkit.sources.types.cells import CellReader
 from logitkit.sources.types.counts import Census, Tally
@@ -22,7 +22,7 @@ from logitkit.sources.types.levels import (
     Coded,
     Column,
     is_agreed,
-    joined_order,
+    join_orders,
     level_counts,
 )
 
@@ -137,7 +137,7 @@ class Survey:
             if sorts and self._differ and self._sorted and not dtype.ordered:
                 dtype = pd.CategoricalDtype(keys.sort_values())
             if self._differ and dtype.ordered:
-                dtype = pd.CategoricalDtype(joined_order(self._name, self._orders), ordered=True)
+                dtype = pd.CategoricalDtype(join_orders(self._name, self._orders), ordered=True)
             elif self._differ:
                 self.order_is_incidental = not is_agreed(dtype.categories, self._orders)
             codes = dtype.categories.get_indexer(keys)
@@ -176,7 +176,7 @@ class Survey:
         self._declared = Declared(dtype, rows)
 
 
-def tallies(drafts: Parts[Slice], name: str) -> Iterator[Tally]:
+def tallies(drafts: Partitions[Slice], name: str) -> Iterator[Tally]:
     """Each part's tally of a text column, with rows counted from the table's first."""
     start = 0
     for found, rows in drafts.results(partial(_tally, name)):

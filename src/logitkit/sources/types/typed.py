@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from logitkit.messages import shown
+from logitkit.messages import quote
 from logitkit.sources.options import LABELS, Demand, ReadOptions
 from logitkit.sources.types.arrow import arrow_as_text, simplify, spell_times
 from logitkit.sources.types.cells import CellReader, spellings, without_sentinels
@@ -73,7 +73,7 @@ def drafted(
 ) -> "Column | Coded":
     kind = nature.kind
     if series.dtype.kind == "c" or kind == "complex":
-        raise ValueError(f"Column {shown(name)} holds complex numbers.")
+        raise ValueError(f"Column {quote(name)} holds complex numbers.")
     if kind == "mixed":
         return _coded(series)
     if isinstance(series.dtype, pd.CategoricalDtype):
