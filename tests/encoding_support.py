@@ -2,20 +2,17 @@
 
 import json
 
-import msgspec
-
 from logitkit.formula.encoder import Encoder
-from logitkit.model.file import structs
 from logitkit.model.file.encoding import read_schema, write_schema
 
 
 def to_json(encoder):
-    return json.loads(json.dumps(msgspec.to_builtins(write_schema(encoder.schema))))
+    return json.loads(json.dumps(write_schema(encoder.schema)))
 
 
 def from_json(content):
     strict = json.loads(json.dumps(content, allow_nan=False))
-    return Encoder(read_schema(structs.from_data(strict, structs.Encoding)))
+    return Encoder(read_schema(strict))
 
 
 def reloaded(encoder):

@@ -14,7 +14,6 @@ from scipy import sparse
 from store_support import table
 
 import logitkit as lk
-from logitkit.formula.schema import Factor, Variable
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.result import Result
 from logitkit.model.file import structs
@@ -86,7 +85,7 @@ def test_no_rows_value_is_kept(memory, tmp_path):
         assert not np.isin(values[values % 1 != 0], np.float64(stored)).any()
 
 
-@pytest.mark.parametrize("kind", [Conventions, Dropped, Estimates, Factor, Result, Roles, Variable])
+@pytest.mark.parametrize("kind", [Conventions, Dropped, Estimates, Result, Roles])
 def test_every_field_has_a_key(kind):
     from_the_family = {"predictors", "thresholds"}
     keys = getattr(structs, kind.__name__).__struct_fields__

@@ -14,9 +14,9 @@ _VERSION = 2
 def write_state(attributes: dict[str, Any]) -> dict[str, Any]:
     state: dict[str, Any] = attributes | {"_version": _VERSION}
     if (encoder := state.get("_encoder")) is not None:
-        from logitkit.model.file import encoding, structs
+        from logitkit.model.file import encoding
 
-        state["_encoder"] = structs.to_data(encoding.write_schema(encoder.schema))
+        state["_encoder"] = encoding.write_schema(encoder.schema)
     if (found := state.get("_collinearities")) is not None:
         state["_collinearities"] = found.weights, found.centre, found.constant, found.tolerance
     return state
@@ -28,9 +28,9 @@ def read_state(state: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"This pickle has format {version}, from a newer logitkit. Upgrade it.")
     if (data := state.get("_encoder")) is not None:
         from logitkit.formula.encoder import Encoder
-        from logitkit.model.file import encoding, structs
+        from logitkit.model.file import encoding
 
-        saved = structs.from_data(convert_encoder(data) if version == 1 else data, structs.Encoding)
+        saved = convert_encoder(data) if version == 1 else data
         attributes["_encoder"] = Encoder(encoding.read_schema(saved))
     if (found := state.get("_collinearities")) is not None:
         attributes["_collinearities"] = Collinearities(*found)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from itertools import pairwise
-from typing import assert_never
+from typing import Any, Literal, TypeAlias, assert_never
 
 import numpy as np
 
@@ -13,37 +13,107 @@ from logitkit.formula.bases import Basis, BSpline, NaturalSpline, Polynomial, Po
 from logitkit.formula.expressions import OPERATIONS, Expression
 from logitkit.formula.levels import Level
 from logitkit.formula.schema import Coding, Component, Factor, Numeric, Schema, Variable
-from logitkit.model.file import structs
-from logitkit.model.file.structs import copy_fields, require
+from logitkit.model.file.structs import (
+    Count,
+    Label,
+    Numbers,
+    Struct,
+    copy_fields,
+    from_data,
+    require,
+    to_data,
+)
 
-_BASES: dict[type[Basis], type[structs.Basis]] = {
-    Powers: structs.Powers,
-    Polynomial: structs.Polynomial,
-    BSpline: structs.BSpline,
-    NaturalSpline: structs.NaturalSpline,
+
+class SavedVariable(Struct, tag_field="type", tag="Variable"):
+    name: str
+    kind: Literal["number", "factor"]
+    levels: tuple[Label, ...]
+    reference: Label | None
+    binary: bool
+    fill: float | None
+    missing_level: bool
+
+
+class SavedPowers(Struct, tag_field="type", tag="Powers"):
+    degree: int
+
+
+class SavedPolynomial(Struct, tag_field="type", tag="Polynomial"):
+    alpha: Numbers
+    norm: Numbers
+
+
+class SavedBSpline(Struct, tag_field="type", tag="BSpline"):
+    knots: Numbers
+    degree: int
+
+
+class SavedNaturalSpline(Struct, tag_field="type", tag="NaturalSpline"):
+    knots: Numbers
+    values: tuple[Numbers, ...]
+
+
+SavedBasis: TypeAlias = SavedPowers | SavedPolynomial | SavedBSpline | SavedNaturalSpline
+
+
+class SavedNumeric(Struct, tag_field="type", tag="Numeric"):
+    name: str
+    expression: Expression
+    basis: SavedBasis | None
+
+
+class SavedFactor(Struct, tag_field="type", tag="Factor"):
+    name: str
+    expression: Expression
+    levels: tuple[Label, ...]
+    missing_level: bool
+    contrast: Literal["treatment", "sum", "helmert", "diff", "poly"]
+    base: Count
+
+
+class SavedCoding(Struct, tag_field="type", tag="Coding"):
+    members: tuple[Count, ...]
+    blocks: tuple[tuple[tuple[Count, bool], ...], ...]
+
+
+class SavedEncoding(Struct):
+    intercept: bool
+    variables: list[SavedVariable]
+    components: list[SavedNumeric | SavedFactor]
+    codings: list[SavedCoding]
+
+
+_BASES: dict[type[Basis], type[SavedBasis]] = {
+    Powers: SavedPowers,
+    Polynomial: SavedPolynomial,
+    BSpline: SavedBSpline,
+    NaturalSpline: SavedNaturalSpline,
 }
 
 
-def write_schema(schema: Schema) -> structs.Encoding:
-    return structs.Encoding(
+def write_schema(schema: Schema) -> Any:
+    saved = SavedEncoding(
         schema.intercept,
-        [copy_fields(own, structs.Variable) for own in schema.variables.values()],
+        [copy_fields(own, SavedVariable) for own in schema.variables.values()],
         [_write_component(component) for component in schema.components],
-        [structs.Coding(coding.members, coding.blocks) for coding in schema.codings],
+        [SavedCoding(coding.members, coding.blocks) for coding in schema.codings],
     )
+    return to_data(saved)
 
 
-def _write_component(component: Component) -> structs.Numeric | structs.Factor:
+def _write_component(component: Component) -> SavedNumeric | SavedFactor:
     if isinstance(component, Factor):
-        return copy_fields(component, structs.Factor)
+        return copy_fields(component, SavedFactor)
     basis = None
     if component.basis is not None:
         kind = _BASES[type(component.basis)]
         basis = copy_fields(component.basis, kind)
-    return structs.Numeric(component.name, component.expression, basis)
+    return SavedNumeric(component.name, component.expression, basis)
 
 
-def read_schema(saved: structs.Encoding) -> Schema:
+def read_schema(data: object) -> Schema:
+    saved = from_data(data, SavedEncoding)
     for name in ("variables", "components", "codings"):
         limits.check(len(getattr(saved, name)), limits.EXPANSION, name)
     variables = {variable.name: _variable(variable) for variable in saved.variables}
@@ -66,7 +136,7 @@ def _check_levels(levels: tuple[Level, ...]) -> None:
     require(are_usable and len(set(levels)) == len(levels) > 0, "a list of levels")
 
 
-def _variable(saved: structs.Variable) -> Variable:
+def _variable(saved: SavedVariable) -> Variable:
     if saved.kind == "number":
         return Variable(saved.name, "number", binary=saved.binary, fill=saved.fill)
     _check_levels(saved.levels)
@@ -74,10 +144,8 @@ def _variable(saved: structs.Variable) -> Variable:
     return copy_fields(saved, Variable, binary=False, fill=None)
 
 
-def _component(
-    saved: structs.Numeric | structs.Factor, variables: dict[str, Variable]
-) -> Component:
-    if isinstance(saved, structs.Numeric):
+def _component(saved: SavedNumeric | SavedFactor, variables: dict[str, Variable]) -> Component:
+    if isinstance(saved, SavedNumeric):
         basis = None if saved.basis is None else _basis(saved.basis)
         return Numeric(saved.name, _expression(saved.expression, variables), basis)
     _check_levels(saved.levels)
@@ -114,21 +182,21 @@ def _expression(item: object, variables: dict[str, Variable], depth: int = 0) ->
     raise ValueError("an expression is not valid.")
 
 
-def _basis(saved: structs.Basis) -> Basis:
+def _basis(saved: SavedBasis) -> Basis:
     match saved:
-        case structs.Powers(degree):
+        case SavedPowers(degree):
             require(1 <= degree <= limits.DEGREE, "a degree")
             return Powers(degree)
-        case structs.Polynomial(alpha, norm):
+        case SavedPolynomial(alpha, norm):
             require(
                 1 <= len(alpha) == len(norm) - 1 <= limits.DEGREE and min(norm) > 0, "a polynomial"
             )
             return Polynomial(alpha, norm)
-        case structs.BSpline(knots, degree):
+        case SavedBSpline(knots, degree):
             _check_knots(knots)
             require(1 <= degree <= limits.DEGREE, "a degree")
             return BSpline(knots, degree)
-        case structs.NaturalSpline(knots, values):
+        case SavedNaturalSpline(knots, values):
             _check_knots(knots)
             width, *others = set(map(len, values)) or {0}
             require(len(values) == len(set(knots)) == len(knots) >= width > 0, "a spline")
@@ -145,7 +213,7 @@ def _check_knots(knots: tuple[float, ...]) -> None:
     require(len(set(knots)) > 1 and all(a <= b for a, b in pairwise(knots)), "a list of knots")
 
 
-def _coding(saved: structs.Coding, components: int) -> Coding:
+def _coding(saved: SavedCoding, components: int) -> Coding:
     members = set(saved.members)
     limits.check(len(members), limits.INTERACTION_ORDER, "components in a term")
     require(0 < len(members) == len(saved.members) and max(members) < components, "a term")

@@ -20,71 +20,10 @@ Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 Label: TypeAlias = str | int | float | bool
 Numbers: TypeAlias = tuple[float, ...]
 Matrix: TypeAlias = list[Annotated[list[float], Meta(min_length=1)]]
-# Nested lists, each an operation and its arguments.
-Expression: TypeAlias = tuple[Any, ...]
 
 
 class Struct(msgspec.Struct, forbid_unknown_fields=True):
     pass
-
-
-class Variable(Struct, tag_field="type", tag="Variable"):
-    name: str
-    kind: Literal["number", "factor"]
-    levels: tuple[Label, ...]
-    reference: Label | None
-    binary: bool
-    fill: float | None
-    missing_level: bool
-
-
-class Powers(Struct, tag_field="type", tag="Powers"):
-    degree: int
-
-
-class Polynomial(Struct, tag_field="type", tag="Polynomial"):
-    alpha: Numbers
-    norm: Numbers
-
-
-class BSpline(Struct, tag_field="type", tag="BSpline"):
-    knots: Numbers
-    degree: int
-
-
-class NaturalSpline(Struct, tag_field="type", tag="NaturalSpline"):
-    knots: Numbers
-    values: tuple[Numbers, ...]
-
-
-Basis: TypeAlias = Powers | Polynomial | BSpline | NaturalSpline
-
-
-class Numeric(Struct, tag_field="type", tag="Numeric"):
-    name: str
-    expression: Expression
-    basis: Basis | None
-
-
-class Factor(Struct, tag_field="type", tag="Factor"):
-    name: str
-    expression: Expression
-    levels: tuple[Label, ...]
-    missing_level: bool
-    contrast: Literal["treatment", "sum", "helmert", "diff", "poly"]
-    base: Count
-
-
-class Coding(Struct, tag_field="type", tag="Coding"):
-    members: tuple[Count, ...]
-    blocks: tuple[tuple[tuple[Count, bool], ...], ...]
-
-
-class Encoding(Struct):
-    intercept: bool
-    variables: list[Variable]
-    components: list[Numeric | Factor]
-    codings: list[Coding]
 
 
 class Family(Struct):
@@ -173,7 +112,7 @@ class Model(Struct):
     formula: str
     roles: Roles
     dropped: Dropped
-    encoding: Encoding
+    encoding: dict[str, Any]  # its keys are in encoding.py
     result: Result
     conventions: Conventions = msgspec.field(default_factory=Conventions)
 
