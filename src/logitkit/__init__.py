@@ -9,6 +9,7 @@ from logitkit.diagnoses import (
     DataWarning,
     LogitkitWarning,
     NeedsMemory,
+    NotValid,
     SeparationWarning,
 )
 from logitkit.first_pickles import register_stand_ins
@@ -41,7 +42,6 @@ _HOMES = {
     "Fit": "model.results",
     "LogisticRegression": "estimator",
     "LogisticRegressionCV": "estimator",
-    "NotValid": "inference.result",
     "fit": "model.api",
     "load": "model.api",
     "read": "model.api",
@@ -51,7 +51,6 @@ _HOMES = {
 if TYPE_CHECKING:
     from logitkit import plots
     from logitkit.estimator import LogisticRegression, LogisticRegressionCV, logistic_path
-    from logitkit.inference.result import NotValid
     from logitkit.model.api import fit, load, read
     from logitkit.model.results import Fit
 else:

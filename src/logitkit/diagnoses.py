@@ -1,4 +1,4 @@
-"""The warnings by which a fit or a prediction says what it met, and one refusal."""
+"""The warnings by which a fit or a prediction says what it met, and two refusals."""
 
 import os
 import warnings
@@ -36,6 +36,10 @@ def warn(warning: Warning) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(warning, stacklevel=level)
+
+
+class NotValid(ValueError):
+    """A statistic that has no meaning for this fit; the message says why."""
 
 
 class NeedsMemory(ValueError):

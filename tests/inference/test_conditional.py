@@ -12,7 +12,7 @@ from scipy.special import logit, logsumexp, softmax
 from shared_data import needs_shared, reference_case, reference_names
 
 import logitkit as lk
-from logitkit.inference.result import NotValid
+from logitkit.diagnoses import NotValid
 
 
 def fit(formula, data, **options):
@@ -187,9 +187,9 @@ def test_predictions_are_within_the_stratum_given_one_event(frame):
     assert_allclose(got.predict_interval(new).link_se, np.sqrt(variance), rtol=1e-6)
     assert "given one event in it" in " ".join(got.summary().split())
     odd = pd.DataFrame({"x": [1e4, 0, 1, np.nan, 1], "z": 0, "o": 0, "site": [1, 1, 2, 2, None]})
-    with pytest.warns(lk.DataWarning, match="rest of a stratum"):
+    with pytest.warns(lk.DataWarning, match="within the stratum"):
         assert_allclose(got.predict_proba(odd)[1], [1, 0, 1, np.nan, np.nan])
-    with pytest.raises(ValueError, match="column of strata, 'site'"):
+    with pytest.raises(ValueError, match="need the column 'site'"):
         got.predict(new.drop(columns="site"))
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from shared_data import needs_shared, reference_case, reference_names
 
 import logitkit as lk
-from logitkit.inference.result import NotValid
+from logitkit.diagnoses import NotValid
 
 ORDER = ["poor", "fair", "good", "best"]
 

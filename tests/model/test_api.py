@@ -28,6 +28,7 @@ def frame():
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*decimal commas")
 def test_every_kind_of_table_gives_one_fit(frame, tmp_path):
     expected = lk.fit("y ~ .", frame, weights="n")
     assert list(expected.coef.index) == ["Intercept", "x", "code[T.B7]", "code[T.B8]", "member"]
@@ -94,7 +95,7 @@ def test_unscorable_rows_keep_their_places(frame):
     with pytest.warns(lk.DataWarning, match="Skipped 5 rows.*'y' has an unseen level"):
         scores = fit.evaluate(new)
     assert (scores.n_used, scores.n_skipped) == (1, 5)
-    with pytest.raises(ValueError, match="offset 'n'"):
+    with pytest.raises(ValueError, match=r"offset.*'n'"):
         fit.predict(frame.drop(columns="n"))
 
 

@@ -66,7 +66,7 @@ def test_each_fold_is_a_fit_to_its_own_rows():
     assert (folds.held.sum(axis=0) == 1).all()
     assert np.ptp(folds.held @ frame["y"].to_numpy()) <= 1
     for number, held in enumerate(folds.held > 0):
-        training, held_out = folds.problems(number, CodedRows.problem)
+        training, held_out = folds.problems(number, Settings())
         loss = held_out_losses(trace_path(training, Settings(), np.array([0.7])), held_out)
         alone = lk.fit(text, frame[~held], C=0.7, missing="indicator")
         assert_allclose(loss, alone.evaluate(frame[held]).log_loss, rtol=1e-6)
@@ -75,7 +75,7 @@ def test_each_fold_is_a_fit_to_its_own_rows():
 def test_ordinal_folds():
     frame = table(noise=8).assign(y=lambda f: f["y"] + (f["x1"] + f["x2"] > 0), x2=0.0)
     folds = folds_of("y ~ x0 + x1", frame, order=[0, 1, 2])
-    training, held_out = folds.problems(0, CodedRows.problem)
+    training, held_out = folds.problems(0, Settings())
     loss = held_out_losses(trace_path(training, Settings(), np.array([0.7])), held_out)
     held = folds.held[0] > 0
     alone = lk.fit("y ~ x0 + x1", frame[~held], C=0.7, order=[0, 1, 2])
@@ -86,7 +86,7 @@ def test_ordinal_folds():
 def test_matched_pairs_stay_whole():
     frame = table(300, noise=8).assign(pair=np.arange(300) % 150)
     folds = folds_of("y ~ x0", frame, strata="pair")
-    training, held_out = folds.problems(0, CodedRows.problem)
+    training, held_out = folds.problems(0, Settings())
     path = trace_path(training, Settings(), np.array([0.7]))
     rows = frame.iloc[folds.sample.outcomes.cases.row[folds.held[0] > 0]]
     gaps = (rows["x0"] * (2 * rows["y"] - 1)).groupby(rows["pair"]).sum()
@@ -101,7 +101,7 @@ def test_a_level_gap_or_class_of_one_row_is_no_obstacle():
     frame.loc[0, ["kind", "x1", "flag"]] = "rare", np.nan, 1.0
     frame.loc[1, "y"] = 2
     folds = folds_of("y ~ x0 + x1 + C(kind, Treatment('rare')) + scale(flag)", frame, "indicator")
-    parts = [folds.problems(number, CodedRows.problem) for number in folds.numbers]
+    parts = [folds.problems(number, Settings()) for number in folds.numbers]
     assert all(set(training.likelihood.labels) == {0, 1, 2} for training, _ in parts)
     assert sum(held_out.features.shape[0] for _, held_out in parts) == 149
 
@@ -117,9 +117,7 @@ def test_repeats_and_trials_are_shared_out_at_random():
     counts = pd.DataFrame({"x": [0.0, 1, 2], "y": [100, 200, 300], "n": 400, "w": [1, 2.5, 1]})
     folds = folds_of("y ~ x", counts, trials="n", weights="w")
     for number in range(5):
-        training, held_out = (
-            part.likelihood.weight for part in folds.problems(number, CodedRows.problem)
-        )
+        training, held_out = (part.likelihood.weight for part in folds.problems(number, Settings()))
         assert_allclose(training + held_out, [300, 100, 500, 500, 100, 300])
     assert_allclose(folds.held.sum(axis=0), [300, 100, 500, 500, 100, 300])
     assert 0.05 < np.ptp(folds.held / folds.held.sum(axis=0)) < 0.3

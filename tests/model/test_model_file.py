@@ -87,9 +87,10 @@ def test_no_rows_value_is_kept(memory, tmp_path):
 
 @pytest.mark.parametrize("kind", [Conventions, Dropped, Estimates, Result, Roles])
 def test_every_field_has_a_key(kind):
-    from_the_family = {"predictors", "thresholds"}
     keys = getattr(structs, kind.__name__).__struct_fields__
-    assert {field.name for field in fields(kind)} - from_the_family == set(keys)
+    # A result saves its family, and that family's counts as `strata`.
+    elsewhere = {Estimates: {"family"}, Result: {"strata"}}.get(kind, set())
+    assert {field.name for field in fields(kind)} ^ set(keys) == elsewhere
 
 
 def test_a_version_2_file_still_reads():

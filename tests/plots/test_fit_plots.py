@@ -12,7 +12,7 @@ from sklearn import metrics
 
 import logitkit as lk
 from logitkit import plots
-from logitkit.inference.result import NotValid
+from logitkit.diagnoses import NotValid
 from logitkit.metrics.curves import SHARES, THRESHOLDS, rankings
 from logitkit.metrics.score_counts import ScoreCounts
 from logitkit.partitions import InMemory

@@ -6,8 +6,8 @@ import numpy as np
 
 from logitkit.cli.options import Holdout, in_flags
 from logitkit.cli.training import Training
+from logitkit.diagnoses import NotValid
 from logitkit.inference.intervals import tabulate
-from logitkit.inference.result import NotValid
 from logitkit.metrics.evaluation import Evaluation
 from logitkit.model.results import Fit, recall_of
 

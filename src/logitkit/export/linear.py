@@ -12,7 +12,7 @@ from logitkit.export.arithmetic import Arithmetic
 from logitkit.export.columns import Columns
 from logitkit.export.steps import total
 from logitkit.export.strata import Strata
-from logitkit.families.base import Nominal
+from logitkit.families.nominal import Nominal
 from logitkit.fitting.collinearity import ROUNDING, Collinearities
 from logitkit.formula.schema import Block, Factor, Numeric, Schema, Variable
 from logitkit.model.model import Model

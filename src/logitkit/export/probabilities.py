@@ -6,7 +6,7 @@ from logitkit.arrays import Floats
 from logitkit.export.arithmetic import Arithmetic
 from logitkit.export.steps import total
 from logitkit.export.strata import Strata
-from logitkit.families.base import Nominal
+from logitkit.families.nominal import Nominal
 from logitkit.inference.result import Result
 
 
@@ -19,8 +19,8 @@ def class_probabilities(
     if strata is not None:
         event = _one_event_each(sql, eta[0], strata)
         return [event if k == family.event else sql.let(f"1 - {event}") for k in range(2)]
-    if family.thresholds:
-        return _between_thresholds(sql, eta[0], result.estimates.centred_thresholds)
+    if family.kind == "ordinal":
+        return _between_thresholds(sql, eta[0], result.estimates.centred_extras)
     if isinstance(family, Nominal):
         return _softmax(sql, [*eta[: family.baseline], sql.zero, *eta[family.baseline :]])
     raise ValueError(f"A model of the {family.name} kind cannot be written in SQL.")

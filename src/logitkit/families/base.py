@@ -1,38 +1,104 @@
-"""What is particular to a kind of outcome. The rest of inference sees only linear predictors."""
+"""The interface between a kind of model and the rest of the package.
+
+A family builds its likelihood, names its extra parameters, turns linear predictors into
+probabilities, says which rows are independent and which statistics do not apply, and saves itself.
+The defaults here describe independent rows and no extra parameters.
+
+In every array the last axis runs over the rows. `eta` has a row for each linear predictor, and
+probabilities have one for each class.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
+import msgspec
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from logitkit.arrays import Floats, Integers
-from logitkit.fitting.problem import class_likelihood
-from logitkit.objective.likelihoods.base import Likelihood
-from logitkit.objective.likelihoods.classes import ClassLikelihood
-from logitkit.objective.likelihoods.multinomial import softmax
-from logitkit.objective.rows import Block
+from logitkit.arrays import Flags, Floats, Integers
+from logitkit.design.features import Features
+from logitkit.diagnoses import LogitkitWarning, NotValid
+from logitkit.families.outcomes import Outcomes
+from logitkit.fitting.problem import Cases, Problem
+from logitkit.fitting.settings import Settings
+from logitkit.objective.rows import Block, Blocks
+from logitkit.partitions import Partitions
 
 Label: TypeAlias = str | int | float | bool
+# The fit's linear predictors for some features, with the rows' offsets.
+Linear: TypeAlias = Callable[[Features], Floats]
+
+
+class SavedFamily(msgspec.Struct, forbid_unknown_fields=True):
+    """A family's keys in the model file."""
+
+    kind: str
+    classes: tuple[Label, ...]
+    baseline: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+
+class Choices(NamedTuple):
+    """Each row's share in being its set's one predicted event: by the model, and by chance."""
+
+    shares: Floats
+    by_chance: Floats
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The linear predictors of some rows, and the features that gave them."""
+
+    family: Family
+    eta: Floats
+    features: Features
+
+    def choose_classes(self) -> Integers:
+        return self.family.most_likely(self.family.probabilities(self.eta))
+
+    def gradients(self) -> Features:
+        """The derivative of `eta` in the coefficients, for the delta method."""
+        return self.features
+
+    def choices(self) -> Choices | None:
+        """None if each row simply gets its likeliest class."""
+        return None
 
 
 class Family(ABC):
-    """It holds no rows. In every array the last axis runs over rows; `eta` and `offset` have a
-    row for each of the `predictors`, and probabilities one for each of the `classes`.
-    """
+    """A kind of model, with its classes. It holds no rows."""
+
+    kind: ClassVar[str]  # in the model file
+    # Whether thresholds or strata take the place of the formula's intercept.
+    has_own_intercepts: ClassVar[bool] = False
+    # If not, rows are fitted and scored in sets, which must be whole and in memory.
+    has_independent_rows: ClassVar[bool] = True
+    # Why each of these statistics does not apply.
+    exclusions: ClassVar[Mapping[str, str]] = {}
+    # What the extra parameters are called, and sentences on how to read the results.
+    extras_title: ClassVar[str] = ""
+    coefficient_note: ClassVar[str] = ""
+    probability_note: ClassVar[str] = ""
+    accuracy_note: ClassVar[str] = ""
+    unevaluable_note: ClassVar[str] = ""
 
     classes: tuple[Label, ...]
 
+    # What the model is
+
     @property
-    @abstractmethod
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What `Fit.family` calls it."""
+        return self.kind
 
     @property
     @abstractmethod
     def predictors(self) -> tuple[Label, ...]:
-        """What each linear predictor is called."""
+        """The name of each set of coefficients."""
 
     @property
     def event(self) -> int | None:
@@ -40,35 +106,142 @@ class Family(ABC):
         return None
 
     @property
-    def thresholds(self) -> tuple[str, ...]:
-        """The names of the cut points between ordered classes."""
+    def extras(self) -> tuple[str, ...]:
+        """The names of the parameters that belong to no column, and follow the coefficients."""
         return ()
 
     @property
-    def has_own_intercepts(self) -> bool:
-        """Whether thresholds or strata take the intercept's place."""
-        return bool(self.thresholds)
+    def columns(self) -> Mapping[str, str]:
+        """The columns that predictions need beyond the predictors, each with the reason."""
+        return {}
+
+    @property
+    def counts(self) -> Any:
+        """What `count_rows` found."""
+        return None
 
     @abstractmethod
     def describe(self) -> str:
-        """What the coefficients compare, to follow the response's name."""
+        """What the coefficients compare, to follow the response's name in a summary."""
+
+    def describe_rows(self, rows: int) -> Iterator[tuple[str, str]]:
+        """More facts for a summary, as a label and a text."""
+        return iter(())
+
+    def require(self, statistic: str) -> None:
+        if statistic in self.exclusions:
+            raise NotValid(f"No {statistic} for a {self.name} fit: {self.exclusions[statistic]}.")
 
     @abstractmethod
-    def likelihood(
-        self, labels: Integers, weight: Floats | None, offset: Floats | None
-    ) -> Likelihood:
-        """The engine's view of outcomes given as positions in `classes`."""
+    def save(self) -> SavedFamily: ...
+
+    @classmethod
+    @abstractmethod
+    def load(cls, saved: SavedFamily, strata: str | None, counts: tuple[int, ...] | None) -> Self:
+        """The reverse of `save`, given the model's column of strata and its `counts`."""
+
+    # Fitting
+
+    @property
+    def engine_classes(self) -> tuple[Label, ...]:
+        """The classes in the order in which the likelihood numbers them."""
+        return self.classes
+
+    def has_engine_intercept(self, intercept: bool) -> bool:
+        """Whether the design matrix starts with a column of ones, given whether the terms do."""
+        return intercept
+
+    @property
+    def n_offsets(self) -> int:
+        """How many columns an offset takes."""
+        return 1
+
+    def relate_offsets(self, columns: Floats) -> Floats:
+        """The offset of each set of coefficients, from the user's `n_offsets` columns."""
+        return columns
+
+    def arrange(self, outcomes: Outcomes, frame: pd.DataFrame, roles: Any) -> Outcomes:
+        """Check the outcomes of the training rows, and group them as the likelihood needs."""
+        return outcomes
+
+    @abstractmethod
+    def build_cases(self, features: Features, outcomes: Outcomes) -> Cases:
+        """The rows as the engine takes them, with their likelihood."""
+
+    def count_rows(self, outcomes: Partitions[Outcomes]) -> Self:
+        """The same family, with any `counts` of the training rows that its summary gives."""
+        return self
+
+    def count_observations(self, rows: float, clusters: int | None) -> float:
+        """The n of a robust covariance's small-sample correction."""
+        return rows
+
+    def adapt(self, problem: Problem, outcomes: Partitions[Outcomes], to: Settings) -> Problem:
+        """The problem, with any change that the settings call for."""
+        return problem
+
+    def find_unidentified(
+        self, problem: Problem, roles: Any
+    ) -> tuple[list[str], list[LogitkitWarning]]:
+        """The columns whose effects this likelihood cannot see, and a warning if there are any."""
+        return [], []
+
+    def log_likelihood(self, cases: Cases, outcomes: Outcomes, eta: Floats) -> float:
+        """The log-likelihood of the cases, where `eta` lacks the offset."""
+        (_, labels, weight), offset = outcomes.cases, outcomes.case_offset
+        eta = eta if offset is None else eta + offset
+        losses = np.logaddexp(0.0, -self.log_odds(eta)[labels, np.arange(len(labels))])
+        return -float(losses.sum() if weight is None else losses @ weight)
+
+    def remove_nuisance(
+        self, rows: Blocks, vectors: Floats, outcomes: Outcomes
+    ) -> tuple[Blocks, Floats]:
+        """A design and some vectors over its rows, less whatever the likelihood ignores."""
+        return rows, vectors
+
+    # Parameters: the coefficients of centred columns for each predictor in turn, then the extras.
+
+    def from_engine(self, size: int) -> sparse.csr_array:
+        """The matrix that turns the engine's parameters into these."""
+        return sparse.eye_array(size, format="csr")
+
+    def uncentre(self, parameters: Floats, centre: Floats) -> Floats:
+        """The coefficients of the columns as given, along the first axis."""
+        if not parameters.size:
+            return parameters
+        by_predictor = parameters.reshape(len(self.predictors), len(centre), -1).copy()
+        by_predictor[:, 0] -= centre @ by_predictor
+        return by_predictor.reshape(parameters.shape)
+
+    def centre_contrast(self, contrast: Floats, centre: Floats) -> Floats:
+        """The transpose of `uncentre`: from weights on coefficients to weights on parameters."""
+        by_predictor = contrast.reshape(-1, len(centre))
+        return (by_predictor - by_predictor[:, :1] * centre).ravel()
+
+    def expand(self, parameters: Floats) -> Floats:
+        """The coefficients of the design matrix for each row of `eta`, along the first axis."""
+        return parameters
+
+    def expand_engine(self, working: Floats) -> Floats:
+        """`expand`, for the engine's parameters."""
+        return self.expand(self.from_engine(len(working)) @ working) if self.extras else working
+
+    def add_extras(self, eta: Floats, extras: Floats) -> Floats:
+        """The linear predictors, from the part of them that the columns give."""
+        return eta
+
+    # Probabilities and their derivatives
 
     @abstractmethod
     def probabilities(self, eta: Floats) -> Floats: ...
 
     @abstractmethod
     def log_odds(self, eta: Floats) -> Floats:
-        """Of each class against the rest, exact where its probability rounds to 0 or 1."""
+        """The log odds of each class against the rest, exact even far out in a tail."""
 
     @abstractmethod
     def log_odds_gradient(self, eta: Floats, position: int) -> Floats:
-        """How one class's `log_odds` change with each linear predictor."""
+        """The derivative of one class's `log_odds` in each linear predictor."""
 
     @abstractmethod
     def slope_gradient(self, eta: Floats, position: int, change: Floats) -> Floats:
@@ -82,92 +255,34 @@ class Family(ABC):
     def row_information(self, block: Block, coef: Floats) -> Floats:
         """The derivative of `row_scores`, negated: predictors by predictors by rows."""
 
-    def by_predictor(self, working: Floats) -> Floats:
-        """From the engine's parameters, along the first axis, to the coefficients of its columns
-        in each row of `eta` in turn.
-        """
-        return working
+    # Predicting. `rows` marks the rows of `frame` that the other arguments describe.
 
     def most_likely(self, probabilities: Floats) -> Integers:
         if self.event is None:
             return np.asarray(probabilities.argmax(axis=0))
         return np.where(probabilities[self.event] >= 0.5, self.event, 1 - self.event)
 
+    def condition(
+        self, alone: Prediction, linear: Linear, frame: pd.DataFrame, rows: Flags
+    ) -> Prediction:
+        """The prediction for each row given the others, from that for each row alone."""
+        return alone
 
-@dataclass(frozen=True)
-class Nominal(Family):
-    """Unordered classes. Each but the `baseline` has a linear predictor: its log odds on that."""
+    def find_undetermined(
+        self,
+        breaks: Callable[[Features], Flags],
+        features: Features,
+        frame: pd.DataFrame,
+        rows: Flags,
+    ) -> Flags:
+        """The rows with no prediction, where `breaks` finds those that break a collinearity."""
+        return breaks(features)
 
-    classes: tuple[Label, ...]
-    baseline: int = 0
-
-    @property
-    def name(self) -> str:
-        return "binary" if len(self.classes) == 2 else "multinomial"
-
-    @property
-    def predictors(self) -> tuple[Label, ...]:
-        return self.classes[: self.baseline] + self.classes[self.baseline + 1 :]
-
-    @property
-    def event(self) -> int | None:
-        return 1 - self.baseline if len(self.classes) == 2 else None
-
-    def describe(self) -> str:
-        baseline = self.classes[self.baseline]
-        if self.event is None:
-            return f"{len(self.classes)} classes, each against {baseline}"
-        return f"event {self.classes[self.event]}, against {baseline}"
-
-    def likelihood(
-        self, labels: Integers, weight: Floats | None, offset: Floats | None
-    ) -> Likelihood:
-        codes = np.where(labels == self.baseline, 0, labels + (labels < self.baseline))
-        if offset is not None:
-            offset = offset[0] if self.event is not None else np.insert(offset, 0, 0.0, axis=0).T
-        return class_likelihood(codes, len(self.classes), weight, offset)
-
-    def _scores(self, eta: Floats) -> Floats:
-        return np.insert(np.clip(eta, -1e300, 1e300), self.baseline, 0.0, axis=0)
-
-    def probabilities(self, eta: Floats) -> Floats:
-        return softmax(self._scores(eta))
-
-    def log_odds(self, eta: Floats) -> Floats:
-        scores = self._scores(eta)
-        rests = (np.delete(scores, position, axis=0) for position in range(len(scores)))
-        return np.asarray(scores - [np.logaddexp.reduce(rest, axis=0) for rest in rests])
-
-    def log_odds_gradient(self, eta: Floats, position: int) -> Floats:
-        rest = softmax(np.delete(self._scores(eta), position, axis=0))
-        return np.delete(np.insert(-rest, position, 1.0, axis=0), self.baseline, axis=0)
-
-    def slope_gradient(self, eta: Floats, position: int, change: Floats) -> Floats:
-        p, excess = self.probabilities(eta), self._scores(change)
-        excess -= (p * excess).sum(axis=0)
-        gradient: Floats = -p[position] * p * (excess + excess[position])
-        gradient[position] += p[position] * excess[position]
-        return np.delete(gradient, self.baseline, axis=0)
-
-    def row_information(self, block: Block, coef: Floats) -> Floats:
-        likelihood, size = block.likelihood, len(self.classes)
-        assert isinstance(likelihood, ClassLikelihood)
-        information = np.zeros((size, size, block.design.rows))
-        for k, other, weight in likelihood.pairs(likelihood.probabilities(block.design, coef)):
-            information[k, k] += weight
-            information[other, other] += weight
-            information[k, other] = information[other, k] = -weight
-        return information[1:, 1:]
-
-
-@dataclass(frozen=True)
-class Matched(Nominal):
-    """Two classes within strata. `eta` is a row's log odds of being its stratum's one event."""
+    def find_unevaluable(self, labels: Integers, frame: pd.DataFrame, rows: Flags) -> Flags:
+        """The rows whose outcomes the predictions are not about; `unevaluable_note` says why."""
+        return np.zeros(len(labels), dtype=bool)
 
     @property
-    def name(self) -> str:
-        return "conditional"
-
-    @property
-    def has_own_intercepts(self) -> bool:
-        return True
+    def accuracy_classes(self) -> list[int]:
+        """The classes whose rows count towards the accuracy."""
+        return list(range(len(self.classes)))

@@ -1,82 +1,305 @@
-"""Matched sets: which of them inform a fit, and their rows compared with each other.
+"""Conditional logistic regression for matched sets, as R's `clogit` (Cox, JRSS B 1972).
 
-A `stratum` array numbers each row's set from zero, leaving no number out.
+The likelihood is the chance that just these rows of a stratum are its events, given how many it
+has. That removes each stratum's own odds, so only differences between its rows count. A `stratum`
+array numbers each row's set from zero, leaving no number out.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
+from logitkit.design.explicit import ExplicitDense
 from logitkit.design.features import Features
+from logitkit.diagnoses import AliasingWarning, LogitkitWarning
+from logitkit.families.base import Choices, Linear, Prediction, SavedFamily
+from logitkit.families.nominal import Nominal
+from logitkit.families.outcomes import CaseRows, Outcomes, find_zero
+from logitkit.fitting.problem import Cases, Problem
+from logitkit.fitting.settings import Settings
+from logitkit.fitting.warnings import join_names
+from logitkit.messages import mention, quote
+from logitkit.objective.likelihoods.conditional import Conditional
+from logitkit.objective.rows import Blocks
+from logitkit.partitions import Partitions
+
+# The likelihood's recursion holds a few numbers for every row of a stratum and count of events.
+_MOST_STEPS = 20_000_000
 
 
 class StrataCounts(NamedTuple):
-    """A stratum is informative if it has both outcomes."""
+    """How many strata there are, and how many are informative, having both outcomes."""
 
     strata: int
     informative: int
     informative_rows: int
 
 
-def informative_rows(stratum: Integers, labels: Integers) -> Integers:
-    """In order of stratum, those with label 1 first."""
-    ones = np.bincount(stratum, labels)
-    rows = np.flatnonzero(((ones > 0) & (ones < np.bincount(stratum)))[stratum])
-    return rows[np.argsort(2 * stratum[rows] - labels[rows], kind="stable")]
+@dataclass(frozen=True)
+class Matched(Nominal):
+    """Two classes within the sets of the column `strata`.
+
+    A prediction's `eta` is the row's log odds of being the event, given that its set has one.
+    """
+
+    kind = "conditional"
+    has_own_intercepts = True
+    has_independent_rows = False
+    exclusions: ClassVar[Mapping[str, str]] = {
+        "marginal effects": "the strata's own odds are unknown",
+        "effects on the probability": "the strata's own odds are unknown",
+        "influence measures": "its rows are not independent",
+        "BIC": "its likelihood has no agreed number of observations",
+        "HC3 covariance": "a row of a stratum has no leverage",
+    }
+    probability_note = "Probabilities are within the stratum, given one event in it."
+    coefficient_note = f"Odds ratios compare rows of the same stratum. {probability_note}"
+    accuracy_note = "hit rate: strata whose likeliest row is the event"
+    unevaluable_note = "in strata that do not have one event among several rows"
+
+    strata: str = ""
+    strata_counts: StrataCounts | None = None
+
+    @property
+    def name(self) -> str:
+        return self.kind
+
+    @property
+    def columns(self) -> Mapping[str, str]:
+        return {self.strata: "A conditional model gives probabilities within the stratum"}
+
+    @property
+    def counts(self) -> StrataCounts | None:
+        return self.strata_counts
+
+    def describe_rows(self, rows: int) -> Iterator[tuple[str, str]]:
+        assert self.counts is not None
+        strata, informative, informative_rows = self.counts
+        rest = (
+            f"of which {informative:,} informative; no information in {strata - informative:,} "
+            f"with only one outcome ({rows - informative_rows:,} rows)"
+        )
+        rest = "all informative" if informative == strata else rest
+        yield "Strata", f"{self.strata}: {strata:,}, {rest}"
+
+    @classmethod
+    def load(cls, saved: SavedFamily, strata: str | None, counts: tuple[int, ...] | None) -> Self:
+        if strata is None or counts is None or len(saved.classes) != 2:
+            raise ValueError("strata is not valid.")
+        family = super().load(saved, strata, counts)
+        return replace(family, strata=strata, strata_counts=StrataCounts(*counts))
+
+    def has_engine_intercept(self, intercept: bool) -> bool:
+        return False
+
+    def arrange(self, outcomes: Outcomes, frame: pd.DataFrame, roles: Any) -> Outcomes:
+        values = {field.name: getattr(outcomes, field.name) for field in fields(outcomes)}
+        values["response"] = (outcomes.response == self.event).astype(np.int32)
+        matched = _MatchedOutcomes(**values, stratum=pd.factorize(frame[self.strata])[0])
+        _check_strata(matched, frame[self.strata], roles)
+        return matched
+
+    def build_cases(self, features: Features, outcomes: Outcomes) -> Cases:
+        (row, labels, weight), offset = outcomes.cases, outcomes.case_offset
+        stratum = _case_strata(outcomes)
+        likelihood = Conditional(
+            labels == 1, stratum, weight, None if offset is None else offset[0]
+        )
+        return Cases(_subtract_origins(features.take(row), stratum), likelihood)
+
+    def count_rows(self, outcomes: Partitions[Outcomes]) -> Self:
+        whole = outcomes.whole()
+        assert isinstance(whole, _MatchedOutcomes)
+        used = _case_strata(whole)
+        counts = StrataCounts(int(whole.stratum.max()) + 1, len(np.unique(used)), len(used))
+        return replace(self, strata_counts=counts)
+
+    def count_observations(self, rows: float, clusters: int | None) -> float:
+        assert self.counts is not None
+        if 1 in (clusters, self.counts.informative):
+            raise ValueError(
+                "Robust covariance needs informative strata in two clusters or more; these lie "
+                "in one."
+            )
+        return self.counts.informative
+
+    def adapt(self, problem: Problem, outcomes: Partitions[Outcomes], to: Settings) -> Problem:
+        if not (to.standardize and to.penalised):
+            return problem
+        # The spread that counts is the one within strata, whichever row comes first.
+        stratum = pd.factorize(_case_strata(outcomes.whole()))[0]
+        columns = problem.features.toarray()
+        means = _sum_within(stratum, 1 / np.bincount(stratum)[stratum], columns)
+        return problem.with_rows(Features.from_dense(columns - means), problem.likelihood)
+
+    def find_unidentified(
+        self, problem: Problem, roles: Any
+    ) -> tuple[list[str], list[LogitkitWarning]]:
+        names = [problem.name(j) for j in np.flatnonzero(find_zero(problem.features)).tolist()]
+        where = f"within any stratum of {self.strata!r} that has both outcomes"
+        if len(names) == problem.features.shape[1] and (names or not roles.offset):
+            raise ValueError(
+                f"No term varies {where}, so there is nothing to estimate. The terms are: "
+                f"{join_names(names) or 'none'}."
+            )
+        warning = AliasingWarning(
+            f"These terms do not vary {where}: {join_names(names)}. Conditioning on the strata "
+            "removes them, so their effects cannot be estimated, though their interactions with "
+            "terms that vary can."
+        )
+        return names, [warning] if names else []
+
+    def log_likelihood(self, cases: Cases, outcomes: Outcomes, eta: Floats) -> float:
+        return -cases.likelihood.evaluate(ExplicitDense(eta), np.ones(1))[0]
+
+    def remove_nuisance(
+        self, rows: Blocks, vectors: Floats, outcomes: Outcomes
+    ) -> tuple[Blocks, Floats]:
+        first, columns = _first_rows(_case_strata(outcomes)), rows.design.toarray().T
+        within = Blocks(ExplicitDense(columns - columns[:, first]), rows.likelihood)
+        return within, vectors - vectors[:, first]
+
+    def condition(
+        self, alone: Prediction, linear: Linear, frame: pd.DataFrame, rows: Flags
+    ) -> Prediction:
+        stratum = self._number_strata(frame, rows)
+        # A large origin that a stratum shares would cost digits.
+        softmax = _Softmax(linear(_subtract_origins(alone.features, stratum))[0], stratum)
+        return _MatchedPrediction(self, softmax.log_odds[None], alone.features, softmax)
+
+    def find_undetermined(
+        self,
+        breaks: Callable[[Features], Flags],
+        features: Features,
+        frame: pd.DataFrame,
+        rows: Flags,
+    ) -> Flags:
+        # Each difference within a stratum bears on all its rows.
+        stratum = self._number_strata(frame, rows)
+        broken = np.bincount(stratum, breaks(_subtract_origins(features, stratum)))
+        return np.asarray(broken[stratum] > 0)
+
+    def find_unevaluable(self, labels: Integers, frame: pd.DataFrame, rows: Flags) -> Flags:
+        stratum = self._number_strata(frame, rows)
+        events, sizes = np.bincount(stratum, labels == self.event), np.bincount(stratum)
+        return np.asarray((events != 1) | (sizes < 2))[stratum]
+
+    @property
+    def accuracy_classes(self) -> list[int]:
+        return [1 - self.baseline]
+
+    def _number_strata(self, frame: pd.DataFrame, rows: Flags) -> Integers:
+        return pd.factorize(frame[self.strata][rows])[0]
 
 
-def first_rows(stratum: Integers) -> Integers:
-    """For each row, the first of its stratum."""
-    first = np.full(stratum.max(initial=0) + 1, len(stratum))
-    np.minimum.at(first, stratum, np.arange(len(stratum)))
-    return first[stratum]
+def check_roles(roles: Any) -> None:
+    """Refuse the roles of columns that cannot go with strata."""
+    if roles.trials is not None:
+        raise ValueError(
+            mention(
+                "{strata} cannot go with {trials}: the conditional likelihood compares "
+                "single rows. Give each trial a row of its own."
+            )
+        )
+    if roles.weights is not None and not roles.sampling:
+        raise ValueError(
+            mention(
+                "{strata} cannot go with {weights}, which could mean repeats of a row "
+                "within its stratum or of the whole stratum. Repeat the rows that you mean "
+                "or, to weight whole strata, use {sampling_weights}."
+            )
+        )
 
 
-def less_rows(features: Features, origin: Integers) -> Features:
-    """Each row less another. Whatever the two share becomes exactly zero, however large."""
-    dense = np.subtract(features.dense, features.take(origin).dense, dtype=np.float64)
-    if features.indexed is None:
-        return Features(dense, None, features.order)
-    indexed = features.indexed.tocsr()
-    return Features(dense, sparse.csr_array(indexed - indexed[origin]), features.order)
+@dataclass(frozen=True, kw_only=True)
+class _MatchedOutcomes(Outcomes):
+    """Training outcomes in strata. `response` is 1 for an event."""
+
+    stratum: Integers
+
+    @cached_property
+    def cases(self) -> CaseRows:
+        """The rows of informative strata, in order of stratum and with the events first."""
+        stratum, labels = self.stratum, self.response
+        events = np.bincount(stratum, labels)
+        row = np.flatnonzero(((events > 0) & (events < np.bincount(stratum)))[stratum])
+        row = row[np.argsort(2 * stratum[row] - labels[row], kind="stable")]
+        return CaseRows(row, labels[row], None if self.weight is None else self.weight[row])
+
+    @property
+    def case_units(self) -> Integers:
+        return (self.stratum if self.cluster is None else self.cluster)[self.cases.row]
 
 
-def less_origins(features: Features, stratum: Integers) -> Features:
-    """Each row less the smallest of its stratum. Taking an outlier would cost the rest digits."""
-    magnitudes = np.abs(features.dense, dtype=np.float64)
-    size = magnitudes @ (1 / np.maximum(magnitudes.mean(axis=0), 1e-300))
-    least = np.full(stratum.max() + 1, np.inf)
-    np.minimum.at(least, stratum, size)
-    smallest = np.flatnonzero(size == least[stratum])
-    origin = np.zeros(len(least), dtype=np.intp)
-    np.maximum.at(origin, stratum[smallest], smallest)
-    return less_rows(features, origin[stratum])
+def _case_strata(outcomes: Outcomes) -> Integers:
+    assert isinstance(outcomes, _MatchedOutcomes)
+    return outcomes.stratum[outcomes.cases.row]
 
 
-def _sums(stratum: Integers, share: Floats, columns: Floats) -> Floats:
-    """For each row, the sum of `share` times `columns` over its stratum."""
-    members = sparse.csr_array((share, (stratum, np.arange(len(stratum)))))
-    return np.asarray(members @ columns)[stratum]
+def _check_strata(outcomes: _MatchedOutcomes, labels: pd.Series, roles: Any) -> None:
+    stratum, strata = outcomes.stratum, roles.strata
+
+    def first_where(is_wrong: Flags) -> Iterator[str]:
+        for row in np.flatnonzero(is_wrong)[:1]:
+            label = labels.iloc[[row]].tolist()[0]
+            yield f"stratum {quote(label)} of {strata!r}"
+
+    if not len(outcomes.cases.row):
+        raise ValueError(
+            f"No stratum of {strata!r} has both outcomes of {roles.response!r}, so none "
+            "carries information. Each must be a matched set of rows to compare."
+        )
+    first = _first_rows(stratum)
+    for name in first_where(outcomes.weights != outcomes.weights[first]):
+        raise ValueError(
+            f"Column {roles.weights!r} varies within {name}. The likelihood has one factor for "
+            "each stratum, so all its rows must have the same sampling weight."
+        )
+    if outcomes.cluster is not None:
+        for name in first_where(outcomes.cluster != outcomes.cluster[first]):
+            raise ValueError(
+                f"Strata must nest within clusters, but {name} lies in more than one cluster of "
+                f"{roles.cluster!r}."
+            )
+    sizes, events = np.bincount(stratum), np.bincount(stratum, outcomes.response)
+    for name in first_where((sizes * np.minimum(events, sizes - events))[stratum] > _MOST_STEPS):
+        raise ValueError(
+            f"The exact likelihood of {name} is too large: its rows times those of its rarer "
+            f"outcome exceed {_MOST_STEPS:,}. Strata this large can be an ordinary factor in the "
+            "formula instead."
+        )
 
 
-def less_means(features: Features, stratum: Integers) -> Features:
-    columns = features.toarray()
-    return Features.from_dense(columns - _sums(stratum, 1 / np.bincount(stratum)[stratum], columns))
+@dataclass(frozen=True)
+class _MatchedPrediction(Prediction):
+    softmax: _Softmax
+
+    def choose_classes(self) -> Integers:
+        event = self.family.accuracy_classes[0]
+        return np.where(self.softmax.leads, event, 1 - event)
+
+    def gradients(self) -> Features:
+        return self.softmax.gradients(self.features)
+
+    def choices(self) -> Choices:
+        """Rows that tie for the lead share it, so that their order plays no part."""
+        stratum, eta = self.softmax.stratum, self.eta[0]
+        highest = np.full(stratum.max() + 1, -np.inf)
+        np.maximum.at(highest, stratum, eta)
+        leads = eta == highest[stratum]
+        shares = leads / np.bincount(stratum, leads)[stratum]
+        return Choices(shares, 1 / np.bincount(stratum)[stratum])
 
 
-def is_zero(features: Features) -> Flags:
-    """The columns that hold nothing else."""
-    stored = [features.dense.any(axis=0)]
-    if features.indexed is not None:
-        stored.append(abs(features.indexed.tocsr()).sum(axis=0) > 0)
-    return ~np.concatenate(stored)[features.order]
-
-
-class OneEventEach:
+class _Softmax:
     """Each row's chance of being the event, given that its stratum has exactly one.
 
     `leads` marks each stratum's likeliest row, the first of any that tie. It is kept apart, since
@@ -84,7 +307,7 @@ class OneEventEach:
     """
 
     def __init__(self, eta: Floats, stratum: Integers) -> None:
-        self._stratum, eta = stratum, np.clip(eta, -1e300, 1e300)
+        self.stratum, eta = stratum, np.clip(eta, -1e300, 1e300)
         order = np.lexsort((-eta, stratum))
         self._leader = order[np.flatnonzero(np.diff(stratum[order], prepend=-1))][stratum]
         self.leads: Flags = self._leader == np.arange(len(eta))
@@ -100,8 +323,44 @@ class OneEventEach:
 
     def gradients(self, features: Features) -> Features:
         """Of `log_odds` in the coefficients: each row less the weighted mean of its rivals."""
-        columns = less_rows(features, self._leader).toarray()
-        rivals = _sums(self._stratum, self._odds, columns) - self._odds[:, None] * columns
-        followers = _sums(self._stratum, self._rescaled / np.maximum(self._followers, 1), columns)
+        columns = _subtract_rows(features, self._leader).toarray()
+        rivals = _sum_within(self.stratum, self._odds, columns) - self._odds[:, None] * columns
+        followers = _sum_within(
+            self.stratum, self._rescaled / np.maximum(self._followers, 1), columns
+        )
         means = np.where(self.leads[:, None], followers, rivals / self._rivals[:, None])
         return Features.from_dense(columns - means)
+
+
+def _first_rows(stratum: Integers) -> Integers:
+    """For each row, the first of its stratum."""
+    first = np.full(stratum.max(initial=0) + 1, len(stratum))
+    np.minimum.at(first, stratum, np.arange(len(stratum)))
+    return first[stratum]
+
+
+def _subtract_rows(features: Features, origin: Integers) -> Features:
+    """Each row less another. Whatever the two share becomes exactly zero, however large."""
+    dense = np.subtract(features.dense, features.take(origin).dense, dtype=np.float64)
+    if features.indexed is None:
+        return Features(dense, None, features.order)
+    indexed = features.indexed.tocsr()
+    return Features(dense, sparse.csr_array(indexed - indexed[origin]), features.order)
+
+
+def _subtract_origins(features: Features, stratum: Integers) -> Features:
+    """Each row less the smallest of its stratum. Taking an outlier would cost the rest digits."""
+    magnitudes = np.abs(features.dense, dtype=np.float64)
+    size = magnitudes @ (1 / np.maximum(magnitudes.mean(axis=0), 1e-300))
+    least = np.full(stratum.max() + 1, np.inf)
+    np.minimum.at(least, stratum, size)
+    smallest = np.flatnonzero(size == least[stratum])
+    origin = np.zeros(len(least), dtype=np.intp)
+    np.maximum.at(origin, stratum[smallest], smallest)
+    return _subtract_rows(features, origin[stratum])
+
+
+def _sum_within(stratum: Integers, share: Floats, columns: Floats) -> Floats:
+    """For each row, the sum of `share` times `columns` over its stratum."""
+    members = sparse.csr_array((share, (stratum, np.arange(len(stratum)))))
+    return np.asarray(members @ columns)[stratum]

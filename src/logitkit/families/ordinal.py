@@ -1,47 +1,89 @@
-"""The family of ordered classes: proportional odds."""
+"""The proportional-odds model for ordered classes (McCullagh, JRSS B 1980)."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 
-from logitkit.arrays import Floats, Integers
-from logitkit.families.base import Family, Label
-from logitkit.objective.likelihoods.base import Likelihood
+from logitkit.arrays import Floats
+from logitkit.design.features import Features
+from logitkit.families.base import Family, Label, SavedFamily
+from logitkit.families.outcomes import Outcomes
+from logitkit.fitting.problem import Cases
 from logitkit.objective.likelihoods.ordinal import Ordinal, log_probabilities
 from logitkit.objective.rows import Block
 
 
 @dataclass(frozen=True)
-class Ordered(Family):
-    """`classes` run from low to high. One set of coefficients serves every threshold, and `eta`
-    has a row for each threshold: the log odds of a class above it.
+class ProportionalOdds(Family):
+    """P(Y <= j) = expit(threshold_j - x'b), where `classes` run from low to high.
+
+    The thresholds are the extra parameters, and take the intercept's place. `eta` has a row for
+    each of them: the log odds of a class above it.
     """
 
-    classes: tuple[Label, ...]
+    kind = "ordinal"
+    has_own_intercepts = True
+    extras_title = "Thresholds"
+    coefficient_note = (
+        "The log odds of a class at or below a threshold are the threshold less the terms, so an "
+        "odds ratio above 1 favours higher classes."
+    )
 
-    @property
-    def name(self) -> str:
-        return "ordinal"
+    classes: tuple[Label, ...]
 
     @property
     def predictors(self) -> tuple[Label, ...]:
         return ("higher",)
 
     @property
-    def thresholds(self) -> tuple[str, ...]:
+    def extras(self) -> tuple[str, ...]:
         return tuple(f"{low}|{high}" for low, high in pairwise(self.classes))
 
     def describe(self) -> str:
         return " < ".join(map(str, self.classes))
 
-    def likelihood(
-        self, labels: Integers, weight: Floats | None, offset: Floats | None
-    ) -> Likelihood:
+    def save(self) -> SavedFamily:
+        return SavedFamily(self.kind, self.classes)
+
+    @classmethod
+    def load(cls, saved: SavedFamily, strata: str | None, counts: tuple[int, ...] | None) -> Self:
+        return cls(saved.classes)
+
+    def has_engine_intercept(self, intercept: bool) -> bool:
+        return True
+
+    def build_cases(self, features: Features, outcomes: Outcomes) -> Cases:
+        (_, labels, weight), offset = outcomes.cases, outcomes.case_offset
         offset = None if offset is None else np.repeat(offset, 2, axis=0)
-        return Ordinal(labels.astype(np.int32), weight, offset, len(self.classes))
+        return Cases(features, Ordinal(labels.astype(np.int32), weight, offset, len(self.classes)))
+
+    def from_engine(self, size: int) -> sparse.csr_array:
+        """The engine has an intercept, slopes, and each later threshold's gap from the first."""
+        matrix, slopes = sparse.lil_array((size, size)), np.arange(size + 1 - len(self.classes))
+        later = np.arange(len(slopes) + 1, size)
+        matrix[slopes, slopes + 1] = matrix[later, later] = 1.0
+        matrix[len(slopes) :, 0] = -1.0
+        return sparse.csr_array(matrix)
+
+    def uncentre(self, parameters: Floats, centre: Floats) -> Floats:
+        slopes, cuts = np.split(parameters, [len(centre)])
+        return np.concatenate([slopes, cuts + centre @ slopes])
+
+    def centre_contrast(self, contrast: Floats, centre: Floats) -> Floats:
+        slopes, cuts = np.split(contrast, [len(centre)])
+        return np.concatenate([slopes + cuts.sum() * centre, cuts])
+
+    def expand(self, parameters: Floats) -> Floats:
+        slopes, cuts = np.split(parameters, [1 - len(self.classes)])
+        return np.concatenate([part for cut in cuts for part in (-cut[None], slopes)])
+
+    def add_extras(self, eta: Floats, extras: Floats) -> Floats:
+        return np.asarray(eta - extras[:, None])
 
     def probabilities(self, eta: Floats) -> Floats:
         return np.exp(log_probabilities(eta))
@@ -84,12 +126,6 @@ class Ordered(Family):
         information[low, low, rows], information[high, high, rows] = own
         information[low, high, rows] = information[high, low, rows] = -across
         return information[1:-1, 1:-1]
-
-    def by_predictor(self, working: Floats) -> Floats:
-        columns = len(working) - len(self.classes) + 2
-        spread = np.repeat(working[None, :columns], len(self.classes) - 1, axis=0)
-        spread[1:, 0] -= working[columns:]
-        return spread.reshape(-1, *working.shape[1:])
 
 
 def _log_density(eta: Floats) -> Floats:

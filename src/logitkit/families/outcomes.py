@@ -9,17 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from logitkit.arrays import Floats, Integers
-from logitkit.families.conditional import StrataCounts, informative_rows
+from logitkit.arrays import Flags, Floats, Integers
+from logitkit.design.features import Features
 
 
 class CaseRows(NamedTuple):
-    """The engine's rows. A table's row of trials makes two: its failures and its successes.
+    """The engine's rows. A table's row of trials makes two: its failures and its successes."""
 
-    With strata they are the rows of informative ones, in order of stratum.
-    """
-
-    row: Integers  # of the table; without strata, ascending
+    row: Integers  # of the table
     labels: Integers
     weight: Floats | None
 
@@ -28,11 +25,10 @@ class CaseRows(NamedTuple):
 class Outcomes:
     """One entry for each row used; none has a weight of zero, or no trials.
 
-    `response` is a position among the classes or, with `trials`, a count of successes; in
-    strata it is 1 for an event. `weight` counts repeats of the row unless it is for `sampling`;
-    it is then the total over the row's `copies`, if it has any.
-    `offset` has a row for each linear predictor; `stratum` numbers groups from zero, and `cluster`
-    has a key for each that is the same in every part of the data.
+    `response` is a position among the classes or, with `trials`, a count of successes. `weight`
+    counts repeats of the row unless it is for `sampling`; it is then the total over the row's
+    `copies`, if it has any. `offset` has a row for each linear predictor. `cluster` has a key for
+    each cluster that is the same in every partition.
     """
 
     response: Integers
@@ -41,7 +37,6 @@ class Outcomes:
     sampling: bool = False
     offset: Floats | None = None
     cluster: Integers | None = None
-    stratum: Integers | None = None
     copies: Floats | None = None
 
     def __len__(self) -> int:
@@ -49,11 +44,6 @@ class Outcomes:
 
     @cached_property
     def cases(self) -> CaseRows:
-        if self.stratum is not None:
-            row = informative_rows(self.stratum, self.response)
-            return CaseRows(
-                row, self.response[row], None if self.weight is None else self.weight[row]
-            )
         if self.trials is None:
             return CaseRows(np.arange(len(self)), self.response, self.weight)
         counts = np.column_stack([self.trials - self.response, self.response])
@@ -65,18 +55,9 @@ class Outcomes:
         return None if self.offset is None else self.offset.take(self.cases.row, axis=1)
 
     @property
-    def case_units(self) -> Integers:
-        """Each case's cluster or, with none, its stratum."""
-        units = self.stratum if self.cluster is None else self.cluster
-        assert units is not None
-        return units[self.cases.row]
-
-    @property
-    def strata(self) -> StrataCounts | None:
-        if self.stratum is None:
-            return None
-        used = self.stratum[self.cases.row]
-        return StrataCounts(_distinct(self.stratum), _distinct(used), len(used))
+    def case_units(self) -> Integers | None:
+        """A key for each case's independent unit, such as its cluster. None if that is its row."""
+        return None if self.cluster is None else self.cluster[self.cases.row]
 
     @property
     def weights(self) -> Floats:
@@ -120,5 +101,9 @@ class Outcomes:
         return float(self.weights @ logs)
 
 
-def _distinct(groups: Integers) -> int:
-    return int(np.count_nonzero(np.bincount(groups)))
+def find_zero(features: Features) -> Flags:
+    """The columns that hold nothing but zeros."""
+    stored = [features.dense.any(axis=0)]
+    if features.indexed is not None:
+        stored.append(abs(features.indexed.tocsr()).sum(axis=0) > 0)
+    return ~np.concatenate(stored)[features.order]

@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers
 from logitkit.families.base import Family
-from logitkit.families.conditional import is_zero
+from logitkit.families.outcomes import find_zero
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
@@ -68,7 +68,6 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
         log_orderings=tally.log_orderings,
         firth_penalty=firth_penalty,
         diagnoses=(),
-        strata=tally.strata,
         refitted_intercepts=refitted,
         fractional_weights=tally.fractional,
     )
@@ -86,7 +85,7 @@ def submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
     if is_null and isinstance(likelihood, ClassLikelihood) and likelihood.offset is None:
         return _at_own_shares(likelihood.class_weights()), likelihood.classes - 1
     if len(columns) and not problem.intercept:
-        zero = np.all(problem.cases.each(lambda cases: is_zero(cases.features)), axis=0)
+        zero = np.all(problem.cases.each(lambda cases: find_zero(cases.features)), axis=0)
         columns = columns[~zero[columns]]
     optimum = fit(problem.select(columns), Settings(), predicts=False)
     return log_likelihood(optimum), optimum.loss.rows.size

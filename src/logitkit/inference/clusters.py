@@ -23,8 +23,9 @@ class ClusterSums(NamedTuple):
     sums: sparse.csr_array
 
     @classmethod
-    def of(cls, design: Design, scores: Floats, cluster: Integers) -> ClusterSums:
+    def of(cls, design: Design, scores: Floats, cluster: Integers | None) -> ClusterSums:
         """Of each row's columns times each of its scores. Rows are written out a run at a time."""
+        assert cluster is not None
         order, keys, sums = np.argsort(cluster, kind="stable"), [], []
         for run in runs(design.rows, len(scores) * design.columns):
             rows = order[run]
@@ -36,8 +37,9 @@ class ClusterSums(NamedTuple):
         return cls(np.concatenate(keys), sparse.vstack(sums, format="csr"))
 
     @classmethod
-    def empty(cls, cluster: Integers) -> ClusterSums:
+    def empty(cls, cluster: Integers | None) -> ClusterSums:
         """Of no columns, for counting the clusters."""
+        assert cluster is not None
         keys = np.unique(cluster)
         return cls(keys, sparse.csr_array((len(keys), 0)))
 

@@ -66,7 +66,7 @@ def robust_estimates(
     # Scores may also vanish in several units at once, as in identical rows fitted exactly.
     coefficients = model.coef_root[model.is_estimated]
     suspects = coefficients / norms(coefficients)[:, None]
-    if clusters is None and observed.tally.strata is None:
+    if clusters is None and family.has_independent_rows:
         # Rows, unlike clusters, are never too few to span every direction.
         suspects = np.vstack([suspects, axes.T])
     vanishes = norms(suspects @ middle_root) < _VANISHING * np.sqrt(least_weight)
@@ -88,15 +88,15 @@ def _middle(
     optimum: Optimum, family: Family, observed: Observations, root: Floats, kind: str
 ) -> tuple[Floats, Floats, int | None]:
     """The ascending eigenvalues and the eigenvectors of R' M R, and the number of clusters."""
-    tally, spread, units = observed.tally, family.by_predictor(root), None
+    tally, spread, units = observed.tally, family.expand_engine(root), None
     scores = _Scores(family, optimum.solution.coef, root if kind == "HC3" else None)
     parts = optimum.loss.rows.partitions.zip(observed.outcomes)
-    if tally.clustered or tally.strata is not None:
+    if tally.clustered or not family.has_independent_rows:
         units, middle = count_and_squares(parts.map(scores.by_unit), spread)
     else:
         middle = spread.T @ parts.total(scores.squares) @ spread
     clusters = units if tally.clustered else None
-    variances, axes = np.linalg.eigh(middle * _correction(kind, tally, clusters, len(root)))
+    variances, axes = np.linalg.eigh(middle * _correction(kind, family, tally, clusters, len(root)))
     # Few units leave a singular matrix; tests must see exact zeros there, not rounding.
     variances[variances < 1e-14 * variances.max(initial=0.0)] = 0.0
     if units is not None:
@@ -109,9 +109,8 @@ def _with_units(optimum: Optimum, observed: Observations) -> Partitions[tuple[Bl
 
     def keys(pair: tuple[Outcomes, int]) -> Integers:
         outcomes, number = pair
-        if outcomes.cluster is None and outcomes.stratum is None:
-            return outcomes.cases.row.astype(np.int64) + (number << 40)
-        return outcomes.case_units
+        units = outcomes.case_units
+        return outcomes.cases.row.astype(np.int64) + (number << 40) if units is None else units
 
     numbered = observed.outcomes.with_values(range(len(observed.outcomes)))
     return optimum.loss.rows.partitions.zip(numbered.map(keys))
@@ -149,7 +148,7 @@ class _Scores:
 
     def by_unit(self, pair: tuple[Blocks, Outcomes]) -> ClusterSums:
         part, outcomes = pair
-        if outcomes.stratum is None:
+        if self.family.has_independent_rows:
             scores = self._by_case(part, outcomes, outcomes.repeats)
         else:
             # Only a whole stratum has a score.
@@ -170,12 +169,10 @@ class _Scores:
         return grid.reshape(len(scores) * columns, -1)
 
 
-def _correction(kind: str, tally: OutcomeTotals, clusters: int | None, size: int) -> float:
-    nobs = tally.nobs if tally.strata is None else tally.strata.informative
-    if tally.strata is not None and 1 in (clusters, nobs):
-        raise ValueError(
-            "Robust covariance needs informative strata in two clusters or more; these lie in one."
-        )
+def _correction(
+    kind: str, family: Family, tally: OutcomeTotals, clusters: int | None, size: int
+) -> float:
+    nobs = family.count_observations(tally.nobs, clusters)
     factor = 1.0 if clusters is None else clusters / (clusters - 1)
     if kind != "HC1":
         return factor

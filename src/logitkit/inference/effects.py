@@ -37,10 +37,10 @@ def mean_errors(estimates: Estimates, gradients: Floats) -> Floats:
     rest on a single cluster would add a noticeable share to it.
     """
     assert estimates.root is not None
-    se = norms(gradients @ estimates.by_predictor(estimates.root))
+    se = norms(gradients @ estimates.family.expand(estimates.root))
     if estimates.unmeasured_directions is None:
         return se
-    unmeasured = norms(gradients @ estimates.by_predictor(estimates.unmeasured_directions))
+    unmeasured = norms(gradients @ estimates.family.expand(estimates.unmeasured_directions))
     return np.where(unmeasured > _NOTICEABLE * se, np.nan, se)
 
 
@@ -63,7 +63,7 @@ class Averages:
 
     def undefined(self) -> Effect:
         estimates = self.result.estimates
-        shape = (len(self.positions), len(estimates.by_predictor(estimates.centred)))
+        shape = (len(self.positions), len(estimates.family.expand(estimates.centred)))
         return Effect(np.full(shape[0], np.nan), np.full(shape, np.nan))
 
     def _gradients(self, eta: Floats) -> Floats:

@@ -25,16 +25,17 @@ UNMEASURED = 1e-5
 
 @dataclass(frozen=True)
 class Estimates:
-    """The parameters are the coefficients of each linear predictor in turn, on the columns `terms`
-    less their `centre`. On the columns as given, a far origin would cancel their digits. After them
-    come the `thresholds` of ordered classes, which take the intercept's place.
+    """A fit's parameters, and their covariance.
 
-    A *function* is a row of weights on the coefficients as the user sees them.
+    The parameters, `centred`, are the coefficients of each linear predictor in turn, on the columns
+    `terms` less their `centre`, and then the family's extra parameters. On the columns as given, a
+    far origin would cancel their digits. A *function* is a row of weights on the coefficients as
+    the user sees them.
     """
 
+    family: Family
     terms: tuple[str, ...]
     intercept: bool
-    predictors: int
     centre: Floats
     centred: Floats
     root: Floats | None  # the covariance of `centred` is root @ root.T
@@ -42,7 +43,6 @@ class Estimates:
     infinite: dict[int, int]  # the sign of each coefficient that maximum likelihood sends away
     # Where `centred` only stands in for a limit, the columns here are the directions to it.
     unbounded: Floats | None
-    thresholds: tuple[str, ...] = ()
     unmeasured: tuple[int, ...] = ()  # coefficients of which a robust covariance can say nothing
     # The columns are directions of `centred` along which a robust covariance measures nothing,
     # each about as long as the model's own standard error that way.
@@ -53,8 +53,8 @@ class Estimates:
     def of(cls, optimum: Optimum, family: Family, working_root: Floats | None) -> Estimates:
         problem, reparam, separation = optimum.problem, optimum.reparam, optimum.separation
         count, predictors = problem.likelihood.predictors, len(family.predictors)
-        skipped = int(bool(family.thresholds))
-        mix = _to_centred(optimum, len(family.thresholds))
+        skipped = int(problem.intercept and family.has_own_intercepts)
+        mix = _to_centred(optimum, family)
         centred = mix @ optimum.solution.coef
         if count > predictors:
             # The engine gave the first class coefficients too; only differences from it matter.
@@ -63,16 +63,19 @@ class Estimates:
         return cls(
             terms=tuple(problem.term(j) for j in range(skipped, len(reparam.centre))),
             intercept=problem.intercept and not skipped,
-            predictors=predictors,
+            family=family,
             centre=reparam.centre[skipped:],
             centred=centred,
             root=None if working_root is None else np.ascontiguousarray(mix @ working_root),
             aliased=tuple((optimum.aliased - skipped).tolist()),
             infinite=_infinite(optimum, family),
             unbounded=None if separation is None or optimum.firth else mix @ separation.directions,
-            thresholds=family.thresholds,
             collinearities=Collinearities.of(optimum),
         )
+
+    @property
+    def predictors(self) -> int:
+        return len(self.family.predictors)
 
     @property
     def size(self) -> int:
@@ -81,7 +84,7 @@ class Estimates:
     @property
     def n_coef(self) -> int:
         """How many of the parameters are coefficients of `terms`."""
-        return self.size - len(self.thresholds)
+        return self.predictors * len(self.terms)
 
     @property
     def centred_coef(self) -> Floats:
@@ -89,40 +92,20 @@ class Estimates:
         return self.centred[: self.n_coef].reshape(self.predictors, len(self.terms))
 
     @property
-    def centred_thresholds(self) -> Floats:
+    def centred_extras(self) -> Floats:
         return self.centred[self.n_coef :]
 
     def given(self, centred: Floats) -> Floats:
         """From the parameters to the user's coefficients, along the first axis."""
-        if self.thresholds:
-            slopes = centred[: self.n_coef]
-            return np.concatenate([slopes, centred[self.n_coef :] + self.centre @ slopes])
-        if not centred.size:
-            return centred
-        by_predictor = centred.reshape(self.predictors, len(self.terms), -1).copy()
-        by_predictor[:, 0] -= self.centre @ by_predictor
-        return by_predictor.reshape(centred.shape)
+        return self.family.uncentre(centred, self.centre)
 
     def on_centred(self, function: Floats) -> Floats:
         """The same function as weights on the parameters."""
-        if self.thresholds:
-            slopes, cuts = np.split(function, [self.n_coef])
-            return np.concatenate([slopes + cuts.sum() * self.centre, cuts])
-        by_predictor = function.reshape(-1, len(self.terms))
-        return (by_predictor - by_predictor[:, :1] * self.centre).ravel()
+        return self.family.centre_contrast(function, self.centre)
 
     def on_engine(self, function: Floats) -> Floats:
         """The same function as weights on the rows of `Optimum.to_given`."""
-        return np.asarray(function @ _from_engine(self.size, len(self.thresholds)))
-
-    def by_predictor(self, centred: Floats) -> Floats:
-        """From the parameters, along the first axis, to the coefficients of `centred_design` in
-        each row of `linear_predictors` in turn.
-        """
-        if not self.thresholds:
-            return centred
-        slopes, cuts = np.split(centred, [self.n_coef])
-        return np.concatenate([part for cut in cuts for part in (-cut[None], slopes)])
+        return np.asarray(function @ self.family.from_engine(self.size))
 
     def is_unmeasured(self, functions: Floats) -> Flags:
         """Which functions of `centred`, along the last axis, have no robust error."""
@@ -151,7 +134,7 @@ class Estimates:
         """The coefficients that have a finite value."""
         by_column = np.ones((self.predictors, len(self.terms)), dtype=bool)
         by_column[:, list(self.aliased)] = False
-        estimated = np.append(by_column, np.ones(len(self.thresholds), dtype=bool))
+        estimated = np.append(by_column, np.ones(self.size - self.n_coef, dtype=bool))
         if self.unbounded is not None:
             estimated[list(self.infinite)] = False
         return estimated
@@ -177,29 +160,18 @@ class Estimates:
         return norms(self.coef_root)
 
 
-def _to_centred(optimum: Optimum, thresholds: int) -> sparse.csr_array:
+def _to_centred(optimum: Optimum, family: Family) -> sparse.csr_array:
     """From the coordinates that the solver worked in."""
     likelihood = optimum.problem.likelihood
     parts = [optimum.reparam.mixing()] * likelihood.predictors
     mix = sparse.block_diag([*parts, sparse.eye_array(likelihood.extras)])
-    return sparse.csr_array(_from_engine(optimum.to_given.shape[0], thresholds) @ mix)
-
-
-def _from_engine(size: int, thresholds: int) -> sparse.csr_array:
-    """The engine has an intercept, slopes, and the later thresholds' distances from the first."""
-    if not thresholds:
-        return sparse.eye_array(size, format="csr")
-    matrix, slopes = sparse.lil_array((size, size)), np.arange(size - thresholds)
-    later = np.arange(len(slopes) + 1, size)
-    matrix[slopes, slopes + 1] = matrix[later, later] = 1.0
-    matrix[len(slopes) :, 0] = -1.0
-    return sparse.csr_array(matrix)
+    return sparse.csr_array(family.from_engine(optimum.to_given.shape[0]) @ mix)
 
 
 def _infinite(optimum: Optimum, family: Family) -> dict[int, int]:
     if (separation := optimum.separation) is None:
         return {}
-    arrange = _from_engine(optimum.to_given.shape[0], len(family.thresholds))
+    arrange = family.from_engine(optimum.to_given.shape[0])
     functions = sparse.csr_array(arrange @ optimum.to_given)
     if not len(which := np.flatnonzero(separation.moves(functions))):
         return {}
@@ -211,15 +183,14 @@ def _aligned(estimates: Estimates, features: Features) -> tuple[Features, Floats
 
 
 def centred_design(estimates: Estimates, features: Features) -> Design:
-    intercept = estimates.intercept or bool(estimates.thresholds)
+    intercept = estimates.family.has_engine_intercept(estimates.intercept)
     return build_design(*_aligned(estimates, features), intercept)
 
 
 def linear_predictors(estimates: Estimates, features: Features, offset: Floats | None) -> Floats:
     """A row's value depends on that row alone, to the last bit, so equal rows tie.
 
-    BLAS would not promise that, and the compiled kernels take a second to load. Ordered classes
-    get a row for each threshold.
+    BLAS would not promise that, and the compiled kernels take a second to load.
     """
     features, centre = _aligned(estimates, features)
     coef = estimates.centred_coef
@@ -239,7 +210,7 @@ def linear_predictors(estimates: Estimates, features: Features, offset: Floats |
         eta += (indexed @ rest.T).T
     if offset is not None:
         eta += offset
-    return eta - estimates.centred_thresholds[:, None] if estimates.thresholds else eta
+    return estimates.family.add_extras(eta, estimates.centred_extras)
 
 
 def predictor_covariances(design: Design, root: Floats) -> Floats:
@@ -261,7 +232,7 @@ def is_unbounded(estimates: Estimates, design: Design) -> Flags:
     """The rows that a separating direction moves."""
     moved = np.zeros(design.rows, dtype=bool)
     if estimates.unbounded is not None:
-        for direction in estimates.by_predictor(estimates.unbounded).T.reshape(-1, design.columns):
+        for direction in estimates.family.expand(estimates.unbounded).T.reshape(-1, design.columns):
             if direction.any():
                 size = np.sqrt(design.quadratic_forms(np.diag(direction**2)))
                 moved |= np.abs(design.matvec(direction[None].copy())[0]) > 1e-8 * size

@@ -37,7 +37,7 @@ def deletion(
     part: Blocks, coef: Floats, family: Family, outcomes: Outcomes, root: Floats
 ) -> Deletion:
     information = outcomes.by_row(part.joined(lambda block: family.row_information(block, coef)))
-    covariances = predictor_covariances(part.design, family.by_predictor(root))
+    covariances = predictor_covariances(part.design, family.expand_engine(root))
     covariances, size = covariances[..., outcomes.first_cases], len(information)
     hat = np.einsum("kli,lmi->ikm", information / outcomes.repeats, covariances)
     rest = np.eye(size) - hat

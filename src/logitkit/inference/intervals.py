@@ -13,7 +13,7 @@ from scipy import special
 
 from logitkit.arrays import Flags, Floats
 from logitkit.design.features import Features
-from logitkit.diagnoses import DataWarning, LogitkitWarning
+from logitkit.diagnoses import DataWarning, LogitkitWarning, NotValid
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.estimates import (
     UNMEASURED,
@@ -23,7 +23,7 @@ from logitkit.inference.estimates import (
 )
 from logitkit.inference.numerics import chi_square_test, critical_value, norms
 from logitkit.inference.profile import Profiler, search_cost
-from logitkit.inference.result import NotValid, Result
+from logitkit.inference.result import Result
 from logitkit.objective.loss import hessian_work
 from logitkit.partitions.threads import numeric_context
 
@@ -223,7 +223,7 @@ def probability_intervals(result: Result, features: Features, eta: Floats, z: fl
     design = centred_design(estimates, features)
 
     def errors(root: Floats) -> Floats:
-        covariances = predictor_covariances(design, estimates.by_predictor(root))
+        covariances = predictor_covariances(design, estimates.family.expand(root))
         gradients = (family.log_odds_gradient(eta, k) for k in range(len(family.classes)))
         return np.asarray(
             np.sqrt([np.einsum("ki,kli,li->i", g, covariances, g) for g in gradients])

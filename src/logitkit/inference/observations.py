@@ -11,11 +11,9 @@ import numpy as np
 
 from logitkit.design.features import Features
 from logitkit.families.base import Family
-from logitkit.families.conditional import StrataCounts, less_origins
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.problem import Cases, PartitionStats, Problem
 from logitkit.inference.numerics import as_count
-from logitkit.objective.likelihoods.conditional import Conditional
 from logitkit.partitions import Partitions
 
 _MOST = np.iinfo(np.int64).max
@@ -31,7 +29,6 @@ class OutcomeTotals(NamedTuple):
     fractional: bool  # whether some row is repeated a fractional number of times
     sampling: bool
     cluster_range: tuple[int, int] | None  # the least and greatest key
-    strata: StrataCounts | None
 
     @classmethod
     def of(cls, outcomes: Outcomes) -> OutcomeTotals:
@@ -47,7 +44,6 @@ class OutcomeTotals(NamedTuple):
             outcomes.weight is not None and bool((repeats != np.floor(repeats)).any()),
             outcomes.sampling,
             None if keys is None else (keys.min(initial=_MOST), keys.max(initial=-_MOST)),
-            outcomes.strata,
         )
 
     def plus(self, other: OutcomeTotals) -> OutcomeTotals:
@@ -85,8 +81,8 @@ class Observations:
         name: Callable[[int], str],
     ) -> Observations:
         """Outside memory, this is the pass that stores the coded rows."""
-        intercept = (intercept or bool(family.thresholds)) and family.name != "conditional"
-        both = coded.map(lambda own: (cases_of(own[0], family, own[1]), own[1]))
+        intercept = family.has_engine_intercept(intercept)
+        both = coded.map(lambda own: (family.build_cases(*own), own[1]))
         both, notes = both.persist(partial(_noted, not coded.in_memory))
         cases, outcomes = both.map(lambda own: own[0]), both.map(lambda own: own[1])
         tally = reduce(OutcomeTotals.plus, [own for own, _ in notes])
@@ -101,15 +97,3 @@ def _noted(
     outlined: bool, part: tuple[Cases, Outcomes]
 ) -> tuple[OutcomeTotals, PartitionStats | None]:
     return OutcomeTotals.of(part[1]), PartitionStats.of(*part[0]) if outlined else None
-
-
-def cases_of(features: Features, family: Family, outcomes: Outcomes) -> Cases:
-    row, labels, weight = outcomes.cases
-    offset = outcomes.case_offset
-    if outcomes.stratum is not None:
-        stratum, shift = outcomes.stratum[row], None if offset is None else offset[0]
-        features = less_origins(features.take(row), stratum)
-        return Cases(features, Conditional(labels == 1, stratum, weight, shift))
-    if outcomes.trials is not None:
-        features = features.take(row)
-    return Cases(features, family.likelihood(labels, weight, offset))

@@ -14,13 +14,12 @@ from functools import cached_property
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.diagnoses import ConvergenceWarning
+from logitkit.diagnoses import ConvergenceWarning, NotValid
 from logitkit.fitting.firth import other_minima
 from logitkit.fitting.multistart import DISTINCT, search, step_work
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.subspace import Minimum, Planes
 from logitkit.inference.numerics import critical_value, norms
-from logitkit.inference.result import NotValid
 from logitkit.objective.firth import FirthLoss
 from logitkit.partitions.threads import numeric_context
 

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.diagnoses import NotValid
 from logitkit.fitting.optimum import Optimum
-from logitkit.inference.result import NotValid, Result
+from logitkit.inference.result import Result
 from logitkit.inference.tests import Term
 from logitkit.objective.likelihoods.ordinal import Ordinal
 from logitkit.objective.rows import Block
@@ -24,8 +25,8 @@ _WHAT = "test of proportional odds"
 
 
 def require_testable(result: Result) -> None:
-    estimates, cuts = result.estimates, len(result.estimates.thresholds)
-    if cuts < 2 or result.n_params == cuts:
+    estimates, cuts = result.estimates, len(result.estimates.family.extras)
+    if result.family.kind != "ordinal" or cuts < 2 or result.n_params == cuts:
         raise NotValid(f"No {_WHAT}: it needs a term, and three or more ordered classes.")
     result.require_errors(_WHAT)
     if result.is_robust:
@@ -42,14 +43,14 @@ def score_tests(
 ) -> tuple[tuple[str, float, int], ...]:
     """The name, statistic and degrees of freedom for all terms together, and then for each."""
     rows, coef, reparam = optimum.loss.rows, optimum.solution.coef, optimum.reparam
-    size = len(result.estimates.thresholds) * rows.columns
+    size = len(result.estimates.family.extras) * rows.columns
     sums = rows.total(lambda block: _score_and_information(block, coef), size**2)
     score, information = sums[0], sums[1:]
     # What the fitted parameters explain is taken out; the first threshold keeps their slopes.
-    fitted = result.family.by_predictor(optimum.covariance_root())
+    fitted = result.family.expand_engine(optimum.covariance_root())
     shared = information @ fitted
     score, left = score - shared @ (score @ fitted), information - shared @ shared.T
-    later = np.eye(len(result.estimates.thresholds))[:, 1:]
+    later = np.eye(len(result.estimates.family.extras))[:, 1:]
 
     def test(columns: Floats) -> tuple[float, int]:
         freed = np.kron(later, columns)

@@ -12,17 +12,13 @@ import pandas as pd
 from scipy import special
 
 from logitkit.arrays import Floats
+from logitkit.diagnoses import NotValid
 from logitkit.families.base import Family
-from logitkit.families.conditional import StrataCounts
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import critical_value
 
 COVARIANCES = ("model", "HC0", "HC1", "HC3")
 BOUNDS_ALONE = "bounds alone"
-
-
-class NotValid(ValueError):
-    """A statistic that has no meaning for this fit; the message says why."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +43,6 @@ class Result:
     log_orderings: float
     firth_penalty: float | None  # the peak of Firth's objective, less the kernel
     diagnoses: tuple[str, ...]
-    strata: StrataCounts | None = None
     # The name, chi-square and degrees of freedom for all terms together, and then for each.
     proportional_odds: tuple[tuple[str, float, int], ...] = ()
     # Profiling takes the rows, so what it has found is kept: by coefficient, and limits at 95%.
@@ -135,8 +130,7 @@ class Result:
 
     @property
     def bic(self) -> float:
-        if self.strata is not None:
-            raise NotValid("No BIC: a conditional likelihood has no agreed number of observations.")
+        self.family.require("BIC")
         return self.criterion("BIC", math.log(self.nobs))
 
     def require_errors(self, what: str) -> None:
@@ -161,14 +155,10 @@ class Result:
                 + ("." if lacks_firth else ", or use firth=True.")
             )
 
-    def require_no_strata(self, what: str, reason: str) -> None:
-        if self.strata is not None:
-            raise NotValid(f"No {what} for a conditional fit: {reason}.")
-
     @property
     def index(self) -> pd.Index[Any]:
-        """The labels: terms and then thresholds or, with several predictors, (class, term)."""
-        terms = pd.Index(self.estimates.terms + self.estimates.thresholds, name="term")
+        """The parameters' names, as (class, term) if there are several linear predictors."""
+        terms = pd.Index(self.estimates.terms + self.family.extras, name="term")
         if self.estimates.predictors == 1:
             return terms
         return pd.MultiIndex.from_product([self.family.predictors, terms], names=["class", "term"])

@@ -12,15 +12,14 @@ import pandas as pd
 from scipy import linalg
 
 from logitkit.arrays import Floats
-from logitkit.design.explicit import ExplicitDense
-from logitkit.families.conditional import first_rows
+from logitkit.diagnoses import NotValid
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.analysis import submodel
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import chi_square_test, norms
 from logitkit.inference.profile import Profiler
-from logitkit.inference.result import NotValid, Result
+from logitkit.inference.result import Result
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.rows import Blocks
 from logitkit.partitions.threads import numeric_context
@@ -153,7 +152,7 @@ def compare(first: Candidate, second: Candidate) -> dict[str, float]:
     small, large = sorted((first, second), key=lambda candidate: candidate.result.n_params)
     if not _same_outcomes(small, large):
         raise NotValid("The fits must have the same rows, response and weights, and they do not.")
-    if not _same_strata(small.outcomes, large.outcomes):
+    if not np.array_equal(small.outcomes.case_units, large.outcomes.case_units):  # type: ignore[arg-type]
         raise NotValid("The fits must have the same strata, and they do not.")
     if not _is_nested(small, large):
         raise NotValid(
@@ -175,24 +174,9 @@ def _same_outcomes(one: Candidate, other: Candidate) -> bool:
     )
 
 
-def _same_strata(one: Outcomes, other: Outcomes) -> bool:
-    if one.stratum is None or other.stratum is None:
-        return one.stratum is other.stratum
-    return np.array_equal(one.stratum, other.stratum)
-
-
 def _is_nested(small: Candidate, large: Candidate) -> bool:
-    rows, probes, outcomes = (
-        large.optimum.loss.rows.partitions.whole(),
-        _probes(small, large),
-        large.outcomes,
-    )
-    if outcomes.stratum is None:
-        return _spans(rows, probes)
-    # Only differences within a stratum count, and each fit measures them from a row of its own.
-    first, columns = first_rows(outcomes.stratum[outcomes.cases.row]), rows.design.toarray().T
-    within = Blocks(ExplicitDense(columns - columns[:, first]), rows.likelihood)
-    return _spans(within, probes - probes[:, first])
+    rows, family = large.optimum.loss.rows.partitions.whole(), large.result.family
+    return _spans(*family.remove_nuisance(rows, _probes(small, large), large.outcomes))
 
 
 def _probes(small: Candidate, large: Candidate) -> Floats:

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
 from logitkit.design.features import Features
-from logitkit.families.base import Family, Matched
+from logitkit.families.base import Choices, Family
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.fit import fit
 from logitkit.fitting.problem import Cases, Problem, class_likelihood
@@ -57,22 +57,11 @@ class Evaluation:
 
 
 class Forecasts(NamedTuple):
-    """Some rows' outcomes beside their linear predictors.
-
-    For a conditional model, `stratum` numbers the strata, each of which has one event.
-    """
+    """Some rows' outcomes beside their linear predictors, and any choices among the rows."""
 
     outcomes: Outcomes
     eta: Floats
-    stratum: Integers | None = None
-
-    def chosen_shares(self) -> Floats:
-        """One for each stratum's likeliest row. Rows that tie share it, so order plays no part."""
-        assert self.stratum is not None
-        highest = np.full(self.stratum.max() + 1, -np.inf)
-        np.maximum.at(highest, self.stratum, self.eta[0])
-        leads = self.eta[0] == highest[self.stratum]
-        return np.asarray(leads / np.bincount(self.stratum, leads)[self.stratum])
+    choices: Choices | None = None
 
 
 class _Sums(NamedTuple):
@@ -122,7 +111,7 @@ def evaluate(
             figures[family.classes[k]] = (area, *_calibration(ranked, j, k))
         if with_error and all(have_clusters):
             se, df = _obuchowski_error(placed, means)
-        elif with_error and not isinstance(family, Matched):
+        elif with_error and family.has_independent_rows:
             # DeLong's error is for independent rows, which those of a stratum are not.
             se = _delong_error(placed, means, sums.copies)
     names = ["auc", "calibration_slope", "calibration_intercept"]
@@ -130,8 +119,7 @@ def evaluate(
     by_class = pd.DataFrame(list(figures.values()), index, names, float)
     auc, slope, intercept = map(float, by_class.mean(skipna=False))
     lower, upper = np.clip(auc + critical_value(0.95, df) * np.array([-se, se]), 0, 1).tolist()
-    # In strata only the events count, one for each.
-    counted = judged if isinstance(family, Matched) else slice(None)
+    counted = family.accuracy_classes
     return Evaluation(
         accuracy=float(sums.right[counted].sum() / sums.weight[counted].sum()),
         log_loss=sums.loss / total,
@@ -154,24 +142,24 @@ def _judged_classes(family: Family) -> list[int]:
 
 @numeric_context()
 def _ranked(family: Family, forecasts: Forecasts) -> _Ranked:
-    outcomes, eta, stratum = forecasts
+    outcomes, eta, choices = forecasts
     row, labels, given = outcomes.cases
     weight = np.ones(len(row)) if given is None else given
     copies = weight / (outcomes.weights / outcomes.repeats)[row]
     probabilities, log_odds = family.probabilities(eta)[:, row], family.log_odds(eta)[:, row]
     judged, own = _judged_classes(family), (labels, np.arange(len(row)))
     tallied = [ScoreCounts.of(log_odds[k], probabilities[k], labels == k, weight) for k in judged]
-    if stratum is None:
+    if choices is None:
         right = weight * (family.most_likely(probabilities) == labels)
     else:
-        right = weight * forecasts.chosen_shares() * (labels == family.event)
+        right = weight * choices.shares * (labels == family.event)
     probabilities[own] -= 1.0
     by_class = (np.bincount(labels, x, len(family.classes)) for x in (weight, copies, right))
     loss = float(weight @ np.logaddexp(0.0, -log_odds[own]))
     squares = float(np.square(probabilities[judged]).sum(axis=0) @ weight)
     sums = _Sums._make([*by_class, loss, squares, float(outcomes.repeats.sum()), len(outcomes)])
     tallies, entries = map(list, zip(*tallied, strict=True))
-    cluster = None if outcomes.cluster is None else outcomes.case_units
+    cluster = outcomes.case_units
     return _Ranked(labels, given, weight, copies, cluster, tallies, entries, sums)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -35,16 +34,15 @@ def choose_C(
     roles: Roles,
     settings: Settings,
     missing: str,
-    problem_of: Callable[[CodedRows], Problem] = CodedRows.problem,
 ) -> float:
     """Choose C for a sample coded for a penalty, by folds that are the same in every run."""
-    folds, whole = _Folds(formula, sample, roles, missing), problem_of(sample)
+    folds, whole = _Folds(formula, sample, roles, missing), sample.problem(settings)
     Cs = choose_grid(whole, [settings], _STEPS)
     unconverged: list[ConvergenceWarning] = []
     with bar("Cross-validating", len(folds.numbers) * len(np.unique(Cs))) as update:
 
         def losses(number: int) -> Floats:
-            training, held_out = folds.problems(number, problem_of)
+            training, held_out = folds.problems(number, settings)
             path = trace_path(training, settings, Cs, partial(update, advance=1))
             unconverged.extend(f for f in path.findings if isinstance(f, ConvergenceWarning))
             return held_out_losses(path, held_out)
@@ -89,9 +87,7 @@ class _Folds:
                 + ("." if roles.cluster is None else mention(", and leave out {cluster}."))
             )
 
-    def problems(
-        self, number: int, problem_of: Callable[[CodedRows], Problem]
-    ) -> tuple[Problem, Problem]:
+    def problems(self, number: int, settings: Settings) -> tuple[Problem, Problem]:
         """One fold's training rows and held-out rows."""
         sample, held = self.sample, self.held[number]
         outcomes, kept = sample.outcomes, (self.weight - held).clip(0.0)
@@ -106,9 +102,9 @@ class _Folds:
         def part(weight: Floats) -> Problem:
             rows: Flags = is_coded & (by_row(weight) > 0)
             chosen = features.take(np.flatnonzero(rows[is_coded]))
-            problem = problem_of(
-                CodedRows.of(sample.frame[rows], encoder, sample.family, self.roles, chosen)
-            )
+            problem = CodedRows.of(
+                sample.frame[rows], encoder, sample.family, self.roles, chosen
+            ).problem(settings)
             if not self.divides:
                 return problem
             weight = weight[rows[outcomes.cases.row]]

@@ -10,12 +10,10 @@ from functools import partial
 
 import pandas as pd
 
-from logitkit.diagnoses import DataWarning, LogitkitWarning, warn
-from logitkit.families.base import Family, Nominal
-from logitkit.families.conditional import less_means
+from logitkit.diagnoses import DataWarning, LogitkitWarning, NotValid, warn
+from logitkit.families.base import Family
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.warnings import SOME_C, Remedies, diagnose, is_separated
 from logitkit.formula.components import NotFinite, require_finite
@@ -23,10 +21,9 @@ from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import Formula
 from logitkit.inference.analysis import NO_SPREAD, analyse
 from logitkit.inference.proportional_odds import require_testable, score_tests
-from logitkit.inference.result import COVARIANCES, NotValid, Result
+from logitkit.inference.result import COVARIANCES, Result
 from logitkit.messages import mention, message_of, option, quote_all
 from logitkit.model.cv import FOLDS, choose_C
-from logitkit.model.matching import unvarying, unvarying_warning
 from logitkit.model.model import Dropped, Model
 from logitkit.model.prepare import CodedRows, Prepared, collect_observations, prepare
 from logitkit.model.response import ResponseOptions
@@ -43,10 +40,6 @@ def settle_covariance(cov: str | None, roles: Roles, settings: Settings) -> tupl
     if roles.cluster is not None and cov in ("model", "HC3"):
         raise ValueError(
             mention("{cluster} gives a covariance of its own; it cannot go with {cov}.", cov=cov)
-        )
-    if roles.strata is not None and cov == "HC3":
-        raise ValueError(
-            mention("{strata} cannot go with {cov}: a row of a stratum has no leverage.", cov=cov)
         )
     covariance = cov or ("HC0" if roles.sampling or roles.cluster is not None else "model")
     if settings.constrained and not _allows_penalty(covariance, roles):
@@ -124,14 +117,13 @@ def fit_frames(
         # That was the count in one part.
         require_finite(encoder.schema, survey.frames.each(lambda f: encoder.encode(f).unscorable))
         raise
-    if not (encoder.names or encoder.intercept or family.thresholds):
+    if not (encoder.names or encoder.intercept or family.extras):
         tunes = False  # an offset alone leaves nothing to tune
     if tunes:
         # Factors are coded as they are beside an intercept, though the model may have none.
         formula = replace(formula, intercept=formula.intercept or family.has_own_intercepts)
-        problem_of = partial(_problem, settings=settings)
         policy = missing or "drop"
-        C = choose_C(formula, samples.whole(), roles, settings, policy, problem_of)
+        C = choose_C(formula, samples.whole(), roles, settings, policy)
         settings = replace(settings, C=C)
     return task.fitted(coded, settings, tunes)
 
@@ -161,31 +153,24 @@ class Task:
             firth=is_plain and not self.family.has_own_intercepts,
         )
 
-    @property
-    def engine_classes(self) -> tuple[object, ...]:
-        """The classes as the engine numbers them, with any baseline first."""
-        family = self.family
-        if isinstance(family, Nominal):
-            return family.classes[family.baseline], *family.predictors
-        return family.classes
-
     def coded(self, samples: Partitions[CodedRows], settings: Settings) -> CodedData:
         observed = collect_observations(samples, self.encoder, self.family)
         if (keys := observed.tally.cluster_range) and keys[0] == keys[1]:
             raise ValueError(f"Column {self.roles.cluster!r} has one cluster; two are the least.")
-        if self.roles.strata is not None:
-            observed = replace(observed, problem=_problem(samples.whole(), settings))
-        return CodedData(samples, observed)
+        self.family.require(f"{self.covariance} covariance")
+        problem = self.family.adapt(observed.problem, observed.outcomes, settings)
+        return CodedData(samples, replace(observed, problem=problem))
 
     def fitted(self, coded: CodedData, settings: Settings, tuned: bool = False) -> TrainingData:
         problem, roles = coded.observed.problem, self.roles
-        level = [] if roles.strata is None else unvarying(problem, roles)
+        family = self.family.count_rows(coded.observed.outcomes)
+        unidentified, found = family.find_unidentified(problem, roles)
         optimum = fit(problem, settings)
-        result = analyse(optimum, self.family, coded.observed, self.covariance)
+        result = analyse(optimum, family, coded.observed, self.covariance)
         if tuned:
             chosen = f"{result.penalty}; C chosen by {FOLDS}-fold cross-validation"
             result = replace(result, penalty=chosen)
-        found = list(_findings(optimum, result, self, coded, level))
+        found += _findings(optimum, result, self, coded, unidentified)
         result = replace(result, diagnoses=tuple(map(message_of, found)))
         with suppress(NotValid):
             require_testable(result)
@@ -213,17 +198,9 @@ class Task:
             )
 
 
-def _problem(sample: CodedRows, settings: Settings) -> Problem:
-    problem, stratum = sample.problem(), sample.outcomes.stratum
-    if stratum is None or not (settings.standardize and settings.penalised):
-        return problem
-    # The spread that counts is the one within strata, whichever row comes first.
-    stratum = pd.factorize(stratum[sample.outcomes.cases.row])[0]
-    return problem.with_rows(less_means(problem.features, stratum), problem.likelihood)
-
-
-def _rows_in_strata(task: Task, coded: CodedData) -> Labelled | None:
-    if task.roles.strata is None:
+def _raw_cases(family: Family, coded: CodedData) -> Labelled | None:
+    """The cases with their own columns, if the problem holds only differences between rows."""
+    if family.has_independent_rows:
         return None
     sample = coded.samples.whole()
     row, labels, _ = sample.outcomes.cases
@@ -231,19 +208,17 @@ def _rows_in_strata(task: Task, coded: CodedData) -> Labelled | None:
 
 
 def _findings(
-    optimum: Optimum, result: Result, task: Task, coded: CodedData, level: list[str]
+    optimum: Optimum, result: Result, task: Task, coded: CodedData, unidentified: list[str]
 ) -> Iterator[LogitkitWarning]:
-    """`level` names the columns that do not vary within strata."""
+    """The warnings about a fit, but for that on the `unidentified` columns."""
     estimates, cause = result.estimates, None
-    if level:
-        yield unvarying_warning(level, task.roles)
     if is_separated(optimum):
         cause = explain_separation(
-            optimum, task.encoder, task.engine_classes, _rows_in_strata(task, coded)
+            optimum, task.encoder, task.family.engine_classes, _raw_cases(task.family, coded)
         )
         cuts = [result.index[j] for j in estimates.infinite if j >= estimates.n_coef]
         cause = cause._replace(terms=[*cause.terms, *cuts])
-    aliased = [estimates.terms[j] for j in estimates.aliased if estimates.terms[j] not in level]
+    aliased = [name for j in estimates.aliased if (name := estimates.terms[j]) not in unidentified]
     related = []
     if estimates.collinearities is not None:
         columns = (estimates.collinearities.columns + estimates.intercept).tolist()

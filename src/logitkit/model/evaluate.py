@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitkit.arrays import Flags, Integers
+from logitkit.arrays import Integers
+from logitkit.diagnoses import NotValid
 from logitkit.formula.components import Unscorable
 from logitkit.formula.frames import complete_cases
-from logitkit.inference.result import NotValid
 from logitkit.messages import pluralise
 from logitkit.metrics.evaluation import Evaluation, Forecasts, evaluate
 from logitkit.model.model import Model
@@ -21,7 +21,7 @@ from logitkit.model.prepare import is_absent
 from logitkit.model.reading import open_data, warn_of
 from logitkit.model.response import locate_classes
 from logitkit.model.roles import Roles
-from logitkit.model.scoring import SkippedRows, score_rows, strata_of, within_strata
+from logitkit.model.scoring import SkippedRows, score_rows
 from logitkit.partitions import Partitions
 from logitkit.sources import Table
 
@@ -57,7 +57,9 @@ def forecast(
 ) -> LabelledForecasts:
     """This is the only pass over the table: what it gives is kept."""
     # A conditional model's AUC has no error, with clusters or without.
-    cluster = model.roles.cluster if with_clusters and model.roles.strata is None else None
+    cluster = (
+        model.roles.cluster if with_clusters and model.result.family.has_independent_rows else None
+    )
     roles = _roles_at_hand(replace(model.roles, cluster=cluster), table)
     frames = read_partitions(model, table, roles.columns, purpose)
     kept, notes = frames.map(partial(_judged_part, model, roles)).persist(lambda part: part[1:])
@@ -97,21 +99,14 @@ def _judged_part(model: Model, roles: Roles, frame: pd.DataFrame) -> _JudgedPart
     causes = [*scored.account.causes]
     # A column with a role may be a predictor too.
     causes += [c for name, n in gaps.items() if (c := Unscorable(name, "missing", n)) not in causes]
-    used, labels, stratum = scored.scorable & complete, None, None
+    used, labels = scored.scorable & complete, None
     if roles.trials is None:
         labels = locate_classes(roles.response, frame[roles.response], family)
         causes += _unseen_labels(frame[roles.response], labels)
         used &= labels >= 0
-        if roles.strata is not None:
-            unfit = _lack_one_event(strata_of(model, frame, used), labels[used] == family.event)
-            if unfit.any():
-                causes.append(
-                    f"{pluralise(int(unfit.sum()), 'row')} in strata that do not have one event "
-                    "among several rows, which the probabilities assume"
-                )
+        if (unfit := family.find_unevaluable(labels[used], frame, used)).any():
+            causes.append(f"{pluralise(int(unfit.sum()), 'row')} {family.unevaluable_note}")
             used[used] = ~unfit
-            scored, roles = within_strata(scored, frame, used), replace(roles, strata=None)
-            stratum = strata_of(model, frame, used)
         labels = labels[used]
     account = replace(scored.account, lost=int(np.count_nonzero(~used)), causes=tuple(causes))
     if not used.any():
@@ -119,8 +114,13 @@ def _judged_part(model: Model, roles: Roles, frame: pd.DataFrame) -> _JudgedPart
     rows = frame.loc[used, list(dict.fromkeys(roles.columns))]
     if unclustered := 0 if roles.cluster is None else int(rows[roles.cluster].isna().sum()):
         roles = replace(roles, cluster=None)
-    outcomes, eta = roles.outcomes(rows, family, labels), scored.eta[:, used[scored.scorable]]
-    return _JudgedPart(Forecasts(outcomes, eta, stratum), account, unclustered)
+    outcomes, prediction = (
+        roles.outcomes(rows, family, labels),
+        scored.condition(frame, used).prediction,
+    )
+    return _JudgedPart(
+        Forecasts(outcomes, prediction.eta, prediction.choices()), account, unclustered
+    )
 
 
 def _unseen_labels(response: pd.Series, labels: Integers) -> list[Unscorable]:
@@ -128,10 +128,6 @@ def _unseen_labels(response: pd.Series, labels: Integers) -> list[Unscorable]:
         return []
     example = response[unseen].iloc[:1].tolist()[0]
     return [Unscorable(str(response.name), "unseen level", int(unseen.sum()), example)]
-
-
-def _lack_one_event(stratum: Integers, is_event: Flags) -> Flags:
-    return np.asarray((np.bincount(stratum, is_event) != 1) | (np.bincount(stratum) < 2))[stratum]
 
 
 def _roles_at_hand(roles: Roles, table: Table) -> Roles:

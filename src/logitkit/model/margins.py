@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from logitkit.design.features import Features
+from logitkit.diagnoses import NotValid
 from logitkit.formula.expressions import TESTS, columns_of, nodes
 from logitkit.formula.frames import is_missing, read_numbers
 from logitkit.formula.schema import MISSING_LABEL, Factor, Variable
 from logitkit.inference.effects import Averages, Effect
-from logitkit.inference.result import NotValid, Result
+from logitkit.inference.result import Result
 from logitkit.messages import quote_all
 from logitkit.model.prepare import CodedRows
 from logitkit.model.reading import warn_of

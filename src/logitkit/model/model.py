@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from logitkit.families.conditional import StrataCounts
 from logitkit.formula.encoder import Encoder
 from logitkit.inference.result import Result
 from logitkit.messages import mention
@@ -65,21 +64,11 @@ class Model:
             yield "Weights", kind + _FRACTIONAL if is_fractional else kind
         if roles.offset:
             yield "Offset", ", ".join(roles.offset)
-        if result.strata is not None:
-            yield "Strata", f"{roles.strata}: {self._strata(result.strata)}"
+        yield from result.family.describe_rows(result.n_rows)
         if roles.cluster is not None:
             yield "Clusters", roles.cluster
         if references := self.encoder.reference_levels:
             yield "Reference", "; ".join(f"{name} = {level}" for name, level in references.items())
-
-    def _strata(self, counts: StrataCounts) -> str:
-        if not (idle := counts.strata - counts.informative):
-            return f"{counts.strata:,}, all informative"
-        rows = self.result.n_rows - counts.informative_rows
-        return (
-            f"{counts.strata:,}, of which {counts.informative:,} informative; no information in "
-            f"{idle:,} with only one outcome ({rows:,} rows)"
-        )
 
     def _rows(self) -> str:
         dropped, text = self.dropped, f"{self.result.n_rows:,} used"
@@ -101,15 +90,17 @@ class Model:
 
     @classmethod
     def from_struct(cls, saved: structs.Model) -> Model:
-        encoder, result = Encoder(read_schema(saved.encoding)), read_result(saved.result)
+        encoder, result = (
+            Encoder(read_schema(saved.encoding)),
+            read_result(saved.result, saved.roles.strata),
+        )
         roles = copy_fields(saved.roles, Roles)
         estimates, family = result.estimates, result.family
         terms = ("Intercept",) * encoder.intercept + encoder.names
         require(estimates.terms == terms and estimates.intercept == encoder.intercept, "terms")
-        offsets = len(family.classes) if len(family.predictors) > 1 else 1
-        require(len(roles.offset) in (0, offsets), "roles.offset")
+        require(len(roles.offset) in (0, family.n_offsets), "roles.offset")
         require(roles.trials is None or family.event == 1, "roles.trials")
-        require((roles.strata is None) == (result.strata is None), "roles.strata")
+        require(roles.strata in (None, *family.columns), "roles.strata")
         dropped = copy_fields(saved.dropped, Dropped)
         conventions = copy_fields(saved.conventions, Conventions)
         return cls(saved.formula, encoder, roles, dropped, result, conventions)

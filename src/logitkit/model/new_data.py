@@ -45,8 +45,8 @@ def read_partitions(
     """`read_columns` in parts that leave room to score them. Strata must be whole, so a
     conditional model gets one part, or `purpose` is refused.
     """
-    if model.roles.strata is not None:
-        with name_refusal(f"{purpose} of a conditional model"):
+    if not (family := model.result.family).has_independent_rows:
+        with name_refusal(f"{purpose} of a {family.name} model"):
             return InMemory([read_columns(model, table, extra)])
     table, columns, wishes, finish = _request(model, table, extra)
     frames = table.partitions(columns, scoring=True, extra_row_bytes=_row_bytes(model), **wishes)
@@ -84,7 +84,7 @@ def _row_bytes(model: Model) -> int:
 def _request(model: Model, table: Table, extra: Iterable[str]) -> _Request:
     variables, roles, learned = model.encoder.variables, model.roles, model.conventions
     _require_roles(model, table)
-    names = [*variables, *roles.offset, *([] if roles.strata is None else [roles.strata]), *extra]
+    names = [*variables, *roles.offset, *model.result.family.columns, *extra]
     if not (found := _matched(names, table, learned.layout)):
         # The rows must still be counted.
         first = [*table.columns[:1]]
@@ -163,16 +163,10 @@ def _in_one_case(levels: Sequence[Level], column: pd.Categorical) -> pd.Categori
 def _require_roles(model: Model, table: Table) -> None:
     roles, columns = model.roles, {name.casefold() for name in table.columns}
     need = f"{table.name} needs" if table.paths else "the data need"
-    for name in roles.offset:
+    reasons = dict.fromkeys(roles.offset, "The model was fitted with an offset")
+    for name, reason in {**reasons, **model.result.family.columns}.items():
         if name.casefold() not in columns:
-            raise ValueError(
-                f"The model was fitted with the offset {name!r}, so {need} that column."
-            )
-    if roles.strata is not None and roles.strata.casefold() not in columns:
-        raise ValueError(
-            f"A conditional model gives probabilities within the stratum, so {need} the "
-            f"column of strata, {roles.strata!r}."
-        )
+            raise ValueError(f"{reason}, so {need} the column {name!r}.")
 
 
 def _matched(names: list[str], table: Table, layout: dict[str, Any]) -> dict[str, str]:

@@ -17,7 +17,7 @@ from logitkit.model.matrices import encode_matrix, frame_of_array
 from logitkit.model.model import Model
 from logitkit.model.new_data import read_columns, read_partitions
 from logitkit.model.reading import open_data, warn_of
-from logitkit.model.scoring import Scored, SkippedRows, score_rows, within_strata
+from logitkit.model.scoring import Scored, SkippedRows, score_rows
 from logitkit.partitions import Budget, Partitions
 from logitkit.sources import Table
 
@@ -61,14 +61,14 @@ def _view_of_frame(
     model: Model, view: Callable[[Scored], Rows], frame: pd.DataFrame
 ) -> tuple[Rows, SkippedRows]:
     scored = score_rows(model, frame)
-    return view(within_strata(scored, frame, scored.scorable)), scored.account
+    return view(scored.condition(frame, scored.scorable)), scored.account
 
 
 def _view_of_matrix(
     model: Model, view: Callable[[Scored], Rows], matrix: object
 ) -> tuple[Rows, SkippedRows]:
-    if model.roles.offset or model.roles.strata is not None:
-        needed = "an offset" if model.roles.offset else "strata"
+    for name in (*model.roles.offset, *model.result.family.columns):
+        needed = "an offset" if name in model.roles.offset else f"the column {name!r}"
         raise ValueError(f"The model was fitted with {needed}: pass a table that holds it.")
     encoded = encode_matrix(model.encoder, matrix)
     scored = score_rows(model, pd.DataFrame(index=pd.RangeIndex(len(encoded.scorable))), encoded)
@@ -80,8 +80,10 @@ def _warn(model: Model, accounts: list[SkippedRows]) -> None:
     warn_of(account.notes)
     if account.causes:
         lost = pluralise(account.lost, "row")
-        rest = "" if model.roles.strata is None else " A stratum's scored rows share its one event."
-        warn_of([f"No prediction for {lost} of {account.rows:,}: {account.reasons}.{rest}"])
+        note = model.result.family.probability_note
+        warn_of(
+            [f"No prediction for {lost} of {account.rows:,}: {account.reasons}. {note}".strip()]
+        )
 
 
 def _is_dask_frame(data: object) -> bool:
@@ -91,8 +93,8 @@ def _is_dask_frame(data: object) -> bool:
 
 
 def _lazy(model: Model, view: Callable[[Scored], Rows], frame: Any) -> Any:
-    if model.roles.strata is not None:
-        raise NeedsMemory("predictions of a conditional model")
+    if not (family := model.result.family).has_independent_rows:
+        raise NeedsMemory(f"predictions of a {family.name} model")
     task = partial(_view_of_partition, model, view)
     # Scoring no rows gives the types, and refuses a missing column before anything is computed.
     return frame.map_partitions(task, meta=task(frame._meta))

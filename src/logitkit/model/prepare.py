@@ -13,10 +13,12 @@ import pandas as pd
 
 from logitkit.arrays import Flags, Integers
 from logitkit.design.features import Features
-from logitkit.families.base import Family, Nominal
+from logitkit.families.base import Family
+from logitkit.families.nominal import Nominal
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.checks import check_weights
 from logitkit.fitting.problem import Problem
+from logitkit.fitting.settings import Settings
 from logitkit.formula.column_stats import ColumnStats, TableStats, TrainingRows
 from logitkit.formula.components import NotFinite
 from logitkit.formula.encoder import Encoder
@@ -27,7 +29,6 @@ from logitkit.formula.moments import Extent
 from logitkit.formula.parser import Formula
 from logitkit.inference.observations import Observations
 from logitkit.messages import mention, option, pluralise, quote
-from logitkit.model.matching import check_strata
 from logitkit.model.model import Dropped
 from logitkit.model.response import Labels, ResponseOptions, locate_classes
 from logitkit.model.roles import Roles
@@ -117,7 +118,6 @@ def choose_family(
     frames: Partitions[pd.DataFrame],
     roles: Roles,
     response: ResponseOptions | None = None,
-    _: None = None,
 ) -> Family:
     """The model of the response, from those rows that are usable whatever the predictors hold."""
     screened = frames.map(partial(_Screened.of, roles, (), ()))
@@ -156,7 +156,7 @@ def _family(
         )
     if roles.trials is not None:
         return Nominal((0, 1))
-    return labels.family(name, response, roles.strata is not None)
+    return labels.family(name, response, roles.strata)
 
 
 def _successes_and_failures(frame: pd.DataFrame, roles: Roles) -> tuple[Flags, Flags]:
@@ -319,13 +319,12 @@ class CodedRows:
             labels = locate_classes(roles.response, frame[roles.response], family)
             if labels.min(initial=0) < 0:
                 raise ValueError(f"Column {roles.response!r} has a label that is not a class.")
-        outcomes = roles.outcomes(frame, family, labels)
-        if roles.strata is not None:
-            check_strata(frame, roles, outcomes)
+        outcomes = family.arrange(roles.outcomes(frame, family, labels), frame, roles)
         return cls(frame, encoder, family, features, outcomes)
 
-    def problem(self) -> Problem:
-        return collect_observations(InMemory([self]), self.encoder, self.family).problem
+    def problem(self, settings: Settings) -> Problem:
+        observed = collect_observations(InMemory([self]), self.encoder, self.family)
+        return self.family.adapt(observed.problem, observed.outcomes, settings)
 
 
 def collect_observations(

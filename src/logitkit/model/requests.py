@@ -90,7 +90,7 @@ def _variables_of(parts: Iterable[Component]) -> list[str]:
 
 def _no_single_ratio(result: Result, name: str, terms: list[str]) -> str:
     compared = "odds from predict_proba() of two rows"
-    if result.strata is not None:
+    if not result.family.has_independent_rows:
         compared = "probabilities from predict_proba() of two rows of one stratum"
     interval = " contrast() gives the interval for any weighted sum of coefficients."
     return (

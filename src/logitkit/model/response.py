@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,8 +12,11 @@ import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Integers
-from logitkit.families.base import Family, Matched, Nominal
-from logitkit.families.ordinal import Ordered
+from logitkit.families.base import Family
+from logitkit.families.conditional import Matched
+from logitkit.families.nominal import Nominal
+from logitkit.families.ordinal import ProportionalOdds
+from logitkit.fitting.checks import refuse_lookalikes
 from logitkit.formula.column_stats import ColumnStats, levels_of
 from logitkit.formula.frames import read_codes
 from logitkit.formula.levels import Level, as_level, match_levels
@@ -76,20 +78,21 @@ class Labels:
     def __add__(self, other: Labels) -> Labels:
         return Labels(self.values + other.values, self.rows + other.rows, self.dtype)
 
-    def family(self, name: str, options: ResponseOptions, in_strata: bool) -> Family:
+    def family(self, name: str, options: ResponseOptions, strata: str | None) -> Family:
         """The model for these labels, of which there are at least two."""
         is_numeric, labels = self.values.is_number(name), self.distinct(name, options.sort)
-        has_ranks = self.dtype is not None and bool(self.dtype.ordered)
+        if strata is not None:
+            return _match(name, labels, options, strata)
         order = options.order
-        if order is None and has_ranks and len(labels) > 2 and not in_strata:
+        if order is None and self.dtype is not None and self.dtype.ordered and len(labels) > 2:
             order = labels
-        if not (order or in_strata):
+        if not order:
             _require_classes(name, labels, is_numeric, self.rows)
         elif len(labels) > _MOST_CLASSES:
             raise _too_many(name, labels, self.rows)
-        _refuse_lookalikes(name, labels, options.keep_case)
+        refuse_lookalikes(name, labels, options.keep_case)
         if not order:
-            return _unordered(name, labels, options, in_strata)
+            return Nominal(tuple(labels), _baseline(name, tuple(labels), options))
         for chosen in options.chosen:
             nominal = f" or, if the classes of {name!r} have no order, pass " + option(
                 "order", False
@@ -101,7 +104,7 @@ class Labels:
                 + (nominal if options.order is None else "")
                 + "."
             )
-        return Ordered(_in_order(name, labels, order))
+        return ProportionalOdds(_in_order(name, labels, order))
 
     def distinct(self, name: str, sort: bool = False) -> list[Level]:
         """The labels that some row has: in the order of their categories, or else sorted."""
@@ -115,32 +118,15 @@ class Labels:
         return labels if is_declared else sorted(labels, key=lambda x: (isinstance(x, str), x))
 
 
-def _refuse_lookalikes(name: str, labels: list[Level], keep_case: bool) -> None:
-    """A mistyped label would be a class of its own, and turn a binary model into another."""
-    spellings: dict[str, list[str]] = defaultdict(list)
-    for label in labels:
-        if isinstance(label, str):
-            plain = " ".join(unicodedata.normalize("NFC", label).split())
-            spellings[plain if keep_case else plain.casefold()].append(label)
-    for alike in spellings.values():
-        if len(alike) > 1:
-            raise ValueError(
-                f"The response {name!r} has labels that differ only in spaces or case: "
-                f"{quote_all(alike)}. If they are one class, spell them alike (in pandas, "
-                ".str.strip().str.lower()); if not, give them names that differ by more."
-            )
-
-
-def _unordered(name: str, labels: list[Level], options: ResponseOptions, in_strata: bool) -> Family:
-    if in_strata and len(labels) > 2:
+def _match(name: str, labels: list[Level], options: ResponseOptions, strata: str) -> Matched:
+    refuse_lookalikes(name, labels, options.keep_case)
+    if len(labels) > 2:
         raise ValueError(
             option("strata") + f" needs a response of two classes, but {name!r} has {len(labels)}: "
             f"{quote_all(labels)}. For choices, give each alternative a row and mark the chosen "
             "one."
         )
-    classes = tuple(labels)
-    baseline = _baseline(name, classes, options)
-    return Matched(classes, baseline) if in_strata else Nominal(classes, baseline)
+    return Matched(tuple(labels), _baseline(name, tuple(labels), options), strata)
 
 
 def _in_order(name: str, labels: list[Level], order: list[Level]) -> tuple[Level, ...]:

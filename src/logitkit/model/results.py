@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Floats
+from logitkit.diagnoses import NotValid
 from logitkit.families.base import Label
 from logitkit.families.conditional import StrataCounts
 from logitkit.inference import proportional_odds, tests
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.influence import influence
 from logitkit.inference.numerics import chi_square_test
-from logitkit.inference.result import NotValid
 from logitkit.metrics.evaluation import Evaluation
 from logitkit.model import requests
 from logitkit.model.evaluate import evaluate_model
@@ -117,7 +117,8 @@ class Figures:
     @property
     def strata(self) -> StrataCounts | None:
         """For a conditional fit: how many `strata`, `informative` ones and `informative_rows`."""
-        return self._result.strata
+        counts: StrataCounts | None = self._result.family.counts
+        return counts
 
     @property
     def cov(self) -> pd.DataFrame:
@@ -186,10 +187,10 @@ class Figures:
 
     def _by_threshold(self, values: Floats, name: str) -> pd.Series:
         estimates = self._result.estimates
-        if not estimates.thresholds:
+        if self.family != "ordinal":
             advice = " Give order=." if self.family == "multinomial" else ""
             raise NotValid(f"No thresholds: this fit is {self.family}, not ordinal.{advice}")
-        index = pd.Index(estimates.thresholds, name="threshold")
+        index = pd.Index(estimates.family.extras, name="threshold")
         return pd.Series(values[estimates.n_coef :], index, name=name, copy=True)
 
 
@@ -337,14 +338,14 @@ class Fit(Figures):
         A number gets its mean derivative and a level its mean difference from the reference. A
         column of 0 and 1 gets the difference too, unless `derivative` is set.
         """
-        self._result.require_no_strata("marginal effects", "the strata's own odds are unknown")
+        self._result.family.require("marginal effects")
         self._result.require_finite("marginal effects")
         rows = self._recall.in_memory("marginal effects", data)
         return marginal_effects(self._result, rows.sample, level, derivative)
 
     def influence(self, *, data: object = None) -> pd.DataFrame:
         """`leverage`, `cooks_distance`, `resid_deviance` and `resid_pearson` of each row used."""
-        self._result.require_no_strata("influence measures", "its rows are not independent")
+        self._result.family.require("influence measures")
         self._result.require_errors("influence measures")
         self._result.require_finite("influence measures")
         rows = self._recall.in_memory("influence measures", data)

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Floats, Integers
-from logitkit.families.base import Family, Nominal
+from logitkit.families.base import Family
+from logitkit.families.conditional import check_roles
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.checks import check_numbers, check_weights
 from logitkit.formula.frames import read_numbers
-from logitkit.messages import mention, option, quote_all
+from logitkit.messages import option, quote_all
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,8 @@ class Roles:
     def __post_init__(self) -> None:
         if Counter(self.columns)[self.response] > 1:
             raise ValueError(f"The response {self.response!r} cannot have another role as well.")
-        if self.strata is not None and self.trials is not None:
-            raise ValueError(
-                mention(
-                    "{strata} cannot go with {trials}: the conditional likelihood compares "
-                    "single rows. Give each trial a row of its own."
-                )
-            )
-        if self.strata is not None and self.weights is not None and not self.sampling:
-            raise ValueError(
-                mention(
-                    "{strata} cannot go with {weights}, which could mean repeats of a row "
-                    "within its stratum or of the whole stratum. Repeat the rows that you mean "
-                    "or, to weight whole strata, use {sampling_weights}."
-                )
-            )
+        if self.strata is not None:
+            check_roles(self)
 
     @property
     def numbers(self) -> list[str]:
@@ -75,27 +63,15 @@ class Roles:
         """A row for each linear predictor."""
         if not self.offset:
             return None
-        if family.event is not None and len(self.offset) > 1:
-            raise ValueError(
-                mention("With two classes, {offset} is one column: the event's log odds.")
-            )
-        if family.thresholds and len(self.offset) > 1:
-            raise ValueError(
-                mention("With ordered classes, {offset} is one column, added to the terms.")
-            )
-        is_multinomial = len(family.predictors) > 1
-        if is_multinomial and len(self.offset) != len(family.classes):
-            raise ValueError(
-                f"With {len(family.classes)} classes, "
-                + option("offset")
-                + " needs a column for each, in the "
-                f"order {quote_all(family.classes)}: one offset added to them all would cancel."
-            )
-        columns = np.array([_finite(frame, name) for name in self.offset])
-        if not is_multinomial:
-            return columns
-        assert isinstance(family, Nominal)
-        return np.asarray(np.delete(columns, family.baseline, axis=0) - columns[family.baseline])
+        if len(self.offset) != family.n_offsets:
+            need = " is one column, added to the linear predictor."
+            if family.n_offsets > 1:
+                need = (
+                    f" needs a column for each class, in the order {quote_all(family.classes)}: "
+                    "one offset added to them all would cancel."
+                )
+            raise ValueError(f"In this {family.name} fit, " + option("offset") + need)
+        return family.relate_offsets(np.array([_finite(frame, name) for name in self.offset]))
 
     def outcomes(self, frame: pd.DataFrame, family: Family, labels: Integers | None) -> Outcomes:
         """Of rows that are complete and present. Without `labels` the response counts successes."""
@@ -105,11 +81,8 @@ class Roles:
         if self.cluster is not None:
             cluster = _keys(frame[self.cluster])
         offset, weight = self.offsets(frame, family), self.weight(frame)
-        stratum = None if self.strata is None else pd.factorize(frame[self.strata])[0]
-        if stratum is not None:
-            labels = (labels == family.event).astype(np.int32)
         copies = None if self.copies is None else _finite(frame, self.copies)
-        return Outcomes(labels, trials, weight, self.sampling, offset, cluster, stratum, copies)
+        return Outcomes(labels, trials, weight, self.sampling, offset, cluster, copies)
 
     def _counts(self, frame: pd.DataFrame) -> tuple[Integers, Integers]:
         assert self.trials is not None

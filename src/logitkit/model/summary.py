@@ -8,9 +8,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from logitkit.diagnoses import NotValid
 from logitkit.inference.intervals import Significance, tabulate
 from logitkit.inference.numerics import chi_square_test
-from logitkit.inference.result import NotValid, Result
+from logitkit.inference.result import Result
 from logitkit.model.page import Page, Summary
 from logitkit.partitions.threads import numeric_context
 
@@ -27,16 +28,17 @@ def summarise(result: Result, facts: Sequence[tuple[str, str]]) -> Summary:
         first, caption = k * len(estimates.terms), f"Class {label}" * (estimates.predictors > 1)
         rows = enumerate(estimates.terms, first)
         tables[caption] = [[term, *_cells(result, table, position)] for position, term in rows]
-    if estimates.thresholds:
-        cuts = enumerate(estimates.thresholds, estimates.n_coef)
-        tables["Thresholds"] = [[name, *_threshold_cells(result, table, j)] for j, name in cuts]
+    if extras := list(enumerate(family.extras, estimates.n_coef)):
+        tables[family.extras_title] = [
+            [name, *_extra_cells(result, table, j)] for j, name in extras
+        ]
     page = Page(
         title=f"{family.name.capitalize()} logistic regression",
         diagnoses=result.diagnoses,
         facts=[*facts, *_facts(result)],
         headings=_HEADINGS if result.no_errors is None else ("Term", "Coef", "Odds ratio"),
         tables={caption: rows for caption, rows in tables.items() if rows},
-        notes=[*_readings(result), *_notes(result, table)],
+        notes=[*filter(None, [family.coefficient_note]), *_notes(result, table)],
     )
     return Summary(page)
 
@@ -69,8 +71,8 @@ def _cells(result: Result, table: Significance | None, position: int) -> list[st
     return [shown, _number(estimates.se[position]), p_value, ratio, *limits]
 
 
-def _threshold_cells(result: Result, table: Significance | None, position: int) -> list[str]:
-    """A threshold has no odds ratio, and zero is no special value for it."""
+def _extra_cells(result: Result, table: Significance | None, position: int) -> list[str]:
+    """An extra parameter has no odds ratio, and zero is no special value for it."""
     cells, shown = _cells(result, table, position), 1 if table is None else 2
     return cells[:shown] + [""] * len(cells[shown:])
 
@@ -107,20 +109,6 @@ def _covariance(result: Result) -> str:
     if result.covariance != "model":
         return f"robust ({result.covariance})"
     return "model-based" + (", which is not valid for sampling weights" if result.sampling else "")
-
-
-def _readings(result: Result) -> Iterator[str]:
-    """How to read the models whose coefficients are not plain log odds."""
-    if result.estimates.thresholds:
-        yield (
-            "The log odds of a class at or below a threshold are the threshold less the terms, so "
-            "an odds ratio above 1 favours higher classes."
-        )
-    if result.strata is not None:
-        yield (
-            "Odds ratios compare rows of the same stratum. Predictions are probabilities within "
-            "the stratum, given one event in it."
-        )
 
 
 def _intercepts(result: Result) -> str:

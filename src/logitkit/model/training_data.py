@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Floats
@@ -20,7 +19,7 @@ from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Cases
 from logitkit.fitting.settings import Settings
-from logitkit.inference.estimates import Estimates, centred_design, linear_predictors
+from logitkit.inference.estimates import Estimates, linear_predictors
 from logitkit.inference.intervals import Coefficients
 from logitkit.inference.observations import Observations
 from logitkit.inference.profile import Profiler
@@ -137,13 +136,8 @@ def _recovered(model: Model, frames: Partitions[pd.DataFrame]) -> CodedData:
 
 @numeric_context()
 def _kernel(result: Result, part: tuple[Cases, Outcomes]) -> float:
-    (features, likelihood), outcomes, estimates = *part, result.estimates
-    if outcomes.stratum is not None:
-        return -likelihood.evaluate(centred_design(estimates, features), estimates.centred)[0]
-    eta = linear_predictors(estimates, features, outcomes.case_offset)
-    _, labels, weight = outcomes.cases
-    losses = np.logaddexp(0.0, -result.family.log_odds(eta)[labels, np.arange(len(labels))])
-    return -float(losses.sum() if weight is None else losses @ weight)
+    eta = linear_predictors(result.estimates, part[0].features, None)
+    return result.family.log_likelihood(*part, eta)
 
 
 @dataclass(frozen=True)

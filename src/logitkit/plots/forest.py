@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from logitkit.arrays import Floats
+from logitkit.diagnoses import NotValid
 from logitkit.inference.intervals import tabulate
-from logitkit.inference.result import NotValid
 from logitkit.model.results import Fit, recall_of
 from logitkit.plots.canvas import COLOURS, GUIDE, given_or_new, literal, room, shortened
 from logitkit.plots.predictions import checked, commonest

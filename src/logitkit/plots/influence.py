@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from logitkit.inference.result import NotValid
+from logitkit.diagnoses import NotValid
 from logitkit.model.results import Fit
 from logitkit.plots.canvas import COLOURS, GUIDE, given_or_new
 from logitkit.plots.predictions import checked

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
+from logitkit.diagnoses import NotValid
 from logitkit.families.base import Family
 from logitkit.families.outcomes import Outcomes
 from logitkit.inference.numerics import runs
-from logitkit.inference.result import NotValid
 from logitkit.metrics.curves import Ranking, rankings
 from logitkit.metrics.evaluation import Forecasts
 from logitkit.metrics.score_counts import ScoreCounts
@@ -116,7 +116,7 @@ class Predictions:
         """
         family, is_training = checked(fit).model.result.family, data is None
         if is_training:
-            if fit.strata is None:
+            if family.has_independent_rows:
                 yield cls(family, recall_of(fit).forecasts())
                 return
             data = recall_of(fit).in_memory(f"{purpose} of the training rows", None).sample.frame
@@ -184,7 +184,7 @@ def _cases(family: Family, drawn: list[int], forecasts: Forecasts) -> _Cases:
         pieces.append((family.most_likely(p), p[labels[run], np.arange(p.shape[1])], p[drawn]))
     joined = (np.concatenate(piece, axis=-1) for piece in zip(*pieces, strict=True))
     predicted, own, probabilities = joined
-    chosen = None if forecasts.stratum is None else forecasts.chosen_shares()
+    chosen = None if forecasts.choices is None else forecasts.choices.shares
     weight = np.ones(len(row)) if weight is None else weight
     return _Cases(labels, weight, predicted, own, probabilities, chosen)
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from logitkit.arrays import Floats
+from logitkit.diagnoses import NotValid
 from logitkit.formula.encoder import Encoded
 from logitkit.formula.expressions import columns_of
 from logitkit.formula.frames import read_codes, read_numbers, suggest
@@ -18,7 +19,6 @@ from logitkit.formula.schema import MISSING_LABEL, Variable
 from logitkit.inference.effects import mean_errors
 from logitkit.inference.estimates import centred_design, linear_predictors
 from logitkit.inference.numerics import norms
-from logitkit.inference.result import NotValid
 from logitkit.model.results import Fit, recall_of
 from logitkit.partitions.threads import numeric_context
 from logitkit.plots.predictions import checked, class_weights, commonest, drawn_classes
@@ -49,7 +49,7 @@ class Profiler:
 
     def __init__(self, fit: Fit, data: object) -> None:
         self.fit, self.result = fit, checked(fit).model.result
-        self.result.require_no_strata(_WHAT, "the strata's own odds are unknown")
+        self.result.family.require(_WHAT)
         self.result.require_finite(_WHAT)
         self.sample = sample = recall_of(fit).in_memory(_WHAT, data).sample
         if not sample.encoder.variables.keys() <= set(sample.frame.columns):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Integers
-from logitkit.inference.result import NotValid
+from logitkit.diagnoses import NotValid
 from logitkit.model.page import Page
 from logitkit.model.results import Fit, recall_of
 from logitkit.plots.canvas import COLOURS, shortened
@@ -129,7 +129,7 @@ def influential_rows(fit: Fit, has_test: bool) -> Iterator[Html]:
     result, training = fit.model.result, recall_of(fit).in_memory("influence measures", None)
     rows, side = result.n_rows, len(fit.classes) - 1
     is_slow = rows * (side * len(result.estimates.terms)) ** 2 > _INFLUENCE_WORK
-    is_valid = result.no_errors is None and result.strata is None
+    is_valid = result.no_errors is None and "influence measures" not in result.family.exclusions
     if is_valid and (is_slow or rows * side**2 > _INFLUENCE_CELLS):
         raise NotValid("No influence measures: they are slow at this size. Call influence().")
     measures, frame = numbered_influence(fit, None), training.sample.frame

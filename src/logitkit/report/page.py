@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from importlib.resources import files
 
-from logitkit.diagnoses import NeedsMemory
+from logitkit.diagnoses import NeedsMemory, NotValid
 from logitkit.files import replace_atomically
-from logitkit.inference.result import NotValid
 from logitkit.messages import pluralise
 from logitkit.model.page import Page
 from logitkit.model.results import Fit, recall_of
@@ -113,7 +112,7 @@ def _are_training_rows(fit: Fit, predictions: Predictions) -> bool:
     """They are known by their count and likelihood, in any order."""
     result = fit.model.result
     known = result.n_rows, -result.kernel / result.total_weight
-    if result.strata is not None and recall_of(fit).own is not None:
+    if not result.family.has_independent_rows and recall_of(fit).own is not None:
         with suppress(NotValid), Predictions.of(fit, None, "performance figures") as own:
             known = own.census.rows, own.log_loss
     return predictions.census.rows == known[0] and math.isclose(predictions.log_loss, known[1])
@@ -128,9 +127,8 @@ def _basis(predictions: Predictions, is_held_out: bool) -> Html:
         badge = "In sample"
         text = f"Measured on {rows} that the model was fitted to, so new rows may do worse."
     lacks = "with no prediction or no outcome"
-    if predictions.family.name == "conditional":
-        text += " Probabilities are within the stratum, given one event in it."
-        lacks += ", or in strata that do not have one event among several rows"
+    text = f"{text} {predictions.family.probability_note}".strip()
+    lacks = ", or ".join(filter(None, [lacks, predictions.family.unevaluable_note]))
     if predictions.skipped:
         text += f" Skipped {pluralise(predictions.skipped, 'row')} {lacks}."
     if census.unit is not None:

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from logitkit.families.base import Matched
-from logitkit.inference.result import NotValid
+from logitkit.diagnoses import NotValid
+from logitkit.families.conditional import Matched
 from logitkit.metrics.curves import BINS, THRESHOLDS, Ranking
 from logitkit.metrics.evaluation import evaluate
 from logitkit.plots import performance as plots
@@ -96,10 +96,10 @@ def _headline_figures(predictions: Predictions) -> Iterator[tuple[str, ...]]:
 
 def _chance_hit_rate(predictions: Predictions) -> float:
     """That of a model in which all the rows of a stratum tie."""
-    outcomes, _, stratum = predictions.forecasts.whole()
-    assert stratum is not None
+    outcomes, _, choices = predictions.forecasts.whole()
+    assert choices is not None
     events = outcomes.weights * (outcomes.response == predictions.family.event)
-    return float(np.average(1 / np.bincount(stratum)[stratum], weights=events))
+    return float(np.average(choices.by_chance, weights=events))
 
 
 def performance(predictions: Predictions) -> Iterator[Html]:

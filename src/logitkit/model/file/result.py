@@ -9,9 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from logitkit.arrays import Floats
-from logitkit.families.base import Family, Matched, Nominal
-from logitkit.families.conditional import StrataCounts
-from logitkit.families.ordinal import Ordered
+from logitkit.families.base import Family
+from logitkit.families.registry import FAMILIES
 from logitkit.fitting.collinearity import Collinearities
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import as_count
@@ -20,18 +19,15 @@ from logitkit.model.file import structs
 from logitkit.model.file.envelope import NeedsUpgrade
 from logitkit.model.file.structs import copy_fields, require
 
-_KINDS = {Nominal: "nominal", Ordered: "ordinal", Matched: "conditional"}
-
 
 def write_result(result: Result) -> structs.Result:
     family, limits = result.family, sorted(result.profile_limits.items())
-    baseline = family.baseline if isinstance(family, Nominal) else None
     return copy_fields(
         result,
         structs.Result,
-        family=structs.Family(_KINDS[type(family)], family.classes, baseline),
+        family=family.save(),
         estimates=_write_estimates(result.estimates),
-        strata=result.strata and tuple(result.strata),
+        strata=family.counts and tuple(family.counts),
         profile_limits=[(j, *ends) for j, ends in limits if math.isfinite(sum(ends))],
         profile_p_values=sorted(p for p in result.profile_p_values.items() if math.isfinite(p[1])),
     )
@@ -61,12 +57,15 @@ def _write_collinearities(found: Collinearities | None) -> tuple[structs.Colline
     )
 
 
-def read_result(saved: structs.Result) -> Result:
-    family = _family(saved.family)
+def read_result(saved: structs.Result, strata: str | None) -> Result:
+    if (kind := saved.family.kind) not in FAMILIES:
+        raise NeedsUpgrade(f"this one knows no model of the kind {kind[:40]!r}.")
+    require(len(set(saved.family.classes)) == len(saved.family.classes) > 1, "classes")
+    family = FAMILIES[kind].load(saved.family, strata, saved.strata)
     estimates = _estimates(saved.estimates, family)
     require((saved.no_errors is None) != (estimates.root is None), "no_errors")
-    require((saved.strata is not None) == isinstance(family, Matched), "strata")
-    require(family.thresholds or not saved.proportional_odds, "proportional_odds")
+    require(saved.strata == family.counts, "strata")
+    require(family.extras or not saved.proportional_odds, "proportional_odds")
     profiled = [row[0] for row in (*saved.profile_limits, *saved.profile_p_values)]
     require(max([*profiled, *saved.refitted_intercepts], default=-1) < estimates.size, "a position")
     return copy_fields(
@@ -75,39 +74,24 @@ def read_result(saved: structs.Result) -> Result:
         family=family,
         estimates=estimates,
         nobs=as_count(saved.nobs),
-        strata=saved.strata and StrataCounts(*saved.strata),
         profile_limits={j: (lower, upper) for j, lower, upper in saved.profile_limits},
         profile_p_values=dict(saved.profile_p_values),
     )
 
 
-def _family(saved: structs.Family) -> Family:
-    kind, classes, baseline = saved.kind, saved.classes, saved.baseline
-    if kind not in _KINDS.values():
-        raise NeedsUpgrade(f"this one knows no model of the kind {kind[:40]!r}.")
-    require(len(set(classes)) == len(classes) > 1, "classes")
-    if kind == "ordinal":
-        return Ordered(classes)
-    require(kind == "nominal" or len(classes) == 2, "classes")
-    require(baseline is not None and baseline < len(classes), "baseline")
-    assert baseline is not None
-    return Nominal(classes, baseline) if kind == "nominal" else Matched(classes, baseline)
-
-
 def _estimates(saved: structs.Estimates, family: Family) -> Estimates:
     columns, predictors, first = len(saved.terms), len(family.predictors), int(saved.intercept)
-    size, centre = predictors * columns + len(family.thresholds), np.array(saved.centre)
+    size, centre = predictors * columns + len(family.extras), np.array(saved.centre)
     require(not saved.intercept or (columns and not family.has_own_intercepts), "intercept")
     require(len(centre) == columns, "centre")
-    require(family.thresholds or not centre[: first or None].any(), "centre")
+    require(family.extras or not centre[: first or None].any(), "centre")
     require(len(saved.centred) == size, "centred")
     require(max(saved.aliased, default=-1) < columns, "aliased")
     require(max([*dict(saved.infinite), *saved.unmeasured], default=-1) < size, "a position")
     return copy_fields(
         saved,
         Estimates,
-        predictors=predictors,
-        thresholds=family.thresholds,
+        family=family,
         centre=centre,
         centred=np.array(saved.centred),
         root=_matrix(saved.root, size, "root"),

@@ -12,6 +12,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from logitkit.families.base import SavedFamily
+
 T = TypeVar("T")
 VERSION = 2
 
@@ -24,12 +26,6 @@ Matrix: TypeAlias = list[Annotated[list[float], Meta(min_length=1)]]
 
 class Struct(msgspec.Struct, forbid_unknown_fields=True):
     pass
-
-
-class Family(Struct):
-    kind: str
-    classes: tuple[Label, ...]
-    baseline: Count | None = None
 
 
 class Collinearity(Struct):
@@ -54,7 +50,7 @@ class Estimates(Struct):
 
 
 class Result(Struct):
-    family: Family
+    family: SavedFamily
     estimates: Estimates
     method: Literal["ml", "firth", "penalized"]
     penalty: str
@@ -134,10 +130,14 @@ def from_data(data: object, kind: type[T], version: int = VERSION) -> T:
 
 
 def copy_fields(source: object, kind: type[T], **converted: Any) -> T:
-    """A struct from an object, or the reverse. The struct's other fields are copied as they are."""
-    struct: Any = source if isinstance(source, Struct) else kind
-    rest = (name for name in struct.__struct_fields__ if name not in converted)
+    """A struct from an object, or the reverse. The other fields that both have are copied."""
+    shared = _field_names(type(source)) & _field_names(kind)
+    rest = shared - converted.keys()
     return kind(**{name: getattr(source, name) for name in rest}, **converted)
+
+
+def _field_names(kind: Any) -> set[str]:
+    return {*getattr(kind, "__struct_fields__", ()), *getattr(kind, "__dataclass_fields__", ())}
 
 
 def require(holds: object, what: str) -> None:
