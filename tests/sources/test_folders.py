@@ -202,3 +202,11 @@ def test_files_that_may_be_different_tables_are_named():
     put("t/train.parquet")
     put("t/test.parquet")
     assert open_table("t").notes == ["Joined the files of t: 'test.parquet', 'train.parquet'."]
+
+
+def test_glob_that_matches_partition_folders(tmp_path):
+    frame = pd.DataFrame({"x": [1.5, 2.5, 3.5], "year": [2022, 2023, 2024], "site": list("aab")})
+    frame.to_parquet(tmp_path, partition_cols=["year", "site"])
+    for pattern, rows in (("*", 3), ("*/*", 3), ("year=202[23]", 2)):
+        read = open_table(tmp_path / pattern).read()
+        assert read.to_numpy().tolist() == frame[:rows].to_numpy().tolist()

@@ -44,6 +44,11 @@ HEADERLESS = {
     "counting first": "1,2,3\n" + lines(counts(), counts(), counts()),
     "years": lines(range(1950, 1950 + N), levels("a", "b")),
     "a word among numbers": "unknown,3,1,2\n" + lines(counts(), counts(), counts(), counts()),
+    "a word among levels": "43,refused,m,no\n"
+    + lines(range(20, 20 + N), range(N), "mf" * 30, ["no", "yes"] * 30),
+    "a word after rising numbers": "1,34,lost,no\n"
+    + lines(range(2, 2 + N), range(N), range(N), ["no", "yes"] * 30),
+    "a missing word alone": "unknown,m\n" + lines(range(N), "mf" * 30),
     "a byte-order mark": "\ufeff" + lines(counts(), levels("a", "b")),
 }
 
@@ -109,3 +114,32 @@ def test_workbook_without_a_header(tmp_path, values):
         open_table(path)
     read = open_table(path, ReadOptions(header=False)).read()
     assert values(read) == {"V1": [1, 2, 3], "V2": ["a", "b", "a"]}
+
+
+@pytest.mark.parametrize(("delimiter", "fmt"), [(" ", "%g"), (" ", "%.18e"), (",", "%.18e")])
+@pytest.mark.parametrize("title", ["", "A trial of the new drug\n"])
+def test_header_of_savetxt(delimiter, fmt, title, tmp_path):
+    rows = np.column_stack([counts(), floats(), counts()])
+    header = title + delimiter.join(["age", "bmi", "y"])
+    np.savetxt(path := tmp_path / "t.txt", rows, fmt, delimiter, header=header)
+    frame = open_table(path).read()
+    assert list(frame) == ["age", "bmi", "y"]
+    np.testing.assert_array_equal(frame, rows)
+
+
+def test_name_that_starts_with_a_number_sign(opened):
+    assert opened("# visits,y\n" + lines(counts(), counts())).columns == ("# visits", "y")
+
+
+def test_lone_row_names_the_option(opened):
+    with pytest.raises(ValueError, match="header=False"):
+        opened("1,43,27.0\n")
+
+
+@pytest.mark.parametrize("first", [range(N), range(1, N + 1), [f'"r{i}"' for i in range(N)]])
+def test_short_header_above_an_empty_last_column(first, opened):
+    rows = lines(first, floats(), [""] * N)
+    with pytest.raises(ValueError, match=r"row names.*skip=0"):
+        opened("bmi,spare\n" + rows)
+    assert opened("bmi,spare\n" + rows, skip=0).columns == ("bmi", "spare")
+    assert opened("id,bmi\n" + rows).columns == ("id", "bmi")

@@ -38,6 +38,10 @@ def reason(monkeypatch):
         ("Unnamed: 0", ROWS, "an identifier"),
         ("row.names", [1, 2, 5, 90], "an identifier"),
         ("Passengerid", ROWS + 1, "an identifier"),
+        ("Passengerid", ROWS[ROWS % 5 > 0], "an identifier"),
+        ("Unnamed: 0.1", ROWS, "an identifier"),
+        ("Unnamed: 0", ROWS % 300, "an identifier"),
+        ("Unnamed: 0", [1, 1.1, 2, 5], "an identifier"),
         ("Index", ROWS[ROWS % 7 > 2], "an identifier"),
         *((name, ROWS + 1, "an identifier") for name in ("#", "...1", "V1", "S.No", "rownum")),
         ("account_no", ROWS + 10**9, "an identifier"),
@@ -82,3 +86,17 @@ def test_ruinous_column_is_named(name, cells, kind, reason):
 )
 def test_real_predictor_is_kept(name, cells, reason):
     assert reason(name, cells) is None
+
+
+@pytest.mark.parametrize("name", ["X", "_c0", "Column1", "X1", "SEQN", "_n", "rn", "Patient"])
+def test_first_column_that_numbers_the_rows(name):
+    def left_out(columns, rows=ROWS, held_out=0):
+        frame = pd.DataFrame({own: ROWS % 7 if own == "z" else ROWS + 1 for own in columns})
+        frames = open_table(frame.iloc[rows]).partitions()
+        return list(find_unfit_columns(frames, columns, held_out, first=columns[0]))
+
+    assert left_out([name, "z"]) == [name]
+    assert left_out([name, "z"], ROWS[200:], held_out=200) == [name]
+    assert left_out([name]) == []
+    assert left_out(["dose_mg", "z"]) == []
+    assert left_out(["X.1", "X", "z"], ROWS[ROWS % 3 > 0]) == ["X.1", "X"]

@@ -96,3 +96,18 @@ def test_scored_copy_is_csv(opened, capsys):
         "b,-20,1,New York,-20",
         'c,3,0,"Rome, ""I""",3',
     ]
+
+
+def test_aligned_numbers_with_a_tab_before_a_name(opened, values):
+    table = opened('18.0   8   130.0\t"a b"\n25.0   4   ?    \t"c"\n' * 3, header=False, na="?")
+    assert values(table.read())["V3"] == [130, None] * 3
+
+
+def test_separator_of_hive(opened, values):
+    table = opened("1\x01a, b\x01\\N\n2\x01c, d\x015\n", header=False)
+    assert values(table.read()) == {"V1": [1, 2], "V2": ["a, b", "c, d"], "V3": [None, 5]}
+
+
+def test_missing_column_names_the_separator(opened):
+    with pytest.raises(ValueError, match=r"no column 'y'.*separator="):
+        opened("x:y\n1:0\n2:1\n").read(["y"])

@@ -28,6 +28,8 @@ def written(frame, tail=""):
         ("Overall,2.0,{n},{k}\n,,,\nSource: registry,,,\nYear,2024,,\n", 3),
         ("Mean,2.0,50,25\nAll,{dose},{n},{k}\n", 2),
         ("All,{dose},{n},{k}\n" + "A note,,,\n" * 30, 31),
+        ("All,{dose},{n},{k}\n" + "Note on site,1,,\n" * 12, 13),
+        (",,{n},{k}\n" + "".join(f"{i},note,,\n" for i in range(40)), 41),
     ],
 )
 def test_sums_are_refused_in_unused_columns_too(rows, tail, footer, opened, small_batches, request):
@@ -37,7 +39,7 @@ def test_sums_are_refused_in_unused_columns_too(rows, tail, footer, opened, smal
     with pytest.raises(ValueError, match=r"looks like totals.*footer="):
         opened(text).read(["site"])
     assert len(opened(text, footer=footer).read()) == rows
-    assert len(opened(text, footer=0).read(["site"])) == rows + footer
+    assert len(opened(text, footer=0).read(["site"], text=["site"])) == rows + footer
 
 
 def test_footer_that_stops_short_of_the_sums(opened):

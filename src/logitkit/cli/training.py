@@ -99,7 +99,7 @@ def _screened(
     n_held: int,
 ) -> tuple[Formula, dict[str, str]]:
     """The formula without the columns that would ruin it, and the reason for each."""
-    left_out = find_unfit_columns(rows, candidates, n_held)
+    left_out = find_unfit_columns(rows, candidates, n_held, first=table.columns[0])
     for name, reason in left_out.items():
         remedy = (
             ""
@@ -143,7 +143,7 @@ def _check_names(table: Table, choice: Choice, roles: Roles) -> None:
             hint = " Repeat the flag for each." if is_list else suggest(name, table.columns)
             raise ValueError(
                 f"--{option.replace('_', '-')}: {table.name} has no column {quote(name)}.{hint} "
-                f"Its columns are {quote_all(table.columns, 20)}."
+                f"Its columns are {quote_all(table.columns, 20)}." + table.advise_separator()
             )
 
 

@@ -83,6 +83,7 @@ def _row_bytes(model: Model) -> int:
 
 def _request(model: Model, table: Table, extra: Iterable[str]) -> _Request:
     variables, roles, learned = model.encoder.variables, model.roles, model.conventions
+    _require_same_positions(model, table)
     _require_roles(model, table)
     names = [*variables, *roles.offset, *model.result.family.columns, *extra]
     if not (found := _matched(names, table, learned.layout)):
@@ -160,6 +161,19 @@ def _in_one_case(levels: Sequence[Level], column: pd.Categorical) -> pd.Categori
     return merge_levels(column.set_categories(spellings), groups) if groups else column
 
 
+def _require_same_positions(model: Model, table: Table) -> None:
+    """Without a header, a column that is left out or added shifts all those after it."""
+    learned, width = model.conventions.headerless_width, table.conventions.headerless_width
+    if learned is None or width in (None, learned):
+        return
+    if width != learned - 1 or model.roles.response != f"V{learned}":
+        raise ValueError(
+            f"{table.name} has {width} columns, but the model was fitted on {learned}. Without a "
+            "header, columns go by position, so give the same columns in the same order. A column "
+            "that the model does not need may be empty." + table.advise_separator()
+        )
+
+
 def _require_roles(model: Model, table: Table) -> None:
     roles, columns = model.roles, {name.casefold() for name in table.columns}
     need = f"{table.name} needs" if table.paths else "the data need"
@@ -176,7 +190,8 @@ def _matched(names: list[str], table: Table, layout: dict[str, Any]) -> dict[str
         if not (table.paths or table.is_text):
             raise
         cause = str(error).replace("The data", table.name, 1)
-        raise ValueError(cause + _advise_layout(names, table, layout)) from None
+        advice = _advise_layout(names, table, layout) or table.advise_separator()
+        raise ValueError(cause + advice) from None
     warn_of(notes)
     return {name: str(label) for name, label in labels.items()}
 

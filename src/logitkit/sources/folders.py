@@ -58,8 +58,9 @@ def list_files(name: str) -> Listing:
         return Listing([path], [path])
     else:
         root = Path(*takewhile(lambda part: not _WILDCARD.search(part), path.parts))
-        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        found = sorted({match for match in matches if match.is_file()})
+        matches = [Path(own) for own in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        within = (_walk(own) for own in matches if "=" in own.name and own.is_dir())
+        found = sorted(set(filter(Path.is_file, matches)).union(*within))
     _refuse_logged_table({root, *(file.parent for file in found)})
     asked = [] if is_folder else path.parts[len(root.parts) :]
     skipped = {file for file in found if _is_bookkeeping(file.relative_to(root), asked)}

@@ -1,5 +1,6 @@
 """Counting a column's distinct values exactly, even if they are too many to hold."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -96,56 +97,103 @@ def _by_hash(name: str, count: int, frame: pd.DataFrame) -> list[Tally]:
 _DATE_RANGES = ((19000101, 21001231), (10_000, 60_000))
 # As the words of a name. R calls an unnamed column ...1, and a file without a header has V1.
 _COUNTER_NAMES = re.compile(
-    r"|1|v1|unnamed \d+|index( level \d+)?|level 0|idx|obs|seq|serial|case|subject|record"
+    r"|1|v1|unnamed( \d+)+|index( level \d+)?|level 0|idx|obs|seq|serial|case|subject|record"
     r"|(row|line|obs|sl?|sr)? ?(no|nr|num|number|names?|index|idx)?"
+)
+# What pandas and R call a first column that had no name, after one or more round trips.
+_PANDAS_INDEX, _R_INDEX = re.compile(r"Unnamed: 0(\.\d+)*"), re.compile(r"X(\.\d+)?")
+# Quantities that a study may well vary in steps of one.
+_QUANTITIES = re.compile(
+    r"(dose|dosage|conc|concentration|age|time|t|year|yr|quarter|month|week|day|hour|minute|second"
+    r"|period|wave|trial|rank|score|count|size|distance|temp|temperature)s?"
 )
 _SERIAL_WORDS = ("no", "nr", "num", "number", "key")
 # Below this many rows, a real factor may well have a level for nearly every row.
 _ENOUGH_ROWS = 20
+_OWN_NUMBER = "an identifier: every row has its own number"
 
 
-class _Sight(NamedTuple):
+class _WholeNumbers(NamedTuple):
+    """The extent of a column of whole numbers."""
+
+    first: int
+    least: int
+    greatest: int
+    step: int
+    """The greatest common divisor of their differences."""
+
+    def merge(self, later: "_WholeNumbers") -> "_WholeNumbers":
+        step = math.gcd(self.step, later.step, self.first - later.first)
+        least, greatest = min(self.least, later.least), max(self.greatest, later.greatest)
+        return _WholeNumbers(self.first, least, greatest, step)
+
+    def is_dense(self, rows: int) -> bool:
+        """Whether a measurement with this span would repeat by chance (the birthday problem)."""
+        return rows**2 > 20 * (self.greatest - self.least + 1)
+
+
+class _ColumnProfile(NamedTuple):
     """What some rows show of a column. Only what its name and type call for is filled in."""
 
     rows: int
     levels: tuple[pd.CategoricalDtype, NDArray[np.int64]] | None = None
     is_text: bool = False
-    whole_numbers: tuple[float, float, float] | None = None
-    """The first, least and greatest, if all are whole and the name is suspect."""
+    whole_numbers: _WholeNumbers | None = None
 
-    def then(self, later: "_Sight") -> "_Sight":
+    def merge(self, later: "_ColumnProfile") -> "_ColumnProfile":
         if not (self.rows and later.rows):
             return self if self.rows else later
         levels = whole = None
         if self.levels and later.levels:
             levels = self.levels[0], self.levels[1] + later.levels[1]
-        if (one := self.whole_numbers) and (other := later.whole_numbers):
-            whole = one[0], min(one[1], other[1]), max(one[2], other[2])
-        return _Sight(self.rows + later.rows, levels, self.is_text, whole)
+        if self.whole_numbers and later.whole_numbers:
+            whole = self.whole_numbers.merge(later.whole_numbers)
+        return _ColumnProfile(self.rows + later.rows, levels, self.is_text, whole)
 
 
 def find_unfit_columns(
-    frames: Partitions[pd.DataFrame], names: Iterable[str], held_out: int = 0
+    frames: Partitions[pd.DataFrame],
+    names: Iterable[str],
+    held_out: int = 0,
+    first: str | None = None,
 ) -> dict[str, str]:
-    """Those of these columns, in frames from `Table.parts`, that no model should take unasked.
+    """The columns that no model should take unasked, each with a reason that follows "it is".
 
-    Each name maps to a reason that follows "it is", such as "a date, such as '2024-01-31'".
-    Pass only the candidate predictors: not the target, nor columns the user asked for by name.
-    Measurements held as text are refused, since a model would miss them. `held_out` rows of the
-    table are not among the frames.
+    Measurements held as text raise a ValueError instead, since a model would miss them.
+
+    Args:
+        frames: From `Table.partitions`.
+        names: The candidate predictors: not the target, nor columns that the user named.
+        held_out: How many rows of the table are not among the frames.
+        first: The table's first column, which is where writers put a row counter.
     """
-    sights = {name: _Sight(0) for name in names}
-    counts = {name: VarietyCount(frames, name) for name in sights}
-    for found in frames.results(partial(_look, list(sights))) if sights else ():
-        for name, (sight, tally) in found.items():
-            sights[name] = sights[name].then(sight)
+    profiles = {name: _ColumnProfile(0) for name in names}
+    leading = [name for name in profiles if name == first or _R_INDEX.fullmatch(name)]
+    counters = {name: VarietyCount(frames, name) for name in profiles}
+    task = partial(_profile_columns, list(profiles), leading)
+    for found in frames.results(task) if profiles else ():
+        for name, (profile, tally) in found.items():
+            profiles[name] = profiles[name].merge(profile)
             if tally is not None:
-                counts[name].add(tally)
+                counters[name].add(tally)
     reasons = {
-        name: _why_unfit(name, sight, counts[name].total, held_out)
-        for name, sight in sights.items()
+        name: reason
+        for name, profile in profiles.items()
+        if (reason := _why_unfit(name, profile, counters[name].total, held_out))
     }
-    return {name: reason for name, reason in reasons.items() if reason}
+    numbering = {
+        name: _OWN_NUMBER
+        for name in leading
+        if name not in reasons
+        and _numbers_rows(name, profiles[name], counters[name].total, held_out)
+    }
+    # Nobody means to fit a model without predictors, so a lone 1, 2, 3 is a predictor.
+    return numbering | reasons if len(reasons) + len(numbering) < len(profiles) else reasons
+
+
+def may_name_rows(name: str) -> bool:
+    """Whether this is a usual name for an identifier, a row counter or a date."""
+    return any(_suspicions(name))
 
 
 def why_levels_unfit(
@@ -162,43 +210,69 @@ def _variety(dtype: pd.CategoricalDtype, counts: NDArray[np.int64]) -> Variety:
     return Variety(len(seen), int((counts == 1).sum()), [*map(str, sample)])
 
 
-def _look(names: Sequence[str], frame: pd.DataFrame) -> dict[str, tuple[_Sight, Tally | None]]:
-    return {name: _sight(name, frame[name]) for name in names}
+def _profile_columns(
+    names: Sequence[str], leading: Sequence[str], frame: pd.DataFrame
+) -> dict[str, tuple[_ColumnProfile, Tally | None]]:
+    return {name: _profile(frame[name], name in leading or may_name_rows(name)) for name in names}
 
 
-def _sight(name: str, column: "pd.Series[Any]") -> tuple[_Sight, Tally | None]:
+def _profile(column: "pd.Series[Any]", is_suspect: bool) -> tuple[_ColumnProfile, Tally | None]:
     rows = int(column.count())
     if isinstance(column.dtype, pd.StringDtype):
-        return _Sight(rows, is_text=True), tally_of(column)
+        return _ColumnProfile(rows, is_text=True), tally_of(column)
     if column.dtype.kind not in "iuf":
         levels = pd.Categorical(column)
-        return _Sight(rows, (levels.dtype, level_counts(levels))), None
-    if rows and any(_suspicions(name)):
+        return _ColumnProfile(rows, (levels.dtype, level_counts(levels))), None
+    if rows and is_suspect:
         values = column.dropna().to_numpy(np.float64)
         if (values == np.trunc(values)).all():
-            ends = values[0], values.min(), values.max()
-            return _Sight(rows, whole_numbers=ends), tally_of(column)
-    return _Sight(rows), None
+            whole = values.clip(-(2**61), 2**61).astype(np.int64)
+            extent = whole[0], whole.min(), whole.max(), np.gcd.reduce(whole - whole[0])
+            return _ColumnProfile(rows, whole_numbers=_WholeNumbers(*map(int, extent))), tally_of(
+                column
+            )
+    return _ColumnProfile(rows), None
+
+
+def _numbers_rows(
+    name: str, profile: _ColumnProfile, variety: Callable[[], Variety], held_out: int
+) -> bool:
+    """Whether a leading column counts the rows from 0 or 1, and is not named as a quantity."""
+    rows, whole = profile.rows, profile.whole_numbers
+    if (
+        not whole
+        or rows + held_out < _ENOUGH_ROWS
+        or any(map(_QUANTITIES.fullmatch, words_of(name)))
+    ):
+        return False
+    is_complete = whole.least >= 0 and whole.greatest <= rows + held_out
+    # R's row names keep their numbers when rows are removed.
+    is_subset = bool(_R_INDEX.fullmatch(name)) and whole.step == 1 and whole.is_dense(rows)
+    return (is_complete or is_subset) and variety().levels == rows
 
 
 def _why_unfit(
-    name: str, sight: _Sight, variety: Callable[[], Variety], held_out: int
+    name: str, profile: _ColumnProfile, variety: Callable[[], Variety], held_out: int
 ) -> str | None:
-    if not sight.rows:
+    if not profile.rows:
         return "empty"
-    if sight.levels or sight.is_text:
-        dtype = sight.levels[0] if sight.levels else None
-        found = _variety(*sight.levels) if sight.levels else variety()
+    if profile.levels or profile.is_text:
+        dtype = profile.levels[0] if profile.levels else None
+        found = _variety(*profile.levels) if profile.levels else variety()
         if dtype is not None and dtype.categories.name == TIMES:
             return f"a date, such as {quote(found.sample[0])}"
         # Bare digits that seldom repeat are as likely to be an identifier.
-        amount = find_measurement(name, found.sample, found.levels, sight.rows)
+        amount = find_measurement(name, found.sample, found.levels, profile.rows)
         if amount and not (amount.isdecimal() or is_declared(dtype)):
             raise make_measurements_error(name, amount, found.levels)
-        return _why_text(name, sight.rows, found, bool(dtype and dtype.ordered))
-    if sight.whole_numbers:
-        return _why_numbers(name, sight.rows, sight.whole_numbers, variety().levels, held_out)
-    return None
+        return _why_text(name, profile.rows, found, bool(dtype and dtype.ordered))
+    whole, reason = profile.whole_numbers, None
+    if whole and may_name_rows(name):
+        reason = _why_numbers(name, profile.rows, whole, variety().levels, held_out)
+    if not reason and _PANDAS_INDEX.fullmatch(name):
+        # These restart where tables were joined, and R writes 1.1 for a row that was drawn twice.
+        return "an identifier: a first column without a name holds row labels"
+    return reason
 
 
 def _suspicions(name: str) -> tuple[bool, bool, bool, bool]:
@@ -211,22 +285,19 @@ def _suspicions(name: str) -> tuple[bool, bool, bool, bool]:
 
 
 def _why_numbers(
-    name: str, rows: int, ends: tuple[float, float, float], distinct: int, held_out: int
+    name: str, rows: int, whole: _WholeNumbers, distinct: int, held_out: int
 ) -> str | None:
     """Values alone cannot tell a row number from a dose or a year, so the name must agree."""
     identifier, counter, numbered, dated = _suspicions(name)
-    words, (first, least, greatest) = words_of(name), ends
+    words, (first, least, greatest, step) = words_of(name), whole
     if dated and any(low <= least and greatest <= high for low, high in _DATE_RANGES):
-        return f"a date, such as '{first:.0f}'"
-    span = greatest - least + 1
-    consecutive = span <= rows + held_out
+        return f"a date, such as '{first}'"
+    is_dense = greatest - least < rows + held_out or whole.is_dense(rows)
     is_long = least >= 10**6 and name.lower().endswith(_SERIAL_WORDS)
-    serial = numbered and rows >= _ENOUGH_ROWS and (consecutive or is_long)
-    # Rows may have been removed. Within so short a span, chance would still repeat a measurement.
-    is_dense = consecutive or rows**2 > 20 * span
+    serial = numbered and rows >= _ENOUGH_ROWS and ((is_dense and step == 1) or is_long)
     row_label = counter and (is_dense or not {"unnamed", "row", "level"}.isdisjoint(words))
     if distinct == rows > 2 and (identifier or serial or row_label):
-        return "an identifier: every row has its own number"
+        return _OWN_NUMBER
     if identifier and distinct > _ENOUGH_ROWS:
         return f"an identifier, by its name and its {distinct:,} different numbers"
     return None

@@ -26,6 +26,14 @@ from logitkit.sources.stats_files import READERS, StatsFile, StatsTable
 from logitkit.sources.table import Table
 from logitkit.sources.types.arrow import to_arrow_table
 
+_LAYOUT_OPTIONS = {
+    TEXT: ("encoding", "separator", "header", "skip", "footer"),
+    WORKBOOK: ("sheet", "header", "skip", "footer"),
+    PARQUET: (),
+    GZIP: (),
+    **dict.fromkeys(READERS, ("encoding",)),
+}
+
 
 def open_table(
     data: object,
@@ -45,6 +53,8 @@ def open_table(
         scheduler: A Dask cluster's address or `Client`. Its workers then read and hold the rows.
     """
     options = options or ReadOptions()
+    if not isinstance(data, str | os.PathLike):
+        options.check_layout((), "a table that is not a file")
     if isinstance(data, Partitions):
         return _open_parts(data, options, memory)
     budget = Budget.of(memory)
@@ -111,8 +121,8 @@ def _open_files(origin: Origin, options: ReadOptions, budget: Budget, address: s
         origin.connect(address, files)
     files = {label: _unpacked(path, label, origin) for label, path in files.items()}
     kinds = {label: detect_format(path, label) for label, path in files.items()}
-    if options.sheet is not None and WORKBOOK not in kinds.values():
-        raise ValueError(option("sheet", ...) + f" is for workbooks, and {origin.name} is not one.")
+    applicable = {name for kind in kinds.values() for name in _LAYOUT_OPTIONS[kind]}
+    options.check_layout(applicable, f"{origin.name} ({', '.join(sorted(set(kinds.values())))})")
     table = _open_by_format(origin, files, kinds, listing, options, budget)
     table.notes[:0] = listing.notes
     return table

@@ -1,6 +1,8 @@
 """The flags that settle what a file leaves open, and the limits on input."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
 from logitkit.messages import option
@@ -15,6 +17,7 @@ MISSING = (
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "\\N"),
     *("NaN", "nan", "NAN", "null", "NULL", "Null"),
 )
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\x01": "\x01", "\\001": "\x01"}
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,13 @@ class ReadOptions:
     """Columns in which `Aa` and `aa` are two levels."""
 
     def __post_init__(self) -> None:
+        self._check_types()
         for name in ("na", "categorical", "merge_case", "keep_case"):
-            given = getattr(self, name)
-            if given is not None:
-                values = [given] if isinstance(given, str | int | float) else given
-                object.__setattr__(self, name, tuple(str(value) for value in values))
-        named = {"tab": "\t", "\\t": "\t", "space": " "}
-        object.__setattr__(self, "separator", named.get(self.separator or "", self.separator))
+            if (given := getattr(self, name)) is not None:
+                is_list = isinstance(given, Iterable) and not isinstance(given, str)
+                object.__setattr__(self, name, tuple(map(str, given if is_list else [given])))
+        separator = _SEPARATOR_NAMES.get(self.separator or "", self.separator)
+        object.__setattr__(self, "separator", separator)
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError(
                 option("separator")
@@ -59,8 +62,6 @@ class ReadOptions:
             )
         if self.decimal not in (None, ".", ","):
             raise ValueError(option("decimal") + f" takes '.' or ',', not {self.decimal!r}.")
-        if min(self.skip or 0, self.footer or 0) < 0:
-            raise ValueError(option("skip") + " and " + option("footer") + " cannot be negative.")
         if both := sorted(set(self.merge_case) & set(self.keep_case)):
             raise ValueError(
                 f"Column {both[0]!r} is under both "
@@ -75,6 +76,34 @@ class ReadOptions:
             raise ValueError(
                 option("encoding", self.encoding) + " is not a known encoding."
             ) from None
+
+    def _check_types(self) -> None:
+        if not isinstance(self.header, bool):
+            raise ValueError(
+                option("header") + f" takes True or False, not {self.header!r}. If the names are "
+                "not on the first line, pass " + option("skip", ...) + " with the lines above them."
+            )
+        for name in ("skip", "footer"):
+            if (count := getattr(self, name)) is not None:
+                if isinstance(count, bool) or not isinstance(count, Integral) or count < 0:
+                    raise ValueError(
+                        option(name) + f" takes a whole number that is not negative, not {count!r}."
+                    )
+                object.__setattr__(self, name, int(count))
+        for name in ("encoding", "separator", "decimal", "sheet"):
+            if not isinstance(text := getattr(self, name), str | None):
+                raise ValueError(option(name) + f" takes a string, not {text!r}.")
+
+    def check_layout(self, applicable: Collection[str], source: str) -> None:
+        """Refuse a layout option that was given, but is not among those that this source takes."""
+        given = self.layout | {"footer": self.footer or None, "skip": self.skip or None}
+        for name, value in given.items():
+            if value is not None and name not in applicable:
+                owners = {"sheet": "workbooks", "separator": "text", "encoding": "text"}
+                raise ValueError(
+                    option(name, value) + f" is for {owners.get(name, 'text and workbooks')}, and "
+                    f"does not apply to {source}. Leave it out."
+                )
 
     @property
     def layout(self) -> dict[str, str | int | bool]:
@@ -106,3 +135,5 @@ class Conventions:
     """The options that were given to find the header. They are advised for new files, not used."""
     percent_limits: dict[str, float] = field(default_factory=dict)
     """For each column of percentages, the least plain number that is too large for a fraction."""
+    headerless_width: int | None = None
+    """The number of columns in a file that had no header, whose columns go by position."""

@@ -92,6 +92,7 @@ class Table(ABC):
             options.keep_case,
             units={},
             layout=options.layout,
+            headerless_width=None if options.header else len(columns),
         )
         self.incidental_orders: set[str] = set()
         self._learned = Conventions()
@@ -198,6 +199,10 @@ class Table(ABC):
     def place(self, row: int) -> str:
         """Where the user finds this row (counted from 0), such as "line 7 of loans.csv"."""
         return f"row {row + 1} of {self.name}"
+
+    def advise_separator(self) -> str:
+        """A sentence for a message about a missing column, if the lines may be split wrongly."""
+        return ""
 
     def keep_text(self) -> None:  # noqa: B027
         """Say that `as_written` will follow `parts`, so that one parse may serve both."""
@@ -311,7 +316,7 @@ class Table(ABC):
                 hint = f" Did you mean {quote(folded[close[0]])}?" if close else ""
                 raise ValueError(
                     f"{self.name} has no column {quote(name)}.{hint} "
-                    f"Its columns are {quote_all(self.columns, 20)}."
+                    f"Its columns are {quote_all(self.columns, 20)}." + self.advise_separator()
                 )
 
     def _settled_case(

@@ -102,6 +102,7 @@ class Conventions(Struct):
     units: dict[str, str] | None = None
     percent_limits: dict[str, Positive] = {}
     layout: dict[Literal["encoding", "separator", "header", "skip", "sheet"], str | int | bool] = {}
+    headerless_width: Count | None = None
 
 
 class Model(Struct):

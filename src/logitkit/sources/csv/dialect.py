@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TextIO
 
 import pyarrow as pa
 
-from logitkit.sources.csv.headers import holds_numbers, is_header
+from logitkit.sources.csv.headers import holds_numbers, is_header, may_be_missing
 from logitkit.sources.options import MAX_LINE_CHARACTERS
 from logitkit.sources.types.levels import matching
 from logitkit.sources.types.numbers import is_numeral
@@ -116,7 +116,8 @@ def read_lines(file: TextIO) -> Iterator[str]:
         yield line
 
 
-SEPARATORS = ",\t;|"
+# The last is Ctrl-A, which Hive writes.
+SEPARATORS = ",\t;|\x01"
 _SPACES = (Dialect(" "), Dialect(" ", padded=True))
 _LONGEST_COMPARED = 1 << 20
 
@@ -219,7 +220,7 @@ def _prefer_spaces(lines: Sequence[str], usual: Trial | None) -> Dialect | None:
 
 
 def _is_packed(cell: str) -> bool:
-    words = cell.split()
+    words = [word for word in cell.split() if not may_be_missing(word)]
     return len(words) > 1 and all(map(is_numeral, words)) and not is_numeral(cell)
 
 

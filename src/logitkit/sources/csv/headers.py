@@ -17,6 +17,8 @@ Evidence: TypeAlias = Literal["name", "typical", "odd", "level", "novel", None]
 _ALIKE: tuple[Evidence, ...] = ("typical", "level")
 _UNLIKE: tuple[Evidence, ...] = ("odd", "novel")
 
+# Not read as missing, but no sign of a header or of a column of text either.
+_MISSING_SIGNS = rf"[-?.*]*|(?i:unknown|missing|none)|{NOT_FINITE}"
 _MOST_COLUMNS = 200
 _FEW_ROWS = 5
 _YEARS = range(1800, 2101)
@@ -41,7 +43,8 @@ def may_be_data(row: Cells, below: Sequence[Cells]) -> bool:
     found, numbers = _compare(row, below), _numbers(row)
     if "name" in found:
         # Items, doses and wavelengths as names come in order.
-        return found.count("typical") > found.count("name") and not _ascend(numbers)
+        is_alike = "typical" in found and sum(map(found.count, _ALIKE)) > found.count("name")
+        return is_alike and ("level" in found or not _ascend(numbers))
     if not numbers:
         needed = max(found.count("novel"), 1) if len(below) >= _FEW_ROWS else len(found)
         return found.count("level") >= needed
@@ -57,7 +60,7 @@ def may_be_data(row: Cells, below: Sequence[Cells]) -> bool:
 
 def holds_numbers(column: Cells) -> bool:
     """Whether most of the values in these trimmed cells are numerals."""
-    values = [cell for cell in column if not _is_missing(cell)]
+    values = [cell for cell in column if not may_be_missing(cell)]
     return 2 * sum(map(is_numeral, values)) > len(values)
 
 
@@ -71,7 +74,7 @@ def _compare(row: Cells, below: Sequence[Cells]) -> list[Evidence]:
 
 
 def _compare_cell(cell: str, column: Cells) -> Evidence:
-    if _is_missing(cell):
+    if may_be_missing(cell):
         return None
     if cell in column:
         return "typical" if is_numeral(cell) else "level"
@@ -101,8 +104,8 @@ def _mask_digits(cell: str) -> str:
     return re.sub(r"\d+", "#", cell)
 
 
-def _is_missing(cell: str) -> bool:
-    return cell in MISSING or re.fullmatch(rf"[-?.*]*|{NOT_FINITE}", cell) is not None
+def may_be_missing(cell: str) -> bool:
+    return cell in MISSING or re.fullmatch(_MISSING_SIGNS, cell) is not None
 
 
 def _numbers(cells: Cells) -> list[float]:

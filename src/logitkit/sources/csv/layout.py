@@ -17,7 +17,8 @@ from logitkit.sources.csv.dialect import (
     read_lines,
     read_records,
 )
-from logitkit.sources.csv.headers import is_data, is_header, may_be_data
+from logitkit.sources.csv.headers import holds_numbers, is_data, is_header, may_be_data
+from logitkit.sources.identifiers import may_name_rows
 from logitkit.sources.options import MAX_LINE_CHARACTERS, ReadOptions, check_width
 from logitkit.sources.types.levels import canonical
 from logitkit.sources.types.numbers import is_numeral
@@ -67,6 +68,8 @@ def find_layout(path: Path, name: str, options: ReadOptions) -> Layout:
     if not records:
         return Layout(dialect, [], None, [], [])
     check_width(max(len(record.cells) for record in records), name)
+    if options.header:
+        _uncomment_header(records)
     start = 0 if options.skip is not None else _skip_title(records, options.header)
     top, below = records[start], [record.cells for record in records[start + 1 :]]
     if not options.header:
@@ -80,6 +83,8 @@ def find_layout(path: Path, name: str, options: ReadOptions) -> Layout:
             cells = [ROW_NAMES, *top.cells]
         elif below:
             _check_header(top, below, name, dialect, options.skip)
+            if options.skip is None:
+                _check_alignment(top, below, lines[sample[0].line - skip - 1], name)
         names = [canonical(cell.strip()) or f"Unnamed: {i}" for i, cell in enumerate(cells)]
     return Layout(dialect, names, header, records[:start], sample, line, _offset(path, line))
 
@@ -120,6 +125,20 @@ def _filled_width(records: list[Record]) -> int:
     for _, cells in records:
         width = next((i for i in range(len(cells), width, -1) if cells[i - 1].strip()), width)
     return width
+
+
+def _uncomment_header(records: list[Record]) -> None:
+    """Take the "# " off the names that numpy.savetxt writes above its numbers."""
+    top = next((i for i, (_, cells) in enumerate(records) if not cells[0].startswith("#")), 0)
+    if top and holds_numbers(row := records[top].cells):
+        line, (first, *names) = records[top - 1]
+        # A name such as "# visits" is kept, unless the numbers are in savetxt's own format.
+        if first != "#" and re.fullmatch(r"-?\d\.\d{18}e[-+]\d+", row[0]):
+            names.insert(0, first[1:])
+        elif first != "#":
+            return
+        if len(names) == len(row):
+            records[top - 1] = Record(line, names)
 
 
 def _skip_title(records: list[Record], has_header: bool) -> int:
@@ -165,6 +184,23 @@ def _has_row_names(header: list[str], below: list[list[str]], line: str) -> bool
         and (len(header) > 1 or is_quoted_name(line))
         and not is_data(header, rows)
     )
+
+
+def _check_alignment(header: Record, below: list[list[str]], first_line: str, name: str) -> None:
+    """Refuse rows that may either end in a separator, or have row names and an empty column."""
+    if any(len(cells) != len(header.cells) + 1 or cells[-1].strip() for cells in below[:-1]):
+        return
+    firsts = [cells[0].strip() for cells in below]
+    is_counted = (
+        firsts[:-1] == [str(i) for i in range(firsts[0] == "1", len(firsts))][: len(firsts) - 1]
+    )
+    is_like_r = len(set(firsts)) == len(firsts) > 3 and (is_counted or first_line.startswith('"'))
+    if is_like_r and not may_name_rows(header.cells[0]):
+        raise ValueError(
+            f"The rows of {name} have one field more than its header, and the last is empty. If "
+            "the first field holds row names, add a name for it to the header. If it is the column "
+            f"{quote(header.cells[0])}, pass " + option("skip", header.line - 1) + "."
+        )
 
 
 def _check_header(

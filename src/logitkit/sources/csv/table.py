@@ -60,6 +60,16 @@ class TextTable(Table):
             row -= file.rows
         return self._files[-1].place(row)
 
+    def advise_separator(self) -> str:
+        file = self._files[0]
+        if len(self.columns) > 2 or file.unit == "row":
+            return ""
+        return (
+            f" Its lines were split at {file.layout.dialect.separator!r}; if that is wrong, pass "
+            + option("separator", ...)
+            + " with a character, 'tab' or 'space'."
+        )
+
     def keep_text(self) -> None:
         self._keeps_text = True
 
@@ -306,7 +316,11 @@ def _with_rows(files: Sequence[DelimitedFile], name: str) -> list[DelimitedFile]
     kept = [file for file in files if file.layout.sample]
     if not kept:
         if any(file.layout.names for file in files):
-            raise ValueError(f"{name} has a header but no rows of data.")
+            raise ValueError(
+                f"{name} has a header but no rows of data. If its one line is a row of data, pass "
+                + option("header", False)
+                + "."
+            )
         skip = files[0].options.skip
         below = f" below the {pluralise(skip, 'line')} skipped" if skip else ""
         raise ValueError(f"{name} is empty{below}.")

@@ -59,7 +59,14 @@ def find_totals(
     marks = marks_shown(cells)
     mark = options.decimal or (marks.pop() if len(marks) == 1 else usual_mark)
     values = _parse(cells, mark, options).reshape(len(columns), -1).T
-    rows = np.flatnonzero(~np.isnan(values).all(axis=1))[-_FOLLOWING - 1 :].tolist()
+    # Notes may hold numbers too, so the mostly empty rows at the end do not count as rows.
+    filled = np.asarray(cells.is_valid()).reshape(len(columns), -1).sum(axis=0)
+    last_full = int(np.flatnonzero(2 * filled > filled.max()).max(initial=0))
+    numeric = np.flatnonzero(~np.isnan(values).all(axis=1))
+    data, notes = numeric[numeric <= last_full][-_FOLLOWING - 1 :], numeric[numeric > last_full]
+    rows = sorted(
+        {*data.tolist(), *notes[: _PRECEDING + 1].tolist(), *numeric[-_FOLLOWING - 1 :].tolist()}
+    )
     candidates = [row for row in rows if row >= 2 and _is_large(values[:row], values[row])]
     earlier = np.zeros(len(columns))
     if candidates and read_all:
@@ -69,13 +76,13 @@ def find_totals(
         earlier -= np.nansum(values, axis=0)
     for row in candidates:
         # Sums are seldom followed by more numbers, and often lack a label or have a new one.
-        needed = _ODDS * 3 ** (len(rows) - 1 - rows.index(row))
+        needed = _ODDS * 3 ** int((data > row).sum())
         needed /= 30 if _stands_apart(tail.select(columns), values, row) else 1
         for end in range(row, max(row - _PRECEDING, 2) - 1, -1):
             if _odds(values[:end], earlier, values[row]) >= needed * (1 if end == row else _ODDS):
                 return Totals(len(tail) - row, len(tail) - end)
     last = rows[-1] if rows else len(tail) - 1
-    for row in sorted({last, len(tail) - 1}):
+    for row in sorted({last_full, *notes[:1].tolist(), last, len(tail) - 1}):
         if row >= 2 and _is_called_total(tail, row):
             return Totals(len(tail) - row, len(tail) - row)
     return None
