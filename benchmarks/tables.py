@@ -14,7 +14,6 @@ def markdown(records: dict[str, Record]) -> str:
     races = {name: records[name] for name in CASES if name in records}
     variants = {name: records[name] for name in VARIANTS if name in records}
     families = {name: records[name] for name in FAMILIES if name in records}
-    on_cluster = {name: records[name] for name in [cluster.CLUSTER] if name in records}
     sections = {
         "Speed": _speed(races),
         "Variants": _speed(variants),
@@ -27,7 +26,6 @@ def markdown(records: dict[str, Record]) -> str:
         "Memory": _memory(races),
         "Start-up": _startup(records[STARTUP].entries if STARTUP in records else []),
         "First large fit": _section(first_fit.markdown, records.get(first_fit.FIRST_FIT)),
-        "Every contender": _contenders(races | variants | families | on_cluster),
         "Hardware and versions": _setting(records),
     }
     return "\n\n".join(f"### {title}\n\n{body}" for title, body in sections.items() if body)
@@ -130,23 +128,6 @@ def _startup(entries: list[Entry]) -> str:
         return [entry.name, duration(entry.seconds) or entry.note, verdict(f"{target:g} s", met)]
 
     return table("Command, Time, Target", map(row, entries))
-
-
-def _contenders(races: dict[str, Record]) -> str:
-    rows = (
-        [
-            f"`{name}`",
-            entry.name,
-            duration(entry.time) or (f"({duration(entry.seconds)})" if entry.seconds else ""),
-            str(entry.runs or ""),
-            "default" if entry.digits is None else f"1e{-entry.digits}",
-            _gap(entry),
-            entry.note,
-        ]
-        for name, record in races.items()
-        for entry in record.entries
-    )
-    return table("Case, Contender, Time, Best of, Tolerance, Gap, Note", rows)
 
 
 def _setting(records: dict[str, Record]) -> str:

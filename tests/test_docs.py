@@ -1,9 +1,10 @@
-"""The manual's examples run, its links lead somewhere, and its API reference is current."""
+"""The manual's examples run and print what it shows, its links work, and its API is current."""
 
 import re
 import runpy
 import shlex
 import textwrap
+from itertools import pairwise
 from pathlib import Path
 
 import matplotlib
@@ -38,11 +39,21 @@ def python_blocks(text):
 
 
 def commands(text):
-    """The words of each shell example. A block that is neither that nor Python is marked `text`."""
-    blocks = [match[3] for match in BLOCK.finditer(text) if match[2] not in ("python", "text")]
+    """The words of each shell example. Any other block is `python`, `output` or `text`."""
+    others = ("python", "output", "text")
+    blocks = [match[3] for match in BLOCK.finditer(text) if match[2] not in others]
     lines = [line.strip() for block in blocks for line in block.replace("\\\n", "").splitlines()]
     split = (shlex.split(line, comments=True) for line in lines if not line.startswith(NOT_RUN))
     return [words for words in split if words]
+
+
+def assert_outputs_are_current(page, printed, *, of_python):
+    """An `output` block shows whole lines that the block before it prints."""
+    printed = re.sub(r" +$", "", printed, flags=re.MULTILINE)
+    for example, shown in pairwise(BLOCK.finditer(read(page))):
+        if shown[2] == "output" and (example[2] == "python") == of_python:
+            assert shown[3].strip(), "an output block is empty"
+            assert f"\n{shown[3]}" in f"\n{printed}", f"the examples now print:\n{printed}"
 
 
 def anchors(page):
@@ -61,7 +72,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in read(page)], ids=lambda page: page.name
 )
-def test_the_python_blocks_run(page, tmp_path, monkeypatch):
+def test_the_python_blocks_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     blocks = python_blocks(read(page))
@@ -72,6 +83,7 @@ def test_the_python_blocks_run(page, tmp_path, monkeypatch):
             exec(compile(block, str(page), "exec"), namespace)
     finally:
         pyplot.close("all")
+    assert_outputs_are_current(page, capsys.readouterr().out, of_python=True)
 
 
 @pytest.fixture
@@ -109,6 +121,7 @@ def test_the_shell_examples_run(page, request, capsys):
         with pytest.raises(SystemExit) as ended:
             main(arguments)
         assert ended.value.code == 0, f"{shlex.join(arguments)}: {capsys.readouterr().err}"
+    assert_outputs_are_current(page, capsys.readouterr().out, of_python=False)
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
@@ -119,6 +132,10 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_shows_what_a_fit_prints():
+    assert "```output\nBinary logistic regression\n" in read(ROOT / "README.md")
 
 
 def test_the_readme_links_to_every_page():
