@@ -72,6 +72,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in read(page)], ids=lambda page: page.name
 )
+# The example in files.md has a missing value on purpose.
+@pytest.mark.filterwarnings("ignore:Dropped 1 of 7 rows")
 def test_the_python_blocks_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
@@ -101,6 +103,10 @@ def example_files(tmp_path, monkeypatch):
     Path("loans").mkdir()
     loans[:120].to_parquet("loans/1.parquet")
     loans[120:].to_parquet("loans/2.parquet")
+    census = loans.assign(**{f"count{k}": rng.integers(0, 9, 200) for k in range(12)})
+    census = census[[*census.columns.drop("bad"), "bad"]]
+    census.to_csv("adult.data", index=False, header=False)
+    loans.rename(columns={"bad": "vote"}).to_stata("survey.dta", write_index=False)
     lk.fit("bad ~ income + region", loans).save("model.json")
 
 
