@@ -18,7 +18,7 @@ import pytest
 
 import logitkit
 from logitkit.partitions import Streamed, connection, threads
-from logitkit.partitions.cluster import Distributed, connected
+from logitkit.partitions.cluster import Distributed
 from logitkit.partitions.progress import watch_passes
 
 VALUES = [np.arange(k, 3 * k + 1.0) for k in range(7)]
@@ -291,7 +291,7 @@ def test_an_error_in_a_collection_arrives_as_it_is(kind):
 
 
 def test_a_connection_is_current_within_its_block_only(local_cluster):
-    with connected(local_cluster.scheduler_address) as client:
+    with connection.connect(local_cluster.scheduler_address) as client:
         assert spread(VALUES).total(len) == 49
         assert distributed.default_client() is client
     assert client.status == "closed"
@@ -311,13 +311,13 @@ def test_an_address_where_no_scheduler_answers_is_named(impatient, listening):
             ours.listen()
         address = f"127.0.0.1:{ours.getsockname()[1]}"
         with pytest.raises(ValueError, match=f"No Dask scheduler answers at {address}"):
-            connected(address).__enter__()
+            connection.connect(address).__enter__()
 
 
 @pytest.mark.parametrize("address", ["", None, 8786, "pigeon://loft", "127.0.0.1:port"])
 def test_what_is_no_address_is_refused(impatient, address):
     with pytest.raises(ValueError, match="scheduler must be an address"):
-        connected(address).__enter__()
+        connection.connect(address).__enter__()
 
 
 def test_a_cluster_without_workers_is_refused(impatient):
@@ -330,13 +330,13 @@ def test_a_cluster_without_workers_is_refused(impatient):
         ) as empty,
         pytest.raises(ValueError, match=r"has no workers.*dask worker"),
     ):
-        connected(empty.scheduler_address).__enter__()
+        connection.connect(empty.scheduler_address).__enter__()
 
 
 def test_a_missing_extra_is_named(monkeypatch, local_cluster):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(ValueError, match=r"pip install 'logitkit\[dask\]'"):
-        connected(local_cluster.scheduler_address).__enter__()
+        connection.connect(local_cluster.scheduler_address).__enter__()
 
 
 def test_another_version_on_the_workers_is_refused(cluster, monkeypatch):

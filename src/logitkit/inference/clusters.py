@@ -6,14 +6,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
 from logitkit.design.base import Design
 from logitkit.inference.numerics import runs
 from logitkit.partitions import Partitions
+from logitkit.partitions.hashing import group_by_hash
 
 
 class ClusterSums(NamedTuple):
@@ -60,14 +59,8 @@ def count_and_squares(parts: Partitions[ClusterSums], root: Floats) -> tuple[int
     return clusters.fold(partial(_squares, root), lambda a, b: (a[0] + b[0], a[1] + b[1]))
 
 
-def hash_keys(keys: Integers) -> NDArray[np.uint64]:
-    """64 bits for each key that follow no pattern of the keys, the same in any process."""
-    return pd.util.hash_array(keys.astype(np.int64))
-
-
 def _split(count: int, own: ClusterSums) -> list[ClusterSums]:
-    group = (hash_keys(own.keys) % np.uint64(count)).astype(np.intp)
-    pieces = np.split(np.argsort(group), np.bincount(group, minlength=count).cumsum()[:-1])
+    pieces = group_by_hash(own.keys, count)
     return [ClusterSums(own.keys[rows], own.sums[rows]) for rows in pieces]
 
 

@@ -24,7 +24,7 @@ from logitkit.arrays import Floats, Integers
 from logitkit.families.base import Family
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.optimum import Optimum
-from logitkit.inference.clusters import ClusterSums, count_and_squares, hash_keys
+from logitkit.inference.clusters import ClusterSums, count_and_squares
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.influence import deletion, row_scores
 from logitkit.inference.numerics import norms
@@ -32,6 +32,7 @@ from logitkit.inference.observations import Observations, OutcomeTotals
 from logitkit.messages import option
 from logitkit.objective.rows import Blocks
 from logitkit.partitions import Partitions
+from logitkit.partitions.hashing import hash_keys
 
 # Scores that vary this little in some direction, beside the average, may have none there.
 _SUSPECT = 1e-4

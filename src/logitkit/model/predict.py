@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -19,6 +18,7 @@ from logitkit.model.new_data import read_columns, read_partitions
 from logitkit.model.reading import open_data, warn_of
 from logitkit.model.scoring import Scored, SkippedRows, score_rows
 from logitkit.partitions import Budget, Partitions
+from logitkit.partitions.dask_types import is_dask_frame
 from logitkit.sources import Table
 
 Rows = TypeVar("Rows", pd.Series, pd.DataFrame)
@@ -34,7 +34,7 @@ def predict(
         data = frame_of_array(model.encoder, data)
     if sparse.issparse(data):
         views = [_view_of_matrix(model, view, data)]
-    elif _is_dask_frame(data):
+    elif is_dask_frame(data):
         return _lazy(model, view, data)  # type: ignore[no-any-return]
     else:
         with open_data(data, memory) as table:
@@ -84,12 +84,6 @@ def _warn(model: Model, accounts: list[SkippedRows]) -> None:
         warn_of(
             [f"No prediction for {lost} of {account.rows:,}: {account.reasons}. {note}".strip()]
         )
-
-
-def _is_dask_frame(data: object) -> bool:
-    """Whoever has one has imported Dask, which is slow to load."""
-    frames = sys.modules.get("dask.dataframe")
-    return frames is not None and isinstance(data, frames.DataFrame)
 
 
 def _lazy(model: Model, view: Callable[[Scored], Rows], frame: Any) -> Any:

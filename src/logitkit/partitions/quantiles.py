@@ -16,15 +16,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Floats
 from logitkit.partitions.base import Partitions
+from logitkit.partitions.hashing import group_by_hash
 from logitkit.partitions.multipass import Multipass, Reduction, apply_to, fold, gather, run_passes
 
 Weighted: TypeAlias = tuple[Floats, Floats | None]
 
 # The least must be several times the number of ranks wanted, or a pass might narrow nothing.
 _LEAST_BINS, _MOST_BINS = 2**12, 2**17
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 def quantiles(shares: Floats, partition_bytes: int | None) -> Multipass[Floats]:
@@ -159,11 +159,8 @@ def _scattered(
 ) -> list[tuple[Floats, ...]]:
     pieces = []
     for task in tasks:
-        x = task(part) + 0.0
-        hashed = (x.view(np.uint64) * _GOLDEN_RATIO) >> 32
-        group: Integers = (hashed * count >> 32).astype(np.intp)
-        ends = np.cumsum(np.bincount(group, minlength=count))
-        pieces.append(np.split(x[np.argsort(group)], ends[:-1]))
+        x = task(part) + 0.0  # turns -0.0 into 0.0
+        pieces.append([x[rows] for rows in group_by_hash(x, count)])
     return list(zip(*pieces, strict=True))
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from logitkit.messages import quote
 from logitkit.partitions import Partitions
+from logitkit.partitions.hashing import group_by_hash
 from logitkit.sources.types.counts import HELD_BYTES, Census, Tally
 from logitkit.sources.types.disguises import (
     TIMES,
@@ -87,10 +88,8 @@ def _summarise(tally: Tally, sampled: int) -> Variety:
 
 def _by_hash(name: str, count: int, frame: pd.DataFrame) -> list[Tally]:
     tally = tally_of(frame[name])
-    hashes = pd.util.hash_array(tally.values.to_numpy(zero_copy_only=False), categorize=False)
-    groups = (hashes % count).astype(np.intp)
-    ends = np.cumsum(np.bincount(groups, minlength=count))[:-1]
-    return [tally.taken(entries) for entries in np.split(np.argsort(groups), ends)]
+    groups = group_by_hash(tally.values.to_numpy(zero_copy_only=False), count)
+    return [tally.taken(entries) for entries in groups]
 
 
 # Dates written as 20240131, and as a spreadsheet's count of days.

@@ -13,6 +13,7 @@ import pandas as pd
 from logitkit.messages import option, quote_all
 from logitkit.partitions import Budget, Partitions, Streamed
 from logitkit.partitions.connection import Client
+from logitkit.partitions.dask_types import is_dask_frame
 from logitkit.sources.csv.reader import DelimitedFile, PartitionedFile
 from logitkit.sources.csv.table import TextTable
 from logitkit.sources.excel import sheet_as_csv
@@ -58,7 +59,7 @@ def open_table(
     if isinstance(data, Partitions):
         return _open_parts(data, options, memory)
     budget = Budget.of(memory)
-    if isinstance(data, str | os.PathLike) or _is_dask_frame(data):
+    if isinstance(data, str | os.PathLike) or is_dask_frame(data):
         return _open_outside(data, options, budget, scheduler)
     if not isinstance(data, pd.DataFrame) and not hasattr(data, "__arrow_c_stream__"):
         raise ValueError(
@@ -73,11 +74,6 @@ def open_table(
     if isinstance(data, pd.DataFrame):
         return FrameTable(data, options, budget)
     return ArrowTable(to_arrow_table(data), options, budget)
-
-
-def _is_dask_frame(data: object) -> bool:
-    # Whoever has one has imported the module.
-    return isinstance(data, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
 
 
 def _open_parts(frames: Partitions[pd.DataFrame], options: ReadOptions, memory: object) -> Table:
