@@ -8,9 +8,9 @@ import pytest
 
 import logitkit as lk
 from logitkit.diagnoses import AliasingWarning, SeparationWarning
-from logitkit.export.arithmetic import Arithmetic
-from logitkit.export.dialects import dialect_named
-from logitkit.export.steps import Steps
+from logitkit.export.sql.cte import Steps
+from logitkit.export.sql.dialects import find_dialect
+from logitkit.export.sql.expressions import Arithmetic
 from logitkit.formula.expressions import OPERATIONS, evaluate
 
 
@@ -133,7 +133,7 @@ def test_every_operation_is_numpys(engine):
     values = [0.0, np.nan, *sizes, *np.negative(sizes)]
     rows = pd.DataFrame(itertools.product(values, values), columns=["a", "b"])
     engine.load(rows.assign(place=rows.index))
-    steps = Steps(dialect_named(engine.name))
+    steps = Steps(find_dialect(engine.name))
     sql, leaves = Arithmetic(steps), [("column", name) for name in "aba"]
     inputs = [steps.read(steps.dialect.without_nan(name)) for _, name in leaves]
     outputs = {name: sql.operations[name](*inputs[:n]) for name, (n, _) in OPERATIONS.items()}
@@ -145,3 +145,10 @@ def test_every_operation_is_numpys(engine):
     for (name, (count, _)), column in zip(OPERATIONS.items(), found.to_numpy(float).T, strict=True):
         expected = evaluate((name, *leaves[:count]), lambda leaf: rows[leaf[1]])
         np.testing.assert_allclose(column, expected, rtol=1e-13, atol=1e-320, err_msg=name)
+
+
+def test_an_unknown_kind_of_model_is_refused(train, monkeypatch):
+    fit = lk.fit("y ~ x", train)
+    monkeypatch.setattr(type(fit.model.result.family), "kind", "future")
+    with pytest.raises(ValueError, match="cannot be written in SQL"):
+        fit.to_sql("rows", "sqlite")

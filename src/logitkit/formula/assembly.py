@@ -1,4 +1,8 @@
-"""Lays the blocks of a schema out as dense columns, codes or a sparse matrix."""
+"""Assembly of the design matrix from the values of a schema's components.
+
+Numbers are stored as dense columns and factors as integer codes. Many products of the two are
+stored as a sparse matrix.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ from scipy import sparse
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Codes, Features
 from logitkit.formula import limits
-from logitkit.formula.calls import Piece
+from logitkit.formula.calls import Operand
 from logitkit.formula.expressions import plain_column
 from logitkit.formula.parser import Formula
 from logitkit.formula.schema import Block, Factor, Schema
@@ -27,7 +31,7 @@ FEW_PRODUCTS = 32
 
 @dataclass(frozen=True)
 class _Product:
-    """A block as one cell of its factors in each row, times every product of its numbers.
+    """A block of columns: each row's cell (combination of levels) times each product of numbers.
 
     It is stored as `n_cells * n_numbers` columns, of which the model's are `kept`.
     """
@@ -58,16 +62,16 @@ class _Product:
 def assemble(
     schema: Schema, values: Sequence[NDArray[Any]], scorable: Flags, has_unseen: bool
 ) -> Features:
-    """The scorable rows, from each component's `values` on all rows.
+    """Build the features of the scorable rows, from each component's `values` on all rows.
 
     With `has_unseen`, a factor's code may be one past its levels, and has no column of the model.
     """
     n_rows = int(np.count_nonzero(scorable))
     rows = slice(None) if n_rows == len(scorable) else scorable
-    products = [_product(schema, block, values, has_unseen) for block in schema.blocks]
+    products = [_make_product(schema, block, values, has_unseen) for block in schema.blocks]
     few = sum(len(p.kept) for p in products if p.factors and p.numbers) <= FEW_PRODUCTS
     is_dense = [not p.factors or (few and bool(p.numbers)) for p in products]
-    dense = _dense(list(itertools.compress(products, is_dense)), rows, n_rows)
+    dense = _store_dense(list(itertools.compress(products, is_dense)), rows, n_rows)
 
     order: list[Integers] = [np.arange(0)]
     indexed = []
@@ -80,11 +84,11 @@ def assemble(
             indexed.append(product)
             order.append(next_indexed + product.kept)
             next_indexed += product.n_cells * product.n_numbers
-    stored = (_codes if few else _sparse)(indexed, rows, n_rows) if indexed else None
+    stored = (_store_codes if few else _store_sparse)(indexed, rows, n_rows) if indexed else None
     return Features(dense, stored, np.concatenate(order))
 
 
-def _product(
+def _make_product(
     schema: Schema, block: Block, values: Sequence[NDArray[Any]], has_unseen: bool
 ) -> _Product:
     factors, numbers = [], []
@@ -107,7 +111,7 @@ def _product(
     return _Product(factors, numbers, cell * math.prod(m.shape[1] for m in numbers) + number)
 
 
-def _dense(products: Sequence[_Product], rows: Flags | slice, n_rows: int) -> Floats:
+def _store_dense(products: Sequence[_Product], rows: Flags | slice, n_rows: int) -> Floats:
     single = bool(products) and all(
         len(p.numbers) == 1 and p.numbers[0].dtype == np.float32 for p in products
     )
@@ -127,7 +131,7 @@ def _dense(products: Sequence[_Product], rows: Flags | slice, n_rows: int) -> Fl
     return dense
 
 
-def _codes(products: Sequence[_Product], rows: Flags | slice, n_rows: int) -> Codes:
+def _store_codes(products: Sequence[_Product], rows: Flags | slice, n_rows: int) -> Codes:
     codes = np.empty((n_rows, len(products)), dtype=np.int32)
     width = 0
     for column, product in enumerate(products):
@@ -136,7 +140,9 @@ def _codes(products: Sequence[_Product], rows: Flags | slice, n_rows: int) -> Co
     return Codes(codes, width)
 
 
-def _sparse(products: Sequence[_Product], rows: Flags | slice, n_rows: int) -> sparse.csr_array:
+def _store_sparse(
+    products: Sequence[_Product], rows: Flags | slice, n_rows: int
+) -> sparse.csr_array:
     per_row = sum(product.n_numbers for product in products)
     index_type = np.int32 if n_rows * per_row < 2**31 else np.int64
     data = np.ones((n_rows, per_row))
@@ -155,48 +161,38 @@ def _sparse(products: Sequence[_Product], rows: Flags | slice, n_rows: int) -> s
     return sparse.csr_array((data.ravel(), indices.ravel(), starts), shape=(n_rows, width))
 
 
-_NUMBER, _CODE = 8, 4
+_NUMBER_BYTES, _CODE_BYTES = 8, 4
 _WIDEST_TERM = 1000
 
 
 def row_bytes(formula: Formula) -> int:
-    """An estimate for the stored features and the columns computed on the way to them.
+    """Estimate the bytes of one row: its stored features, and the columns that they come from.
 
     A column is taken for a number unless `C()` makes it a factor. Contrasts other than treatment
     are stored as numbers, and are taken to be as wide as they may be.
     """
     total = sum(
-        _CODE if _is_code(piece) else _NUMBER * _width(piece)
-        for piece in formula.pieces
-        if piece.coding is not None or plain_column(piece.expression) is None
+        _CODE_BYTES if _is_code(operand) else _NUMBER_BYTES * _estimate_width(operand)
+        for operand in formula.operands
+        if operand.call is not None or plain_column(operand.expression) is None
     )
     has_slopes_by_level = False
     for term in formula.terms:
-        widths = [_width(piece) for piece in term if not _is_code(piece)]
+        widths = [_estimate_width(operand) for operand in term if not _is_code(operand)]
         has_factor = len(widths) < len(term)
         columns = min(math.prod(widths), _WIDEST_TERM)
-        total += columns * (_NUMBER * bool(widths) + _CODE * has_factor)
+        total += columns * (_NUMBER_BYTES * bool(widths) + _CODE_BYTES * has_factor)
         has_slopes_by_level |= has_factor and bool(widths)
-    return total + _NUMBER * FEW_PRODUCTS * has_slopes_by_level
+    return total + _NUMBER_BYTES * FEW_PRODUCTS * has_slopes_by_level
 
 
-def _is_code(piece: Piece) -> bool:
-    return piece.coding == "C" and piece.options.get("contrast") in (None, "treatment", "SAS")
+def _is_code(operand: Operand) -> bool:
+    contrast = operand.options.get("contrast")
+    return operand.is_declared_factor and contrast in (None, "treatment", "SAS")
 
 
-def _width(piece: Piece) -> int:
-    if piece.coding is None:
-        return 1
-    if piece.coding == "C":
-        levels = piece.options.get("levels")
+def _estimate_width(operand: Operand) -> int:
+    if operand.is_declared_factor:
+        levels = operand.options.get("levels")
         return len(levels) if isinstance(levels, list) else limits.CONTRAST_LEVELS
-    degree, df, knots = map(piece.options.get, ("degree", "df", "knots"))
-    inner = len(knots) if isinstance(knots, list) else 0
-    if piece.coding == "poly":
-        return _count(degree, 1)
-    return _count(df, inner + (_count(degree, 3) if piece.coding == "bs" else 2))
-
-
-def _count(option: object, default: int) -> int:
-    """An option that is not valid is refused later, by name."""
-    return option if isinstance(option, int) and 0 < option <= limits.SPLINE_COLUMNS else default
+    return operand.basis.estimate_width(operand.options) if operand.basis else 1

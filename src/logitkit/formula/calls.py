@@ -1,4 +1,8 @@
-"""Reads one function call or `{...}` of a formula. What is not listed here is refused."""
+"""The parser for one function call or `{...}` of a formula.
+
+Python's parser reads the text, and the syntax tree is translated to an `Expression`. Nothing is
+run, and any syntax or function that is not listed here or among the transforms is refused.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,7 @@ from typing import Any
 from logitkit.formula import limits
 from logitkit.formula.expressions import FUNCTIONS, Expression, columns_of
 from logitkit.formula.frames import suggest, unknown_column
+from logitkit.formula.transforms.base import TRANSFORMS, Basis, find_transform
 from logitkit.messages import message_of, option
 
 # Python's \w leaves out the combining marks that many scripts need. The two classes must not
@@ -21,15 +26,7 @@ _NAMES = re.compile(rf"{QUOTED}|(?P<word>{WORD})(?P<use>\s*(?:\(|=(?!=)))?")
 _NUMBER = re.compile(r"[0-9_.]+(?:[eE][0-9]*)?")
 _RESERVED_WORDS = ("and", "or", "not", "True", "False", "None")
 
-# Functions that make a whole term, with their options in positional order.
-_CODINGS = {
-    "C": ("contrasts", "levels"),
-    "poly": ("degree", "raw"),
-    "bs": ("df", "knots", "degree", "include_intercept", "lower_bound", "upper_bound"),
-    "cr": ("df", "knots", "lower_bound", "upper_bound", "constraints"),
-}
 _CONTRASTS = ("treatment", "SAS", "sum", "helmert", "diff", "poly")
-_KNOWN = (*_CODINGS, "I", "Q", "center", "scale", *FUNCTIONS)
 # What to write in place of R's functions.
 _COUNTERPARTS: dict[str, str] = {
     "strata": "Name the column of matched sets with " + option("strata", ...) + ".",
@@ -64,34 +61,60 @@ _OPERATORS: dict[type[ast.AST], str] = {
 
 
 @dataclass(frozen=True)
-class Piece:
-    """What a term multiplies: an expression, perhaps coded by `C`, `poly`, `bs` or `cr`."""
+class Call:
+    """A call of `C` or of a transform, with the options that follow its first argument."""
+
+    function: str
+    options: dict[str, Any] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """What a term multiplies, as parsed: an expression, perhaps in a `call` of `C` or of a basis.
+
+    patsy and formulaic call this a factor. Learning turns it into a component of the schema.
+    """
 
     name: str
     expression: Expression
-    coding: str | None = None
-    options: dict[str, Any] = field(default_factory=dict, compare=False)
+    call: Call | None = None
 
     @classmethod
-    def of_column(cls, name: str) -> Piece:
+    def of_column(cls, name: str) -> Operand:
         return cls(name, ("column", name))
 
+    @property
+    def is_declared_factor(self) -> bool:
+        return self.call is not None and self.call.function == "C"
 
-def read_call(text: str, columns: Collection[str]) -> Piece:
+    @property
+    def basis(self) -> type[Basis] | None:
+        kind = find_transform(self.call.function) if self.call else None
+        return kind if kind and issubclass(kind, Basis) else None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of the call, less any given as None."""
+        given = self.call.options if self.call else {}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def read_call(text: str, columns: Collection[str]) -> Operand:
+    """Parse text such as `log(x)` or `bs(x, df=5)`, for a table with these columns."""
     limits.check(len(text), limits.CALL_CHARACTERS, "characters in one function call")
     try:
         if (function := text.partition("(")[0].strip()) in _COUNTERPARTS:
             raise ValueError(f"{function}() is R's. " + _COUNTERPARTS[function])
-        tree = _syntax_tree(text, columns)
-        piece = _piece(tree, columns)
+        tree = _parse(text, columns)
+        operand = _read_operand(tree, columns)
     except ValueError as error:
         raise ValueError(f"In the formula's {text!r}: " + message_of(error)) from None
-    if not columns_of(piece.expression):
+    if not columns_of(operand.expression):
         raise ValueError(f"The formula's {text!r} uses no column.")
-    return piece
+    return operand
 
 
-def _syntax_tree(text: str, columns: Collection[str]) -> ast.expr:
+def _parse(text: str, columns: Collection[str]) -> ast.expr:
     # Stand-ins keep columns' names from Python, which would reject some and normalise others.
     stand_ins: dict[str, tuple[str, str]] = {}
     prefix = "_" * (max(map(len, re.findall("_+", text)), default=0) + 1)
@@ -126,18 +149,29 @@ def _syntax_tree(text: str, columns: Collection[str]) -> ast.expr:
     return tree
 
 
-def _piece(tree: ast.expr, columns: Collection[str]) -> Piece:
-    if not isinstance(tree, ast.Call) or (coding := ast.unparse(tree.func)) not in _CODINGS:
-        expression = _expression(tree, columns)
-        return Piece(ast.unparse(tree), expression)
-    given = _arguments(tree, ("x", *_CODINGS[coding]), required=1)
-    expression = _expression(given.pop("x"), columns)
-    options = _contrast(given.pop("contrasts")) if "contrasts" in given else {}
-    options |= {name: _literal(node) for name, node in given.items()}
-    return Piece(ast.unparse(tree), expression, coding, options)
+def _read_operand(tree: ast.expr, columns: Collection[str]) -> Operand:
+    if isinstance(tree, ast.Call) and _makes_whole_term(ast.unparse(tree.func)):
+        return Operand(ast.unparse(tree), *_read_stateful(tree, columns))
+    return Operand(ast.unparse(tree), _read_expression(tree, columns))
 
 
-def _arguments(call: ast.Call, names: tuple[str, ...], required: int) -> dict[str, ast.expr]:
+def _makes_whole_term(function: str) -> bool:
+    kind = find_transform(function)
+    return function == "C" or (kind is not None and issubclass(kind, Basis))
+
+
+def _read_stateful(call: ast.Call, columns: Collection[str]) -> tuple[Expression, Call]:
+    """The first argument of `C` or of a transform, and the rest of the call."""
+    kind = find_transform(function := ast.unparse(call.func))
+    names = kind.options if kind else ("contrasts", "levels")
+    given = _bind_arguments(call, ("x", *names), required=1)
+    expression = _read_expression(given.pop("x"), columns)
+    options = _read_contrast(given.pop("contrasts")) if not kind and "contrasts" in given else {}
+    options |= {name: _read_literal(node) for name, node in given.items()}
+    return expression, Call(function, options)
+
+
+def _bind_arguments(call: ast.Call, names: tuple[str, ...], required: int) -> dict[str, ast.expr]:
     given = dict(zip(names, call.args, strict=False))
     given |= {word.arg: word.value for word in call.keywords if word.arg in names and word.arg}
     if len(given) < len(call.args) + len(call.keywords) or not given.keys() >= {*names[:required]}:
@@ -145,7 +179,7 @@ def _arguments(call: ast.Call, names: tuple[str, ...], required: int) -> dict[st
     return given
 
 
-def _contrast(node: ast.expr) -> dict[str, Any]:
+def _read_contrast(node: ast.expr) -> dict[str, Any]:
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
     name = ast.unparse(call.func)
     kind = "treatment" if name == "Treatment" else name.removeprefix("contr.")
@@ -153,16 +187,16 @@ def _contrast(node: ast.expr) -> dict[str, Any]:
         known = ", ".join(f"contr.{kind}" for kind in _CONTRASTS)
         raise ValueError(f"the contrasts must be one of {known}.")
     base = "reference" if name == "Treatment" else "base"
-    given = _arguments(call, (base,) if kind in ("treatment", "SAS") else (), required=0)
-    return {"contrast": kind, "base": _literal(given[base]) if given else None}
+    given = _bind_arguments(call, (base,) if kind in ("treatment", "SAS") else (), required=0)
+    return {"contrast": kind, "base": _read_literal(given[base]) if given else None}
 
 
-def _literal(node: ast.expr) -> Any:
+def _read_literal(node: ast.expr) -> Any:
     match node:
         case ast.List(items) | ast.Tuple(items):
-            return [_literal(item) for item in items]
+            return [_read_literal(item) for item in items]
         case ast.UnaryOp(ast.USub(), ast.Constant(int() | float())):
-            return -_literal(node.operand)
+            return -_read_literal(node.operand)
         case ast.Constant(int() | float() as number):
             if abs(number) > 1e308:
                 raise ValueError("a number is too large.")
@@ -172,18 +206,18 @@ def _literal(node: ast.expr) -> Any:
     raise ValueError(f"{ast.unparse(node)} must be a number, quoted text, or a list of them.")
 
 
-def _expression(node: ast.expr, columns: Collection[str]) -> Expression:
+def _read_expression(node: ast.expr, columns: Collection[str]) -> Expression:
     match node:
         case ast.Name():
-            return _column(getattr(node, "column", node.id), columns)
+            return _read_column(getattr(node, "column", node.id), columns)
         case ast.Constant(int() | float()):
-            return ("number", float(_literal(node)))
+            return ("number", float(_read_literal(node)))
         case ast.Call():
-            return _function(node, columns)
+            return _read_function(node, columns)
         case ast.UnaryOp(ast.UAdd(), operand):
-            return _expression(operand, columns)
+            return _read_expression(operand, columns)
         case ast.UnaryOp(operator, operand):
-            return (_OPERATORS[type(operator)], _expression(operand, columns))
+            return (_OPERATORS[type(operator)], _read_expression(operand, columns))
         case ast.BoolOp():
             raise ValueError("join comparisons with & or |, as in (a > 1) & (a < 5).")
         case ast.BinOp(op=ast.BitXor()):
@@ -198,46 +232,43 @@ def _expression(node: ast.expr, columns: Collection[str]) -> Expression:
             other, [ast.Eq() | ast.NotEq() as test], [ast.Constant(str() as level)]
         ) | ast.Compare(
             ast.Constant(str() as level), [ast.Eq() | ast.NotEq() as test], [other]
-        ) if (subject := _expression(other, columns))[0] == "column":
+        ) if (subject := _read_expression(other, columns))[0] == "column":
             has_level = ("is", subject[1], level)
             return has_level if isinstance(test, ast.Eq) else ("not", has_level)
         case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if (
             type(sign) in _OPERATORS
         ):
-            return (_OPERATORS[type(sign)], _expression(left, columns), _expression(right, columns))
+            return (
+                _OPERATORS[type(sign)],
+                _read_expression(left, columns),
+                _read_expression(right, columns),
+            )
     raise ValueError(f"{ast.unparse(node)} is not allowed in a formula.")
 
 
-def _column(name: str, columns: Collection[str]) -> Expression:
+def _read_column(name: str, columns: Collection[str]) -> Expression:
     if name not in columns:
         raise unknown_column(name, columns)
     return ("column", name)
 
 
-def _function(call: ast.Call, columns: Collection[str]) -> Expression:
+def _read_function(call: ast.Call, columns: Collection[str]) -> Expression:
     written = ast.unparse(call.func)
     name = written.removeprefix("np.")
     if name in FUNCTIONS:
         names = ("x", "y", "z")[: FUNCTIONS[name][0]]
-        given = _arguments(call, names, required=len(names))
-        return (name, *(_expression(given[argument], columns) for argument in names))
+        given = _bind_arguments(call, names, required=len(names))
+        return (name, *(_read_expression(given[argument], columns) for argument in names))
     if written == "I":
-        return _expression(_arguments(call, ("x",), required=1)["x"], columns)
+        return _read_expression(_bind_arguments(call, ("x",), required=1)["x"], columns)
     if written == "Q":
-        return _column(str(_literal(_arguments(call, ("name",), required=1)["name"])), columns)
-    if written in ("center", "scale"):
-        return _scaling(call, written, columns)
-    if written in _CODINGS:
+        return _read_column(
+            str(_read_literal(_bind_arguments(call, ("name",), required=1)["name"])), columns
+        )
+    if _makes_whole_term(written):
         raise ValueError(f"{written}() cannot stand inside another function or a calculation.")
-    hint = suggest(name, _KNOWN) or f" The functions are {', '.join(_KNOWN)}."
+    if find_transform(written):
+        return ("transform", *_read_stateful(call, columns))
+    known = dict.fromkeys(["C", "I", "Q", *(kind.function for kind in TRANSFORMS), *FUNCTIONS])
+    hint = suggest(name, known) or f" The functions are {', '.join(known)}."
     raise ValueError(f"unknown function {written!r}.{hint}")
-
-
-def _scaling(call: ast.Call, function: str, columns: Collection[str]) -> Expression:
-    options = {"center": True, "scale": function == "scale", "ddof": 1}
-    given = _arguments(call, ("x", *options) if function == "scale" else ("x",), required=1)
-    argument = _expression(given.pop("x"), columns)
-    options |= {name: _literal(node) for name, node in given.items()}
-    if not all(isinstance(value, int | float) for value in options.values()):
-        raise ValueError("center, scale and ddof must be numbers, True or False.")
-    return ("scale", argument, *options.values())

@@ -1,4 +1,7 @@
-"""What the first pass finds in the training rows: enough to settle every variable."""
+"""Statistics of the training columns, from the first pass: types, levels, gaps and means.
+
+Each partition gives its own, and they are added with `+`.
+"""
 
 from __future__ import annotations
 
@@ -34,12 +37,22 @@ _TOO_LONG = (
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """The rows of one part that are marked in `used`, without a copy. `weight` is theirs alone."""
+    """The rows of a partition that `used` marks, without a copy. `weight` has one for each."""
 
     scan: Scan
     used: Flags
     count: int
     weight: Floats | None
+    gaps: dict[str, int]  # the rows left out for a missing value, by column
+
+    @classmethod
+    def of(
+        cls, scan: Scan, required: Sequence[str], present: Flags, weight: Floats | None
+    ) -> TrainingRows:
+        """The `present` rows that have a value in each `required` column."""
+        used, gaps = scan.complete(required, present)
+        weight = None if weight is None else weight[used].astype(np.float64, copy=False)
+        return cls(scan, used, int(np.count_nonzero(used)), weight, gaps)
 
     def series(self, name: str) -> pd.Series:
         column = self.scan.columns[name]
@@ -51,10 +64,11 @@ class TrainingRows:
 
 @dataclass(frozen=True)
 class ColumnStats:
-    """What a column holds. The default is that of no rows.
+    """The statistics of one column. The defaults are those of no rows.
 
     `levels` are in the order met, under keys that sort them, and stop at one more than `most`.
-    `kinds` has a type of value for each kind seen. A `fault` waits until the column is judged.
+    `kinds` maps "number" or "factor" to the name of a Python type seen, for messages. `fault` is an
+    error message, which `is_number` raises.
     """
 
     kinds: dict[str, str] = field(default_factory=dict)
@@ -95,6 +109,8 @@ class ColumnStats:
 
 @dataclass(frozen=True)
 class TableStats:
+    """The number and total weight of the training rows, and the statistics of each predictor."""
+
     rows: int
     weight: float
     columns: dict[str, ColumnStats]
@@ -104,7 +120,8 @@ class TableStats:
     def of(cls, rows: TrainingRows, formula: Formula, missing: str) -> TableStats:
         weight = rows.repeats() if missing == "indicator" else None
         columns = {
-            name: _values(name, rows, formula.factor_options, weight) for name in formula.variables
+            name: _summarise(name, rows, formula.factor_options, weight)
+            for name in formula.variables
         }
         for name in formula.exact_variables:
             if rows.count and columns[name].kinds.keys() == {"number"}:
@@ -120,9 +137,9 @@ class TableStats:
 
 
 def levels_of(name: str, series: pd.Series, most: int) -> ColumnStats:
-    """The column taken as a factor."""
+    """The statistics of a column taken as a factor, with up to one more than `most` levels."""
     try:
-        kinds = _kinds(name, series)
+        kinds = _find_kinds(name, series)
         codes, distinct = factorize(name, series)
     except ValueError as error:
         return ColumnStats(fault=str(error))
@@ -139,10 +156,10 @@ def levels_of(name: str, series: pd.Series, most: int) -> ColumnStats:
     return ColumnStats(kinds, series.dtype.kind, "", has_gaps, found, most, origin=origin)
 
 
-def _values(
+def _summarise(
     name: str, rows: TrainingRows, factors: Collection[str], weight: Floats | None
 ) -> ColumnStats:
-    """`weight` is given if the mean is wanted."""
+    """The statistics of one predictor. `weight` is given only if its mean is wanted."""
     if not rows.count:
         return ColumnStats()
     column = rows.scan.columns[name]
@@ -152,7 +169,7 @@ def _values(
         return ColumnStats({"number": ""}, column.dtype.kind, is_binary=is_binary)
     series = rows.series(name)
     try:
-        kinds = {} if name in factors else _kinds(name, series)
+        kinds = {} if name in factors else _find_kinds(name, series)
     except ValueError as error:
         return ColumnStats(fault=str(error))
     if name in factors or "factor" in kinds:
@@ -173,8 +190,8 @@ def _values(
     )
 
 
-def _kinds(name: str, series: pd.Series) -> dict[str, str]:
-    """Unless the dtype settles the kind, it is that of the values, and gaps have none."""
+def _find_kinds(name: str, series: pd.Series) -> dict[str, str]:
+    """Whether the column is a number or a factor: by its dtype, or else by its known values."""
     kind = kind_of(name, series)
     if series.dtype.kind in "biuf" or isinstance(
         series.dtype, pd.CategoricalDtype | pd.StringDtype

@@ -1,4 +1,4 @@
-"""Computes each component on a frame, and finds the rows on which that cannot be done."""
+"""Evaluation of a schema's components on a frame, with counts of the rows where that fails."""
 
 from __future__ import annotations
 
@@ -51,11 +51,11 @@ class NotFinite(ValueError):
     """A term is infinite or NaN in some training rows."""
 
 
-def add_counts(parts: Iterable[Iterable[Unscorable]]) -> list[Unscorable]:
-    """The counts of several parts as one for each column and cause, with the first example."""
+def add_counts(partitions: Iterable[Iterable[Unscorable]]) -> list[Unscorable]:
+    """Add the counts of several partitions by column and cause, keeping the first example."""
     totals: dict[tuple[str, Cause], Unscorable] = {}
-    for part in parts:
-        for own in part:
+    for counts in partitions:
+        for own in counts:
             first = totals.get(key := (own.column, own.cause))
             totals[key] = own if first is None else replace(first, count=first.count + own.count)
     return list(totals.values())
@@ -66,15 +66,16 @@ def unseen_note(unseen: Iterable[Unscorable]) -> str:
     return f"New levels were scored with an effect of zero, as the penalty implies: {counts}."
 
 
-def require_finite(schema: Schema, parts: Iterable[Iterable[Unscorable]]) -> None:
-    if found := add_counts(parts):
+def require_finite(schema: Schema, partitions: Iterable[Iterable[Unscorable]]) -> None:
+    """Raise `NotFinite` for the first term of the formula that failed in any partition."""
+    if found := add_counts(partitions):
         names = [*(c.name for c in schema.components), *map(schema.term_name, schema.codings)]
         place = {name: position for position, name in enumerate(dict.fromkeys(names))}
         raise NotFinite(f"The term {min(found, key=lambda own: place.get(own.column, -1))}.")
 
 
 class ComponentValues:
-    """The variables of some rows: numbers, or positions among a factor's levels.
+    """Evaluates components on some rows, once `add` has been given the columns that they read.
 
     In the factors named by `open_factors`, an unseen level takes the position after the last
     level. Its rows stay scorable, and are counted in `unseen`.
@@ -93,35 +94,31 @@ class ComponentValues:
 
     def add(self, variable: Variable, series: pd.Series) -> None:
         self.variables[variable.name] = variable
-        read = self._numbers if variable.kind == "number" else self._codes
+        read = self._read_numbers if variable.kind == "number" else self._read_codes
         self._values[variable.name] = read(variable, series)
 
-    def values(self, expression: Expression) -> Floats:
+    def evaluate(self, expression: Expression) -> Floats:
         return np.broadcast_to(evaluate(expression, self._leaf), self.scorable.shape)
 
-    def component(self, component: Component) -> NDArray[Any]:
+    def compute(self, component: Component) -> NDArray[Any]:
         """A factor's codes, or rows by columns of numbers; arbitrary on unscorable rows."""
         name = plain_column(component.expression)
         if isinstance(component, Factor):
-            return self._computed_codes(component) if name is None else self._values[name]
+            return self._compute_codes(component) if name is None else self._values[name]
         if name is not None and component.basis is None:
             return self._leaf(component.expression)[:, None]
-        x = self.finite_values(component.name, component.expression)
+        x = self.evaluate(component.expression)
+        self.check_finite(component.name, x, self._readable(component))
+        x = x if self.scorable.all() else np.where(np.isfinite(x), x, 0.0)
         if component.basis is None:
             return x[:, None]
         with np.errstate(all="ignore"):
-            columns = component.basis(x)
+            columns = component.basis.apply(x)
         self.check_finite(component.name, np.abs(columns).max(axis=1), self._readable(component))
         return columns
 
-    def finite_values(self, name: str, expression: Expression) -> Floats:
-        """The expression, with zero in the rows where it fails, which become unscorable."""
-        x = self.values(expression)
-        self.check_finite(name, x, self._readable(Numeric(name, expression)))
-        return x if self.scorable.all() else np.where(np.isfinite(x), x, 0.0)
-
     def check_products(self, schema: Schema, values: Mapping[int, NDArray[Any]]) -> None:
-        """Finite numbers can still overflow when an interaction multiplies them."""
+        """Reject the rows in which an interaction of finite numbers overflows."""
         for coding in schema.codings:
             numbers = [i for i in coding.members if isinstance(schema.components[i], Numeric)]
             if len(numbers) > 1:
@@ -140,7 +137,7 @@ class ComponentValues:
             return np.asarray(np.array([*variable.levels, np.nan, np.nan], np.float64)[values])
         return values
 
-    def _numbers(self, variable: Variable, series: pd.Series) -> NDArray[Any]:
+    def _read_numbers(self, variable: Variable, series: pd.Series) -> NDArray[Any]:
         x = read_numbers(variable.name, series, binary=variable.binary)
         if variable.fill is not None:
             self._filled[variable.name] = np.isnan(x)
@@ -150,9 +147,9 @@ class ComponentValues:
             self._reject(variable.name, "not finite", np.isinf(x), "inf")
         return x
 
-    def _codes(self, variable: Variable, series: pd.Series) -> Integers:
+    def _read_codes(self, variable: Variable, series: pd.Series) -> Integers:
         codes, distinct = factorize(variable.name, series)
-        # Matching is slow, and a part may use few of a categorical's many levels.
+        # Matching is slow, and a partition may use few of a categorical's many levels.
         size = len(distinct)
         used = used_codes(codes, size) if size > _FEW_LEVELS else np.arange(size)
         values = as_levels(distinct[used] if len(used) < size else distinct)
@@ -178,8 +175,8 @@ class ComponentValues:
             )
         return matched
 
-    def _computed_codes(self, factor: Factor) -> Integers:
-        x = self.values(factor.expression)
+    def _compute_codes(self, factor: Factor) -> Integers:
+        x = self.evaluate(factor.expression)
         readable = self._readable(factor)
         self.check_finite(factor.name, x, readable)
         codes = pd.Index(np.array(factor.levels, dtype=np.float64)).get_indexer(pd.Index(x))

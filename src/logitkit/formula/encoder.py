@@ -1,10 +1,13 @@
-"""The learned translation from a table to a model's columns."""
+"""The encoder, which turns a frame into the columns of a model's design matrix."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Flags, Floats
@@ -12,24 +15,48 @@ from logitkit.design.features import Features
 from logitkit.formula.assembly import assemble
 from logitkit.formula.column_stats import TableStats
 from logitkit.formula.components import ComponentValues, Unscorable
-from logitkit.formula.frames import select
+from logitkit.formula.expressions import nodes
+from logitkit.formula.frames import read_numbers, select
 from logitkit.formula.learn import learn_schema, training_rows
 from logitkit.formula.levels import Level
 from logitkit.formula.parser import Formula
-from logitkit.formula.schema import Factor, Schema, Variable
+from logitkit.formula.schema import Component, Factor, Numeric, Schema, Variable
 from logitkit.partitions import InMemory
 
 
 @dataclass(frozen=True)
-class Term:
+class EncodedTerm:
     """A term of the formula. It contains another if its `factors` include all of the other's.
 
     `columns` are positions in `Encoder.names`; a factor with only one level may have none.
+    `factors` are the names of its `components`.
     """
 
     name: str
     columns: range
     factors: frozenset[str]
+    components: tuple[Component, ...] = field(compare=False)
+
+    @property
+    def variables(self) -> list[str]:
+        """The columns whose values the term reads. The flag for a gap reads no value."""
+        return _variables_of(self.components)
+
+    @property
+    def changing_variables(self) -> list[str]:
+        """The columns whose change its coefficients measure: in a slope by level, the number's."""
+        numbers = [own for own in self.components if isinstance(own, Numeric)]
+        return _variables_of(numbers or self.components)
+
+    @property
+    def is_curve(self) -> bool:
+        """Whether it expands a number into several columns, as a spline does."""
+        return any(isinstance(own, Numeric) and own.width(False) > 1 for own in self.components)
+
+
+def _variables_of(components: Iterable[Component]) -> list[str]:
+    leaves = (node for own in components for node in nodes(own.expression))
+    return list(dict.fromkeys(node[1] for node in leaves if node[0] in ("column", "is")))
 
 
 @dataclass(frozen=True)
@@ -72,8 +99,38 @@ class Encoder:
         every level of each factor, for penalised fits.
         """
         rows = training_rows(formula, frame, missing, weights)
-        census = TableStats.of(rows, formula, missing)
-        return cls(learn_schema(formula, census, InMemory([rows]), all_levels))
+        stats = TableStats.of(rows, formula, missing)
+        return cls(learn_schema(formula, stats, InMemory([rows]), all_levels))
+
+    def relearn(
+        self, formula: Formula, frame: pd.DataFrame, weights: Floats, missing: str
+    ) -> Encoder:
+        """Learn means, scales and knots again under other weights, such as a fold's.
+
+        Levels and columns stay. A level that has no weight gets a penalised coefficient of zero,
+        and so leaks nothing. The result is this very encoder if nothing changes.
+        """
+        variables, components = dict(self.variables), list(self.schema.components)
+        for name, variable in self.variables.items():
+            if variable.fill is not None:
+                x = read_numbers(name, frame[name])
+                if (known := (weights > 0) & ~np.isnan(x)).any():
+                    fill = np.average(x[known], weights=weights[known])
+                    variables[name] = replace(variable, fill=float(fill))
+        for index, operand in enumerate(formula.operands):
+            old = components[index]
+            if old.expression != operand.expression or operand.basis is not None:
+                alone = replace(formula, terms=((operand,),))
+                # Rows too few or too alike to learn from leave the term as it was.
+                with suppress(ValueError):
+                    learned = Encoder.learn(alone, frame, missing=missing, weights=weights)
+                    new = learned.schema.components[0]
+                    if not isinstance(new, Numeric):
+                        components[index] = replace(old, expression=new.expression)
+                    elif new.width(False) == old.width(False):
+                        components[index] = replace(new, name=old.name)
+        schema = replace(self.schema, variables=variables, components=tuple(components))
+        return self if schema == self.schema else Encoder(schema)
 
     def encode(self, frame: pd.DataFrame, *, unseen_as_zero: bool = False) -> Encoded:
         """Code the rows that can be scored. Columns are found by name; others are ignored.
@@ -85,7 +142,7 @@ class Encoder:
         table = ComponentValues(len(frame), self.schema.open_factors if unseen_as_zero else ())
         for name, series in columns.items():
             table.add(self.variables[name], series)
-        values = [table.component(component) for component in self.schema.components]
+        values = [table.compute(component) for component in self.schema.components]
         table.check_products(self.schema, dict(enumerate(values)))
         features = assemble(self.schema, values, table.scorable, has_unseen=bool(table.unseen))
         notes += table.notes
@@ -108,23 +165,26 @@ class Encoder:
         return self.schema.variables
 
     @cached_property
-    def terms(self) -> tuple[Term, ...]:
+    def terms(self) -> tuple[EncodedTerm, ...]:
         """The terms but the intercept, in the order of their columns."""
         schema, terms, start = self.schema, [], 0
         for coding in schema.codings:
             stop = start + sum(map(schema.width, coding.blocks))
-            factors = frozenset(schema.components[index].name for index in coding.members)
-            terms.append(Term(schema.term_name(coding), range(start, stop), factors))
+            members = tuple(schema.components[index] for index in coding.members)
+            factors = frozenset(own.name for own in members)
+            terms.append(
+                EncodedTerm(schema.term_name(coding), range(start, stop), factors, members)
+            )
             start = stop
         return tuple(terms)
 
     @cached_property
     def reference_levels(self) -> dict[str, Level]:
         """The level without a column, for each factor that has one, by its name in the formula."""
-        blocks = [block for coding in self.schema.codings for block in coding.blocks]
-        reduced = {index for block in blocks for index, drops in block if drops}
         return {
-            part.name: part.levels[part.base]
-            for index, part in enumerate(self.schema.components)
-            if index in reduced and isinstance(part, Factor) and part.contrast == "treatment"
+            own.name: own.levels[own.base]
+            for index, own in enumerate(self.schema.components)
+            if index in self.schema.reduced
+            and isinstance(own, Factor)
+            and own.contrast == "treatment"
         }

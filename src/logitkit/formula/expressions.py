@@ -3,7 +3,7 @@
 The leaves are `("column", name)`, `("number", value)`, `("is", name, level)`, which is one where
 a factor has that level, and `("missing", name)`, which is one where a number is missing. Any
 other node is `(operation, *arguments)`. Until it is learned, a tree may also hold
-`("scale", argument, center, scale, ddof)`.
+`("transform", argument, call)`, for a transform such as `scale`.
 """
 
 from __future__ import annotations
@@ -51,6 +51,8 @@ OPERATIONS: dict[str, Operation] = {
     **TESTS,
 }
 COLUMN_LEAVES = ("column", "is", "missing")
+DISCONTINUOUS = frozenset({*TESTS, "floor", "ceil", "sign", "//", "%"})
+STEEP_NEAR_ZERO = frozenset({"log", "log2", "log10", "sqrt", "power", "/"})
 
 
 def evaluate(expression: Expression, read: Callable[[Expression], Any]) -> Floats:
@@ -71,6 +73,7 @@ def evaluate(expression: Expression, read: Callable[[Expression], Any]) -> Float
 
 
 def nodes(expression: Expression) -> Iterator[Expression]:
+    """The expression and all those within it."""
     yield expression
     for argument in expression[1:]:
         if isinstance(argument, tuple):
@@ -78,6 +81,7 @@ def nodes(expression: Expression) -> Iterator[Expression]:
 
 
 def columns_of(expression: Expression) -> list[str]:
+    """The names of the columns that the expression reads, in order and without repeats."""
     return list(dict.fromkeys(node[1] for node in nodes(expression) if node[0] in COLUMN_LEAVES))
 
 

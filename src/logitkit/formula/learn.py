@@ -1,21 +1,24 @@
-"""Learns a schema from the training rows: kinds, levels, means, knots and columns."""
+"""Learning a schema from the training rows.
+
+The first pass's statistics decide the variables. Transforms and computed factors read the rows
+again, and share their passes: each is a generator, as `partitions/multipass.py` describes.
+"""
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Floats
 from logitkit.formula import limits
-from logitkit.formula.calls import Piece
-from logitkit.formula.column_stats import ColumnStats, TableStats, TrainingRows
+from logitkit.formula.calls import Operand
+from logitkit.formula.column_stats import TableStats, TrainingRows
 from logitkit.formula.components import (
     ComponentValues,
     NotFinite,
@@ -32,66 +35,64 @@ from logitkit.formula.expressions import (
     plain_column,
 )
 from logitkit.formula.frames import Scan
-from logitkit.formula.levels import Level, match_levels
+from logitkit.formula.levels import Level
 from logitkit.formula.parser import Formula
 from logitkit.formula.rank import full_rank_codings
 from logitkit.formula.schema import Coding, Component, Factor, Numeric, Schema, Variable
-from logitkit.formula.transforms import Column, learn_basis, learn_scaling, some_distinct
-from logitkit.messages import option
+from logitkit.formula.transforms.base import (
+    Basis,
+    Inline,
+    TrainingSize,
+    Weighted,
+    find_distinct,
+    find_transform,
+)
+from logitkit.formula.variables import (
+    find_level,
+    find_reference,
+    learn_variable,
+    require_true_factor,
+)
 from logitkit.partitions import Partitions
 from logitkit.partitions.multipass import Multipass, apply_to, fold, gather, run_passes
-from logitkit.sources.identifiers import SAMPLED_LEVELS
-from logitkit.sources.types.disguises import (
-    TIMES,
-    find_date,
-    find_measurement,
-    make_dates_error,
-    make_measurements_error,
-)
 
+# One partition's variables and frequency weights.
+_Partition: TypeAlias = tuple[ComponentValues, Floats]
 
-def check_missing(missing: str) -> None:
-    if missing not in ("drop", "indicator"):
-        raise ValueError(option("missing") + f" must be 'drop' or 'indicator', not {missing!r}.")
+_KEEP_WHOLE = {"+", "-", "*", "//", "%", "negative", "abs", "minimum", "maximum", "clip"}
 
 
 def training_rows(
     formula: Formula, frame: pd.DataFrame, missing: str, weights: Floats | None
 ) -> TrainingRows:
-    check_missing(missing)
-    present = np.ones(len(frame), dtype=bool)
-    weight = None if weights is None else np.asarray(weights, dtype=np.float64)
-    if weight is not None and not (
-        weight.shape == present.shape and np.all(np.isfinite(weight) & (weight >= 0))
-    ):
-        raise ValueError("The weights must be one finite, non-negative number for each row.")
-    scan = Scan(frame, formula.variables)
-    used, gaps = scan.complete(formula.variables if missing == "drop" else (), present)
-    if weight is not None:
-        used &= weight > 0
-        weight = weight[used]
-    if not used.any():
-        cause = (
-            f": column {max(gaps, key=gaps.__getitem__)!r} is missing most often" if gaps else ""
-        )
+    """The rows of a frame to learn from, for a caller that has checked its weights."""
+    present = np.ones(len(frame), dtype=bool) if weights is None else weights > 0
+    required = formula.variables if missing == "drop" else ()
+    rows = TrainingRows.of(Scan(frame, formula.variables), required, present, weights)
+    if not rows.count:
+        most = max(rows.gaps, key=rows.gaps.__getitem__, default=None)
+        cause = "" if most is None else f": column {most!r} is missing most often"
         raise ValueError(f"There are no complete rows of positive weight to learn from{cause}.")
-    return TrainingRows(scan, used, int(np.count_nonzero(used)), weight)
+    return rows
 
 
 def learn_schema(
-    formula: Formula, census: TableStats, parts: Partitions[TrainingRows], all_levels: bool
+    formula: Formula, stats: TableStats, partitions: Partitions[TrainingRows], all_levels: bool
 ) -> Schema:
-    """`census` is the total of the parts, which are read again only for transforms with state."""
-    for piece in formula.pieces:
-        if piece.coding is None and (name := plain_column(piece.expression)) is not None:
-            require_true_factor(name, census.columns[name], census.rows)
+    """Learn a schema. `stats` are those of all the partitions.
+
+    `all_levels` codes every level of each factor, for penalised fits.
+    """
+    for operand in formula.operands:
+        if operand.call is None and (name := plain_column(operand.expression)) is not None:
+            require_true_factor(name, stats.columns[name], stats.rows)
     variables = {
-        name: learn_variable(name, census.columns[name], formula.factor_options.get(name, ()))
+        name: learn_variable(name, stats.columns[name], formula.factor_options.get(name, ()))
         for name in formula.variables
     }
-    components = _components(formula, Known(variables, census, parts.partition_bytes), parts)
-    position = {piece: index for index, piece in enumerate(formula.pieces)}
-    terms = [tuple(position[piece] for piece in term) for term in formula.terms]
+    components = _learn_components(formula, variables, stats, partitions)
+    position = {operand: index for index, operand in enumerate(formula.operands)}
+    terms = [tuple(position[operand] for operand in term) for term in formula.terms]
     flags = [
         Numeric(f"{name}[missing]", ("missing", name))
         for name, variable in variables.items()
@@ -106,36 +107,40 @@ def learn_schema(
         codings = list(full_rank_codings(terms, components, formula.intercept))
     schema = Schema(variables, tuple(components), tuple(codings), formula.intercept)
     schema.check_size()
-    if parts.in_memory:
+    if partitions.in_memory:
         # Elsewhere this would cost a pass, so it is left to the one that encodes.
-        require_finite(schema, parts.results(partial(_not_finite, schema)))
-    return _with_distinct_names(schema)
+        require_finite(schema, partitions.results(partial(_count_not_finite, schema)))
+    return _make_names_distinct(schema)
 
 
-def _components(formula: Formula, known: Known, parts: Partitions[TrainingRows]) -> list[Component]:
-    names = {
-        n for piece in formula.pieces if has_state(piece) for n in columns_of(piece.expression)
-    }
-    variables = [known.variables[name] for name in names]
+def _learn_components(
+    formula: Formula,
+    variables: dict[str, Variable],
+    stats: TableStats,
+    partitions: Partitions[TrainingRows],
+) -> list[Component]:
+    names = {n for own in formula.operands if _needs_rows(own) for n in columns_of(own.expression)}
+    needed = [variables[name] for name in names]
     # Weights that average less than one cannot be counts, and would leave no degrees of freedom.
-    unit = min(known.census.weight / known.census.rows, 1.0)
+    unit = min(stats.weight / stats.rows, 1.0)
+    size = TrainingSize(max(stats.weight, stats.rows), partitions.partition_bytes)
 
-    def read(rows: TrainingRows) -> Rows:
-        return _table(variables, rows), rows.repeats() / unit
+    def read(rows: TrainingRows) -> _Partition:
+        return _read_variables(needed, rows), rows.repeats() / unit
 
-    inquiries = [learn_component(piece, known) for piece in formula.pieces]
-    return run_passes(gather(*inquiries), parts.map(read) if names else parts)
+    routines = map(_ComponentLearner(variables, stats, size).learn, formula.operands)
+    return run_passes(gather(*routines), partitions.map(read) if names else partitions)
 
 
-def _table(variables: Sequence[Variable], rows: TrainingRows) -> ComponentValues:
+def _read_variables(variables: Sequence[Variable], rows: TrainingRows) -> ComponentValues:
     table = ComponentValues(rows.count)
     for variable in variables:
         table.add(variable, rows.series(variable.name))
     return table
 
 
-def _not_finite(schema: Schema, rows: TrainingRows) -> list[Unscorable]:
-    """Only numbers that are computed or multiplied can fail."""
+def _count_not_finite(schema: Schema, rows: TrainingRows) -> list[Unscorable]:
+    """Count the rows in which a term is not finite. Only computed or multiplied numbers can be."""
     numbers = {i: c for i, c in enumerate(schema.components) if isinstance(c, Numeric)}
     products = [numbers.keys() & coding.members for coding in schema.codings]
     multiplied = {index for members in products if len(members) > 1 for index in members}
@@ -145,13 +150,13 @@ def _not_finite(schema: Schema, rows: TrainingRows) -> list[Unscorable]:
         if index in multiplied or c.basis is not None or plain_column(c.expression) is None
     }
     names = {name for c in doubtful.values() for name in columns_of(c.expression)}
-    table = _table([schema.variables[name] for name in names], rows)
-    table.check_products(schema, {index: table.component(c) for index, c in doubtful.items()})
+    table = _read_variables([schema.variables[name] for name in names], rows)
+    table.check_products(schema, {index: table.compute(c) for index, c in doubtful.items()})
     return table.unscorable
 
 
-def _with_distinct_names(schema: Schema) -> Schema:
-    """Puts in backticks a column whose name is taken, such as one called `Intercept`."""
+def _make_names_distinct(schema: Schema) -> Schema:
+    """Put in backticks a column whose name is taken, such as one called `Intercept`."""
     taken = Counter(["Intercept", *schema.names])
     shared = Counter(component.name for component in schema.components)
     if max(taken.values()) == 1 and len(shared) == len(schema.components):
@@ -169,196 +174,89 @@ def _with_distinct_names(schema: Schema) -> Schema:
     return schema
 
 
-_LEVELS_SHOWN = 10
-
-
-def learn_variable(name: str, values: ColumnStats, declared: Sequence[dict[str, Any]]) -> Variable:
-    """`declared` has the options of each `C(name, ...)` in the formula."""
-    if not values.is_number(name) or declared:
-        return _learn_factor(name, values, declared)
-    if values.is_infinite:
-        raise _infinite(name)
-    if values.has_gaps and not values.mean.weight:
-        raise _empty(name)
-    fill = float(values.mean.value) if values.has_gaps else None
-    return Variable(name, "number", binary=values.is_binary, fill=fill)
-
-
-def require_true_factor(name: str, values: ColumnStats, rows: int) -> None:
-    """Refuse, as a term outside `C()`, text that holds dates or measurements."""
-    if values.origin is None or not (count := len(values.levels)) or values.is_number(name):
-        return
-    # Sorted, so that the sample is the same however the rows come.
-    levels = sorted(map(str, values.levels.values()))
-    sample = levels[:: max(1, count // SAMPLED_LEVELS)]
-    if date := sample[0] if values.origin == TIMES else find_date(sample, count):
-        raise make_dates_error(name, date)
-    if amount := find_measurement(name, sample, count, rows):
-        raise make_measurements_error(name, amount, count)
-
-
-def _learn_factor(name: str, values: ColumnStats, declared: Sequence[dict[str, Any]]) -> Variable:
-    levels = [values.levels[key] for key in sorted(values.levels)]
-    limits.check(len(levels), limits.LEVELS, f"levels in column {name!r}")
-    if not levels:
-        raise _empty(name)
-    if any(isinstance(level, float) and math.isinf(level) for level in levels):
-        raise _infinite(name)
-    try:
-        for options in declared:
-            if options.get("levels") is not None:
-                levels = _as_listed(levels, options["levels"])
-        reference = levels[base_level(levels, declared[0] if declared else {})]
-    except ValueError as error:
-        raise ValueError(f"For column {name!r}, {error}") from None
-    return Variable(name, "factor", tuple(levels), reference, missing_level=values.has_gaps)
-
-
-def base_level(levels: Sequence[Level], options: dict[str, Any]) -> int:
-    if options.get("base") is not None:
-        return find_level(options["base"], levels)
-    return len(levels) - 1 if options.get("contrast") == "SAS" else 0
-
-
-def find_level(value: object, levels: Sequence[Level]) -> int:
-    """The position of a level that the formula names."""
-    if isinstance(value, str | int | float):
-        (position,), recased = match_levels([value], levels)
-        if position >= 0 and not recased:
-            return position
-    shown = ", ".join(map(repr, levels[:_LEVELS_SHOWN]))
-    more = ", ..." if len(levels) > _LEVELS_SHOWN else ""
-    raise ValueError(f"{value!r} is not among the levels ({shown}{more}).")
-
-
-def _as_listed(levels: list[Level], listed: object) -> list[Level]:
-    if not isinstance(listed, list) or not all(isinstance(v, str | int | float) for v in listed):
-        raise ValueError("levels must be a list of numbers or quoted texts.")
-    return sorted(levels, key=lambda level: find_level(level, listed))
-
-
-def _infinite(name: str) -> ValueError:
-    return ValueError(f"Column {name!r} holds an infinite value (inf).")
-
-
-def _empty(name: str) -> ValueError:
-    return ValueError(f"Column {name!r} is missing in every row.")
-
-
-Rows: TypeAlias = tuple[ComponentValues, Floats]
-
-_KEEP_WHOLE = {"+", "-", "*", "//", "%", "negative", "abs", "minimum", "maximum", "clip"}
+def _needs_rows(operand: Operand) -> bool:
+    """Whether the operand can need more from the rows than the first pass finds."""
+    if plain_column(operand.expression) is not None:
+        return operand.basis is not None
+    is_inline = any(node[0] == "transform" for node in nodes(operand.expression))
+    return is_inline or operand.call is not None
 
 
 @dataclass(frozen=True)
-class Known:
-    """What the first pass has settled."""
+class _ComponentLearner:
+    """Turns operands into components, given what the first pass found."""
 
     variables: dict[str, Variable]
-    census: TableStats
-    partition_bytes: int | None
+    stats: TableStats
+    size: TrainingSize
 
+    def learn(self, operand: Operand) -> Multipass[Component]:
+        name = plain_column(operand.expression)
+        if name is not None and operand.call is None and self.stats.columns[name].is_number(name):
+            # Still a number here, even if C() makes a factor of it elsewhere.
+            return Numeric(operand.name, operand.expression)
+        try:
+            if name is not None and operand.basis is None:
+                own = self.variables[name]
+                return _make_factor(operand, operand.expression, own.levels, own.missing_level)
+            expression = yield from self._resolve(operand.expression)
+            if operand.call is None:
+                return Numeric(operand.name, expression)
+            _, component = yield from gather(
+                apply_to(partial(_evaluate, expression), _require_finite(operand.name)),
+                apply_to(partial(_evaluate_finite, expression), self._code(operand, expression)),
+            )
+        except NotFinite:
+            raise
+        except ValueError as error:
+            raise ValueError(f"In the formula's {operand.name!r}: {error}") from None
+        assert isinstance(component, Numeric | Factor)
+        return component
 
-def has_state(piece: Piece) -> bool:
-    """Whether the piece can need more from the rows than the first pass finds."""
-    if plain_column(piece.expression) is not None:
-        return piece.coding not in (None, "C")
-    return piece.coding is not None or any(node[0] == "scale" for node in nodes(piece.expression))
+    def _code(self, operand: Operand, expression: Expression) -> Multipass[Component]:
+        if operand.is_declared_factor:
+            return _make_factor(
+                operand, expression, (yield from self._learn_levels(operand)), False
+            )
+        assert operand.basis is not None
+        basis = yield from operand.basis.learn(operand.options, self.size)
+        assert isinstance(basis, Basis)
+        return Numeric(operand.name, expression, basis)
 
-
-def learn_component(piece: Piece, known: Known) -> Multipass[Component]:
-    name = plain_column(piece.expression)
-    if name is not None and piece.coding is None and known.census.columns[name].is_number(name):
-        # Still a number here, even if C() makes a factor of it elsewhere.
-        return Numeric(piece.name, piece.expression)
-    try:
-        if name is not None and piece.coding in (None, "C"):
-            variable = known.variables[name]
-            return _factor(piece, piece.expression, variable.levels, variable.missing_level)
-        expression = yield from _settled(piece.expression, known.variables)
-        if piece.coding is None:
-            return Numeric(piece.name, expression)
-        _, component = yield from gather(
-            apply_to(partial(_column, expression), _require_finite(piece.name)),
-            apply_to(partial(_finite_column, expression), _coded(piece, expression, known)),
+    def _learn_levels(self, operand: Operand) -> Multipass[tuple[Level, ...]]:
+        """The levels of a computed factor, typed as Python's arithmetic would type them."""
+        if operand.options.get("levels") is not None:
+            raise ValueError("levels can be listed only for a column.")
+        values = (yield from find_distinct(limits.LEVELS + 1)).tolist()
+        limits.check(len(values), limits.LEVELS, "levels")
+        if operand.expression[0] in (*TESTS, "is"):
+            return tuple(map(bool, values))
+        whole = all(
+            node[0] in _KEEP_WHOLE
+            or (node[0] == "number" and node[1].is_integer())
+            or (node[0] == "column" and self.stats.columns[node[1]].stored in ("i", "u"))
+            for node in nodes(operand.expression)
         )
-    except NotFinite:
-        raise
-    except ValueError as error:
-        raise ValueError(f"In the formula's {piece.name!r}: {error}") from None
-    assert isinstance(component, Numeric | Factor)
-    return component
+        return tuple(map(int, values) if whole else values)
+
+    def _resolve(self, expression: Expression) -> Multipass[Expression]:
+        """Check the expression's levels, and replace its inline transforms by arithmetic."""
+        operation, *arguments = expression
+        if operation in COLUMN_LEAVES:
+            return _resolve_leaf(expression, self.variables[expression[1]])
+        if operation == "number":
+            return expression
+        if operation != "transform":
+            return (operation, *(yield from gather(*map(self._resolve, arguments))))
+        inner, call = (yield from self._resolve(arguments[0])), arguments[1]
+        kind = find_transform(call.function)
+        assert kind is not None
+        inline = yield from apply_to(partial(_evaluate, inner), kind.learn(call.options, self.size))
+        assert isinstance(inline, Inline)
+        return inline.apply(inner)
 
 
-def _coded(piece: Piece, expression: Expression, known: Known) -> Multipass[Component]:
-    assert piece.coding is not None
-    if piece.coding == "C":
-        return _factor(piece, expression, (yield from _computed_levels(piece, known.census)), False)
-    basis = yield from learn_basis(piece.coding, piece.options, known.census, known.partition_bytes)
-    return Numeric(piece.name, expression, basis)
-
-
-def _column(expression: Expression, rows: Rows) -> Column:
-    return rows[0].values(expression), rows[1]
-
-
-def _finite_column(expression: Expression, rows: Rows) -> Column:
-    """Other values are refused once the pass has counted them."""
-    x, weight = _column(expression, rows)
-    finite = np.isfinite(x)
-    return (x, weight) if finite.all() else (x[finite], weight[finite])
-
-
-def _require_finite(name: str) -> Multipass[None]:
-    def faults(part: Column) -> list[Unscorable]:
-        table = ComponentValues(len(part[0]))
-        table.check_finite(name, part[0], table.scorable)
-        return table.unscorable
-
-    if found := (yield from fold(faults, lambda a, b: add_counts([a, b]))):
-        raise NotFinite(f"The term {found[0]}.")
-
-
-def _factor(
-    piece: Piece, expression: Expression, levels: tuple[Level, ...], missing_level: bool
-) -> Factor:
-    contrast = piece.options.get("contrast", "treatment").replace("SAS", "treatment")
-    base = base_level(levels, piece.options)
-    return Factor(piece.name, expression, levels, missing_level, contrast, base)
-
-
-def _computed_levels(piece: Piece, census: TableStats) -> Multipass[tuple[Level, ...]]:
-    if piece.options.get("levels") is not None:
-        raise ValueError("levels can be listed only for a column.")
-    values = (yield from some_distinct(limits.LEVELS + 1)).tolist()
-    limits.check(len(values), limits.LEVELS, "levels")
-    if piece.expression[0] in (*TESTS, "is"):
-        return tuple(map(bool, values))
-    whole = all(
-        node[0] in _KEEP_WHOLE
-        or (node[0] == "number" and node[1].is_integer())
-        or (node[0] == "column" and census.columns[node[1]].stored in ("i", "u"))
-        for node in nodes(piece.expression)
-    )
-    return tuple(map(int, values) if whole else values)
-
-
-def _settled(expression: Expression, variables: dict[str, Variable]) -> Multipass[Expression]:
-    """The expression with its levels checked and its centres and scales as numbers."""
-    operation, *arguments = expression
-    if operation in COLUMN_LEAVES:
-        return _settled_leaf(expression, variables[expression[1]])
-    if operation == "number":
-        return expression
-    if operation != "scale":
-        return (operation, *(yield from gather(*(_settled(a, variables) for a in arguments))))
-    inner = yield from _settled(arguments[0], variables)
-    center, scale = yield from apply_to(partial(_column, inner), learn_scaling(*arguments[1:]))
-    centred = ("-", inner, ("number", center))
-    return centred if arguments[2] is False else ("/", centred, ("number", scale))
-
-
-def _settled_leaf(leaf: Expression, variable: Variable) -> Expression:
+def _resolve_leaf(leaf: Expression, variable: Variable) -> Expression:
     if leaf[0] == "is":
         if variable.kind == "number":
             raise ValueError(f"column {variable.name!r} holds numbers, not the text {leaf[2]!r}.")
@@ -369,3 +267,32 @@ def _settled_leaf(leaf: Expression, variable: Variable) -> Expression:
                 f"column {variable.name!r} holds text, such as {level!r}, not numbers."
             )
     return leaf
+
+
+def _evaluate(expression: Expression, rows: _Partition) -> Weighted:
+    return rows[0].evaluate(expression), rows[1]
+
+
+def _evaluate_finite(expression: Expression, rows: _Partition) -> Weighted:
+    """The finite values only. The others are refused once the pass has counted them."""
+    x, weight = _evaluate(expression, rows)
+    finite = np.isfinite(x)
+    return (x, weight) if finite.all() else (x[finite], weight[finite])
+
+
+def _require_finite(name: str) -> Multipass[None]:
+    def count(values: Weighted) -> list[Unscorable]:
+        table = ComponentValues(len(values[0]))
+        table.check_finite(name, values[0], table.scorable)
+        return table.unscorable
+
+    if found := (yield from fold(count, lambda a, b: add_counts([a, b]))):
+        raise NotFinite(f"The term {found[0]}.")
+
+
+def _make_factor(
+    operand: Operand, expression: Expression, levels: tuple[Level, ...], missing_level: bool
+) -> Factor:
+    contrast = operand.options.get("contrast", "treatment").replace("SAS", "treatment")
+    base = find_reference(levels, operand.options)
+    return Factor(operand.name, expression, levels, missing_level, contrast, base)

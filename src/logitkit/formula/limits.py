@@ -1,4 +1,4 @@
-"""Sizes far above real use, past which a formula or a model file is refused at once."""
+"""The size limits of formulas and model files. They are far above real use."""
 
 FORMULA_CHARACTERS = 500_000
 CALL_CHARACTERS = 5_000

@@ -1,8 +1,11 @@
-"""Summaries of weighted numbers that add up over parts, however far the numbers are from zero."""
+"""Means, ranges and variances of weighted numbers, as summaries that add across partitions.
+
+They keep their precision however far the numbers are from zero. Variances are combined as in
+Chan, Golub and LeVeque (1983), Algorithms for computing the sample variance.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +16,7 @@ from logitkit.arrays import Floats
 
 @dataclass(frozen=True)
 class Mean:
-    """Of numbers, or of each column of a matrix."""
+    """The weighted mean of some numbers, or of each column of a matrix."""
 
     weight: float = 0.0
     value: Any = 0.0
@@ -35,6 +38,8 @@ class Mean:
 
 @dataclass(frozen=True)
 class Extent:
+    """The least and the greatest of some numbers."""
+
     low: float
     high: float
 
@@ -88,58 +93,3 @@ class Moments:
         origin = self.origin + (other.origin - self.origin) * (other.weight / weight)
         a, b = self.about(origin), other.about(origin)
         return Moments(weight, origin, a.first + b.first, a.second + b.second)
-
-
-@dataclass(frozen=True)
-class Recurrence:
-    """That of the polynomials orthonormal on some rows, with `alpha` measured from `origin`.
-
-    Its tridiagonal matrix has the moments of the rows up to twice the degree, so two recurrences
-    are added by running the same process on their matrices in place of the rows.
-    """
-
-    origin: float
-    alpha: Floats
-    norm: Floats
-
-    @classmethod
-    @np.errstate(all="ignore")
-    def of(cls, x: Floats, weight: Floats, degree: int) -> Recurrence:
-        # No value is further from this origin than from zero, so none loses digits.
-        origin = float(np.clip(0.0, x.min(), x.max())) if len(x) else 0.0
-        return cls(origin, *_lanczos((x - origin).__mul__, np.sqrt(weight), degree))
-
-    @np.errstate(all="ignore")
-    def __add__(self, other: Recurrence) -> Recurrence:
-        if not (self.norm[0] and other.norm[0]):
-            return self if self.norm[0] else other
-        origin, degree = sorted([self.origin, 0.0, other.origin])[1], len(self.alpha)
-        diagonal = np.r_[self._diagonal(origin), other._diagonal(origin)]
-        beside = np.r_[self.norm[1:], 0.0, other.norm[1:]]
-        matrix = np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
-        start = np.zeros(len(matrix))
-        start[[0, degree + 1]] = self.norm[0], other.norm[0]
-        return Recurrence(origin, *_lanczos(matrix.__matmul__, start, degree))
-
-    def _diagonal(self, origin: float) -> Floats:
-        # The last entry bears only on higher moments.
-        return np.append(self.alpha, self.alpha[-1]) + (self.origin - origin)
-
-
-def _lanczos(times: Callable[[Floats], Any], start: Floats, degree: int) -> tuple[Floats, Floats]:
-    alpha, norm = np.zeros(degree), np.zeros(degree + 1)
-    basis, following = np.zeros((degree, len(start))), start
-    norm[0] = np.sqrt(np.sum(start**2))
-    for k in range(degree):
-        if norm[k] == 0:
-            break
-        current = np.divide(following, norm[k], out=basis[k])
-        following = times(current)
-        alpha[k] = np.sum(following * current)
-        following -= alpha[k] * current
-        # Against all the earlier vectors, since a long tail soon costs them their orthogonality.
-        if k:
-            following -= norm[k] * basis[k - 1]
-            following -= (basis[: k + 1] @ following) @ basis[: k + 1]
-        norm[k + 1] = np.sqrt(np.sum(following**2))
-    return alpha, norm

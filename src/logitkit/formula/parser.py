@@ -1,4 +1,8 @@
-"""Wilkinson's notation: expands the right side of a formula into terms, within the limits."""
+"""The formula parser: from text such as `y ~ a * b` to a response and a list of terms.
+
+The notation is that of Wilkinson and Rogers (1973), Symbolic description of factorial models for
+analysis of variance, as R and formulaic extend it. Function calls are left to `calls.py`.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from logitkit.formula import limits
-from logitkit.formula.calls import QUOTED, WORD, Piece, read_call
+from logitkit.formula.calls import QUOTED, WORD, Operand, read_call
 from logitkit.formula.expressions import columns_of, nodes, plain_column
 from logitkit.formula.frames import duplicate_column, unknown_column
 from logitkit.messages import option
@@ -22,18 +26,126 @@ _TOKEN = re.compile(
 _SPACE = re.compile(r"\s*")
 _BRACKET = re.compile(rf"{QUOTED}|(?P<open>[({{\[])|(?P<close>[)}}\]])|(?P<stray>[`'\"])")
 
-# A term is its pieces' numbers as written. The key makes a:b and b:a one term.
+# A term is its operands' numbers as written. The key makes a:b and b:a one term.
 _Terms: TypeAlias = dict[frozenset[int], tuple[int, ...]]
 _INTERCEPT: _Terms = {frozenset(): ()}
 
 
-class Token(NamedTuple):
+@dataclass(frozen=True)
+class Formula:
+    """A parsed formula. Each term is the operands that it multiplies; `text` is for display."""
+
+    text: str
+    response: str
+    terms: tuple[tuple[Operand, ...], ...]
+    intercept: bool
+
+    @cached_property
+    def operands(self) -> tuple[Operand, ...]:
+        return tuple(dict.fromkeys(operand for term in self.terms for operand in term))
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that the terms read, which never include the response."""
+        return tuple(dict.fromkeys(n for o in self.operands for n in columns_of(o.expression)))
+
+    @cached_property
+    def numeric_variables(self) -> frozenset[str]:
+        """The columns that a term may take for numbers: all but those used only as `C(column)`."""
+        return frozenset(
+            node[1]
+            for operand in self.operands
+            if not (operand.is_declared_factor and plain_column(operand.expression) is not None)
+            for node in nodes(operand.expression)
+            if node[0] == "column"
+        )
+
+    @cached_property
+    def exact_variables(self) -> frozenset[str]:
+        """The columns whose last digits count, as in `id % 10`."""
+        return frozenset(
+            name
+            for operand in self.operands
+            for node in nodes(operand.expression)
+            if node[0] in ("==", "!=", "%", "//")
+            # Nanoseconds may be cut into seconds or days.
+            and not (node[0] in ("%", "//") and node[2][0] == "number" and node[2][1] >= 1e9)
+            for name in columns_of(node)
+        )
+
+    @cached_property
+    def factor_options(self) -> dict[str, list[dict[str, Any]]]:
+        """For each column that is used as `C(column, ...)`, the options of every such use."""
+        options: dict[str, list[dict[str, Any]]] = {}
+        for operand in self.operands:
+            if (
+                operand.is_declared_factor
+                and (name := plain_column(operand.expression)) is not None
+            ):
+                options.setdefault(name, []).append(operand.options)
+        return options
+
+
+def parse_formula(text: str, columns: Iterable[Hashable], reserved: Iterable[str] = ()) -> Formula:
+    """Read `response ~ terms` for a table with these columns, without running any of it.
+
+    `.` stands for every column but the response and those in `reserved`, such as the weights.
+    """
+    if not isinstance(text, str):
+        raise ValueError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
+    limits.check(len(text), limits.FORMULA_CHARACTERS, "characters in the formula")
+    counts = Counter(map(str, columns))
+    first, *rest = _tokenize(text)
+    if first.kind == "call" and first.text.startswith("cbind"):
+        raise ValueError(
+            "cbind() is R's. Make the successes the response, and name the column of all trials "
+            "with " + option("trials", ...) + "."
+        )
+    if first.kind not in ("word", "quoted") or rest[0][:2] != ("operator", "~"):
+        raise ValueError(
+            "A formula must start with the response column and ~, as in 'y ~ x'. "
+            "Put a column name with spaces or punctuation in backticks."
+        )
+    if first.text not in counts:
+        raise unknown_column(first.text, counts)
+    taken = {first.text, *reserved}
+    terms = _expand(rest[1:], counts, [name for name in counts if name not in taken])
+    formula = Formula(text, first.text, tuple(filter(None, terms)), intercept=() in terms)
+    return _check_columns(formula, counts)
+
+
+def formula_from_columns(
+    response: str, predictors: Sequence[Hashable], *, intercept: bool = True
+) -> Formula:
+    """The formula with each predictor as a term, whatever characters the names hold."""
+    limits.check(len(predictors), limits.TERMS, "predictor columns")
+    names = [str(name) for name in predictors]
+    right = " + ".join(map(_quote, names)) or "1"
+    text = f"{_quote(response)} ~ {right}{'' if intercept else ' - 1'}"
+    terms = tuple((Operand.of_column(name),) for name in names)
+    return _check_columns(Formula(text, response, terms, intercept), Counter(names))
+
+
+def _quote(name: str) -> str:
+    return name if name.isidentifier() else f"`{name}`"
+
+
+def _check_columns(formula: Formula, counts: Counter[str]) -> Formula:
+    if formula.response in formula.variables:
+        raise ValueError(f"The response {formula.response!r} cannot also be a predictor.")
+    for name in (formula.response, *formula.variables):
+        if counts[name] > 1:
+            raise duplicate_column(name)
+    return formula
+
+
+class _Token(NamedTuple):
     kind: str
     text: str
     position: int
 
 
-def tokenize(text: str) -> Iterator[Token]:
+def _tokenize(text: str) -> Iterator[_Token]:
     end = 0
     while (start := _skip_space(text, end)) < len(text):
         match = _TOKEN.match(text, start)
@@ -45,8 +157,8 @@ def tokenize(text: str) -> Iterator[Token]:
         if kind == "call":
             end = _closing_bracket(text, end - 1)
             content = text[start + 1 : end - 1] if content == "{" else text[start:end]
-        yield Token(kind, content, start)
-    yield Token("end", "", len(text))
+        yield _Token(kind, content, start)
+    yield _Token("end", "", len(text))
 
 
 def _skip_space(text: str, start: int) -> int:
@@ -70,27 +182,27 @@ def _syntax_error(problem: str, position: int, hint: str = "") -> ValueError:
     return ValueError(message.rstrip())
 
 
-def expand(
-    tokens: Sequence[Token], columns: Collection[str], others: Sequence[str]
-) -> list[tuple[Piece, ...]]:
-    """The terms, lowest order first. The intercept has no pieces, and `.` stands for `others`."""
+def _expand(
+    tokens: Sequence[_Token], columns: Collection[str], others: Sequence[str]
+) -> list[tuple[Operand, ...]]:
+    """The terms, lowest order first. The intercept has no operands, and `.` stands for `others`."""
     parser = _Parser(tokens, columns, others)
     terms = parser.sum(dict(_INTERCEPT), depth=0)
     parser.expect("end", "")
-    pieces = list(parser.pieces)
-    return [tuple(pieces[i] for i in term) for term in sorted(terms.values(), key=len)]
+    operands = list(parser.operands)
+    return [tuple(operands[i] for i in term) for term in sorted(terms.values(), key=len)]
 
 
 class _Parser:
     """Recursive descent, with a method for each precedence from the loosest to the tightest."""
 
     def __init__(
-        self, tokens: Sequence[Token], columns: Collection[str], others: Sequence[str]
+        self, tokens: Sequence[_Token], columns: Collection[str], others: Sequence[str]
     ) -> None:
         self.unread = list(reversed(tokens))
         self.columns = columns
         self.others = others
-        self.pieces: dict[Piece, int] = {}
+        self.operands: dict[Operand, int] = {}
         self.dot: _Terms = {}
         self.formed = 0
 
@@ -103,14 +215,14 @@ class _Parser:
             start = self.unread[-1]
             if start[:2] == ("word", "0"):
                 self.unread.pop()
-                add, operand = not add, _INTERCEPT
+                add, right = not add, _INTERCEPT
             else:
-                operand = self.product(depth)
-            if depth and not add and frozenset() in operand:
+                right = self.product(depth)
+            if depth and not add and frozenset() in right:
                 # R and formulaic disagree on what this means.
                 hint = "Remove the intercept outside any parentheses."
                 raise _syntax_error(f"unexpected {start.text!r}", start.position, hint)
-            for key, term in operand.items():
+            for key, term in right.items():
                 if add:
                     terms.setdefault(key, term)
                 else:
@@ -127,8 +239,8 @@ class _Parser:
                 left = _union(left, right, self.cross(left, right))
                 continue
             outer, inner = (left, right) if operator == "/" else (right, left)
-            whole = tuple(dict.fromkeys(piece for term in outer.values() for piece in term))
-            self.spend(len(outer))
+            whole = tuple(dict.fromkeys(operand for term in outer.values() for operand in term))
+            self.count_formed(len(outer))
             left = _union(outer, self.cross({frozenset(whole): whole}, inner))
         return left
 
@@ -165,8 +277,8 @@ class _Parser:
         if token[:2] == ("word", "1"):
             return _INTERCEPT
         if token[:2] == ("word", "."):
-            self.dot = self.dot or self.main_effects([*map(Piece.of_column, self.others)])
-            self.spend(len(self.dot))
+            self.dot = self.dot or self.main_effects([*map(Operand.of_column, self.others)])
+            self.count_formed(len(self.dot))
             return self.dot
         if token.kind == "call":
             return self.main_effects([read_call(token.text, self.columns)])
@@ -177,14 +289,14 @@ class _Parser:
             raise _syntax_error(f"unexpected number {token.text}", token.position, hint)
         if token.text not in self.columns:
             raise unknown_column(token.text, self.columns)
-        return self.main_effects([Piece.of_column(token.text)])
+        return self.main_effects([Operand.of_column(token.text)])
 
-    def main_effects(self, pieces: Sequence[Piece]) -> _Terms:
-        numbers = [self.pieces.setdefault(piece, len(self.pieces)) for piece in pieces]
+    def main_effects(self, operands: Sequence[Operand]) -> _Terms:
+        numbers = [self.operands.setdefault(operand, len(self.operands)) for operand in operands]
         return {frozenset([number]): (number,) for number in numbers}
 
     def cross(self, left: _Terms, right: _Terms) -> _Terms:
-        self.spend(len(left) * len(right))
+        self.count_formed(len(left) * len(right))
         terms: _Terms = {}
         for first in left.values():
             for second in right.values():
@@ -193,7 +305,7 @@ class _Parser:
                 terms.setdefault(frozenset(term), term)
         return terms
 
-    def spend(self, count: int) -> None:
+    def count_formed(self, count: int) -> None:
         self.formed += count
         limits.check(self.formed, limits.EXPANSION, "terms formed in expanding the formula")
 
@@ -218,97 +330,3 @@ def _union(*groups: _Terms) -> _Terms:
         for key, term in group.items():
             terms.setdefault(key, term)
     return terms
-
-
-@dataclass(frozen=True)
-class Formula:
-    """A model's response column and terms. `text` is for display."""
-
-    text: str
-    response: str
-    terms: tuple[tuple[Piece, ...], ...]
-    intercept: bool
-
-    @cached_property
-    def pieces(self) -> tuple[Piece, ...]:
-        return tuple(dict.fromkeys(piece for term in self.terms for piece in term))
-
-    @cached_property
-    def variables(self) -> tuple[str, ...]:
-        """The columns that the terms read, which never include the response."""
-        return tuple(dict.fromkeys(n for p in self.pieces for n in columns_of(p.expression)))
-
-    @cached_property
-    def exact_variables(self) -> frozenset[str]:
-        """The columns whose last digits count, as in `id % 10`."""
-        return frozenset(
-            name
-            for piece in self.pieces
-            for node in nodes(piece.expression)
-            if node[0] in ("==", "!=", "%", "//")
-            # Nanoseconds may be cut into seconds or days.
-            and not (node[0] in ("%", "//") and node[2][0] == "number" and node[2][1] >= 1e9)
-            for name in columns_of(node)
-        )
-
-    @cached_property
-    def factor_options(self) -> dict[str, list[dict[str, Any]]]:
-        """For each column that is used as `C(column, ...)`, the options of every such use."""
-        options: dict[str, list[dict[str, Any]]] = {}
-        for piece in self.pieces:
-            if piece.coding == "C" and (name := plain_column(piece.expression)) is not None:
-                options.setdefault(name, []).append(piece.options)
-        return options
-
-
-def parse_formula(text: str, columns: Iterable[Hashable], reserved: Iterable[str] = ()) -> Formula:
-    """Read `response ~ terms` for a table with these columns, without running any of it.
-
-    `.` stands for every column but the response and those in `reserved`, such as the weights.
-    """
-    if not isinstance(text, str):
-        raise ValueError(f"The formula must be text such as 'y ~ x', not {type(text).__name__}.")
-    limits.check(len(text), limits.FORMULA_CHARACTERS, "characters in the formula")
-    counts = Counter(map(str, columns))
-    first, *rest = tokenize(text)
-    if first.kind == "call" and first.text.startswith("cbind"):
-        raise ValueError(
-            "cbind() is R's. Make the successes the response, and name the column of all trials "
-            "with " + option("trials", ...) + "."
-        )
-    if first.kind not in ("word", "quoted") or rest[0][:2] != ("operator", "~"):
-        raise ValueError(
-            "A formula must start with the response column and ~, as in 'y ~ x'. "
-            "Put a column name with spaces or punctuation in backticks."
-        )
-    if first.text not in counts:
-        raise unknown_column(first.text, counts)
-    taken = {first.text, *reserved}
-    terms = expand(rest[1:], counts, [name for name in counts if name not in taken])
-    formula = Formula(text, first.text, tuple(filter(None, terms)), intercept=() in terms)
-    return _checked(formula, counts)
-
-
-def formula_from_columns(
-    response: str, predictors: Sequence[Hashable], *, intercept: bool = True
-) -> Formula:
-    """The formula with each predictor as a term, whatever characters the names hold."""
-    limits.check(len(predictors), limits.TERMS, "predictor columns")
-    names = [str(name) for name in predictors]
-    right = " + ".join(map(_quote, names)) or "1"
-    text = f"{_quote(response)} ~ {right}{'' if intercept else ' - 1'}"
-    terms = tuple((Piece.of_column(name),) for name in names)
-    return _checked(Formula(text, response, terms, intercept), Counter(names))
-
-
-def _quote(name: str) -> str:
-    return name if name.isidentifier() else f"`{name}`"
-
-
-def _checked(formula: Formula, counts: Counter[str]) -> Formula:
-    if formula.response in formula.variables:
-        raise ValueError(f"The response {formula.response!r} cannot also be a predictor.")
-    for name in (formula.response, *formula.variables):
-        if counts[name] > 1:
-            raise duplicate_column(name)
-    return formula

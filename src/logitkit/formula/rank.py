@@ -1,4 +1,4 @@
-"""Decides which factors of a term lose a level, so that no term repeats an earlier one.
+"""Full-rank coding: which factors of a term lose a level, so that no term repeats another.
 
 The rule is patsy's and formulaic's. A factor spans a constant and its reduced columns, so a term
 spans one block for every subset of its factors. It keeps those that no earlier term has spanned,
@@ -26,10 +26,10 @@ def full_rank_codings(
         span = (tuple(filter(None, choice)) for choice in itertools.product(*choices))
         new = [block for block in span if frozenset(block) not in spanned]
         spanned.update(map(frozenset, new))
-        yield Coding(term, tuple(_joined(new)))
+        yield Coding(term, tuple(_join(new)))
 
 
-def _joined(blocks: Iterable[Block]) -> list[Block]:
+def _join(blocks: Iterable[Block]) -> list[Block]:
     kept: list[Block] = []
     for block in sorted(blocks, key=len):
         for other in kept:
@@ -37,7 +37,7 @@ def _joined(blocks: Iterable[Block]) -> list[Block]:
             if len(block) == len(other) + 1 and len(extra) == 1 and min(extra)[1]:
                 whole = tuple((i, reduced and (i, True) not in extra) for i, reduced in block)
                 kept.remove(other)
-                kept = _joined([*kept, whole])
+                kept = _join([*kept, whole])
                 break
         else:
             kept.append(block)

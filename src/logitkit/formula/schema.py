@@ -1,7 +1,7 @@
-"""What is learned from the training rows, as plain data.
+"""The schema: all that a formula learns from the training rows (formulaic's model spec).
 
-Variables are the table's columns. Components are computed from variables. A term multiplies
-components, and its columns come in one or more blocks.
+Variables are the table's columns. Components, such as `log(x)` or `C(g)`, are computed from
+variables. A term multiplies components, and its columns come in one or more blocks.
 """
 
 from __future__ import annotations
@@ -16,10 +16,17 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.formula import limits
-from logitkit.formula.bases import Basis, Polynomial
-from logitkit.formula.expressions import Expression, nodes, plain_column
+from logitkit.formula.expressions import (
+    DISCONTINUOUS,
+    STEEP_NEAR_ZERO,
+    Expression,
+    columns_of,
+    nodes,
+    plain_column,
+)
 from logitkit.formula.levels import Level
-from logitkit.formula.moments import Recurrence
+from logitkit.formula.transforms.base import Basis
+from logitkit.formula.transforms.poly import JacobiMatrix, Polynomial
 
 MISSING_LABEL = "(missing)"
 
@@ -44,7 +51,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class Numeric:
-    """One column holding the expression, or the columns of a basis applied to it."""
+    """A numeric component: one column for the expression, or the columns of a basis of it."""
 
     name: str
     expression: Expression
@@ -61,7 +68,10 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Factor:
-    """A column for each level or, when `reduced`, one fewer. `base` is the reference's position."""
+    """A categorical component, with a column for each level or, when `reduced`, one fewer.
+
+    `base` is the position of the reference level.
+    """
 
     name: str
     expression: Expression
@@ -100,7 +110,7 @@ class Factor:
         if self.contrast == "diff":
             return np.asarray(column / size - (level < column))
         scores = np.arange(size, dtype=np.float64)
-        return Polynomial.of(Recurrence.of(scores, np.ones(size), size - 1))(scores)
+        return Polynomial.of(JacobiMatrix.of(scores, np.ones(size), size - 1)).apply(scores)
 
 
 Component: TypeAlias = Numeric | Factor
@@ -119,6 +129,8 @@ class Coding:
 
 @dataclass(frozen=True)
 class Schema:
+    """The variables, components and terms of a model. It holds no rows."""
+
     variables: dict[str, Variable]
     components: tuple[Component, ...]
     codings: tuple[Coding, ...]
@@ -134,6 +146,12 @@ class Schema:
         return tuple(name for block in self.blocks for name in self.block_names(block))
 
     @cached_property
+    def reduced(self) -> frozenset[int]:
+        """The positions of the factors that lose a level in some term."""
+        blocks = (block for coding in self.codings for block in coding.blocks)
+        return frozenset(index for block in blocks for index, drops in block if drops)
+
+    @cached_property
     def open_factors(self) -> frozenset[str]:
         """The factors in which a level without a column can have an effect of zero.
 
@@ -141,19 +159,37 @@ class Schema:
         coded, or zero would be the reference's effect, and the column must not be a number too.
         """
         factors = {name for name, own in self.variables.items() if own.kind == "factor"}
-        reduced = {
-            index for own in self.codings for block in own.blocks for index, drops in block if drops
-        }
         closed: set[str] = set()
         for index, component in enumerate(self.components):
             column = plain_column(component.expression)
             if isinstance(component, Factor):
-                (closed if index in reduced else factors).add(column or component.name)
+                (closed if index in self.reduced else factors).add(column or component.name)
             if isinstance(component, Numeric) or column is None:
                 closed.update(
                     node[1] for node in nodes(component.expression) if node[0] == "column"
                 )
         return frozenset(factors - closed)
+
+    def is_differentiable(self, variable: str) -> bool:
+        """Whether the coded columns change without jumps as this variable changes."""
+        return not self._operations_on(variable) & DISCONTINUOUS and all(
+            isinstance(own, Numeric) and (own.basis is None or own.basis.is_differentiable)
+            for own in self.components
+            if variable in columns_of(own.expression)
+        )
+
+    def is_steep_near_zero(self, variable: str) -> bool:
+        """Whether the variable is under a logarithm, a root, a power or the bar of a fraction."""
+        return bool(self._operations_on(variable) & STEEP_NEAR_ZERO)
+
+    def _operations_on(self, variable: str) -> set[str]:
+        return {
+            node[0]
+            for component in self.components
+            for node in nodes(component.expression)
+            # Dividing by something else, as scale() does, is plain scaling.
+            if variable in columns_of(node[2] if node[0] == "/" else node)
+        }
 
     def width(self, block: Block) -> int:
         return math.prod(self.components[index].width(reduced) for index, reduced in block)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from operator import is_
 
 import numpy as np
 import pandas as pd
@@ -15,10 +13,7 @@ from logitkit.diagnoses import ConvergenceWarning, warn
 from logitkit.fitting.path import choose, choose_grid, held_out_losses, map_folds, trace_path
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
-from logitkit.formula.encoder import Encoder
-from logitkit.formula.frames import read_numbers
 from logitkit.formula.parser import Formula
-from logitkit.formula.schema import Numeric
 from logitkit.messages import mention
 from logitkit.model.prepare import CodedRows
 from logitkit.model.progress import bar
@@ -93,7 +88,9 @@ class _Folds:
         outcomes, kept = sample.outcomes, (self.weight - held).clip(0.0)
         by_row = partial(np.bincount, outcomes.cases.row, minlength=len(outcomes))
         share = by_row(kept) / outcomes.totals
-        encoder = _relearned(self.formula, sample, share * outcomes.repeats, self.missing)
+        encoder = sample.encoder.relearn(
+            self.formula, sample.frame, share * outcomes.repeats, self.missing
+        )
         features, is_coded = sample.features, np.ones(len(share), dtype=bool)
         if encoder is not sample.encoder:
             encoded = encoder.encode(sample.frame)
@@ -125,32 +122,3 @@ def _dealt(units: Integers, labels: Integers, random: np.random.Generator) -> In
     mean_label = np.bincount(units, labels) / np.bincount(units)
     order = np.lexsort((random.random(len(mean_label)), mean_label))
     return np.asarray(np.argsort(order)[units] % FOLDS)
-
-
-def _relearned(formula: Formula, sample: CodedRows, repeats: Floats, missing: str) -> Encoder:
-    """The encoder, with its means, scales and knots learned from the rows with `repeats`.
-
-    Levels are kept. One that those rows lack gets a coefficient of zero, and so leaks nothing.
-    """
-    schema, frame = sample.encoder.schema, sample.frame
-    variables, components = dict(schema.variables), list(schema.components)
-    for name, variable in schema.variables.items():
-        if variable.fill is not None:
-            x = read_numbers(name, frame[name])
-            if (known := (repeats > 0) & ~np.isnan(x)).any():
-                fill = np.average(x[known], weights=repeats[known])
-                variables[name] = replace(variable, fill=float(fill))
-    for index, (piece, whole) in enumerate(zip(formula.pieces, schema.components, strict=False)):
-        if whole.expression != piece.expression or getattr(whole, "basis", None) is not None:
-            alone = replace(formula, terms=((piece,),))
-            # Rows too few or too alike to learn from leave the term as it was.
-            with suppress(ValueError):
-                learned = Encoder.learn(alone, frame, missing=missing, weights=repeats)
-                own = learned.schema.components[0]
-                if not isinstance(own, Numeric):
-                    components[index] = replace(whole, expression=own.expression)
-                elif own.width(False) == whole.width(False):
-                    components[index] = replace(own, name=whole.name)
-    relearned = replace(schema, variables=variables, components=tuple(components))
-    is_same = variables == schema.variables and all(map(is_, components, schema.components))
-    return sample.encoder if is_same else Encoder(relearned)

@@ -10,9 +10,8 @@ import pandas as pd
 
 from logitkit.design.features import Features
 from logitkit.diagnoses import NotValid
-from logitkit.formula.expressions import TESTS, columns_of, nodes
 from logitkit.formula.frames import is_missing, read_numbers
-from logitkit.formula.schema import MISSING_LABEL, Factor, Variable
+from logitkit.formula.schema import MISSING_LABEL, Variable
 from logitkit.inference.effects import Averages, Effect
 from logitkit.inference.result import Result
 from logitkit.messages import quote_all
@@ -20,8 +19,6 @@ from logitkit.model.prepare import CodedRows
 from logitkit.model.reading import warn_of
 
 _RELATIVE_STEP = 1e-4
-_JUMPS = {*TESTS, "floor", "ceil", "sign", "//", "%", "factor"}
-_BEND_NEAR_ZERO = {"log", "log2", "log10", "sqrt", "power", "/"}
 
 
 def marginal_effects(
@@ -100,29 +97,17 @@ class _Altering:
 
     def slope(self) -> Effect:
         """By central differences of the columns."""
-        name, operations = self.variable.name, self._operations()
+        name, schema = self.variable.name, self.encoder.schema
         x = read_numbers(name, self.frame[name]).astype(np.float64)
         deviations = np.abs(x - np.median(x))
         reach = np.full(len(x), np.median(deviations) or np.mean(deviations) or 1.0)
-        if operations & _BEND_NEAR_ZERO:
+        if schema.is_steep_near_zero(name):
             reach = np.where(x == 0, reach, np.minimum(reach, np.abs(x)))
         step = np.maximum(_RELATIVE_STEP * reach, 2 * np.spacing(np.abs(x)))
         low, high = x - step, x + step
         below, above = self._features(low), self._features(high)
-        if below is None or above is None or operations & _JUMPS:
+        if below is None or above is None or not schema.is_differentiable(name):
             return self.averages.undefined()
         if self.collinearities and self.collinearities.broken_along(below, above).any():
             return self._undetermined()
         return self.averages.slope(below, self.features, above, high - low)
-
-    def _operations(self) -> set[str]:
-        """All that the formula does to this variable."""
-        name, found = self.variable.name, set()
-        for component in self.encoder.schema.components:
-            if isinstance(component, Factor) and name in columns_of(component.expression):
-                found.add("factor")
-            for node in nodes(component.expression):
-                # Dividing by something else, as scale() does, is plain scaling.
-                if name in columns_of(node[2] if node[0] == "/" else node):
-                    found.add(node[0])
-        return found

@@ -23,7 +23,7 @@ from logitkit.formula.column_stats import ColumnStats, TableStats, TrainingRows
 from logitkit.formula.components import NotFinite
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.frames import Scan, read_codes, read_numbers
-from logitkit.formula.learn import check_missing, learn_schema
+from logitkit.formula.learn import learn_schema
 from logitkit.formula.levels import Level, match_levels
 from logitkit.formula.moments import Extent
 from logitkit.formula.parser import Formula
@@ -68,7 +68,8 @@ def prepare(
     part in which it is not finite.
     """
     policy = "drop" if missing is None else missing
-    check_missing(policy)
+    if policy not in ("drop", "indicator"):
+        raise ValueError(option("missing") + f" must be 'drop' or 'indicator', not {policy!r}.")
     required = formula.variables if policy == "drop" else ()
     screened = frames.map(partial(_Screened.of, roles, required, formula.variables))
     found = screened.total(partial(_Findings.of, formula, roles, policy))
@@ -87,7 +88,7 @@ def prepare(
     if family.has_own_intercepts:
         # Factors are coded as they are beside an intercept, though the model will have none.
         formula = replace(formula, intercept=True)
-    schema = learn_schema(formula, found.census, screened.map(lambda part: part.rows), all_levels)
+    schema = learn_schema(formula, found.stats, screened.map(lambda part: part.rows), all_levels)
     if family.has_own_intercepts:
         schema = replace(schema, intercept=False)
     usable = _usable(frames, screened, dropped)
@@ -239,17 +240,17 @@ class _Screened:
     ) -> _Screened:
         present = ~is_absent(frame, roles)
         scan = Scan(frame, [*roles.columns, *required, *others])
-        used, gaps = scan.complete([*roles.columns, *required], present)
-        n_used, n_present = int(np.count_nonzero(used)), int(np.count_nonzero(present))
         weight = None
         if roles.weights is not None and not roles.sampling:
-            weight = read_numbers(roles.weights, frame[roles.weights])[used].astype(np.float64)
-        repeats = weight
+            weight = read_numbers(roles.weights, frame[roles.weights])
+        rows = TrainingRows.of(scan, [*roles.columns, *required], present, weight)
+        used, n_used, repeats = rows.used, rows.count, rows.weight
         for name in filter(None, (roles.trials, roles.copies)):
             repeats = read_numbers(name, frame[name])[used] * (1.0 if repeats is None else repeats)
         trials = float(n_used if repeats is None else repeats.sum())
-        counts = _Counts(n_used, n_present - n_used, len(frame) - n_present, Counter(gaps), trials)
-        return cls(frame, TrainingRows(scan, used, n_used, weight), counts)
+        n_present, gaps = int(np.count_nonzero(present)), Counter(rows.gaps)
+        counts = _Counts(n_used, n_present - n_used, len(frame) - n_present, gaps, trials)
+        return cls(frame, rows, counts)
 
     def labels(self, roles: Roles) -> Labels:
         if roles.trials is None:
@@ -273,7 +274,7 @@ class _Findings:
     counts: _Counts
     labels: Labels
     weights: Extent
-    census: TableStats
+    stats: TableStats
 
     @classmethod
     def of(cls, formula: Formula, roles: Roles, missing: str, part: _Screened) -> _Findings:
@@ -286,7 +287,7 @@ class _Findings:
             self.counts + other.counts,
             self.labels + other.labels,
             self.weights + other.weights,
-            self.census + other.census,
+            self.stats + other.stats,
         )
 
 

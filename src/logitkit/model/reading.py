@@ -12,7 +12,6 @@ import pandas as pd
 
 from logitkit.diagnoses import DataWarning, NeedsMemory, warn
 from logitkit.formula.assembly import row_bytes
-from logitkit.formula.expressions import nodes, plain_column
 from logitkit.formula.parser import Formula
 from logitkit.messages import Message, Option, message_of
 from logitkit.model.roles import Roles
@@ -126,14 +125,8 @@ def learn_conventions(table: Table, frames: Partitions[pd.DataFrame]) -> Convent
 
 def label_columns(formula: Formula, groups: Iterable[str]) -> list[str]:
     """The groups and the columns inside `C()`, less those that a term may take for numbers."""
-    computed = {
-        name
-        for piece in formula.pieces
-        if piece.coding != "C" or plain_column(piece.expression) is None
-        for operation, name, *_ in nodes(piece.expression)
-        if operation == "column"
-    }
-    return [name for name in (*groups, *formula.factor_options) if name not in computed]
+    names = (*groups, *formula.factor_options)
+    return [name for name in names if name not in formula.numeric_variables]
 
 
 def require_exact_groups(frame: pd.DataFrame, groups: Iterable[str]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -15,9 +15,7 @@ from logitkit.arrays import Floats
 from logitkit.fitting.checks import check_numbers
 from logitkit.fitting.warnings import join_names
 from logitkit.formula.encoder import Encoder
-from logitkit.formula.expressions import nodes
 from logitkit.formula.frames import suggest
-from logitkit.formula.schema import Component, Numeric
 from logitkit.inference.result import Result
 
 
@@ -53,26 +51,18 @@ def units(result: Result, per: Mapping[str, float], encoder: Encoder) -> Floats:
 
 def _check_single_ratios(result: Result, encoder: Encoder, labels: list[str]) -> None:
     """Refuse a change in a column that cannot change while the other columns stay as they are."""
-    schema = encoder.schema
-    members = {
-        term: [schema.components[index] for index in coding.members]
-        for term, coding in zip(encoder.terms, schema.codings, strict=True)
-    }
     uses = defaultdict(list)
-    for term, parts in members.items():
-        for name in _variables_of(parts):
+    for term in encoder.terms:
+        for name in term.variables:
             uses[name].append(term)
-    term_of = {encoder.names[j]: term for term in members for j in term.columns}
+    term_of = {encoder.names[j]: term for term in encoder.terms for j in term.columns}
     for label in labels:
         changed = [label] if label in uses else []
         if label in term_of:
-            # In a slope for one level, it is the number that changes and not the level.
-            parts = members[term_of[label]]
-            changed = _variables_of([p for p in parts if isinstance(p, Numeric)] or parts)
+            changed = term_of[label].changing_variables
         for name in changed:
             term, *others = uses[name]
-            is_curve = any(isinstance(p, Numeric) and p.width(False) > 1 for p in members[term])
-            if others or is_curve:
+            if others or term.is_curve:
                 raise ValueError(_no_single_ratio(result, name, [t.name for t in uses[name]]))
             if label not in term_of and len(term.columns):
                 columns = [encoder.names[j] for j in term.columns]
@@ -80,12 +70,6 @@ def _check_single_ratios(result: Result, encoder: Encoder, labels: list[str]) ->
                     f"{name!r} has no coefficient of its own: it enters as {join_names(columns)}. "
                     f"Give per the change in such a column, as in {{{columns[0]!r}: 1}}."
                 )
-
-
-def _variables_of(parts: Iterable[Component]) -> list[str]:
-    """The variables whose values these read. The flag for a gap does not change with the value."""
-    leaves = (node for part in parts for node in nodes(part.expression))
-    return list(dict.fromkeys(node[1] for node in leaves if node[0] in ("column", "is")))
 
 
 def _no_single_ratio(result: Result, name: str, terms: list[str]) -> str:

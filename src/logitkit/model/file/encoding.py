@@ -1,22 +1,24 @@
-"""A schema as the model file's structs, and back. Reading checks that the fields agree."""
+"""A formula's schema as it is stored in model files and pickles.
+
+The tags and fields of these structs are the format, and must never change. A basis is its own
+struct. Reading checks that the fields agree with each other.
+"""
 
 from __future__ import annotations
 
 import sys
-from itertools import pairwise
-from typing import Any, Literal, TypeAlias, assert_never
-
-import numpy as np
+from typing import Any, Literal
 
 from logitkit.formula import limits
-from logitkit.formula.bases import Basis, BSpline, NaturalSpline, Polynomial, Powers
 from logitkit.formula.expressions import OPERATIONS, Expression
 from logitkit.formula.levels import Level
 from logitkit.formula.schema import Coding, Component, Factor, Numeric, Schema, Variable
+from logitkit.formula.transforms.base import TRANSFORMS, Basis
+from logitkit.messages import quote
+from logitkit.model.file.envelope import NeedsUpgrade
 from logitkit.model.file.structs import (
     Count,
     Label,
-    Numbers,
     Struct,
     copy_fields,
     from_data,
@@ -35,32 +37,10 @@ class SavedVariable(Struct, tag_field="type", tag="Variable"):
     missing_level: bool
 
 
-class SavedPowers(Struct, tag_field="type", tag="Powers"):
-    degree: int
-
-
-class SavedPolynomial(Struct, tag_field="type", tag="Polynomial"):
-    alpha: Numbers
-    norm: Numbers
-
-
-class SavedBSpline(Struct, tag_field="type", tag="BSpline"):
-    knots: Numbers
-    degree: int
-
-
-class SavedNaturalSpline(Struct, tag_field="type", tag="NaturalSpline"):
-    knots: Numbers
-    values: tuple[Numbers, ...]
-
-
-SavedBasis: TypeAlias = SavedPowers | SavedPolynomial | SavedBSpline | SavedNaturalSpline
-
-
 class SavedNumeric(Struct, tag_field="type", tag="Numeric"):
     name: str
     expression: Expression
-    basis: SavedBasis | None
+    basis: Any  # its struct is found by its tag, among the registered transforms
 
 
 class SavedFactor(Struct, tag_field="type", tag="Factor"):
@@ -84,42 +64,31 @@ class SavedEncoding(Struct):
     codings: list[SavedCoding]
 
 
-_BASES: dict[type[Basis], type[SavedBasis]] = {
-    Powers: SavedPowers,
-    Polynomial: SavedPolynomial,
-    BSpline: SavedBSpline,
-    NaturalSpline: SavedNaturalSpline,
-}
-
-
 def write_schema(schema: Schema) -> Any:
+    """The schema as lists, dicts and scalars."""
     saved = SavedEncoding(
         schema.intercept,
         [copy_fields(own, SavedVariable) for own in schema.variables.values()],
-        [_write_component(component) for component in schema.components],
+        [
+            copy_fields(own, SavedFactor)
+            if isinstance(own, Factor)
+            else copy_fields(own, SavedNumeric)
+            for own in schema.components
+        ],
         [SavedCoding(coding.members, coding.blocks) for coding in schema.codings],
     )
     return to_data(saved)
 
 
-def _write_component(component: Component) -> SavedNumeric | SavedFactor:
-    if isinstance(component, Factor):
-        return copy_fields(component, SavedFactor)
-    basis = None
-    if component.basis is not None:
-        kind = _BASES[type(component.basis)]
-        basis = copy_fields(component.basis, kind)
-    return SavedNumeric(component.name, component.expression, basis)
-
-
 def read_schema(data: object) -> Schema:
+    """The reverse of `write_schema`. Data that are not valid raise a ValueError."""
     saved = from_data(data, SavedEncoding)
     for name in ("variables", "components", "codings"):
         limits.check(len(getattr(saved, name)), limits.EXPANSION, name)
-    variables = {variable.name: _variable(variable) for variable in saved.variables}
+    variables = {variable.name: _read_variable(variable) for variable in saved.variables}
     require(len(variables) == len(saved.variables), "the list of variables")
-    components = tuple(_component(component, variables) for component in saved.components)
-    codings = tuple(_coding(coding, len(components)) for coding in saved.codings)
+    components = tuple(_read_component(component, variables) for component in saved.components)
+    codings = tuple(_read_coding(coding, len(components)) for coding in saved.codings)
     schema = Schema(variables, components, codings, saved.intercept)
     schema.check_size()
     require(len(set(schema.names)) == len(schema.names), "the list of coded columns")
@@ -136,7 +105,7 @@ def _check_levels(levels: tuple[Level, ...]) -> None:
     require(are_usable and len(set(levels)) == len(levels) > 0, "a list of levels")
 
 
-def _variable(saved: SavedVariable) -> Variable:
+def _read_variable(saved: SavedVariable) -> Variable:
     if saved.kind == "number":
         return Variable(saved.name, "number", binary=saved.binary, fill=saved.fill)
     _check_levels(saved.levels)
@@ -144,24 +113,24 @@ def _variable(saved: SavedVariable) -> Variable:
     return copy_fields(saved, Variable, binary=False, fill=None)
 
 
-def _component(saved: SavedNumeric | SavedFactor, variables: dict[str, Variable]) -> Component:
+def _read_component(saved: SavedNumeric | SavedFactor, variables: dict[str, Variable]) -> Component:
     if isinstance(saved, SavedNumeric):
-        basis = None if saved.basis is None else _basis(saved.basis)
-        return Numeric(saved.name, _expression(saved.expression, variables), basis)
+        basis = None if saved.basis is None else _read_basis(saved.basis)
+        return Numeric(saved.name, _read_expression(saved.expression, variables), basis)
     _check_levels(saved.levels)
     match expression := saved.expression:
         case ["column", str(column)] if column in variables:
             own = variables[column]
             agrees = (own.levels, own.missing_level) == (saved.levels, saved.missing_level)
         case _:
-            expression = _expression(expression, variables)
+            expression = _read_expression(expression, variables)
             numbers = {float(level) for level in saved.levels if isinstance(level, int | float)}
             agrees = len(numbers) == len(saved.levels) and not saved.missing_level
     require(agrees and saved.base < len(saved.levels), f"factor {saved.name!r}")
     return copy_fields(saved, Factor, expression=expression)
 
 
-def _expression(item: object, variables: dict[str, Variable], depth: int = 0) -> Expression:
+def _read_expression(item: object, variables: dict[str, Variable], depth: int = 0) -> Expression:
     # Learning turns each scale() into two operations.
     limits.check(depth, 2 * limits.NESTING, "nested operations")
     match item:
@@ -178,42 +147,26 @@ def _expression(item: object, variables: dict[str, Variable], depth: int = 0) ->
         case [str(operation), *arguments] if (
             operation in OPERATIONS and len(arguments) == OPERATIONS[operation][0]
         ):
-            return (operation, *(_expression(part, variables, depth + 1) for part in arguments))
+            return (
+                operation,
+                *(_read_expression(argument, variables, depth + 1) for argument in arguments),
+            )
     raise ValueError("an expression is not valid.")
 
 
-def _basis(saved: SavedBasis) -> Basis:
-    match saved:
-        case SavedPowers(degree):
-            require(1 <= degree <= limits.DEGREE, "a degree")
-            return Powers(degree)
-        case SavedPolynomial(alpha, norm):
-            require(
-                1 <= len(alpha) == len(norm) - 1 <= limits.DEGREE and min(norm) > 0, "a polynomial"
-            )
-            return Polynomial(alpha, norm)
-        case SavedBSpline(knots, degree):
-            _check_knots(knots)
-            require(1 <= degree <= limits.DEGREE, "a degree")
-            return BSpline(knots, degree)
-        case SavedNaturalSpline(knots, values):
-            _check_knots(knots)
-            width, *others = set(map(len, values)) or {0}
-            require(len(values) == len(set(knots)) == len(knots) >= width > 0, "a spline")
-            spline = NaturalSpline(knots, values)
-            with np.errstate(all="ignore"):
-                require(not others and np.isfinite(spline(np.array(knots))).all(), "a spline")
-            return spline
-        case _:
-            assert_never(saved)
+def _read_basis(data: object) -> Basis:
+    tag = data.get("type") if isinstance(data, dict) else None
+    for kind in TRANSFORMS:
+        if issubclass(kind, Basis) and kind.__struct_config__.tag == tag:
+            basis = from_data(data, kind)
+            require(basis.is_valid(), f"a term of {kind.function}()")
+            return basis
+    if isinstance(tag, str):
+        raise NeedsUpgrade(f"it has a term of the kind {quote(tag)}.")
+    raise ValueError("a basis is not valid.")
 
 
-def _check_knots(knots: tuple[float, ...]) -> None:
-    limits.check(len(knots), limits.SPLINE_COLUMNS + 2, "knots")
-    require(len(set(knots)) > 1 and all(a <= b for a, b in pairwise(knots)), "a list of knots")
-
-
-def _coding(saved: SavedCoding, components: int) -> Coding:
+def _read_coding(saved: SavedCoding, components: int) -> Coding:
     members = set(saved.members)
     limits.check(len(members), limits.INTERACTION_ORDER, "components in a term")
     require(0 < len(members) == len(saved.members) and max(members) < components, "a term")

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from logitkit.arrays import Floats
-from logitkit.export.dialects import DUCKDB, POSTGRES, SQLITE
-from logitkit.export.steps import Steps, grouped
+from logitkit.export.sql.cte import Steps, join_in_groups
+from logitkit.export.sql.dialects import DUCKDB, POSTGRES, SQLITE
 
 # Logarithms of the largest and smallest numbers, a little inside their range.
 _LOG_MAX, _LOG_MIN = "709.78", "-744"
@@ -20,7 +20,7 @@ _LARGEST_TERM = 1e302
 
 
 class Arithmetic:
-    """Arguments and results are names from `steps`, or constants."""
+    """The operations of a formula, in SQL. Arguments and results are steps' names or constants."""
 
     def __init__(self, steps: Steps) -> None:
         self.dialect, self.let, self.number = steps.dialect, steps.let, steps.dialect.number
@@ -62,16 +62,16 @@ class Arithmetic:
         return self.let(f"CASE WHEN abs({a}) < {self.inf} THEN {a} END")
 
     def greatest(self, values: Sequence[str]) -> str:
-        """Engines disagree on what a NULL among them does."""
+        """The greatest value. Engines disagree on what a NULL among them does."""
         function = self.dialect.greatest
-        return self.let(grouped(values, lambda group: f"{function}({', '.join(group)})"))
+        return self.let(join_in_groups(values, lambda group: f"{function}({', '.join(group)})"))
 
     def lookup(self, position: str, values: Floats) -> str:
         """SQL for the value at a position, and for zero at any other."""
         arms = [f"WHEN {i} THEN {self.number(x)}" for i, x in enumerate(values.tolist()) if x]
         return f"CASE {position} {' '.join(arms)} ELSE {self.zero} END" if arms else self.zero
 
-    def shifted(self, a: str, centre: float) -> str:
+    def shift(self, a: str, centre: float) -> str:
         if abs(centre) > 1e290:
             return self.subtract(a, self.number(centre))
         return self.let(f"{a} - {self.number(centre)}") if centre else a
@@ -100,17 +100,17 @@ class Arithmetic:
                 f"CASE WHEN sign({a}) {signs} sign({b}) AND abs({a}) > {room} AND {a} <> 0 "
                 f"THEN sign({a}) * {self.inf} ELSE {sql} END"
             )
-        return self._defined(sql)
+        return self._let_without_nan(sql)
 
     def multiply(self, a: str, b: str) -> str:
         size = f"{_log_size(a)} + {_log_size(b)}"
-        return self._defined(self._in_range(f"{a} * {b}", size, f"sign({a}) * sign({b})"))
+        return self._let_without_nan(self._in_range(f"{a} * {b}", size, f"sign({a}) * sign({b})"))
 
     def divide(self, a: str, b: str) -> str:
         # inf - inf would be NaN, which counts as the greatest number.
         size = f"nullif({_log_size(a)} - {_log_size(b)}, 'NaN')"
         quotient = self._in_range(f"{a} / {b}", size, f"sign({a}) * sign({b})")
-        return self._defined(f"CASE WHEN {b} = 0 THEN {a} * {self.inf} ELSE {quotient} END")
+        return self._let_without_nan(f"CASE WHEN {b} = 0 THEN {a} * {self.inf} ELSE {quotient} END")
 
     def power(self, a: str, b: str) -> str:
         size = self.multiply(b, self.let(_log_size(a)))
@@ -135,7 +135,7 @@ class Arithmetic:
             f"WHEN {log_size} < {_LOG_MIN} THEN 0 ELSE {sql} END"
         )
 
-    def _defined(self, sql: str) -> str:
+    def _let_without_nan(self, sql: str) -> str:
         return self.let(self.dialect.without_nan(sql))
 
     def _call(self, function: str, a: str) -> str:
@@ -163,7 +163,7 @@ class Arithmetic:
         return self.let(f"CASE WHEN {a} > 0 THEN ln({a}) WHEN {a} = 0 THEN -{self.inf} END")
 
     def _log_to_base(self, base: int, a: str) -> str:
-        """Exact at powers of the base, so that floor(log10(1000)) is 3."""
+        """A logarithm that is exact at powers of the base, so that floor(log10(1000)) is 3."""
         log = self.let(f"{self._log(a)} / {self.number(math.log(base))}")
         whole = self.let(f"round({log})")
         exact = self.power(self.number(base), whole)
@@ -171,7 +171,7 @@ class Arithmetic:
 
     def _log1p(self, a: str) -> str:
         """Kahan's correction for what 1 + a rounds away; `_expm1` is its inverse."""
-        u = self.shifted(a, -1)
+        u = self.shift(a, -1)
         log = self._log(u)
         return self.let(
             f"CASE WHEN {u} = 1 THEN {a} WHEN abs({a}) < 0.5 THEN {log} * {a} / ({u} - 1) "

@@ -1,4 +1,4 @@
-"""Levels that are dates, times of day or durations, which each engine writes in its own way."""
+"""SQL for levels that are dates, times of day or durations, which each engine spells its way."""
 
 import re
 import warnings
@@ -8,8 +8,8 @@ from contextlib import suppress
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from logitkit.export.dialects import POSTGRES, SQLITE, Dialect
-from logitkit.export.steps import Steps
+from logitkit.export.sql.cte import Steps
+from logitkit.export.sql.dialects import POSTGRES, SQLITE, SqlDialect
 from logitkit.formula.levels import as_time
 
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.]*( ?[AP]M|Z|[-+][\d:]+)?")
@@ -18,10 +18,10 @@ _DURATION = re.compile(r"\d ?(day|hour|minute|second)|\d:\d\d:")
 _MIDNIGHT, _DATE = "00:00:00.000000000", "0000-00-00 "
 
 
-class Times:
+class TimeLevels:
     """A factor's levels, read as times. `stamps` and `durations` are empty if they are not."""
 
-    def __init__(self, dialect: Dialect, name: str, levels: Sequence[str]) -> None:
+    def __init__(self, dialect: SqlDialect, name: str, levels: Sequence[str]) -> None:
         self._dialect, self._name = dialect, name
         dates = _parse_iso(levels) or _parse_local(levels)
         self._date = _DATE if dates else ""

@@ -1,12 +1,12 @@
-"""A model's variables and components, computed from the table's columns."""
+"""SQL for a model's variables and components, computed from the table's columns."""
 
 import math
 
-from logitkit.export.arithmetic import Arithmetic
-from logitkit.export.bases import basis_columns
-from logitkit.export.levels import Levels, position_among
-from logitkit.export.steps import Steps
-from logitkit.export.values import Values
+from logitkit.export.sql.bases import basis_columns
+from logitkit.export.sql.cte import Steps
+from logitkit.export.sql.expressions import Arithmetic
+from logitkit.export.sql.levels import LevelMatcher, position_among
+from logitkit.export.sql.values import CellReader
 from logitkit.formula.expressions import Expression, columns_of, evaluate, plain_column
 from logitkit.formula.schema import Factor, Numeric, Variable
 from logitkit.model.model import Model
@@ -14,19 +14,22 @@ from logitkit.model.model import Model
 ROW = "logitkit_row"
 
 
-class Columns:
-    """A row can be scored where none of the `required` values is NULL."""
+class SqlEncoder:
+    """The encoder's counterpart in SQL. Its methods return the names of values in `steps`.
+
+    A row can be scored where none of the `required` values is NULL.
+    """
 
     def __init__(self, steps: Steps, model: Model) -> None:
         self.steps, self.dialect, self.math = steps, steps.dialect, Arithmetic(steps)
         self.required: dict[str, None] = {}
-        self.values = Values(self.dialect, model.conventions)
-        self._variables = model.encoder.variables
+        self.cells = CellReader(self.dialect, model.conventions)
+        self.schema = model.encoder.schema
         # In these factors an unseen level is coded after the others, and has no effect.
-        self._open_factors = model.encoder.schema.open_factors if model.result.is_penalised else ()
+        self._open_factors = self.schema.open_factors if model.result.is_penalised else ()
         self._values = {
-            name: self._code(variable) if variable.kind == "factor" else self.number(variable)
-            for name, variable in self._variables.items()
+            name: self._read_code(variable) if variable.kind == "factor" else self.number(variable)
+            for name, variable in self.schema.variables.items()
         }
 
     def column(self, name: str) -> str:
@@ -39,17 +42,17 @@ class Columns:
 
     def number(self, variable: Variable) -> str:
         column = self.column(variable.name)
-        value = self.values.number(column, variable.name, binary=variable.binary)
+        value = self.cells.number(column, variable.name, binary=variable.binary)
         if variable.fill is not None:
             fill = self.dialect.number(variable.fill)
-            value = f"CASE WHEN {self.values.is_missing(column)} THEN {fill} ELSE {value} END"
+            value = f"CASE WHEN {self.cells.is_missing(column)} THEN {fill} ELSE {value} END"
         return self.require(self.math.finite(self.steps.read(value)))
 
     def code(self, factor: Factor) -> str:
         """The position of the row's level."""
         if (name := plain_column(factor.expression)) is not None:
             return self._values[name]
-        x = self._value(factor.expression)
+        x = self._evaluate(factor.expression)
         position = position_among(x, [self.dialect.readings(float(own)) for own in factor.levels])
         if factor.name in self._open_factors:
             self.require(self.math.finite(x))
@@ -57,30 +60,31 @@ class Columns:
         return self.require(self.steps.let(position))
 
     def numeric(self, component: Numeric) -> list[str]:
-        x = self._value(component.expression)
+        """The component's columns."""
+        x = self._evaluate(component.expression)
         if plain_column(component.expression) is None:
             x = self.require(self.math.finite(x))
         if component.basis is None:
             return [x]
-        columns = basis_columns(self.math, component.basis, x)
+        columns = basis_columns(self.math, component.basis.tabulate(), x)
         return [self.require(self.math.finite(column)) for column in columns]
 
-    def _code(self, variable: Variable) -> str:
+    def _read_code(self, variable: Variable) -> str:
         is_open = variable.name in self._open_factors
         unseen = str(len(variable.levels) + variable.missing_level) if is_open else "NULL"
-        levels = Levels(self.steps, self.values)
+        levels = LevelMatcher(self.steps, self.cells)
         return self.require(levels.code(self.column(variable.name), variable, unseen))
 
-    def _value(self, expression: Expression) -> str:
+    def _evaluate(self, expression: Expression) -> str:
         operation, *arguments = expression
         if not columns_of(expression):
             return self.dialect.number(float(evaluate(expression, lambda leaf: math.nan)))
         if operation in self.math.operations:
-            return self.math.operations[operation](*map(self._value, arguments))
-        variable, value = self._variables[arguments[0]], self._values[arguments[0]]
+            return self.math.operations[operation](*map(self._evaluate, arguments))
+        variable, value = self.schema.variables[arguments[0]], self._values[arguments[0]]
         flag = f"THEN {self.math.one} ELSE {self.math.zero} END"
         if operation == "missing":
-            gap = self.values.is_missing(self.column(variable.name))
+            gap = self.cells.is_missing(self.column(variable.name))
             return self.steps.read(f"CASE WHEN {gap} {flag}")
         if operation == "is":
             return self.steps.let(f"CASE {value} WHEN {variable.levels.index(arguments[1])} {flag}")

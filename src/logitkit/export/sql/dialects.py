@@ -24,7 +24,9 @@ _TYPES = {
 
 
 @dataclass(frozen=True)
-class Dialect:
+class SqlDialect:
+    """One database engine. Most methods take and return fragments of SQL."""
+
     name: str
     double: str
     greatest: str
@@ -75,22 +77,22 @@ class Dialect:
             )
         return '"' + name.replace('"', '""') + '"'
 
-    def folded(self, name: str) -> bytes:
-        """What two names share if the engine takes them for one."""
+    def fold_name(self, name: str) -> bytes:
+        """The name as the engine compares it."""
         _check_characters(name)
         return name.encode() if self is POSTGRES else name.encode().lower()
 
     def check_distinct(self, names: Iterable[str]) -> None:
         seen: dict[bytes, str] = {}
         for name in names:
-            if (other := seen.setdefault(self.folded(name), name)) != name:
+            if (other := seen.setdefault(self.fold_name(name), name)) != name:
                 raise ValueError(
                     f"{self.name} cannot tell the columns {quote(other)} and {quote(name)} apart: "
                     "they differ only in letter case. Rename one and fit again."
                 )
 
     def without_nan(self, value: str) -> str:
-        """SQLite has no NaN but NULL; the others take NaN for the greatest number."""
+        """NULL in place of NaN, which engines other than SQLite take for the greatest number."""
         return value if self is SQLITE else f"nullif({value}, 'NaN')"
 
     def as_text(self, column: str) -> str:
@@ -118,7 +120,7 @@ class Dialect:
         return self.has_type(column, "boolean")
 
     def is_nan(self, column: str) -> str:
-        """For a column of any type, where the word "NaN" is only a word."""
+        """Whether the value is the number NaN, and not the text "NaN"."""
         if self is SQLITE:
             return "0"
         return f"({self.is_number(column)} AND lower({self.as_text(column)}) IN ('nan', '-nan'))"
@@ -137,7 +139,7 @@ class Dialect:
         return self._is_text_like(column, f"^[{spaces}]*$")
 
     def tidy(self, text: str) -> str:
-        """With ordinary spaces for those that do not break, and no white space at either end."""
+        """The text, trimmed, and with ordinary spaces for those that do not break."""
         char = "char" if self is SQLITE else "chr"
         spaces = " || ".join(f"{char}({code})" for code in (32, 9, 10, 13))
         return f"trim(replace({text}, {char}(160), ' '), {spaces})"
@@ -169,7 +171,7 @@ class Dialect:
         return f"(NOT {self.is_number(column)} AND {found})"
 
     def lower(self, text: str) -> str:
-        """Under its bytewise collation, PostgreSQL would lower only the letters A to Z."""
+        """Lower case. Under its bytewise collation, PostgreSQL would lower only A to Z."""
         return f'lower(({text}) COLLATE "default")' if self is POSTGRES else f"lower({text})"
 
     def as_number(self, column: str) -> str:
@@ -180,7 +182,7 @@ class Dialect:
         return cast
 
     def as_spelled_number(self, column: str) -> str:
-        """By way of its digits, so that 0.1 is the same at either precision; NULL for a word."""
+        """The number that the value spells, or NULL. 0.1 is the same at either precision."""
         if self is SQLITE:
             return self.as_number(column)
         text = self.as_text(column)
@@ -189,13 +191,13 @@ class Dialect:
         return f"CASE WHEN {text} ~ '{_NUMERAL}' THEN CAST({text} AS float8) END"
 
 
-DUCKDB = Dialect("DuckDB", "DOUBLE", "greatest", '"binary"', "", 100_000)
-SQLITE = Dialect("SQLite", "REAL", "max", "BINARY", " LIMIT -1 OFFSET 0", 2000)
-POSTGRES = Dialect("PostgreSQL", "float8", "greatest", '"C"', " OFFSET 0", 1600)
+DUCKDB = SqlDialect("DuckDB", "DOUBLE", "greatest", '"binary"', "", 100_000)
+SQLITE = SqlDialect("SQLite", "REAL", "max", "BINARY", " LIMIT -1 OFFSET 0", 2000)
+POSTGRES = SqlDialect("PostgreSQL", "float8", "greatest", '"C"', " OFFSET 0", 1600)
 _BY_NAME = {"duckdb": DUCKDB, "sqlite": SQLITE, "postgres": POSTGRES, "postgresql": POSTGRES}
 
 
-def dialect_named(name: str) -> Dialect:
+def find_dialect(name: str) -> SqlDialect:
     if (dialect := _BY_NAME.get(str(name).lower())) is None:
         raise ValueError(
             f"There is no SQL dialect {quote(str(name))}. Choose duckdb, sqlite or postgres."

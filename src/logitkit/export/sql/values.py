@@ -1,28 +1,31 @@
-"""A column's values as the model reads them: as numbers, as text, or as missing."""
+"""SQL that reads a cell as the model would: as a number, as text, or as missing."""
 
 from collections.abc import Collection
 
-from logitkit.export.dialects import SQLITE, Dialect
+from logitkit.export.sql.dialects import SQLITE, SqlDialect
 from logitkit.formula.levels import Level
 from logitkit.sources import MISSING, Conventions
 from logitkit.sources.types.cells import sentinels
 
 
-class Values:
-    """Each method takes a column of any type, as an SQL expression, and returns another."""
+class CellReader:
+    """Applies the conventions of the training file, such as its decimal mark, in SQL.
 
-    def __init__(self, dialect: Dialect, conventions: Conventions) -> None:
+    Each method takes a column of any type, as an SQL expression, and returns another.
+    """
+
+    def __init__(self, dialect: SqlDialect, conventions: Conventions) -> None:
         self._dialect, self.conventions = dialect, conventions
         # The response of a file of text is among its spelled columns.
         self.is_from_text = bool(conventions.spelled)
 
     def text(self, column: str) -> str:
-        """A model fitted from a file of text reads a cell as that file's were read."""
+        """The cell's text, trimmed if the model was fitted from a text file."""
         text = self._dialect.as_text(column)
         return self._dialect.tidy(text) if self.is_from_text else text
 
     def is_missing(self, column: str, levels: Collection[Level] = ()) -> str:
-        """In a column that the model reads as text, "NaN" may be only a word."""
+        """Whether the cell is missing. In a column read as text, "NaN" may be only a word."""
         dialect = self._dialect
         if any(isinstance(level, str) for level in levels):
             words = [word for word in MISSING if self.is_from_text and word not in levels]
@@ -60,7 +63,7 @@ class Values:
         )
 
     def label(self, column: str, name: str) -> str:
-        """What the rows of one group share, or NULL."""
+        """The key that the rows of one group share, or NULL if it is missing."""
         dialect, text = self._dialect, self.text(column)
         words = MISSING if self.is_from_text and not self.conventions.na else ()
         absent = f"{dialect.is_nan(column)} OR {self._stands_for_missing(column, text, words)}"

@@ -1,4 +1,4 @@
-"""Which of a factor's levels a row has, whatever type the database gave the column."""
+"""SQL that finds a row's level of a factor, whatever type the database gave the column."""
 
 import re
 import unicodedata
@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from uuid import UUID
 
-from logitkit.export.dialects import POSTGRES, SQLITE
-from logitkit.export.steps import Steps
-from logitkit.export.times import Times
-from logitkit.export.values import Values
+from logitkit.export.sql.cte import Steps
+from logitkit.export.sql.dialects import POSTGRES, SQLITE
+from logitkit.export.sql.times import TimeLevels
+from logitkit.export.sql.values import CellReader
 from logitkit.formula.levels import Level, as_number, match_levels
 from logitkit.formula.schema import Variable
 from logitkit.messages import quote
@@ -24,39 +24,41 @@ _BYTES = re.compile("b(['\"]).*\\1")
 _NESTED = 8
 
 
-class Levels:
-    def __init__(self, steps: Steps, values: Values) -> None:
-        self._steps, self._dialect, self._values = steps, steps.dialect, values
+class LevelMatcher:
+    """Matches values to levels as `predict` does, allowing for types that a database infers."""
+
+    def __init__(self, steps: Steps, cells: CellReader) -> None:
+        self._steps, self._dialect, self._cells = steps, steps.dialect, cells
 
     def code(self, column: str, variable: Variable, unseen: str) -> str:
         """The position of the row's level. That of a missing value, if it has one, is the next."""
-        steps, dialect, values = self._steps, self._dialect, self._values
+        steps, dialect, cells = self._steps, self._dialect, self._cells
         name, levels = variable.name, variable.levels
         if_gap = len(levels) if variable.missing_level else "NULL"
-        gap = values.is_missing(column, levels)
+        gap = cells.is_missing(column, levels)
         if not any(map(_is_text, levels)):
             numbers = [dialect.readings(float(level)) for level in levels]
-            found = position_among(values.spelled_number(column, name), numbers)
-            if name in values.conventions.spelled:
+            found = position_among(cells.spelled_number(column, name), numbers)
+            if name in cells.conventions.spelled:
                 found = f"CASE WHEN {dialect.is_code(column)} THEN NULL ELSE {found} END"
             return steps.read(f"CASE WHEN {gap} THEN {if_gap} ELSE coalesce({found}, {unseen}) END")
         words = [str(level) for level in levels]
         if all(map(_BYTES.fullmatch, words)):
             raise ValueError(f"Column {quote(name)} holds bytes. Decode it as text and fit again.")
-        times = Times(dialect, name, words)
+        times = TimeLevels(dialect, name, words)
         typed = [*self._as_truth(column, words), *self._as_number(column, levels)]
         typed += [*self._as_padded(column, words), *self._as_uuid(column, words)]
         if any(re.search("[0-9]", word) for word in words):
             typed += times.respell(column)
         # A value of another type is first written as its level is, or as '' if it has none.
-        text = steps.read(_first([(gap, "NULL"), *typed], values.text(column)))
+        text = steps.read(_case([(gap, "NULL"), *typed], cells.text(column)))
         found = ", ".join([*self._match(text, name, words, times), unseen])
         return steps.let(f"CASE WHEN {text} IS NULL THEN {if_gap} ELSE coalesce({found}) END")
 
-    def _match(self, text: str, name: str, words: list[str], times: Times) -> list[str]:
+    def _match(self, text: str, name: str, words: list[str], times: TimeLevels) -> list[str]:
         """The ways to find the text's level, strictest first."""
         spellings = [{word, *times.spellings(word)} for word in words]
-        if self._values.is_from_text:
+        if self._cells.is_from_text:
             # The reader composed the file's accents, and the database did not.
             for word, own in zip(words, spellings, strict=True):
                 own.add(unicodedata.normalize("NFD", word))
@@ -64,7 +66,7 @@ class Levels:
         if keys := times.keys():
             by_time = _unambiguous([keys.get(word, set()) for word in words])
             found.append(self._lookup(times.key(self._steps, text), by_time))
-        if name not in self._values.conventions.keep_case:
+        if name not in self._cells.conventions.keep_case:
             folded = _unambiguous([{own.casefold() for own in each} for each in spellings])
             by_case = self._lookup(self._casefold(text, "".join(words)), folded)
             is_enough = len(set(folded.values())) == len(words)
@@ -92,10 +94,10 @@ class Levels:
         dialect = self._dialect
         false, true = map(dialect.text, ordered)
         is_true = f"{dialect.as_text(column)} IN ('true', '1')"
-        return [(dialect.is_truth(column), _first([(is_true, true)], false))]
+        return [(dialect.is_truth(column), _case([(is_true, true)], false))]
 
     def _as_number(self, column: str, levels: Sequence[Level]) -> list[tuple[str, str]]:
-        """For levels such as 0.50 or 007. One that no float holds is known by its digits."""
+        """Spell a number as its level, such as 007. One that no float holds is known by digits."""
         dialect = self._dialect
         numbers = {level: as_number(level, truth_words=False) for level in levels}
         exact = {level: x for level, x in numbers.items() if x is not None}
@@ -138,13 +140,13 @@ class Levels:
 
 
 def position_among(value: str, levels: Sequence[Sequence[str]]) -> str:
-    """Every level's first spelling is tried before any level's second."""
+    """The position of the value's level. All first spellings are tried before any second."""
     rounds = zip(*levels, strict=True)
     arms = (f"WHEN {x} THEN {position}" for each in rounds for position, x in enumerate(each))
     return f"CASE {value} {' '.join(arms)} END"
 
 
-def _first(arms: Iterable[tuple[str, str]], otherwise: str) -> str:
+def _case(arms: Iterable[tuple[str, str]], otherwise: str) -> str:
     return f"CASE {' '.join(f'WHEN {test} THEN {x}' for test, x in arms)} ELSE {otherwise} END"
 
 

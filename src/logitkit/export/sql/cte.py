@@ -6,7 +6,7 @@ Naming a value lets a formula use it several times, and keeps every expression s
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from logitkit.export.dialects import Dialect
+from logitkit.export.sql.dialects import SqlDialect
 
 _TEXT_OR_NAME = re.compile(r"'[^']*'|\b(v\d+)\b")
 # Engines limit the depth of an expression, and the arguments of a function.
@@ -14,9 +14,12 @@ _GROUP = 32
 
 
 class Steps:
-    """Only `read` takes the user's columns, so the names in other SQL are found by pattern."""
+    """The named values of a calculation, v1, v2 and so on, and which others each uses.
 
-    def __init__(self, dialect: Dialect) -> None:
+    Only `read` takes the user's columns, so the names in other SQL can be found by pattern.
+    """
+
+    def __init__(self, dialect: SqlDialect) -> None:
         self.dialect = dialect
         self._names: dict[str, str] = {}
         self._sql: dict[str, str] = {}
@@ -81,13 +84,13 @@ def _names_in(sql: str) -> list[str]:
     return [name for name in _TEXT_OR_NAME.findall(sql) if name]
 
 
-def grouped(parts: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
-    """Join any number of parts, a few at a time."""
-    if len(parts) == 1:
-        return parts[0]
-    groups = (parts[start : start + _GROUP] for start in range(0, len(parts), _GROUP))
-    return grouped([join(group) if len(group) > 1 else group[0] for group in groups], join)
+def join_in_groups(items: Sequence[str], join: Callable[[Sequence[str]], str]) -> str:
+    """Join any number of items, a few at a time, to stay within the engines' limits."""
+    if len(items) == 1:
+        return items[0]
+    groups = (items[start : start + _GROUP] for start in range(0, len(items), _GROUP))
+    return join_in_groups([join(group) if len(group) > 1 else group[0] for group in groups], join)
 
 
-def total(parts: Sequence[str], between: str = " + ") -> str:
-    return grouped(parts, lambda group: f"({between.join(group)})")
+def add_up(items: Sequence[str], between: str = " + ") -> str:
+    return join_in_groups(items, lambda group: f"({between.join(group)})")

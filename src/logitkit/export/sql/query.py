@@ -1,0 +1,85 @@
+"""The whole scoring query: the table's columns, then the prediction and the probabilities."""
+
+import itertools
+
+from logitkit.export.sql.columns import ROW, SqlEncoder
+from logitkit.export.sql.cte import Steps
+from logitkit.export.sql.dialects import DUCKDB, POSTGRES, SQLITE, SqlDialect, find_dialect
+from logitkit.export.sql.linear import linear_predictors
+from logitkit.export.sql.probabilities import SqlFamily, SqlNominal, SqlOrdinal
+from logitkit.export.sql.strata import SqlConditional
+from logitkit.families.base import Family
+from logitkit.model.model import Model
+
+_SCORES = "logitkit_scores"
+_FAMILIES: dict[str, type[SqlFamily]] = {
+    "nominal": SqlNominal,
+    "ordinal": SqlOrdinal,
+    "conditional": SqlConditional,
+}
+
+
+def to_sql(model: Model, table: str, dialect: str) -> str:
+    """Write a query that scores `table`. Dots in its name separate a schema from a table."""
+    engine, family = find_dialect(dialect), model.result.family
+    if family.kind not in _FAMILIES:
+        raise ValueError(f"A model of the {family.name} kind cannot be written in SQL.")
+    source = f"{'.'.join(map(engine.identifier, table.split('.')))} AS {ROW}"
+    inputs = [*model.encoder.variables, *model.roles.offset, *family.columns]
+    names = _added_names(engine, family, inputs)
+    steps = Steps(engine)
+    columns = SqlEncoder(steps, model)
+    scoring, sql = _FAMILIES[family.kind](model, columns), columns.math
+    eta = linear_predictors(model, columns, scoring)
+    # So that the difference of two linear predictors is finite.
+    eta = [sql.clip(own, sql.number(-1e300), sql.number(1e300)) for own in eta]
+    probabilities = scoring.probabilities(eta)
+    values = [scoring.choose_class(probabilities), *probabilities]
+    order: list[str]
+    if engine is SQLITE:
+        source += scoring.join_windows(source)
+        chain, kept, order = "", f"{ROW}.*", []
+        values = [_as_subquery(steps, value) for value in values]
+    elif engine is POSTGRES and not scoring.has_windows:
+        # The steps stop a filter, so the table stays outside them, where a filter can reach it.
+        steps_of_row, last = steps.chain(values, None)
+        source += f",\nLATERAL ({steps_of_row}\nSELECT * FROM {last}) AS {_SCORES}"
+        chain, kept, order = "", f"{ROW}.*", []
+        values = [steps.qualify(value, _SCORES) for value in values]
+    else:
+        # The whole row travels through the steps as one value, and is unpacked at the end.
+        row = steps.read(ROW)
+        # These engines' sorts are not stable, and a tie goes to the row that was read first.
+        order = [steps.read("row_number() OVER ()")] if scoring.has_windows else []
+        chain, source = steps.chain([row, *values, *order], source)
+        chain, kept = f"{chain}\n", f"{row}.*" if engine is DUCKDB else f"({row}).*"
+    first, *probabilities = values
+    choice = scoring.finish_choice(first, probabilities, order)
+    return chain + _select(kept, [_label(engine, family, choice), *probabilities], names, source)
+
+
+def _as_subquery(steps: Steps, value: str) -> str:
+    """SQLite can neither pack a row nor drop a column from `*`, so each value is a subquery."""
+    chain, last = steps.chain([value], None)
+    return f"({chain} SELECT {value} FROM {last})"
+
+
+def _select(kept: str, values: list[str], names: list[str], source: str) -> str:
+    added = "".join(f",\n  {value} AS {name}" for value, name in zip(values, names, strict=True))
+    return f"SELECT {kept}{added}\nFROM {source}"
+
+
+def _added_names(dialect: SqlDialect, family: Family, inputs: list[str]) -> list[str]:
+    """The new columns' quoted names. As in `predict`, all get a suffix if one is taken."""
+    plain = ["prediction", *(f"probability_{label}" for label in family.classes)]
+    suffixes = itertools.chain([""], (f"_{copy}" for copy in itertools.count(2)))
+    suffix = next(s for s in suffixes if not any(name + s in inputs for name in plain))
+    names = [name + suffix for name in plain]
+    dialect.check_distinct([*inputs, *names])
+    return [dialect.identifier(name) for name in names]
+
+
+def _label(dialect: SqlDialect, family: Family, choice: str) -> str:
+    mixed = len({type(label) for label in family.classes}) > 1
+    labels = (dialect.label(str(label) if mixed else label) for label in family.classes)
+    return f"CASE {choice} {' '.join(f'WHEN {i} THEN {x}' for i, x in enumerate(labels))} END"

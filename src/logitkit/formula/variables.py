@@ -1,0 +1,96 @@
+"""Learning each column's `Variable` from its statistics: its kind, levels and reference."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from logitkit.formula import limits
+from logitkit.formula.column_stats import ColumnStats
+from logitkit.formula.levels import Level, match_levels
+from logitkit.formula.schema import Variable
+from logitkit.sources.identifiers import SAMPLED_LEVELS
+from logitkit.sources.types.disguises import (
+    TIMES,
+    find_date,
+    find_measurement,
+    make_dates_error,
+    make_measurements_error,
+)
+
+_LEVELS_SHOWN = 10
+
+
+def learn_variable(name: str, stats: ColumnStats, declared: Sequence[dict[str, Any]]) -> Variable:
+    """Decide a column's kind. `declared` has the options of each `C(name, ...)` in the formula."""
+    if not stats.is_number(name) or declared:
+        return _learn_factor(name, stats, declared)
+    if stats.is_infinite:
+        raise _make_infinite_error(name)
+    if stats.has_gaps and not stats.mean.weight:
+        raise _make_empty_error(name)
+    fill = float(stats.mean.value) if stats.has_gaps else None
+    return Variable(name, "number", binary=stats.is_binary, fill=fill)
+
+
+def require_true_factor(name: str, stats: ColumnStats, rows: int) -> None:
+    """Refuse, as a term outside `C()`, text that holds dates or measurements."""
+    if stats.origin is None or not (count := len(stats.levels)) or stats.is_number(name):
+        return
+    # Sorted, so that the sample is the same however the rows come.
+    levels = sorted(map(str, stats.levels.values()))
+    sample = levels[:: max(1, count // SAMPLED_LEVELS)]
+    if date := sample[0] if stats.origin == TIMES else find_date(sample, count):
+        raise make_dates_error(name, date)
+    if amount := find_measurement(name, sample, count, rows):
+        raise make_measurements_error(name, amount, count)
+
+
+def _learn_factor(name: str, stats: ColumnStats, declared: Sequence[dict[str, Any]]) -> Variable:
+    levels = [stats.levels[key] for key in sorted(stats.levels)]
+    limits.check(len(levels), limits.LEVELS, f"levels in column {name!r}")
+    if not levels:
+        raise _make_empty_error(name)
+    if any(isinstance(level, float) and math.isinf(level) for level in levels):
+        raise _make_infinite_error(name)
+    try:
+        for options in declared:
+            if options.get("levels") is not None:
+                levels = _order_as_listed(levels, options["levels"])
+        reference = levels[find_reference(levels, declared[0] if declared else {})]
+    except ValueError as error:
+        raise ValueError(f"For column {name!r}, {error}") from None
+    return Variable(name, "factor", tuple(levels), reference, missing_level=stats.has_gaps)
+
+
+def find_reference(levels: Sequence[Level], options: dict[str, Any]) -> int:
+    """The position of the reference level, under the options of a `C()`."""
+    if options.get("base") is not None:
+        return find_level(options["base"], levels)
+    return len(levels) - 1 if options.get("contrast") == "SAS" else 0
+
+
+def find_level(value: object, levels: Sequence[Level]) -> int:
+    """The position of a level that the formula names."""
+    if isinstance(value, str | int | float):
+        (position,), recased = match_levels([value], levels)
+        if position >= 0 and not recased:
+            return position
+    shown = ", ".join(map(repr, levels[:_LEVELS_SHOWN]))
+    more = ", ..." if len(levels) > _LEVELS_SHOWN else ""
+    raise ValueError(f"{value!r} is not among the levels ({shown}{more}).")
+
+
+def _order_as_listed(levels: list[Level], listed: object) -> list[Level]:
+    if not isinstance(listed, list) or not all(isinstance(v, str | int | float) for v in listed):
+        raise ValueError("levels must be a list of numbers or quoted texts.")
+    return sorted(levels, key=lambda level: find_level(level, listed))
+
+
+def _make_infinite_error(name: str) -> ValueError:
+    return ValueError(f"Column {name!r} holds an infinite value (inf).")
+
+
+def _make_empty_error(name: str) -> ValueError:
+    return ValueError(f"Column {name!r} is missing in every row.")
