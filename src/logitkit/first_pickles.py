@@ -24,7 +24,7 @@ _NAMES: dict[str, dict[str, str | None]] = {
     "formula.encoding.bases": dict.fromkeys(["Powers", "Polynomial", "BSpline", "NaturalSpline"]),
     "inference.family": dict.fromkeys(["Nominal", "Matched"]),
     "inference.ordered": {"Ordered": None},
-    "inference.strata": {"StrataCounts": "logitkit.families.conditional"},
+    "inference.strata": {"StrataCounts": "logitkit.families.roles"},
     "inference.evaluation": {"Evaluation": "logitkit"},
     "inference.layout": dict.fromkeys(["Summary", "Page"], "logitkit.model.page"),
 }

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import logitkit as lk
 from logitkit.cli.console import working
+from logitkit.families.roles import Roles
 from logitkit.fitting.path import held_out_losses, trace_path
 from logitkit.fitting.settings import Settings
 from logitkit.formula.encoder import Encoder
@@ -18,7 +19,6 @@ from logitkit.formula.parser import parse_formula
 from logitkit.model import cv, progress
 from logitkit.model.prepare import CodedRows, choose_family
 from logitkit.model.response import ResponseOptions
-from logitkit.model.roles import Roles
 from logitkit.partitions import InMemory
 
 

@@ -14,12 +14,12 @@ from scipy import sparse
 from store_support import table
 
 import logitkit as lk
+from logitkit.families.roles import Roles
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.result import Result
 from logitkit.model.file import structs
 from logitkit.model.file.envelope import checksum
 from logitkit.model.model import Dropped
-from logitkit.model.roles import Roles
 from logitkit.sources import Conventions
 
 VERSION_1 = Path(__file__).with_name("version-1.json")

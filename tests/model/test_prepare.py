@@ -10,13 +10,13 @@ from parts_support import in_parts, uneven_runs
 
 import logitkit as lk
 from logitkit.design.features import Codes
+from logitkit.families.roles import Roles
 from logitkit.formula.assembly import row_bytes
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import parse_formula
 from logitkit.model.model import Dropped
 from logitkit.model.prepare import choose_family, prepare, usable_rows
 from logitkit.model.response import ResponseOptions
-from logitkit.model.roles import Roles
 from logitkit.partitions import InMemory
 from logitkit.partitions.progress import watch_passes
 

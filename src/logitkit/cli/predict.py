@@ -16,7 +16,7 @@ from logitkit.cli.source import opened
 if TYPE_CHECKING:
     import pandas as pd
 
-    from logitkit.model.scoring import Scored
+    from logitkit.model.predict import PredictedRows
     from logitkit.sources import Table
 
 # Other programs trust these endings, and could not open a CSV file that had one.
@@ -75,7 +75,7 @@ def predict(
     say(f"Wrote {rows:,} row{'s' * (rows != 1)} to {output}.")
 
 
-def _added_columns(threshold: float | None, scored: "Scored") -> "pd.DataFrame":
+def _added_columns(threshold: float | None, scored: "PredictedRows") -> "pd.DataFrame":
     import numpy as np
     import pandas as pd
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Annotated, ClassVar, NamedTuple, Self, TypeAlias
 
 import msgspec
 import numpy as np
@@ -24,6 +24,7 @@ from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
 from logitkit.diagnoses import LogitkitWarning, NotValid
 from logitkit.families.outcomes import Outcomes
+from logitkit.families.roles import Roles, StrataCounts
 from logitkit.fitting.problem import Cases, Problem
 from logitkit.fitting.settings import Settings
 from logitkit.objective.rows import Block, Blocks
@@ -116,7 +117,7 @@ class Family(ABC):
         return {}
 
     @property
-    def counts(self) -> Any:
+    def counts(self) -> StrataCounts | None:
         """What `count_rows` found."""
         return None
 
@@ -160,7 +161,7 @@ class Family(ABC):
         """The offset of each set of coefficients, from the user's `n_offsets` columns."""
         return columns
 
-    def arrange(self, outcomes: Outcomes, frame: pd.DataFrame, roles: Any) -> Outcomes:
+    def arrange(self, outcomes: Outcomes, frame: pd.DataFrame, roles: Roles) -> Outcomes:
         """Check the outcomes of the training rows, and group them as the likelihood needs."""
         return outcomes
 
@@ -181,7 +182,7 @@ class Family(ABC):
         return problem
 
     def find_unidentified(
-        self, problem: Problem, roles: Any
+        self, problem: Problem, roles: Roles
     ) -> tuple[list[str], list[LogitkitWarning]]:
         """The columns whose effects this likelihood cannot see, and a warning if there are any."""
         return [], []

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -23,24 +23,17 @@ from logitkit.diagnoses import AliasingWarning, LogitkitWarning
 from logitkit.families.base import Choices, Linear, Prediction, SavedFamily
 from logitkit.families.nominal import Nominal
 from logitkit.families.outcomes import CaseRows, Outcomes, find_zero
+from logitkit.families.roles import Roles, StrataCounts
 from logitkit.fitting.problem import Cases, Problem
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.warnings import join_names
-from logitkit.messages import mention, quote
+from logitkit.messages import quote
 from logitkit.objective.likelihoods.conditional import Conditional
 from logitkit.objective.rows import Blocks
 from logitkit.partitions import Partitions
 
 # The likelihood's recursion holds a few numbers for every row of a stratum and count of events.
 _MOST_STEPS = 20_000_000
-
-
-class StrataCounts(NamedTuple):
-    """How many strata there are, and how many are informative, having both outcomes."""
-
-    strata: int
-    informative: int
-    informative_rows: int
 
 
 @dataclass(frozen=True)
@@ -100,7 +93,7 @@ class Matched(Nominal):
     def has_engine_intercept(self, intercept: bool) -> bool:
         return False
 
-    def arrange(self, outcomes: Outcomes, frame: pd.DataFrame, roles: Any) -> Outcomes:
+    def arrange(self, outcomes: Outcomes, frame: pd.DataFrame, roles: Roles) -> Outcomes:
         values = {field.name: getattr(outcomes, field.name) for field in fields(outcomes)}
         values["response"] = (outcomes.response == self.event).astype(np.int32)
         matched = _MatchedOutcomes(**values, stratum=pd.factorize(frame[self.strata])[0])
@@ -141,7 +134,7 @@ class Matched(Nominal):
         return problem.with_rows(Features.from_dense(columns - means), problem.likelihood)
 
     def find_unidentified(
-        self, problem: Problem, roles: Any
+        self, problem: Problem, roles: Roles
     ) -> tuple[list[str], list[LogitkitWarning]]:
         names = [problem.name(j) for j in np.flatnonzero(find_zero(problem.features)).tolist()]
         where = f"within any stratum of {self.strata!r} that has both outcomes"
@@ -200,25 +193,6 @@ class Matched(Nominal):
         return pd.factorize(frame[self.strata][rows])[0]
 
 
-def check_roles(roles: Any) -> None:
-    """Refuse the roles of columns that cannot go with strata."""
-    if roles.trials is not None:
-        raise ValueError(
-            mention(
-                "{strata} cannot go with {trials}: the conditional likelihood compares "
-                "single rows. Give each trial a row of its own."
-            )
-        )
-    if roles.weights is not None and not roles.sampling:
-        raise ValueError(
-            mention(
-                "{strata} cannot go with {weights}, which could mean repeats of a row "
-                "within its stratum or of the whole stratum. Repeat the rows that you mean "
-                "or, to weight whole strata, use {sampling_weights}."
-            )
-        )
-
-
 @dataclass(frozen=True, kw_only=True)
 class _MatchedOutcomes(Outcomes):
     """Training outcomes in strata. `response` is 1 for an event."""
@@ -244,7 +218,7 @@ def _case_strata(outcomes: Outcomes) -> Integers:
     return outcomes.stratum[outcomes.cases.row]
 
 
-def _check_strata(outcomes: _MatchedOutcomes, labels: pd.Series, roles: Any) -> None:
+def _check_strata(outcomes: _MatchedOutcomes, labels: pd.Series, roles: Roles) -> None:
     stratum, strata = outcomes.stratum, roles.strata
 
     def first_where(is_wrong: Flags) -> Iterator[str]:

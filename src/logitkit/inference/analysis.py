@@ -30,9 +30,9 @@ NO_SPREAD = (
 
 @numeric_context()
 def analyse(optimum: Optimum, family: Family, observed: Observations, covariance: str) -> Result:
-    no_errors, tally = _why_no_errors(optimum), observed.tally
+    no_errors, tally = _why_no_errors(optimum), observed.totals
     root = firth_penalty = clusters = None
-    kernel = log_likelihood(optimum)
+    ungrouped_loglik = log_likelihood(optimum)
     refitted: tuple[int, ...] = ()
     if no_errors is None:
         factor = Cholesky(optimum.loss.hessian(optimum.solution.coef))
@@ -41,8 +41,8 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
             firth_penalty = _log_determinant(optimum, factor) / 2
             if optimum.settings.firth == "auto" and (refit := refit_intercepts(optimum, root)):
                 optimum, root, refitted = refit
-                kernel, at_firth = log_likelihood(optimum), kernel
-                firth_penalty += at_firth - kernel
+                ungrouped_loglik, at_firth = log_likelihood(optimum), ungrouped_loglik
+                firth_penalty += at_firth - ungrouped_loglik
     estimates = Estimates.of(optimum, family, root)
     if root is not None and covariance != "model":
         estimates, clusters = robust_estimates(
@@ -62,8 +62,8 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
         n_rows=tally.rows,
         nobs=tally.nobs,
         total_weight=tally.weight,
-        kernel=kernel,
-        null_kernel=submodel(optimum.problem, np.arange(0))[0],
+        ungrouped_loglik=ungrouped_loglik,
+        null_loglik=submodel(optimum.problem, np.arange(0))[0],
         saturated=tally.saturated,
         log_orderings=tally.log_orderings,
         firth_penalty=firth_penalty,
@@ -95,8 +95,8 @@ def _at_own_shares(totals: Floats) -> float:
     """The log-likelihood when each class has its share of the total weight as its probability."""
     *others, largest = np.sort(totals)
     # A share near one would lose its logarithm's digits.
-    kernel = -largest * np.log1p(sum(others) / largest)
-    return float(kernel + np.dot(others, np.log(others) - np.log(totals.sum())))
+    ungrouped_loglik = -largest * np.log1p(sum(others) / largest)
+    return float(ungrouped_loglik + np.dot(others, np.log(others) - np.log(totals.sum())))
 
 
 def _log_determinant(optimum: Optimum, factor: Cholesky) -> float:

@@ -58,7 +58,7 @@ def robust_estimates(
     middle_root = axes * np.sqrt(variances)
     robust = replace(model, root=model.root @ middle_root)
     # Sampling weights scale the middle, since they shrink the model's errors and not robust ones.
-    least_weight = observed.tally.least_weight
+    least_weight = observed.totals.least_weight
     typical = max(float(variances.sum()) / max(len(root), 1), least_weight)
     if variances.min(initial=np.inf) > _SUSPECT * typical:
         return robust, clusters
@@ -89,7 +89,7 @@ def _middle(
     optimum: Optimum, family: Family, observed: Observations, root: Floats, kind: str
 ) -> tuple[Floats, Floats, int | None]:
     """The ascending eigenvalues and the eigenvectors of R' M R, and the number of clusters."""
-    tally, spread, units = observed.tally, family.expand_engine(root), None
+    tally, spread, units = observed.totals, family.expand_engine(root), None
     scores = _Scores(family, optimum.solution.coef, root if kind == "HC3" else None)
     parts = optimum.loss.rows.partitions.zip(observed.outcomes)
     if tally.clustered or not family.has_independent_rows:
@@ -119,7 +119,7 @@ def _with_units(optimum: Optimum, observed: Observations) -> Partitions[tuple[Bl
 
 def count_clusters(observed: Observations) -> int | None:
     """Those that reach the engine."""
-    if not observed.tally.clustered:
+    if not observed.totals.clustered:
         return None
     keys = observed.outcomes.map(lambda own: ClusterSums.empty(own.case_units))
     return count_and_squares(keys, np.empty((0, 0)))[0]

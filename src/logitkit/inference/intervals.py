@@ -78,7 +78,7 @@ def _figures(
 
 
 @dataclass(frozen=True)
-class Coefficients:
+class CoefficientInference:
     """`profiler` is called only when something must be profiled, since that takes the rows."""
 
     result: Result

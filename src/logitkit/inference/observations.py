@@ -70,7 +70,7 @@ class Observations:
 
     problem: Problem
     outcomes: Partitions[Outcomes]
-    tally: OutcomeTotals
+    totals: OutcomeTotals
 
     @classmethod
     def of(

@@ -23,7 +23,12 @@ BOUNDS_ALONE = "bounds alone"
 
 @dataclass(frozen=True)
 class Result:
-    """`kernel`, `null_kernel` and `saturated` are log-likelihoods less `log_orderings`."""
+    """The estimates of a fit, how they were found, and its goodness of fit.
+
+    `ungrouped_loglik`, `null_loglik` and `saturated` are the log-likelihoods of the fitted, null
+    and saturated models with each trial as a row of its own. Grouping the trials adds
+    `log_orderings`, the logarithm of the binomial coefficients.
+    """
 
     family: Family
     estimates: Estimates
@@ -37,11 +42,11 @@ class Result:
     n_rows: int
     nobs: float
     total_weight: float  # of all trials
-    kernel: float
-    null_kernel: float
+    ungrouped_loglik: float
+    null_loglik: float
     saturated: float
     log_orderings: float
-    firth_penalty: float | None  # the peak of Firth's objective, less the kernel
+    firth_penalty: float | None  # the peak of Firth's objective, less the ungrouped_loglik
     diagnoses: tuple[str, ...]
     # The name, chi-square and degrees of freedom for all terms together, and then for each.
     proportional_odds: tuple[tuple[str, float, int], ...] = ()
@@ -79,15 +84,15 @@ class Result:
 
     @property
     def loglik(self) -> float:
-        return self.kernel + self.log_orderings
+        return self.ungrouped_loglik + self.log_orderings
 
     @property
     def deviance(self) -> float:
-        return 2 * (self.saturated - self.kernel)
+        return 2 * (self.saturated - self.ungrouped_loglik)
 
     @property
     def null_deviance(self) -> float:
-        return 2 * (self.saturated - self.null_kernel)
+        return 2 * (self.saturated - self.null_loglik)
 
     @property
     def is_robust(self) -> bool:
@@ -116,7 +121,7 @@ class Result:
     def pseudo_r2(self) -> dict[str, float]:
         """Every trial counts as an observation, so grouping the rows changes nothing."""
         with np.errstate(all="ignore"):
-            fitted, null = np.array([self.kernel, self.null_kernel]) / self.total_weight
+            fitted, null = np.array([self.ungrouped_loglik, self.null_loglik]) / self.total_weight
             cox_snell = -np.expm1(2 * (null - fitted))
             return {
                 "mcfadden": float(1 - fitted / null),
@@ -163,7 +168,7 @@ class Result:
             return terms
         return pd.MultiIndex.from_product([self.family.predictors, terms], names=["class", "term"])
 
-    def labelled(self, values: Floats, name: str) -> pd.Series | pd.DataFrame:
+    def label(self, values: Floats, name: str) -> pd.Series | pd.DataFrame:
         """A value for each coefficient: a series, or a frame with a column for each predictor."""
         terms = pd.Index(self.estimates.terms, name="term")
         if self.estimates.predictors == 1:

@@ -87,7 +87,7 @@ def lr_tests(result: Result, optimum: Optimum, terms: Sequence[Term]) -> pd.Data
             return profiler.rise(np.eye(estimates.size)[fixed]), len(fixed)
         kept = [j for term in terms if term not in dropped for j in term.columns]
         kernel, size = submodel(optimum.problem, np.array(kept, dtype=np.intp))
-        return 2 * (result.kernel - kernel), result.n_params - size
+        return 2 * (result.ungrouped_loglik - kernel), result.n_params - size
 
     def test(term: Term) -> dict[str, float]:
         larger = without(tuple(other for other in terms if other.factors > term.factors))
@@ -161,7 +161,7 @@ def compare(first: Candidate, second: Candidate) -> dict[str, float]:
         )
     if small.result.n_params == large.result.n_params:
         raise NotValid("The fits are the same model, so there is nothing to test.")
-    chisq = 2 * (large.result.kernel - small.result.kernel)
+    chisq = 2 * (large.result.ungrouped_loglik - small.result.ungrouped_loglik)
     return chi_square_test(chisq, large.result.n_params - small.result.n_params)
 
 

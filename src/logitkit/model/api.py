@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from logitkit.families.roles import Roles
 from logitkit.fitting.settings import Settings
 from logitkit.formula.frames import suggest
 from logitkit.formula.parser import Formula, parse_formula
@@ -28,7 +29,6 @@ from logitkit.model.reading import (
 )
 from logitkit.model.response import ResponseOptions, check_order
 from logitkit.model.results import Fit
-from logitkit.model.roles import Roles
 from logitkit.model.training_data import TrainingData
 from logitkit.partitions.connection import Client
 from logitkit.partitions.disk import free_on_error

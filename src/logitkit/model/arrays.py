@@ -13,6 +13,7 @@ from scipy import sparse
 
 from logitkit.arrays import convert_tensor
 from logitkit.families.base import Family
+from logitkit.families.roles import Roles
 from logitkit.fitting.checks import check_numbers, check_weights
 from logitkit.fitting.settings import Settings
 from logitkit.formula.parser import formula_from_columns
@@ -22,7 +23,6 @@ from logitkit.model.matrices import encode_matrix, matrix_encoder
 from logitkit.model.prepare import CodedRows, choose_family, prepare
 from logitkit.model.response import ResponseOptions, check_order
 from logitkit.model.results import Fit
-from logitkit.model.roles import Roles
 from logitkit.partitions import InMemory
 from logitkit.sources.types.typed import from_arrow
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.diagnoses import ConvergenceWarning, warn
+from logitkit.families.roles import Roles
 from logitkit.fitting.path import choose, choose_grid, held_out_losses, map_folds, trace_path
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
@@ -17,7 +18,6 @@ from logitkit.formula.parser import Formula
 from logitkit.messages import mention
 from logitkit.model.prepare import CodedRows
 from logitkit.model.progress import bar
-from logitkit.model.roles import Roles
 
 FOLDS = 5
 _STEPS = 40

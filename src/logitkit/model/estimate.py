@@ -12,6 +12,7 @@ import pandas as pd
 
 from logitkit.diagnoses import DataWarning, LogitkitWarning, NotValid, warn
 from logitkit.families.base import Family
+from logitkit.families.roles import Roles
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.settings import Settings
@@ -27,7 +28,6 @@ from logitkit.model.cv import FOLDS, choose_C
 from logitkit.model.model import Dropped, Model
 from logitkit.model.prepare import CodedRows, Prepared, collect_observations, prepare
 from logitkit.model.response import ResponseOptions
-from logitkit.model.roles import Roles
 from logitkit.model.separation import Labelled, explain_separation
 from logitkit.model.training_data import CodedData, TrainingData
 from logitkit.partitions import Partitions
@@ -155,7 +155,7 @@ class Task:
 
     def coded(self, samples: Partitions[CodedRows], settings: Settings) -> CodedData:
         observed = collect_observations(samples, self.encoder, self.family)
-        if (keys := observed.tally.cluster_range) and keys[0] == keys[1]:
+        if (keys := observed.totals.cluster_range) and keys[0] == keys[1]:
             raise ValueError(f"Column {self.roles.cluster!r} has one cluster; two are the least.")
         self.family.require(f"{self.covariance} covariance")
         problem = self.family.adapt(observed.problem, observed.outcomes, settings)

@@ -11,17 +11,18 @@ import pandas as pd
 
 from logitkit.arrays import Integers
 from logitkit.diagnoses import NotValid
+from logitkit.families.roles import Roles
 from logitkit.formula.components import Unscorable
 from logitkit.formula.frames import complete_cases
 from logitkit.messages import pluralise
 from logitkit.metrics.evaluation import Evaluation, Forecasts, evaluate
 from logitkit.model.model import Model
 from logitkit.model.new_data import read_partitions
+from logitkit.model.outcomes import read_outcomes
+from logitkit.model.predict import SkippedRows, score_rows
 from logitkit.model.prepare import is_absent
 from logitkit.model.reading import open_data, warn_of
 from logitkit.model.response import locate_classes
-from logitkit.model.roles import Roles
-from logitkit.model.scoring import SkippedRows, score_rows
 from logitkit.partitions import Partitions
 from logitkit.sources import Table
 
@@ -64,7 +65,7 @@ def forecast(
     frames = read_partitions(model, table, roles.columns, purpose)
     kept, notes = frames.map(partial(_judged_part, model, roles)).persist(lambda part: part[1:])
     accounts, unclustered = zip(*notes, strict=True)
-    account = SkippedRows.summed(model, list(accounts))
+    account = SkippedRows.combine(model, list(accounts))
     warn_of(account.notes)
     if not (filled := [j for j, own in enumerate(accounts) if own.lost < own.rows]):
         raise NotValid(f"No row can be evaluated: {account.reasons or 'every weight is zero'}.")
@@ -96,7 +97,7 @@ def _judged_part(model: Model, roles: Roles, frame: pd.DataFrame) -> _JudgedPart
     scored = score_rows(model, frame)
     others = [name for name in (roles.response, *roles.numbers) if name not in roles.offset]
     complete, gaps = complete_cases(frame, others)
-    causes = [*scored.account.causes]
+    causes = [*scored.skipped.causes]
     # A column with a role may be a predictor too.
     causes += [c for name, n in gaps.items() if (c := Unscorable(name, "missing", n)) not in causes]
     used, labels = scored.scorable & complete, None
@@ -108,14 +109,14 @@ def _judged_part(model: Model, roles: Roles, frame: pd.DataFrame) -> _JudgedPart
             causes.append(f"{pluralise(int(unfit.sum()), 'row')} {family.unevaluable_note}")
             used[used] = ~unfit
         labels = labels[used]
-    account = replace(scored.account, lost=int(np.count_nonzero(~used)), causes=tuple(causes))
+    account = replace(scored.skipped, lost=int(np.count_nonzero(~used)), causes=tuple(causes))
     if not used.any():
         return _JudgedPart(None, account)
     rows = frame.loc[used, list(dict.fromkeys(roles.columns))]
     if unclustered := 0 if roles.cluster is None else int(rows[roles.cluster].isna().sum()):
         roles = replace(roles, cluster=None)
     outcomes, prediction = (
-        roles.outcomes(rows, family, labels),
+        read_outcomes(roles, rows, family, labels),
         scored.condition(frame, used).prediction,
     )
     return _JudgedPart(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from logitkit.families.roles import Roles
 from logitkit.formula.encoder import Encoder
 from logitkit.inference.result import Result
 from logitkit.messages import mention
@@ -12,7 +13,6 @@ from logitkit.model.file import structs
 from logitkit.model.file.encoding import read_schema, write_schema
 from logitkit.model.file.result import read_result, write_result
 from logitkit.model.file.structs import copy_fields, require
-from logitkit.model.roles import Roles
 from logitkit.sources import Conventions
 
 _MOST_CHARACTERS = 400

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from logitkit.arrays import Flags, Floats
+from logitkit.design.features import Features
 from logitkit.diagnoses import NeedsMemory
-from logitkit.messages import pluralise
+from logitkit.families.base import Prediction
+from logitkit.formula.components import Cause, Unscorable, add_counts, unseen_note
+from logitkit.formula.encoder import Encoded
+from logitkit.formula.frames import read_numbers
+from logitkit.inference.estimates import linear_predictors
+from logitkit.inference.intervals import COLUMNS, probability_intervals
+from logitkit.messages import pluralise, quote_all
 from logitkit.model.matrices import encode_matrix, frame_of_array
 from logitkit.model.model import Model
 from logitkit.model.new_data import read_columns, read_partitions
+from logitkit.model.outcomes import read_offsets
 from logitkit.model.reading import open_data, warn_of
-from logitkit.model.scoring import Scored, SkippedRows, score_rows
 from logitkit.partitions import Budget, Partitions
 from logitkit.partitions.dask_types import is_dask_frame
 from logitkit.sources import Table
@@ -25,7 +34,7 @@ Rows = TypeVar("Rows", pd.Series, pd.DataFrame)
 
 
 def predict(
-    model: Model, data: object, view: Callable[[Scored], Rows], memory: object = None
+    model: Model, data: object, view: Callable[[PredictedRows], Rows], memory: object = None
 ) -> Rows:
     """`view` of all the rows; for a Dask frame, a lazy collection of it."""
     if memory is not None:
@@ -46,7 +55,7 @@ def predict(
 
 
 def predict_partitions(
-    model: Model, table: Table, view: Callable[[Scored], Rows]
+    model: Model, table: Table, view: Callable[[PredictedRows], Rows]
 ) -> tuple[Partitions[Rows], int]:
     """`view` of each part, and the number of rows. All are scored before any is returned, so an
     error or a warning comes before the caller's output.
@@ -58,25 +67,25 @@ def predict_partitions(
 
 
 def _view_of_frame(
-    model: Model, view: Callable[[Scored], Rows], frame: pd.DataFrame
+    model: Model, view: Callable[[PredictedRows], Rows], frame: pd.DataFrame
 ) -> tuple[Rows, SkippedRows]:
     scored = score_rows(model, frame)
-    return view(scored.condition(frame, scored.scorable)), scored.account
+    return view(scored.condition(frame, scored.scorable)), scored.skipped
 
 
 def _view_of_matrix(
-    model: Model, view: Callable[[Scored], Rows], matrix: object
+    model: Model, view: Callable[[PredictedRows], Rows], matrix: object
 ) -> tuple[Rows, SkippedRows]:
     for name in (*model.roles.offset, *model.result.family.columns):
         needed = "an offset" if name in model.roles.offset else f"the column {name!r}"
         raise ValueError(f"The model was fitted with {needed}: pass a table that holds it.")
     encoded = encode_matrix(model.encoder, matrix)
     scored = score_rows(model, pd.DataFrame(index=pd.RangeIndex(len(encoded.scorable))), encoded)
-    return view(scored), scored.account
+    return view(scored), scored.skipped
 
 
 def _warn(model: Model, accounts: list[SkippedRows]) -> None:
-    account = SkippedRows.summed(model, accounts)
+    account = SkippedRows.combine(model, accounts)
     warn_of(account.notes)
     if account.causes:
         lost = pluralise(account.lost, "row")
@@ -86,7 +95,7 @@ def _warn(model: Model, accounts: list[SkippedRows]) -> None:
         )
 
 
-def _lazy(model: Model, view: Callable[[Scored], Rows], frame: Any) -> Any:
+def _lazy(model: Model, view: Callable[[PredictedRows], Rows], frame: Any) -> Any:
     if not (family := model.result.family).has_independent_rows:
         raise NeedsMemory(f"predictions of a {family.name} model")
     task = partial(_view_of_partition, model, view)
@@ -94,7 +103,9 @@ def _lazy(model: Model, view: Callable[[Scored], Rows], frame: Any) -> Any:
     return frame.map_partitions(task, meta=task(frame._meta))
 
 
-def _view_of_partition(model: Model, view: Callable[[Scored], Rows], frame: pd.DataFrame) -> Rows:
+def _view_of_partition(
+    model: Model, view: Callable[[PredictedRows], Rows], frame: pd.DataFrame
+) -> Rows:
     # A table needs a row, so one of missing values stands in for none.
     with open_data(frame if len(frame) else frame.reset_index(drop=True).reindex([0])) as table:
         rows, account = _view_of_frame(model, view, read_columns(model, table, ()))
@@ -104,3 +115,153 @@ def _view_of_partition(model: Model, view: Callable[[Scored], Rows], frame: pd.D
         rows = rows.iloc[:0].set_axis(frame.index)
     # Labels need one type in all partitions, and any of them may have a gap.
     return rows.convert_dtypes() if rows.ndim == 1 and rows.dtypes.kind in "biu" else rows
+
+
+@dataclass(frozen=True)
+class SkippedRows:
+    """`lost` of `rows` went unused. A cause that is no column's is given as a phrase.
+
+    `notes` are sentences on levels that were matched despite their letter case. `unseen`
+    counts the rows that were scored despite a new level; the sum of the parts makes it a note.
+    """
+
+    rows: int
+    lost: int
+    causes: tuple[Unscorable | str, ...]
+    notes: tuple[str, ...]
+    unseen: tuple[Unscorable, ...] = ()
+
+    @classmethod
+    def combine(cls, model: Model, accounts: Sequence[SkippedRows]) -> SkippedRows:
+        """As if the parts were one. Each example is from the first part that has one."""
+        causes = [cause for account in accounts for cause in account.causes]
+        counted = _in_order(model, (cause for cause in causes if not isinstance(cause, str)))
+        notes: dict[str, str] = {}
+        for note in (note for account in accounts for note in account.notes):
+            # One note for a column, whichever of its levels each part goes on to list.
+            notes.setdefault(note.partition(" were matched: ")[0], note)
+        unseen = _in_order(model, (own for account in accounts for own in account.unseen))
+        return cls(
+            sum(account.rows for account in accounts),
+            sum(account.lost for account in accounts),
+            (*counted, *(cause for cause in causes if isinstance(cause, str))),
+            (*notes.values(), *([unseen_note(unseen)] if unseen else [])),
+        )
+
+    @property
+    def reasons(self) -> str:
+        return "; ".join(map(str, self.causes))
+
+
+def _in_order(model: Model, causes: Iterable[Unscorable]) -> list[Unscorable]:
+    """Added up, in the model's order of columns and not that in which the parts met them."""
+    schema, roles = model.encoder.schema, model.roles
+    names = [*schema.variables, *(own.name for own in schema.components), *roles.columns]
+    place = {name: j for j, name in enumerate(dict.fromkeys(names))}
+    kinds = get_args(Cause)
+    return sorted(
+        add_counts([causes]),
+        key=lambda own: (place.get(own.column, len(place)), own.column, kinds.index(own.cause)),
+    )
+
+
+@dataclass(frozen=True)
+class PredictedRows:
+    """A model's `prediction` for the rows marked `scorable`, and the `account` of the others."""
+
+    model: Model
+    index: pd.Index[Any]
+    scorable: Flags
+    prediction: Prediction
+    skipped: SkippedRows
+
+    def condition(self, frame: pd.DataFrame, rows: Flags) -> PredictedRows:
+        """Keep these scorable rows, and let the family set them against each other."""
+        model, alone, kept = self.model, self.prediction, rows[self.scorable]
+        if not kept.all():
+            alone = Prediction(
+                alone.family, alone.eta[:, kept], alone.features.take(np.flatnonzero(kept))
+            )
+        if rows.any():
+            alone = alone.family.condition(alone, partial(_linear, model, frame, rows), frame, rows)
+        return replace(self, scorable=rows, prediction=alone)
+
+    def _spread(self, values: Floats, columns: pd.Index[Any]) -> pd.DataFrame:
+        everywhere = np.full((len(values), len(self.index)), np.nan)
+        everywhere[:, self.scorable] = values
+        return pd.DataFrame(everywhere.T, self.index, columns)
+
+    def probabilities(self) -> pd.DataFrame:
+        family = self.model.result.family
+        return self._spread(family.probabilities(self.prediction.eta), pd.Index(family.classes))
+
+    def labels(self) -> pd.Series:
+        family = self.model.result.family
+        codes = np.full(len(self.index), -1)
+        codes[self.scorable] = self.prediction.choose_classes()
+        classes = pd.Series(family.classes)
+        if classes.dtype.kind in "biu" and not self.scorable.all():
+            # Whole numbers and booleans keep their kind beside a gap.
+            classes = classes.convert_dtypes()
+        return classes.reindex(codes).set_axis(self.index).rename("prediction")
+
+    def intervals(self, level: float) -> pd.DataFrame:
+        result, family = self.model.result, self.model.result.family
+        features, eta = self.prediction.gradients(), self.prediction.eta
+        values = probability_intervals(result, features, eta, result.critical_value(level))
+        if family.event is not None:
+            return self._spread(values[family.event], pd.Index(COLUMNS))
+        columns = pd.MultiIndex.from_product([COLUMNS, family.classes])
+        return self._spread(np.concatenate(values.transpose(1, 0, 2)), columns)
+
+
+@np.errstate(all="ignore")
+def _linear(model: Model, frame: pd.DataFrame, rows: Flags, features: Features) -> Floats:
+    offsets = frame.loc[rows, list(dict.fromkeys(model.roles.offset))]
+    offset = read_offsets(model.roles, offsets, model.result.family)
+    return linear_predictors(model.result.estimates, features, offset)
+
+
+def score_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = None) -> PredictedRows:
+    """`encoded` is given only where the columns come from a matrix, and not from the frame."""
+    if encoded is None:
+        encoded = model.encoder.encode(frame, unseen_as_zero=model.result.is_penalised)
+    scorable, features, gaps = encoded.scorable.copy(), encoded.features, []
+    for name in dict.fromkeys(model.roles.offset):
+        values = read_numbers(name, frame[name])
+        scorable &= np.isfinite(values)
+        if count := np.count_nonzero(np.isnan(values)):
+            gaps.append(Unscorable(name, "missing", int(count)))
+        if count := np.count_nonzero(np.isinf(values)):
+            gaps.append(Unscorable(name, "not finite", int(count), "inf"))
+    family, collinearities = model.result.family, model.result.estimates.collinearities
+    for name in family.columns:
+        if frame[name].hasnans:
+            scorable &= frame[name].notna().to_numpy()
+            gaps.append(Unscorable(name, "missing", int(frame[name].isna().sum())))
+    if gaps:
+        features = features.take(np.flatnonzero(scorable[encoded.scorable]))
+    # An offset may be a predictor too.
+    causes = [*encoded.unscorable, *(gap for gap in gaps if gap not in encoded.unscorable)]
+    if collinearities is not None and scorable.any():
+        broken = family.find_undetermined(collinearities.broken_by, features, frame, scorable)
+        if broken.any():
+            causes.append(Unscorable(_collinear_terms(model), "undetermined", int(broken.sum())))
+            scorable[scorable] = ~broken
+            features = features.take(np.flatnonzero(~broken))
+    eta = _linear(model, frame, scorable, features)
+    if (overflows := np.isnan(eta).any(axis=0)).any():
+        causes.append(Unscorable("linear predictor", "not finite", int(overflows.sum()), "NaN"))
+        scorable[scorable] = ~overflows
+        features, eta = features.take(np.flatnonzero(~overflows)), eta[:, ~overflows]
+    lost = int(np.count_nonzero(~scorable))
+    account = SkippedRows(len(frame), lost, tuple(causes), encoded.notes, encoded.unseen)
+    return PredictedRows(model, frame.index, scorable, Prediction(family, eta, features), account)
+
+
+def _collinear_terms(model: Model) -> str:
+    assert model.result.estimates.collinearities is not None
+    columns = set(model.result.estimates.collinearities.columns.tolist())
+    return quote_all(
+        [term.name for term in model.encoder.terms if not columns.isdisjoint(term.columns)]
+    )

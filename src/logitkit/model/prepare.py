@@ -16,6 +16,7 @@ from logitkit.design.features import Features
 from logitkit.families.base import Family
 from logitkit.families.nominal import Nominal
 from logitkit.families.outcomes import Outcomes
+from logitkit.families.roles import Roles
 from logitkit.fitting.checks import check_weights
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
@@ -30,8 +31,8 @@ from logitkit.formula.parser import Formula
 from logitkit.inference.observations import Observations
 from logitkit.messages import mention, option, pluralise, quote
 from logitkit.model.model import Dropped
+from logitkit.model.outcomes import read_outcomes
 from logitkit.model.response import Labels, ResponseOptions, locate_classes
-from logitkit.model.roles import Roles
 from logitkit.partitions import InMemory, Partitions
 
 _TRIALS = {True: "succeed", False: "fail"}
@@ -320,7 +321,7 @@ class CodedRows:
             labels = locate_classes(roles.response, frame[roles.response], family)
             if labels.min(initial=0) < 0:
                 raise ValueError(f"Column {roles.response!r} has a label that is not a class.")
-        outcomes = family.arrange(roles.outcomes(frame, family, labels), frame, roles)
+        outcomes = family.arrange(read_outcomes(roles, frame, family, labels), frame, roles)
         return cls(frame, encoder, family, features, outcomes)
 
     def problem(self, settings: Settings) -> Problem:

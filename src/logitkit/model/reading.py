@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from logitkit.diagnoses import DataWarning, NeedsMemory, warn
+from logitkit.families.roles import Roles
 from logitkit.formula.assembly import row_bytes
 from logitkit.formula.parser import Formula
 from logitkit.messages import Message, Option, message_of
-from logitkit.model.roles import Roles
 from logitkit.partitions import InMemory, Partitions
 from logitkit.partitions.connection import Client, name_failures
 from logitkit.sources import Conventions, ReadOptions, Table, open_table

@@ -13,21 +13,20 @@ import pandas as pd
 from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
 from logitkit.families.base import Label
-from logitkit.families.conditional import StrataCounts
+from logitkit.families.roles import StrataCounts
 from logitkit.inference import proportional_odds, tests
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.influence import influence
 from logitkit.inference.numerics import chi_square_test
 from logitkit.metrics.evaluation import Evaluation
-from logitkit.model import requests
+from logitkit.model import contrasts
 from logitkit.model.evaluate import evaluate_model
 from logitkit.model.file import structs
 from logitkit.model.file.envelope import write_model
 from logitkit.model.margins import marginal_effects
 from logitkit.model.model import Model
 from logitkit.model.page import Summary
-from logitkit.model.predict import predict
-from logitkit.model.scoring import Scored
+from logitkit.model.predict import PredictedRows, predict
 from logitkit.model.summary import summarise
 from logitkit.model.training_data import TrainingData, TrainingSource
 from logitkit.partitions.threads import numeric_context
@@ -95,13 +94,13 @@ class Figures:
     @property
     def coef(self) -> pd.Series | pd.DataFrame:
         """By term; multinomial: a column for each class but the first. NaN where aliased."""
-        return self._result.labelled(self._result.estimates.coef, "coef")
+        return self._result.label(self._result.estimates.coef, "coef")
 
     @property
     def se(self) -> pd.Series | pd.DataFrame:
         """The standard errors, shaped like `coef`."""
         self._result.require_errors("standard errors")
-        return self._result.labelled(self._result.estimates.se, "se")
+        return self._result.label(self._result.estimates.se, "se")
 
     @property
     def thresholds(self) -> pd.Series:
@@ -231,7 +230,7 @@ class Fit(Figures):
 
     def p_values(self, *, data: object = None) -> pd.Series | pd.DataFrame:
         """`p_value`, for a loaded fit that needs its training rows to give it."""
-        return self._result.labelled(self._recall.coefficients(data).p_values(), "p_value")
+        return self._result.label(self._recall.coefficients(data).p_values(), "p_value")
 
     def summary(self, *, data: object = None) -> Summary:
         """Any diagnosis, the facts of the fit and its odds ratios, for a terminal or notebook."""
@@ -263,7 +262,7 @@ class Fit(Figures):
         """
         result, units = (
             self._result,
-            requests.units(self._result, {} if per is None else per, self.model.encoder),
+            contrasts.parse_per(self._result, {} if per is None else per, self.model.encoder),
         )
         columns = {"odds_ratio": result.estimates.coef[: len(units)] * units}
         if result.no_errors is None:
@@ -279,7 +278,7 @@ class Fit(Figures):
         """A weighted sum of coefficients, such as `{"race[T.b]": 1, "race[T.c]": -1}`, with its
         interval, p-value and odds ratio. Multinomial coefficients are named `(class, term)`.
         """
-        function = requests.contrast_weights(self._result, weights)
+        function = contrasts.parse_contrast(self._result, weights)
         return pd.Series(self._recall.coefficients(data).contrast(function, level, method))
 
     def wald_tests(self) -> pd.DataFrame:
@@ -361,7 +360,7 @@ class Fit(Figures):
         Data past the budget `memory`, such as "500MB", are read in parts; the result is whole.
         A Dask frame gives a lazy Dask series, whose partitions each warn of their own rows.
         """
-        return predict(self.model, data, Scored.labels, memory)
+        return predict(self.model, data, PredictedRows.labels, memory)
 
     def predict_proba(self, data: object, *, memory: str | float | None = None) -> pd.DataFrame:
         """A column for each class. A row that cannot be scored gets NaN, and a warning says why.
@@ -369,7 +368,7 @@ class Fit(Figures):
         A conditional fit gives probabilities within the stratum, given one event in it.
         `memory` and Dask frames are as in `predict`.
         """
-        return predict(self.model, data, Scored.probabilities, memory)
+        return predict(self.model, data, PredictedRows.probabilities, memory)
 
     def predict_interval(
         self, data: object, level: float = 0.95, *, memory: str | float | None = None
@@ -379,7 +378,7 @@ class Fit(Figures):
         `memory` and Dask frames are as in `predict`.
         """
         self._result.require_errors("intervals")
-        return predict(self.model, data, partial(Scored.intervals, level=level), memory)
+        return predict(self.model, data, partial(PredictedRows.intervals, level=level), memory)
 
     def evaluate(self, data: object, *, memory: str | float | None = None) -> Evaluation:
         """Accuracy, log loss, AUC, Brier score and calibration on rows that have a response.

@@ -20,7 +20,7 @@ from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Cases
 from logitkit.fitting.settings import Settings
 from logitkit.inference.estimates import Estimates, linear_predictors
-from logitkit.inference.intervals import Coefficients
+from logitkit.inference.intervals import CoefficientInference
 from logitkit.inference.observations import Observations
 from logitkit.inference.profile import Profiler
 from logitkit.inference.result import Result
@@ -123,12 +123,12 @@ def _recovered(model: Model, frames: Partitions[pd.DataFrame]) -> CodedData:
         observed = collect_observations(samples, encoder, result.family)
     except ValueError as error:
         raise ValueError(f"{_OTHER_DATA}. {error}") from None
-    rows, total = observed.tally.rows, observed.tally.weight
+    rows, total = observed.totals.rows, observed.totals.weight
     if rows != result.n_rows:
         raise ValueError(f"{_OTHER_DATA}: {result.n_rows:,} rows, not {rows:,}.")
     kernel = observed.problem.cases.zip(observed.outcomes).total(partial(_kernel, result))
     # A separated row is left within 1e-13 of its limit.
-    same_kernel = math.isclose(kernel, result.kernel, abs_tol=1e-12 * total)
+    same_kernel = math.isclose(kernel, result.ungrouped_loglik, abs_tol=1e-12 * total)
     if not (same_kernel and math.isclose(total, result.total_weight)):
         raise ValueError(f"{_OTHER_DATA}, and some of these values differ.")
     return CodedData(samples, observed)
@@ -171,9 +171,11 @@ class TrainingSource:
         )
         return kept.select([number for number, count in enumerate(rows) if count])
 
-    def coefficients(self, data: object) -> Coefficients:
+    def coefficients(self, data: object) -> CoefficientInference:
         profiler = cache(lambda: self.training(data).profiler)
-        return Coefficients(self.model.result, profiler, data is not None or self.own is not None)
+        return CoefficientInference(
+            self.model.result, profiler, data is not None or self.own is not None
+        )
 
     def profile_for_display(self, data: object) -> None:
         if data is not None or self.own is not None:
@@ -188,7 +190,7 @@ class TrainingSource:
         result = self.model.result
         if result.method == "firth" and result.no_errors is None:
             rows = self.training(data)
-            coefficients = Coefficients(result, lambda: rows.profiler)
+            coefficients = CoefficientInference(result, lambda: rows.profiler)
             coefficients.profile_for_display(rows.optimum, only_if_quick)
 
 

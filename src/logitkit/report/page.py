@@ -111,7 +111,7 @@ def _judgement(fit: Fit, test: object) -> tuple[list[Html], list[Html]]:
 def _are_training_rows(fit: Fit, predictions: Predictions) -> bool:
     """They are known by their count and likelihood, in any order."""
     result = fit.model.result
-    known = result.n_rows, -result.kernel / result.total_weight
+    known = result.n_rows, -result.ungrouped_loglik / result.total_weight
     if not result.family.has_independent_rows and recall_of(fit).own is not None:
         with suppress(NotValid), Predictions.of(fit, None, "performance figures") as own:
             known = own.census.rows, own.log_loss

@@ -62,8 +62,8 @@ class Result(Struct):
     n_rows: Count
     nobs: Positive
     total_weight: Positive
-    kernel: float
-    null_kernel: float
+    ungrouped_loglik: float = msgspec.field(name="kernel")
+    null_loglik: float = msgspec.field(name="null_kernel")
     saturated: float
     log_orderings: float
     firth_penalty: float | None

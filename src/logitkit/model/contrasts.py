@@ -19,7 +19,7 @@ from logitkit.formula.frames import suggest
 from logitkit.inference.result import Result
 
 
-def contrast_weights(result: Result, weights: Any) -> Floats:
+def parse_contrast(result: Result, weights: Any) -> Floats:
     """From a mapping by label, or a sequence with a weight for every coefficient."""
     labels = result.index.tolist()
     if isinstance(weights, Mapping | pd.Series):
@@ -36,7 +36,7 @@ def contrast_weights(result: Result, weights: Any) -> Floats:
     return function
 
 
-def units(result: Result, per: Mapping[str, float], encoder: Encoder) -> Floats:
+def parse_per(result: Result, per: Mapping[str, float], encoder: Encoder) -> Floats:
     """The change in its column for which each coefficient's odds ratio is wanted."""
     if not isinstance(per, Mapping | pd.Series):
         raise ValueError(f"per maps terms to changes, as in {{'age': 10}}; got {per!r}.")

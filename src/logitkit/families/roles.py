@@ -1,0 +1,69 @@
+"""The roles of the columns that are not predictors: response, weights, offsets and groups."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from logitkit.messages import mention
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The name of the column in each role.
+
+    `weights` count repeats of a row, unless they are `sampling` weights. A row with a sampling
+    weight may stand for several `copies`, and has their total weight.
+    """
+
+    response: str
+    weights: str | None = None
+    sampling: bool = False
+    trials: str | None = None
+    offset: tuple[str, ...] = ()
+    cluster: str | None = None
+    strata: str | None = None
+    copies: str | None = None
+
+    def __post_init__(self) -> None:
+        if Counter(self.columns)[self.response] > 1:
+            raise ValueError(f"The response {self.response!r} cannot have another role as well.")
+        if self.strata is None:
+            return
+        if self.trials is not None:
+            raise ValueError(
+                mention(
+                    "{strata} cannot go with {trials}: the conditional likelihood compares "
+                    "single rows. Give each trial a row of its own."
+                )
+            )
+        if self.weights is not None and not self.sampling:
+            raise ValueError(
+                mention(
+                    "{strata} cannot go with {weights}, which could mean repeats of a row "
+                    "within its stratum or of the whole stratum. Repeat the rows that you mean "
+                    "or, to weight whole strata, use {sampling_weights}."
+                )
+            )
+
+    @property
+    def numbers(self) -> list[str]:
+        names = (self.weights, self.copies, self.trials, *self.offset)
+        return [name for name in names if name is not None]
+
+    @property
+    def groups(self) -> list[str]:
+        return [name for name in (self.cluster, self.strata) if name is not None]
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.response, *self.numbers, *self.groups]
+
+
+class StrataCounts(NamedTuple):
+    """How many strata there are, and how many are informative, having both outcomes."""
+
+    strata: int
+    informative: int
+    informative_rows: int
