@@ -39,20 +39,19 @@ __all__ = [
 _HOMES = {
     "Evaluation": "metrics.evaluation",
     "LogisticPath": "estimator",
-    "Fit": "model.results",
+    "Fit": "api",
     "LogisticRegression": "estimator",
     "LogisticRegressionCV": "estimator",
-    "fit": "model.api",
-    "load": "model.api",
-    "read": "model.api",
+    "fit": "api",
+    "load": "api",
+    "read": "api",
     "logistic_path": "estimator",
 }
 
 if TYPE_CHECKING:
     from logitkit import plots
+    from logitkit.api import Fit, fit, load, read
     from logitkit.estimator import LogisticRegression, LogisticRegressionCV, logistic_path
-    from logitkit.model.api import fit, load, read
-    from logitkit.model.results import Fit
 else:
 
     def __getattr__(name: str) -> object:

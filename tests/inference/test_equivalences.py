@@ -125,7 +125,8 @@ def test_sparse_dense_and_formula(frame, response, cov):
     roles = {"weights": "w", "cluster": "site"} if clustered else options
     expected = lk.fit(f"{response} ~ x0 + x1 + x2", frame.join(X), **roles)
     for stored in (X, sparse.csc_matrix(X.to_numpy())):
-        fit = fit_arrays(stored, frame[response].to_numpy(), Settings(), **options)
+        training = fit_arrays(stored, frame[response].to_numpy(), Settings(), **options)
+        fit = lk.Fit(training.model, training)
         assert_allclose(fit.confint(), expected.confint(), rtol=1e-6)
         assert_allclose(fit.influence(), expected.influence(), rtol=1e-6)
         assert_allclose(fit.predict_interval(stored), expected.predict_interval(X), rtol=1e-6)

@@ -21,7 +21,7 @@ def evaluate(
 ) -> None:
     """Measure a saved model on rows whose outcome is known."""
     with working(f"Loading {model}"):
-        from logitkit.model.api import load
+        from logitkit.api import load
 
         fitted = load(model)
     with opened(file, reading, memory, scheduler) as source, source.working(f"Evaluating {file}"):

@@ -24,7 +24,7 @@ def export(
     if output is not None:
         check_writable(output)
     check_not_input(output, [model])
-    from logitkit.model.api import load
+    from logitkit.api import load
 
     query = load(model).to_sql(table, sql)
     # Bytes, since another encoding or line end would change the levels in the query.

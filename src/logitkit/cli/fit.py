@@ -29,9 +29,9 @@ from logitkit.cli.source import opened
 from logitkit.diagnoses import AliasingWarning, ConvergenceWarning, DataWarning, SeparationWarning
 
 if TYPE_CHECKING:
+    from logitkit.api import Fit
     from logitkit.cli.training import HeldOut, Training
     from logitkit.metrics.evaluation import Evaluation
-    from logitkit.model.results import Fit
 
 
 def fit(
@@ -109,7 +109,7 @@ def _report(fitted: "Fit", training: "Training", path: Path) -> None:
 
 
 def _fitted(training: "Training", roles: Roles, method: Method) -> "Fit":
-    from logitkit.model import api
+    from logitkit import api
 
     with warnings.catch_warnings(), redirect_stdout(sys.stderr):
         # These are the fit's diagnoses, which the summary starts with.

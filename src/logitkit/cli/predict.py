@@ -49,7 +49,7 @@ def predict(
                 f"Cannot write {output}: predict writes plain CSV, not {output.suffix}. "
                 "Give --output a name that ends in .csv."
             )
-    from logitkit.model.api import load
+    from logitkit.api import load
     from logitkit.model.predict import predict_partitions
     from logitkit.sources import write_scored
 

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.api import Fit
 from logitkit.cli.options import Holdout, in_flags
 from logitkit.cli.training import Training
 from logitkit.diagnoses import NotValid
 from logitkit.inference.intervals import tabulate
 from logitkit.metrics.evaluation import Evaluation
-from logitkit.model.results import Fit, recall_of
+from logitkit.model.results import recall_of
 
 _FIGURES = ("nobs", "n_missing", "loglik", "deviance", "null_deviance", "aic", "bic")
 

@@ -32,8 +32,8 @@ from logitkit.fitting.path import for_every_class
 from logitkit.fitting.settings import Settings
 
 if TYPE_CHECKING:
+    from logitkit.api import Fit
     from logitkit.formula.encoder import Encoder
-    from logitkit.model.results import Fit
 
 
 class ConvergenceWarning(diagnoses.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
@@ -136,6 +136,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         `reference`, `order` and `missing` are as in `logitkit.fit`. So a categorical `y` keeps its
         declared order, and an ordered one with three classes or more gets proportional odds.
         """
+        from logitkit.api import Fit
         from logitkit.model.arrays import fit_arrays
 
         chunks.refuse_dask(X, "infer (logitkit.fit gives inference from a Dask frame)")
@@ -155,7 +156,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             targets = Targets.of(y, X.shape[0], weight, self.class_weight, None)
             targets.classes.require_two()
             weight = targets.likelihood.weight
-        return fit_arrays(
+        training = fit_arrays(
             X,
             y,
             self._settings(),
@@ -170,6 +171,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             order=order,
             missing=missing,
         )
+        return Fit(training.model, training)
 
     @property
     def terms_(self) -> NDArray[Any]:

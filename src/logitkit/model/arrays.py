@@ -22,7 +22,7 @@ from logitkit.model.estimate import Task, fit_frames, settle_covariance, settle_
 from logitkit.model.matrices import encode_matrix, matrix_encoder
 from logitkit.model.prepare import CodedRows, choose_family, prepare
 from logitkit.model.response import ResponseOptions, check_order
-from logitkit.model.results import Fit
+from logitkit.model.training_data import TrainingData
 from logitkit.partitions import InMemory
 from logitkit.sources.types.typed import from_arrow
 
@@ -42,7 +42,7 @@ def fit_arrays(
     reference: object = None,
     order: Iterable[object] | Literal[False] | None = None,
     missing: str | None = None,
-) -> Fit:
+) -> TrainingData:
     """`X` is a pandas frame, or a sparse matrix, whose columns are called x0, x1 and so on.
 
     The other arrays are matched to its rows by position. Tables given to the fit later hold them
@@ -77,8 +77,7 @@ def fit_arrays(
         formula = formula_from_columns(roles.response, names, intercept=intercept)
         predictors = X.set_axis(names, axis=1).reset_index(drop=True).copy()
         frame = pd.concat([predictors, frame], axis=1).set_axis(X.index)
-        training = fit_frames(formula, InMemory([frame]), roles, settings, cov, response, missing)
-        return Fit(training.model, training)
+        return fit_frames(formula, InMemory([frame]), roles, settings, cov, response, missing)
     covariance, settings = settle_covariance(cov, roles, settings)
     # The matrix has no gaps and needs no coding, so only the other columns are surveyed.
     empty = formula_from_columns(roles.response, [], intercept=True)
@@ -94,8 +93,7 @@ def fit_arrays(
     task = Task(text, encoder, family, roles, dropped, covariance)
     task.require_enough_rows(survey, settings)
     coded = task.coded(InMemory([CodedRows.of(frame, encoder, family, roles, features)]), settings)
-    training = task.fitted(coded, settings)
-    return Fit(training.model, training)
+    return task.fitted(coded, settings)
 
 
 def _offsets_in_order(roles: Roles, family: Family) -> Roles:

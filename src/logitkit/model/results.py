@@ -1,8 +1,10 @@
-"""The members of `Fit` that only read what the fit found."""
+"""The statistics and predictions of a fitted model.
+
+`logitkit.Fit` adds saving, SQL and the report to `Results`. Plots and the report take a `Results`.
+"""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -21,8 +23,6 @@ from logitkit.inference.numerics import chi_square_test
 from logitkit.metrics.evaluation import Evaluation
 from logitkit.model import contrasts
 from logitkit.model.evaluate import evaluate_model
-from logitkit.model.file import structs
-from logitkit.model.file.envelope import write_model
 from logitkit.model.margins import marginal_effects
 from logitkit.model.model import Model
 from logitkit.model.page import Summary
@@ -32,11 +32,14 @@ from logitkit.model.training_data import TrainingData, TrainingSource
 from logitkit.partitions.threads import numeric_context
 
 
-class Figures:
-    """None of these takes any rows, so a loaded or a streamed fit gives them all at once."""
+class Results:
+    """A fitted `model` and its `training` rows, which a loaded or unpickled fit does not have."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, training: TrainingData | None = None) -> None:
         self.model, self._result = model, model.result
+        self._recall = TrainingSource(model, training)
+
+    # What the fit found. None of these reads any rows.
 
     @property
     def formula(self) -> str:
@@ -192,36 +195,7 @@ class Figures:
         index = pd.Index(estimates.family.extras, name="threshold")
         return pd.Series(values[estimates.n_coef :], index, name=name, copy=True)
 
-
-class Fit(Figures):
-    """A fitted model, from `fit` or `load`.
-
-    A statistic that is not valid for it raises `NotValid`, which says why. A saved or pickled fit
-    holds no training rows; members that need them then take the training table as `data`.
-    Those that need all the rows at once raise `NeedsMemory` on streamed or distributed data.
-    """
-
-    __module__ = "logitkit"  # what pickles name, wherever the class lives
-
-    def __init__(self, model: Model, training: TrainingData | None = None) -> None:
-        super().__init__(model)
-        self._recall = TrainingSource(model, training)
-
-    def __repr__(self) -> str:
-        return f"<Fit {self.formula[:200]!r}: {self.method}, {self._result.n_rows:,} rows>"
-
-    def __getstate__(self) -> dict[str, Any]:
-        self._recall.profile_for_keeping()
-        return {"version": structs.VERSION, "model": structs.to_data(self.model.to_struct())}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        saved = structs.from_data(state["model"], structs.Model, state["version"])
-        Fit.__init__(self, Model.from_struct(saved))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON model file for `load`. An existing file is replaced only on success."""
-        self._recall.profile_for_keeping()
-        write_model(path, self.model.to_struct())
+    # Inference, which may need the training rows
 
     @property
     def p_value(self) -> pd.Series | pd.DataFrame:
@@ -304,9 +278,9 @@ class Fit(Figures):
         index = pd.Index([name for name, _, _ in rows], name="term")
         return pd.DataFrame([chi_square_test(chisq, df) for _, chisq, df in rows], index)
 
-    def compare(self, other: Fit, *, data: object = None) -> pd.Series:
+    def compare(self, other: Results, *, data: object = None) -> pd.Series:
         """The likelihood-ratio test of two nested fits to the same rows, in either order."""
-        if not isinstance(other, Fit):
+        if not isinstance(other, Results):
             raise ValueError(f"compare takes another Fit, not {type(other).__name__}.")
         tests.require_comparable(self._result, other._result)
         trainings = [fit._recall.in_memory("comparing two fits", data) for fit in (self, other)]
@@ -351,6 +325,8 @@ class Fit(Figures):
         columns = influence(rows.optimum, self._result.family, rows.sample.outcomes, rows.eta)
         return pd.DataFrame(columns, rows.sample.frame.index)
 
+    # New rows
+
     def predict(self, data: object, *, memory: str | float | None = None) -> pd.Series:
         """The likeliest label of each row; a probability of one half predicts the event.
 
@@ -388,23 +364,7 @@ class Fit(Figures):
         """
         return evaluate_model(self.model, data, memory)
 
-    def to_sql(self, table: str, dialect: str = "duckdb") -> str:
-        """A `SELECT` that adds `predict`'s columns to a table: "duckdb", "sqlite" or "postgres"."""
-        from logitkit.export import to_sql
 
-        return to_sql(self.model, table, dialect)
-
-    def report(
-        self, path: str | os.PathLike[str], *, data: object = None, test: object = None
-    ) -> None:
-        """Write a self-contained HTML page. Its performance figures are those of `test`, a table
-        of held-out rows, if one is given, and otherwise in sample.
-        """
-        from logitkit.report import write_report
-
-        write_report(self, path, data=data, test=test)
-
-
-def recall_of(fit: Fit) -> TrainingSource:
+def recall_of(fit: Results) -> TrainingSource:
     """A fit's training rows, for the plots and the report."""
     return fit._recall

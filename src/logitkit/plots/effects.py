@@ -5,12 +5,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from logitkit.model.results import Fit
+from logitkit.model.results import Results
 from logitkit.plots.canvas import COLOURS, add_legend, given_or_new, literal, room, shortened
 from logitkit.plots.profiles import Profile, Profiler
 
 
-def effect_plot(fit: Fit, variable: str, *, data: object = None, ax: Axes | None = None) -> Axes:
+def effect_plot(
+    fit: Results, variable: str, *, data: object = None, ax: Axes | None = None
+) -> Axes:
     """Draw the training rows' mean probability, with `variable` set to each value in turn.
 
     The variable acts through all its interactions and transforms, while the others keep their

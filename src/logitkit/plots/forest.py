@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
 from logitkit.inference.intervals import tabulate
-from logitkit.model.results import Fit, recall_of
+from logitkit.model.results import Results, recall_of
 from logitkit.plots.canvas import COLOURS, GUIDE, given_or_new, literal, room, shortened
 from logitkit.plots.predictions import checked, commonest
 
@@ -21,7 +21,7 @@ MOST_TERMS = 40
 _REACH = math.log(1e4)
 
 
-def forest_plot(fit: Fit, *, data: object = None, ax: Axes | None = None) -> Axes:
+def forest_plot(fit: Results, *, data: object = None, ax: Axes | None = None) -> Axes:
     """Draw each term's odds ratio, with the 95% interval that `summary` gives, if it has one.
 
     Of more than 40 terms, the strongest are drawn. `data` is a loaded fit's training table.
@@ -29,7 +29,7 @@ def forest_plot(fit: Fit, *, data: object = None, ax: Axes | None = None) -> Axe
     return draw_forest(Forest.of(fit, data), ax)
 
 
-def strength(fit: Fit) -> Floats:
+def strength(fit: Results) -> Floats:
     """Each coefficient's claim to a place where not all fit; `criterion` puts it in words."""
     result, estimates = fit.model.result, fit.model.result.estimates
     with np.errstate(all="ignore"):
@@ -39,7 +39,7 @@ def strength(fit: Fit) -> Floats:
     return np.asarray(size)
 
 
-def criterion(fit: Fit) -> str:
+def criterion(fit: Results) -> str:
     return "largest " + ("|z|" if fit.model.result.no_errors is None else "|coefficient|")
 
 
@@ -53,7 +53,7 @@ class Forest:
     total: int
 
     @classmethod
-    def of(cls, fit: Fit, data: object) -> Forest:
+    def of(cls, fit: Results, data: object) -> Forest:
         result, estimates = checked(fit).model.result, fit.model.result.estimates
         terms, coef = (
             np.tile(estimates.terms, estimates.predictors),

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from logitkit.diagnoses import NotValid
-from logitkit.model.results import Fit
+from logitkit.model.results import Results
 from logitkit.plots.canvas import COLOURS, GUIDE, given_or_new
 from logitkit.plots.predictions import checked
 from logitkit.sources.table import FILE_POSITION
@@ -16,7 +16,7 @@ MOST_LISTED = 10
 _CELLS = 45
 
 
-def influence_plot(fit: Fit, *, data: object = None, ax: Axes | None = None) -> Axes:
+def influence_plot(fit: Results, *, data: object = None, ax: Axes | None = None) -> Axes:
     """Draw each row's deviance residual against its leverage, and mark the ten most influential.
 
     Of many rows that would overlap, one is drawn. `data` is a loaded fit's training table.
@@ -24,7 +24,7 @@ def influence_plot(fit: Fit, *, data: object = None, ax: Axes | None = None) -> 
     return draw_influence(numbered_influence(fit, data), ax)
 
 
-def numbered_influence(fit: Fit, data: object) -> pd.DataFrame:
+def numbered_influence(fit: Results, data: object) -> pd.DataFrame:
     """`Fit.influence`, by row number from 1: a table's own index may identify people."""
     table = checked(fit).influence(data=data)
     if not fit.n_params:
@@ -34,7 +34,7 @@ def numbered_influence(fit: Fit, data: object) -> pd.DataFrame:
     return table.set_axis(pd.RangeIndex(1, len(table) + 1))
 
 
-def counts_dropped_rows(fit: Fit, index: pd.Index) -> bool:
+def counts_dropped_rows(fit: Results, index: pd.Index) -> bool:
     """Whether the index of the rows used gives their places in the table that they came from."""
     if index.name == FILE_POSITION:
         return True

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from logitkit.metrics.curves import SHARES, Ranking
-from logitkit.model.results import Fit
+from logitkit.model.results import Results
 from logitkit.plots.canvas import (
     COLOURS,
     GUIDE,
@@ -28,37 +28,37 @@ _UNIT = (-0.02, 1.02)
 _NAME_WIDTH = 16
 
 
-def roc_curve(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+def roc_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw the share of events flagged against the share of others flagged, over all thresholds."""
     with Predictions.of(fit, data, "a ROC curve") as predictions:
         return draw_roc(predictions, ax)
 
 
-def precision_recall_curve(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+def precision_recall_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw precision against recall, over all thresholds."""
     with Predictions.of(fit, data, "a precision-recall curve") as predictions:
         return draw_precision_recall(predictions, ax)
 
 
-def calibration_curve(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+def calibration_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw the observed share of events against the mean probability, in ten groups of rows."""
     with Predictions.of(fit, data, "a calibration curve") as predictions:
         return draw_calibration(predictions, ax)
 
 
-def ks_curve(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+def ks_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw the shares of events and of others at or above each threshold, and their widest gap."""
     with Predictions.of(fit, data, "a KS curve") as predictions:
         return draw_ks(predictions, ax)
 
 
-def lift_curve(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+def lift_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw the event rate among the highest-scoring rows, as a multiple of the overall rate."""
     with Predictions.of(fit, data, "a lift curve") as predictions:
         return draw_lift(predictions, ax)
 
 
-def confusion_matrix(fit: Fit, data: object = None, *, ax: Axes | None = None) -> Axes:
+def confusion_matrix(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw observed against predicted classes, shaded by each cell's share of its row."""
     with Predictions.of(fit, data, "a confusion matrix") as predictions:
         return draw_confusion(predictions, ax)

@@ -21,7 +21,7 @@ from logitkit.metrics.evaluation import Forecasts
 from logitkit.metrics.score_counts import ScoreCounts
 from logitkit.model.evaluate import forecast
 from logitkit.model.reading import open_data
-from logitkit.model.results import Fit, recall_of
+from logitkit.model.results import Results, recall_of
 from logitkit.partitions import Partitions
 from logitkit.partitions.threads import numeric_context
 
@@ -30,8 +30,8 @@ MOST_CURVES = 8
 FEW_CLASSES = 12
 
 
-def checked(fit: object) -> Fit:
-    if not isinstance(fit, Fit):
+def checked(fit: object) -> Results:
+    if not isinstance(fit, Results):
         raise ValueError(
             "This plot takes a Fit, from logitkit.fit, logitkit.load or LogisticRegression.infer; "
             f"got {type(fit).__name__}."
@@ -108,7 +108,7 @@ class Predictions:
     @classmethod
     @contextmanager
     def of(
-        cls, fit: Fit, data: object, purpose: str, with_clusters: bool = False
+        cls, fit: Results, data: object, purpose: str, with_clusters: bool = False
     ) -> Iterator[Predictions]:
         """Of the rows of `data` that have an outcome or, without `data`, the training rows.
 

@@ -19,7 +19,7 @@ from logitkit.formula.schema import MISSING_LABEL, Variable
 from logitkit.inference.effects import mean_errors
 from logitkit.inference.estimates import centred_design, linear_predictors
 from logitkit.inference.numerics import norms
-from logitkit.model.results import Fit, recall_of
+from logitkit.model.results import Results, recall_of
 from logitkit.partitions.threads import numeric_context
 from logitkit.plots.predictions import checked, class_weights, commonest, drawn_classes
 
@@ -47,7 +47,7 @@ class Profile:
 class Profiler:
     """Many rows are stood in for by a seeded sample, drawn in proportion to their weight."""
 
-    def __init__(self, fit: Fit, data: object) -> None:
+    def __init__(self, fit: Results, data: object) -> None:
         self.fit, self.result = fit, checked(fit).model.result
         self.result.family.require(_WHAT)
         self.result.require_finite(_WHAT)

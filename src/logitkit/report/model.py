@@ -11,7 +11,7 @@ import pandas as pd
 from logitkit.arrays import Integers
 from logitkit.diagnoses import NotValid
 from logitkit.model.page import Page
-from logitkit.model.results import Fit, recall_of
+from logitkit.model.results import Results, recall_of
 from logitkit.plots.canvas import COLOURS, shortened
 from logitkit.plots.effects import draw_effect, levels_drawn
 from logitkit.plots.forest import Forest, criterion, draw_forest, strength
@@ -34,7 +34,7 @@ _MOST_VALUES = 6
 _INFLUENCE_WORK, _INFLUENCE_CELLS = 5e10, 2e7
 
 
-def odds_ratios(fit: Fit, page: Page) -> Iterator[Html]:
+def odds_ratios(fit: Results, page: Page) -> Iterator[Html]:
     yield note(
         "An odds ratio multiplies the odds for one more unit of a number, or for a level against "
         "its reference, with the other terms held fixed. A term in an interaction or a spline "
@@ -68,7 +68,7 @@ def _estimates(headings: Sequence[str], rows: list[list[str]], caption: str) -> 
     return table([headings[j] for j in order], cells, caption)
 
 
-def _forest(fit: Fit) -> Iterator[Html]:
+def _forest(fit: Results) -> Iterator[Html]:
     forest = Forest.of(fit, None)
     draw, height = partial(draw_forest, forest), 0.75 + 0.25 * len(forest.names)
     # One drawing would be too small to read on a phone, or too narrow for its labels on a desk.
@@ -83,7 +83,7 @@ def _forest(fit: Fit) -> Iterator[Html]:
         yield note("An arrow marks a ratio or a limit beyond the axis.")
 
 
-def effects(fit: Fit) -> Iterator[Html]:
+def effects(fit: Results) -> Iterator[Html]:
     profiler, total = Profiler(fit, None), len(fit.model.encoder.variables)
     profiles = [profiler.profile(name) for name in profiler.strongest(MOST_EFFECTS)]
     if not profiles:
@@ -125,7 +125,7 @@ def _effect(profile: Profile, top: float) -> Html:
     )
 
 
-def influential_rows(fit: Fit, has_test: bool) -> Iterator[Html]:
+def influential_rows(fit: Results, has_test: bool) -> Iterator[Html]:
     result, training = fit.model.result, recall_of(fit).in_memory("influence measures", None)
     rows, side = result.n_rows, len(fit.classes) - 1
     is_slow = rows * (side * len(result.estimates.terms)) ** 2 > _INFLUENCE_WORK
@@ -148,7 +148,7 @@ def influential_rows(fit: Fit, has_test: bool) -> Iterator[Html]:
     yield tag("div", figure("Residuals against leverage", plot, crowded), kind="single")
 
 
-def _listing(fit: Fit, measures: pd.DataFrame, frame: pd.DataFrame, worst: Integers) -> Html:
+def _listing(fit: Results, measures: pd.DataFrame, frame: pd.DataFrame, worst: Integers) -> Html:
     """Only the outcome and the predictors are quoted: a cluster or a stratum may be a person."""
     roles = fit.model.roles
     predictors = [name for name in fit.model.encoder.variables if name in frame.columns]

@@ -12,7 +12,7 @@ from logitkit.diagnoses import NeedsMemory, NotValid
 from logitkit.files import replace_atomically
 from logitkit.messages import pluralise
 from logitkit.model.page import Page
-from logitkit.model.results import Fit, recall_of
+from logitkit.model.results import Results, recall_of
 from logitkit.plots.canvas import amount, shortened
 from logitkit.plots.predictions import Predictions
 from logitkit.report import model
@@ -28,21 +28,17 @@ _NO_ROWS = "a saved fit holds no training rows. Pass them as data="
 _MOST_CHARACTERS = 600
 
 
-def write_report(
-    fit: Fit, path: str | os.PathLike[str], *, data: object = None, test: object = None
-) -> None:
-    """Write the page; an existing file is replaced only on success.
+def write_report(fit: Results, path: str | os.PathLike[str], test: object) -> None:
+    """Write the page, with performance on the rows of `test` if it is given.
 
-    `data` is a loaded fit's training table, and `test` holds rows that the fit has not seen.
+    An existing file is replaced only on success.
     """
-    if data is not None:
-        fit = Fit(fit.model, recall_of(fit).training(data))
     document = _document(fit, test)
     with replace_atomically(path) as draft:
         draft.write_text(document, encoding="utf-8")
 
 
-def _document(fit: Fit, test: object) -> str:
+def _document(fit: Results, test: object) -> str:
     page, has_test = fit.summary().page, test is not None
     overview, judged = _judgement(fit, test)
     sections = {
@@ -81,7 +77,7 @@ def _facts(page: Page) -> Html:
     return tag("dl", *map(joined, pairs), kind="facts")
 
 
-def _from_rows(fit: Fit, what: str, parts: Callable[[], Iterable[Html]]) -> list[Html]:
+def _from_rows(fit: Results, what: str, parts: Callable[[], Iterable[Html]]) -> list[Html]:
     if recall_of(fit).own is None:
         return [left_out(f"No {what}: {_NO_ROWS}.")]
     try:
@@ -90,7 +86,7 @@ def _from_rows(fit: Fit, what: str, parts: Callable[[], Iterable[Html]]) -> list
         return [left_out(reason)]
 
 
-def _judgement(fit: Fit, test: object) -> tuple[list[Html], list[Html]]:
+def _judgement(fit: Results, test: object) -> tuple[list[Html], list[Html]]:
     """The headline figures, and the section on performance. Each says which rows it is of."""
     if test is None and recall_of(fit).own is None:
         return [], [left_out(f"No performance figures: {_NO_ROWS}, or held-out rows as test=.")]
@@ -108,7 +104,7 @@ def _judgement(fit: Fit, test: object) -> tuple[list[Html], list[Html]]:
         return overview, [basis, *performance(predictions)]
 
 
-def _are_training_rows(fit: Fit, predictions: Predictions) -> bool:
+def _are_training_rows(fit: Results, predictions: Predictions) -> bool:
     """They are known by their count and likelihood, in any order."""
     result = fit.model.result
     known = result.n_rows, -result.ungrouped_loglik / result.total_weight

@@ -1,4 +1,4 @@
-"""`fit` and `load`."""
+"""The entry points for formulas: `fit`, `read`, `load`, and the `Fit` that they return."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from logitkit.formula.frames import suggest
 from logitkit.formula.parser import Formula, parse_formula
 from logitkit.messages import mention, option
 from logitkit.model.estimate import fit_frames
-from logitkit.model.file.envelope import read_model
+from logitkit.model.file import structs
+from logitkit.model.file.envelope import read_model, write_model
 from logitkit.model.model import Model
 from logitkit.model.progress import showing_passes
 from logitkit.model.reading import (
@@ -28,11 +29,55 @@ from logitkit.model.reading import (
     read_for_fit,
 )
 from logitkit.model.response import ResponseOptions, check_order
-from logitkit.model.results import Fit
+from logitkit.model.results import Results
 from logitkit.model.training_data import TrainingData
 from logitkit.partitions.connection import Client
 from logitkit.partitions.disk import free_on_error
 from logitkit.sources import ReadOptions, Table, open_table
+
+
+class Fit(Results):
+    """A fitted model, from `fit` or `load`.
+
+    A statistic that is not valid for it raises `NotValid`, which says why. A saved or pickled fit
+    holds no training rows; members that need them then take the training table as `data`.
+    Those that need all the rows at once raise `NeedsMemory` on streamed or distributed data.
+    """
+
+    __module__ = "logitkit"  # what pickles name, wherever the class lives
+
+    def __repr__(self) -> str:
+        return f"<Fit {self.formula[:200]!r}: {self.method}, {self._result.n_rows:,} rows>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._recall.profile_for_keeping()
+        return {"version": structs.VERSION, "model": structs.to_data(self.model.to_struct())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = structs.from_data(state["model"], structs.Model, state["version"])
+        super().__init__(Model.from_struct(saved))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON model file for `load`. An existing file is replaced only on success."""
+        self._recall.profile_for_keeping()
+        write_model(path, self.model.to_struct())
+
+    def to_sql(self, table: str, dialect: str = "duckdb") -> str:
+        """A `SELECT` that adds `predict`'s columns to a table: "duckdb", "sqlite" or "postgres"."""
+        from logitkit.export import to_sql
+
+        return to_sql(self.model, table, dialect)
+
+    def report(
+        self, path: str | os.PathLike[str], *, data: object = None, test: object = None
+    ) -> None:
+        """Write a self-contained HTML page. Its performance figures are those of `test`, a table
+        of held-out rows, if one is given, and otherwise in sample.
+        """
+        from logitkit.report import write_report  # matplotlib is slow to import
+
+        fit = self if data is None else Fit(self.model, self._recall.training(data))
+        write_report(fit, path, test)
 
 
 def fit(
