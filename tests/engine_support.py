@@ -33,7 +33,7 @@ def problem_of(X, y, weight=None, offset=None, intercept=True):
     return Problem.from_partitions(in_parts(cases, "100MB"), intercept, str)
 
 
-def fitted(X, y, weight=None, offset=None, intercept=True, **settings):
+def fit_arrays(X, y, weight=None, offset=None, intercept=True, **settings):
     return fit(problem_of(X, y, weight, offset, intercept), Settings(**settings))
 
 

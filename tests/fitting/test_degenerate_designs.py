@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine_support import draw, fitted, with_ones
+from engine_support import draw, fit_arrays, with_ones
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -14,7 +14,7 @@ def test_the_null_space_has_a_relation_for_each_aliased_column(settings):
     rng = np.random.default_rng(0)
     a, b = rng.standard_normal((2, 100))
     X = np.column_stack([a, 3 * a + 7, b, np.full(100, 2.0), a - 1e3 * b])
-    optimum = fitted(X, draw(rng, X), **settings)
+    optimum = fit_arrays(X, draw(rng, X), **settings)
     null, centred = optimum.reparam.null_space, with_ones(X) - optimum.reparam.centre
     assert optimum.aliased.tolist() == [2, 4, 5]
     assert_allclose(null[:, optimum.aliased], np.eye(3))
@@ -37,7 +37,7 @@ def test_a_model_of_the_offset_alone(classes, settings):
     rng = np.random.default_rng(0)
     y, scores = np.arange(50) % classes, rng.standard_normal((50, classes))
     offset = scores if classes > 2 else scores[:, 1] - scores[:, 0]
-    optimum = fitted(np.empty((50, 0)), y, offset=offset, intercept=False, **settings)
+    optimum = fit_arrays(np.empty((50, 0)), y, offset=offset, intercept=False, **settings)
     loss = -special.log_softmax(scores, axis=1)[np.arange(50), y].mean()
     assert optimum.solution.converged
     assert optimum.coef.shape == (optimum.problem.likelihood.predictors, 0)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from engine_support import draw, fitted, probabilities, problem_of, with_ones
+from engine_support import draw, fit_arrays, probabilities, problem_of, with_ones
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 
@@ -67,7 +67,7 @@ def constrained_fit(X, y, far, labels, shape, settings):
 
 def assert_constrained(far, labels, classes, settings, form=np.asarray):
     (X, y), far = ordinary(classes), np.array(far, dtype=float)
-    optimum = fitted(form(np.vstack([X, far])), np.r_[y, labels], **settings)
+    optimum = fit_arrays(form(np.vstack([X, far])), np.r_[y, labels], **settings)
     wanted = constrained_fit(X, y, far, labels, optimum.coef.shape, settings)
     assert optimum.solution.converged
     assert optimum.separation is None
@@ -94,8 +94,8 @@ def test_several_sizes_in_any_storage(name, form):
 def test_a_fill_value_in_every_class_makes_its_column_an_indicator(classes, name):
     X, y = ordinary(classes)
     X[:20, 0] = 1e25
-    optimum = fitted(X, y, **SETTINGS[name])
-    wanted = fitted(np.column_stack([X[:, 0] == 1e25, X[:, 1:]]), y, **SETTINGS[name])
+    optimum = fit_arrays(X, y, **SETTINGS[name])
+    wanted = fit_arrays(np.column_stack([X[:, 0] == 1e25, X[:, 1:]]), y, **SETTINGS[name])
     assert optimum.solution.converged
     assert_allclose(
         probabilities(X, optimum.coef, classes),
@@ -107,7 +107,7 @@ def test_a_fill_value_in_every_class_makes_its_column_an_indicator(classes, name
 def test_terms_that_cannot_cancel_are_reported():
     X, y = ordinary(3)
     far, labels = np.array([[-1e25, 0, 0]] * 3), [1, 2, 2]
-    optimum = fitted(np.vstack([X, far]), np.r_[y, labels], C=0.5)
+    optimum = fit_arrays(np.vstack([X, far]), np.r_[y, labels], C=0.5)
     wanted = constrained_fit(X, y, far, labels, (3, 4), {"C": 0.5})
     assert np.abs(wanted[:, 1]).max() > 0.1
     assert optimum.solution.status is Status.STALLED

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine_support import draw, fitted, gradient, probabilities, problem_of, with_ones
+from engine_support import draw, fit_arrays, gradient, probabilities, problem_of, with_ones
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from sklearn.datasets import load_iris
@@ -49,7 +49,7 @@ def separable(rows, columns, classes):
 def test_complete_separation_goes_along_the_widest_margin(rows, columns, classes, form):
     X, y = separable(rows, columns, classes)
     weight = np.random.default_rng(0).uniform(0.2, 5, rows)
-    coef = fitted(form(X), y, weight).least_norm_coef
+    coef = fit_arrays(form(X), y, weight).least_norm_coef
     assert_same_direction(coef, widest_margin(X, y))
     assert_allclose(probabilities(X, coef, classes), np.eye(classes)[y], atol=1e-12)
 
@@ -64,19 +64,19 @@ def test_the_estimator_uses_every_column_of_wide_data():
 def test_the_margin_is_measured_in_the_ridges_own_norm():
     X, y = separable(30, 6, 2)
     factor = np.array([1, 9, 0.1, 1, 4, 1])
-    coef = fitted(X, y, standardize=True, penalty_factor=factor).coef
+    coef = fit_arrays(X, y, standardize=True, penalty_factor=factor).coef
     assert_same_direction(coef, widest_margin(X, y, factor * X.var(axis=0)))
 
 
 @pytest.mark.usefixtures("anywhere")
 def test_overlapping_classes_keep_their_own_fit():
     X, y = load_iris(return_X_y=True)
-    coef = for_every_class(fitted(X, y).coef, 3)
-    assert_allclose(coef[2] - coef[1], fitted(X[y > 0], y[y > 0] - 1).coef[0], rtol=1e-7)
+    coef = for_every_class(fit_arrays(X, y).coef, 3)
+    assert_allclose(coef[2] - coef[1], fit_arrays(X[y > 0], y[y > 0] - 1).coef[0], rtol=1e-7)
     assert_same_direction(
         (coef[1] + coef[2] - 2 * coef[0])[1:], widest_margin(X, np.sign(y))[0, 1:], atol=1e-3
     )
-    assert_allclose(for_every_class(fitted(sparse.csr_array(X), y).coef, 3), coef, rtol=1e-5)
+    assert_allclose(for_every_class(fit_arrays(sparse.csr_array(X), y).coef, 3), coef, rtol=1e-5)
 
 
 @pytest.mark.usefixtures("anywhere")
@@ -86,7 +86,7 @@ def test_aliased_columns_share_as_under_a_weak_ridge():
     y = draw(rng, X)
     flags = np.eye(300)[:, np.flatnonzero(y)[:2]]
     X = np.column_stack([X, 2 * X[:, 0] + 5, flags, flags[:, 0]])
-    optimum, weak = fitted(X, y), fitted(X, y, C=1e7)
+    optimum, weak = fit_arrays(X, y), fit_arrays(X, y, C=1e7)
     coef = optimum.least_norm_coef
     assert optimum.aliased.tolist() == [3, 6]
     assert not optimum.coef[0, [3, 6]].any()
@@ -105,7 +105,7 @@ def test_more_coefficients_than_a_hessian_can_hold(rows, columns, classes):
     X = sparse.csr_array((np.ones(len(words)), places), shape=(rows, columns))
     scores = X @ rng.standard_normal((columns, classes))
     y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-    optimum, weak = fitted(X, y), fitted(X, y, C=1e12).coef
+    optimum, weak = fit_arrays(X, y), fit_arrays(X, y, C=1e12).coef
     assert optimum.solution.status is Status.DIVERGING
     assert optimum.mean_losses[-1] < 1e-10
     assert_same_direction(optimum.coef, weak if classes == 2 else weak[1:] - weak[0], atol=1e-3)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine_support import distance_to_optimum, draw, fitted, problem_of, violation
+from engine_support import distance_to_optimum, draw, fit_arrays, problem_of, violation
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
@@ -42,7 +42,7 @@ def test_tall_data_spend_no_pass_on_a_hessian_alone(classes, arrangement, hessia
         X = np.asfortranarray(X, dtype=np.float32)
     if arrangement == "weighted":
         weight = np.random.default_rng(1).exponential(size=len(y))
-    optimum = fitted(X, y, weight)
+    optimum = fit_arrays(X, y, weight)
     assert isinstance(optimum.reparam.rows.partitions.whole().design, Compiled)
     assert optimum.reparam.rows.partitions.whole().design.features.dense is X
     assert max(hessian_rows) < len(y) / 4
@@ -58,7 +58,7 @@ def test_what_a_sample_misses_is_still_fitted(oddity):
         y[np.flatnonzero(y)[12:]] = 0
     if oddity == "wrong-side outlier":
         X[7:9, 4], y[7:9] = 1e7, (0, 1)
-    optimum = fitted(X, y)
+    optimum = fit_arrays(X, y)
     assert optimum.solution.converged
     assert optimum.separation is None
     assert distance_to_optimum(X, y, optimum.coef) < 1e-6
@@ -69,9 +69,9 @@ def test_what_a_sample_misses_is_still_fitted(oddity):
 def test_an_outlier_in_a_column_of_no_effect_does_not_feign_convergence(label, size):
     X, y = tall()
     X[:, 4] = np.random.default_rng(2).standard_normal(len(y))
-    without = fitted(X[1:], y[1:]).coef
+    without = fit_arrays(X[1:], y[1:]).coef
     X[0, 4], y[0] = size, label
-    optimum = fitted(X, y)
+    optimum = fit_arrays(X, y)
     assert optimum.solution.converged
     if size > 1e3 and (without[0, 5] > 0) == label:
         assert_allclose(optimum.coef, without, rtol=1e-6)
@@ -81,10 +81,10 @@ def test_an_outlier_in_a_column_of_no_effect_does_not_feign_convergence(label, s
 
 def test_the_bits_do_not_depend_on_the_threads(monkeypatch):
     X, y = tall()
-    first = fitted(X, y).coef
-    assert_array_equal(fitted(X, y).coef, first)
+    first = fit_arrays(X, y).coef
+    assert_array_equal(fit_arrays(X, y).coef, first)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert_array_equal(fitted(X, y).coef, first)
+    assert_array_equal(fit_arrays(X, y).coef, first)
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
@@ -93,7 +93,7 @@ def test_a_million_sparse_columns_form_no_hessian_of_that_size(l1_ratio):
     columns = rng.zipf(1.2, 250_000) % 1_000_000
     X = sparse.csr_array((rng.random(250_000), (np.arange(250_000) // 50, columns)), (5000, 10**6))
     y = (X @ rng.standard_normal(10**6) > 0).astype(int)
-    optimum = fitted(X, y, C=0.5, l1_ratio=l1_ratio)
+    optimum = fit_arrays(X, y, C=0.5, l1_ratio=l1_ratio)
     intercept, slopes = optimum.coef[0, 0], optimum.coef[0, 1:]
     residual = 1 / (1 + np.exp(-(X @ slopes + intercept))) - y
     pull = -0.5 * (X.T @ residual)
@@ -117,7 +117,7 @@ def test_penalties_and_bounds(seed):
     bounds = (-np.inf, np.inf)
     if seed % 3 == 0:
         bounds = rng.choice([-np.inf, 0, -0.1], columns), rng.choice([np.inf, 0.2], columns)
-    optimum = fitted(X, y, C=C, l1_ratio=l1_ratio, penalty_factor=factor, bounds=bounds)
+    optimum = fit_arrays(X, y, C=C, l1_ratio=l1_ratio, penalty_factor=factor, bounds=bounds)
     assert optimum.solution.converged
     assert np.all((bounds[0] <= optimum.coef[:, 1:]) & (optimum.coef[:, 1:] <= bounds[1]))
     assert violation(X, y, optimum.coef, C, l1_ratio, factor, *bounds) < 1e-7
@@ -127,7 +127,7 @@ def test_penalties_and_bounds(seed):
 def test_wide_unscaled_data_under_the_default_ridge(classes):
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((60, 1500)) * 10 ** rng.uniform(-1, 4, 1500), np.arange(60) % classes
-    optimum = fitted(X, y, C=1.0)
+    optimum = fit_arrays(X, y, C=1.0)
     assert optimum.solution.converged
     assert violation(X, y, optimum.coef, 1.0, 0.0) < 1e-9
     if classes > 2:
@@ -166,7 +166,7 @@ def test_a_lasso_on_enough_entries_for_coordinate_descent(seed):
 def test_a_fit_cut_short_says_so(l1_ratio, max_iter):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((100, 400))
-    solution = fitted(X, draw(rng, X), C=10.0, l1_ratio=l1_ratio, max_iter=max_iter).solution
+    solution = fit_arrays(X, draw(rng, X), C=10.0, l1_ratio=l1_ratio, max_iter=max_iter).solution
     assert solution.status is Status.ITERATION_LIMIT
     assert len(solution.history) == max_iter + 1
 
@@ -180,13 +180,13 @@ def test_a_value_that_is_not_finite_is_found_on_every_route(settings, shape, val
     X = np.random.default_rng(0).standard_normal(shape)
     X[17, 2] = value
     with pytest.raises(ValueError, match=f"Column '2' contains .*{word}.* row 17"):
-        fitted(X, np.arange(len(X)) % 2, **settings)
+        fit_arrays(X, np.arange(len(X)) % 2, **settings)
 
 
 def test_firths_fit_of_many_completely_separated_rows():
     X = np.random.default_rng(5).normal(size=(200_000, 6))
     y = 1 * (X[:, 0] > 0.3)
-    optimum = fitted(X, y, firth=True)
+    optimum = fit_arrays(X, y, firth=True)
     assert optimum.solution.converged
     # Firth's adjusted score, with the origin on the boundary, where it keeps its digits.
     shifted = np.column_stack([np.ones(len(X)), X[:, 0] - 0.3, X[:, 1:]])

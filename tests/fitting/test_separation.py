@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from engine_support import (
     draw,
-    fitted,
+    fit_arrays,
     gradient,
     infinite_by_engine,
     infinite_by_linear_programs,
@@ -36,12 +36,12 @@ def test_infinite_terms_are_those_of_the_full_linear_programs(seed):
     X, y = small_table(rng)
     scale = 2.0 ** rng.integers(-20, 20, X.shape[1])
     weight = 10 ** rng.uniform(-3, 3, len(y)) if seed % 3 == 0 else None
-    optimum = fitted(sparse.csr_array(X * scale) if seed % 5 == 0 else X * scale, y, weight)
+    optimum = fit_arrays(sparse.csr_array(X * scale) if seed % 5 == 0 else X * scale, y, weight)
     assert optimum.solution.converged
     assert infinite_by_engine(optimum) == infinite_by_linear_programs(X, y)
     # The probabilities are at their limits only if nothing is left of the gradient.
     assert np.abs(gradient(X, y, optimum.coef * np.r_[1, scale], weight)).max() < 1e-7
-    assert fitted(X * scale, y, weight, firth=True).solution.converged
+    assert fit_arrays(X * scale, y, weight, firth=True).solution.converged
 
 
 @pytest.fixture
@@ -56,8 +56,8 @@ def rare_flag():
 
 def test_a_rare_flag_in_many_rows_leaves_the_other_terms_their_limits(rare_flag, storage):
     X, y = rare_flag
-    optimum, others = fitted(X, y), X[:, 3] == 0
-    without = fitted(X[others, :3], y[others])
+    optimum, others = fit_arrays(X, y), X[:, 3] == 0
+    without = fit_arrays(X[others, :3], y[others])
     assert infinite_by_engine(optimum) == {4: -1}
     assert_allclose(optimum.coef[0, :4], without.coef[0], rtol=1e-7)
     assert_allclose(standard_errors(optimum)[:4], standard_errors(without), rtol=1e-7)
@@ -66,7 +66,7 @@ def test_a_rare_flag_in_many_rows_leaves_the_other_terms_their_limits(rare_flag,
 
 def test_firths_fit_to_many_rows_solves_the_adjusted_score_equations(rare_flag):
     X, y = rare_flag
-    coef = fitted(X, y, firth="auto").coef
+    coef = fit_arrays(X, y, firth="auto").coef
     Z, p = with_ones(X), probabilities(X, coef, 2)[:, 1]
     covariance = np.linalg.inv(information(X, coef, 2))
     leverage = p * (1 - p) * np.einsum("ij,jk,ik->i", Z, covariance, Z)
@@ -77,7 +77,7 @@ def test_firths_fit_to_many_rows_solves_the_adjusted_score_equations(rare_flag):
 def test_complete_separation_in_many_rows():
     X = np.random.default_rng(0).standard_normal((20_000, 3))
     y = (X @ [1, -2, 0.5] > 0.3).astype(int)
-    optimum = fitted(X, y)
+    optimum = fit_arrays(X, y)
     assert infinite_by_engine(optimum) == {0: -1, 1: 1, 2: -1, 3: 1}
     assert_allclose(probabilities(X, optimum.coef, 2)[:, 1], y, atol=1e-12)
 
@@ -86,7 +86,7 @@ def test_complete_separation_in_many_rows():
 def test_one_overlapping_pair_is_not_separation(gap):
     x = np.r_[np.linspace(0, 3, 30), 4 + gap, 4, np.linspace(5, 9, 40)]
     y = (np.arange(72) > 30).astype(int)
-    optimum = fitted(x[:, None], y)
+    optimum = fit_arrays(x[:, None], y)
     assert optimum.separation is None
     assert optimum.solution.converged
     exact = np.linalg.inv(information(x[:, None] - 4, optimum.coef @ [[1, 0], [4, 1]], 2))
@@ -100,7 +100,7 @@ def test_an_unpenalised_column_can_separate_a_penalised_model(classes, l1_ratio)
     X = rng.standard_normal((200, 3))
     y = draw(rng, X, classes)
     X[:, 2] = (y == 1) & (X[:, 2] > 1)
-    optimum = fitted(X, y, C=1.0, l1_ratio=l1_ratio, penalty_factor=[1, 1, 0])
+    optimum = fit_arrays(X, y, C=1.0, l1_ratio=l1_ratio, penalty_factor=[1, 1, 0])
     assert optimum.solution.converged
     assert optimum.infinite().reshape(-1, 4).any(axis=0).tolist() == [False, False, False, True]
     assert probabilities(X[X[:, 2] == 1], optimum.coef, classes)[:, 1].min() > 1 - 1e-10
@@ -108,7 +108,7 @@ def test_an_unpenalised_column_can_separate_a_penalised_model(classes, l1_ratio)
 
 def test_a_bound_stops_separation():
     x = np.linspace(-1, 1, 20)[:, None]
-    optimum = fitted(x, (x[:, 0] > 0).astype(int), bounds=(None, 3.0))
+    optimum = fit_arrays(x, (x[:, 0] > 0).astype(int), bounds=(None, 3.0))
     assert optimum.separation is None
     assert optimum.coef[0, 1] == 3.0
 
@@ -120,7 +120,7 @@ def test_firths_fit_converges_under_uneven_weights_and_wide_offsets(seed):
     X = np.column_stack([x, group == 1, group == 2, x * (group == 1), x * (group == 2)])
     y, offset = np.r_[0, 1, rng.integers(0, 2, 13)], rng.standard_normal(15) * (seed % 4 * 8)
     weight = rng.choice([0.01, 1, 2, 50], 15)
-    optimum = fitted(X, y, weight, offset, firth=True)
+    optimum = fit_arrays(X, y, weight, offset, firth=True)
     Z = with_ones(X)
     eta = Z @ optimum.coef[0] + offset
     p, variance = special.expit(eta), weight * special.expit(eta) * special.expit(-eta)

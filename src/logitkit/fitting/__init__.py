@@ -1,1 +1,1 @@
-"""From a problem to its optimum: conditioning, rank, separation and the choice of solver."""
+"""Fits from a problem to its optimum: centring, rank, separation and the choice of solver."""

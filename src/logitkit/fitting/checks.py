@@ -1,11 +1,11 @@
-"""Refusals of input that every door shares."""
+"""Checks of the user's arrays that the estimators, `fit` and the commands share."""
 
 from __future__ import annotations
 
 import datetime
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,38 +16,34 @@ from logitkit.design.features import Features
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-class BadEntry(NamedTuple):
-    row: int
-    column: int
-    value: float
-
-
 def require_finite(features: Features, name: Callable[[int], str]) -> None:
     """Refuse NaN or infinity, naming its column by `name(j)`.
 
     Any such entry spoils the first sums of a fit, so this search is left until that is seen.
     """
-    refuse_not_finite(first_not_finite(features), name)
+    refuse_not_finite(find_not_finite(features), name)
 
 
-def first_not_finite(features: Features, first_row: int = 0) -> BadEntry | None:
+def find_not_finite(features: Features, first_row: int = 0) -> tuple[int, int, float] | None:
+    """The row, column and value of the first entry that is NaN or infinite."""
     for row, stored, value in features.not_finite():
         for column in np.flatnonzero(features.order == stored):
-            return BadEntry(first_row + row, int(column), value)
+            return first_row + row, int(column), value
     return None
 
 
-def refuse_not_finite(fault: BadEntry | None, name: Callable[[int], str]) -> None:
-    if fault is not None:
-        what = "NaN (a missing value)" if np.isnan(fault.value) else f"infinity ({fault.value})"
+def refuse_not_finite(entry: tuple[int, int, float] | None, name: Callable[[int], str]) -> None:
+    if entry is not None:
+        row, column, value = entry
+        what = "NaN (a missing value)" if np.isnan(value) else f"infinity ({value})"
         raise ValueError(
-            f"Column {name(fault.column)!r} contains {what}, first in row {fault.row} (counting "
-            "from 0). Remove or fill such values."
+            f"Column {name(column)!r} contains {what}, first in row {row} (counting from 0). "
+            "Remove or fill such values."
         )
 
 
 def refuse_masked(values: Any, name: str) -> None:
-    """NumPy's conversions drop a mask, and so would use the values that it hides."""
+    """Refuse masked entries: NumPy's conversions would drop the mask and use what it hides."""
     if type(values) is np.ndarray or not isinstance(values, np.ndarray):
         return
     if count := np.count_nonzero(np.ma.getmask(values)):
@@ -65,7 +61,7 @@ def make_times_error(name: str) -> ValueError:
 
 
 def refuse_times(array: NDArray[Any], name: str) -> None:
-    """Among objects, the first row is taken to show each column's type."""
+    """Refuse dates and durations. Among objects, the first row shows each column's type."""
     if array.dtype.kind in "mMO" and any(
         isinstance(value, _TIMES) for value in np.atleast_1d(array)[:1].flat
     ):
@@ -73,7 +69,7 @@ def refuse_times(array: NDArray[Any], name: str) -> None:
 
 
 def refuse_lookalikes(name: str, labels: Iterable[object], keep_case: bool = False) -> None:
-    """A mistyped label would be a class of its own, and turn a binary model into another."""
+    """Refuse labels that differ only in spaces or case: a typo would be a class of its own."""
     spellings: dict[str, str] = {}
     for label in labels:
         if isinstance(label, str):

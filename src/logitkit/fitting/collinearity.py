@@ -20,7 +20,7 @@ from logitkit.fitting.fit import prepare
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.rank import drop_aliased
 from logitkit.fitting.reparametrisation import Reparametrisation
-from logitkit.fitting.strategy import LARGEST_HESSIAN
+from logitkit.objective.costs import LARGEST_HESSIAN
 from logitkit.partitions.threads import numeric_context
 
 # The share of the sizes of a relation's terms that their sum may keep through rounding.
@@ -34,9 +34,10 @@ _RUN_ENTRIES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Collinearities:
-    """In every training row x, `constant + weights @ (x - centre)` is zero within `tolerance`.
+    """Linear relations: `constant + weights @ (x - centre)` is zero in every training row x.
 
-    `weights` has a row for each relation and a column for each feature, without the intercept.
+    Each holds to within its `tolerance`. `weights` has a row for each relation and a column for
+    each feature, without the intercept.
     """
 
     weights: sparse.csr_array
@@ -46,7 +47,7 @@ class Collinearities:
 
     @classmethod
     def of(cls, optimum: Optimum) -> Collinearities | None:
-        """None if no column is aliased."""
+        """The relations among a fit's columns; None if no column is aliased."""
         if optimum.settings.bounds is not None and not optimum.settings.penalised:
             optimum = replace(optimum, reparam=_check_rank_within_bounds(optimum))
         reparam, first = optimum.reparam, int(optimum.problem.intercept)
@@ -65,7 +66,7 @@ class Collinearities:
         found = cls(sparse.csr_array(null[:, first:]), centre, null[:, :first].sum(1), tolerance)
         # Columns that were rounded to float32 are aliased only roughly.
         worst = optimum.problem.cases.fold(
-            lambda own: found._worst(own.features), lambda a, b: np.maximum(a, b)
+            lambda own: found._largest_excess(own.features), lambda a, b: np.maximum(a, b)
         )
         return replace(found, tolerance=np.maximum(tolerance, 10 * worst))
 
@@ -76,7 +77,7 @@ class Collinearities:
 
     def broken_by(self, features: Features) -> Flags:
         """Which rows break a relation."""
-        return self._beyond(features, ROUNDING)
+        return self._find_broken(features, ROUNDING)
 
     def broken_along(self, start: Features, end: Features) -> Flags:
         """Which rows' moves from `start` to `end` break a relation, however short they are."""
@@ -86,7 +87,7 @@ class Collinearities:
         changes = Features(dense, indexed, start.order)
         none = np.zeros(len(self.tolerance))
         through_origin = Collinearities(self.weights, np.zeros(len(self.centre)), none, none)
-        return through_origin._beyond(changes, _ROUNDING_OF_CHANGES)
+        return through_origin._find_broken(changes, _ROUNDING_OF_CHANGES)
 
     def is_estimable(self, intercept: float, slopes: Floats) -> bool:
         """Whether these weights on one predictor's centred coefficients give a unique value."""
@@ -94,13 +95,13 @@ class Collinearities:
         sizes = abs(self.weights) @ np.abs(slopes) + np.abs(self.constant * intercept)
         return bool((np.abs(sums) <= _ROUNDING_OF_CHANGES * sizes).all())
 
-    def _beyond(self, features: Features, share: float) -> Flags:
+    def _find_broken(self, features: Features, share: float) -> Flags:
         is_broken = np.zeros(features.shape[0], dtype=bool)
         for row, relation, excess in self._excesses(features, share):
             is_broken[row[excess > self.tolerance[relation]]] = True
         return is_broken
 
-    def _worst(self, features: Features) -> Floats:
+    def _largest_excess(self, features: Features) -> Floats:
         worst = np.zeros(len(self.tolerance))
         for _, relation, excess in self._excesses(features, ROUNDING):
             np.maximum.at(worst, relation, excess)
@@ -136,7 +137,7 @@ class Collinearities:
 
 @numeric_context()
 def _check_rank_within_bounds(optimum: Optimum) -> Reparametrisation:
-    """Coordinates with a null space, which a fit does not find for its bounded columns.
+    """Find the null space of bounded columns, which the fit itself does not look for.
 
     A relation counts only if the bounds leave the coefficients room to move along it.
     """

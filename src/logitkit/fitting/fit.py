@@ -1,4 +1,4 @@
-"""From a problem to its optimum, or to a path of them: the engine's entry points."""
+"""The engine's entry points: `fit` for one optimum, and `fit_path` for one at each C."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.fitting.firth import with_firth
+from logitkit.fitting.firth import fit_firth
 from logitkit.fitting.gradient_descent import fit_by_gradient_descent
 from logitkit.fitting.nonsmooth import fit_nonsmooth
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.reparametrisation import Reparametrisation
-from logitkit.fitting.separation.ridge_limit import with_ridge_limit
+from logitkit.fitting.separation.ridge_limit import move_to_ridge_limit
 from logitkit.fitting.settings import Settings
-from logitkit.fitting.smooth import smooth_optimum
+from logitkit.fitting.smooth import fit_smooth
 from logitkit.objective.loss import Loss
 from logitkit.partitions.threads import numeric_context
 from logitkit.solvers.solution import Solution, Status
@@ -44,19 +44,19 @@ def fit(
     with numeric_context():
         problem, reparam, penalty = prepare(problem, settings)
         if not reparam.rows.size:
-            return _at_offset(problem, settings, reparam)
+            return _fit_offset_only(problem, settings, reparam)
         if settings.solver == "gd":
             return fit_by_gradient_descent(problem, settings, reparam, penalty)
         if settings.constrained and not penalty.is_smooth:
             Cs = np.array([settings.C])
             return next(fit_nonsmooth(problem, settings, reparam, penalty, Cs, start))
-        optimum = smooth_optimum(problem, settings, reparam, penalty, start)
+        optimum = fit_smooth(problem, settings, reparam, penalty, start)
         if optimum.needs_firth:
-            return with_firth(optimum)
-        return with_ridge_limit(optimum, reparam) if optimum.diverges and predicts else optimum
+            return fit_firth(optimum)
+        return move_to_ridge_limit(optimum, reparam) if optimum.diverges and predicts else optimum
 
 
-def _at_offset(problem: Problem, settings: Settings, reparam: Reparametrisation) -> Optimum:
+def _fit_offset_only(problem: Problem, settings: Settings, reparam: Reparametrisation) -> Optimum:
     """The fit of a model that has no coefficients."""
     loss, none = Loss(reparam.rows), np.zeros(0)
     solution = Solution(none, Status.CONVERGED, [loss.evaluate(none).value], none)
@@ -68,23 +68,13 @@ def fit_path(problem: Problem, settings: Settings, Cs: Floats) -> Iterator[Optim
     settings = replace(settings, C=float(Cs[0]))
     with numeric_context():
         problem, reparam, penalty = prepare(problem, settings)
-    route = _smooth_optima if penalty.is_smooth else fit_nonsmooth
-    optima = route(problem, settings, reparam, penalty, Cs, None)
-    for _ in Cs:
-        with numeric_context():
-            optimum = next(optima)
-        yield optimum
-
-
-def _smooth_optima(
-    problem: Problem,
-    settings: Settings,
-    reparam: Reparametrisation,
-    penalty: Penalty,
-    Cs: Floats,
-    start: Floats | None,
-) -> Iterator[Optimum]:
+    is_smooth, start = penalty.is_smooth, None
+    nonsmooth = fit_nonsmooth(problem, settings, reparam, penalty, Cs, None)
     for C in Cs.tolist():
-        optimum = smooth_optimum(problem, replace(settings, C=C), reparam, penalty, start)
-        start = optimum.coef
+        with numeric_context():
+            if is_smooth:
+                optimum = fit_smooth(problem, replace(settings, C=C), reparam, penalty, start)
+                start = optimum.coef  # a warm start for the next
+            else:
+                optimum = next(nonsmooth)
         yield optimum

@@ -27,34 +27,28 @@ def fit_by_gradient_descent(
         mean, spread = moments(problem, reparam)
         if problem.intercept:
             shift[1:] = (mean - reparam.centre)[1:]
-    objective = _Standardised(loss, shift, spread)
-    solution = gradient_descent(
-        objective.evaluate,
-        loss.rows.size,
-        settings.learning_rate,
-        settings.tol,
-        settings.max_iter,
-        bool(settings.verbose),
-    )
+    objective = _StandardisedLoss(loss, shift, spread)
+    options = settings.learning_rate, settings.tol, settings.max_iter, bool(settings.verbose)
+    solution = gradient_descent(objective.evaluate, loss.rows.size, *options)
     history = [mean_loss * objective.total_weight for mean_loss in solution.history]
-    solution = replace(solution, coef=objective.working(solution.coef), history=history)
+    solution = replace(solution, coef=objective.to_working(solution.coef), history=history)
     return Optimum(problem, settings, reparam, loss, solution)
 
 
-class _Standardised:
+class _StandardisedLoss:
     """The mean loss on columns (x - shift) / spread, which are never written out."""
 
     def __init__(self, loss: Loss, shift: Floats, spread: Floats) -> None:
         self.loss, self.shift, self.spread = loss, shift, spread
         self.total_weight = loss.rows.total_weight
 
-    def working(self, coef: Floats) -> Floats:
+    def to_working(self, coef: Floats) -> Floats:
         working = coef.reshape(-1, len(self.spread)) / self.spread
         working[:, 0] -= working @ self.shift
         return working.ravel()
 
     def evaluate(self, coef: Floats) -> tuple[float, Floats]:
-        _, value, gradient = self.loss.evaluate(self.working(coef))
+        _, value, gradient = self.loss.evaluate(self.to_working(coef))
         gradient = gradient.reshape(-1, len(self.spread))
         gradient = (gradient - gradient[:, :1] * self.shift) / self.spread
         return value / self.total_weight, gradient.ravel() / self.total_weight

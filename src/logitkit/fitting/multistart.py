@@ -1,4 +1,4 @@
-"""A search among the local minima of Firth's objective, which is not convex.
+"""A multistart search among the local minima of Firth's objective, which is not convex.
 
 By the Cauchy-Binet formula the information's determinant is a sum over sets of rows, so the
 penalised likelihood is a mixture of log-concave functions. Its modes differ in which rows have the
@@ -18,6 +18,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.fitting.subspace import Minimum, Planes, normals
+from logitkit.objective.costs import OVERHEAD
 from logitkit.objective.firth import FirthLoss
 from logitkit.objective.leverage import influential_contrasts
 
@@ -39,10 +40,10 @@ _MOST_PATIENCE = 80
 def step_work(objective: FirthLoss) -> float:
     """Multiplications in one Newton step, with Python's overhead counted as some more."""
     rows = objective.loss.rows
-    return 2e5 + objective.contrast_count * (100 + rows.row_entries * rows.size)
+    return 2.0 * OVERHEAD + objective.contrast_count * (100 + rows.row_entries * rows.size)
 
 
-def patience_for(objective: FirthLoss) -> int:
+def choose_patience(objective: FirthLoss) -> int:
     """How many starts in a row may fail before the search for the estimate ends."""
     return int(np.clip(_WORK / step_work(objective), 6, _MOST_PATIENCE))
 
@@ -54,24 +55,25 @@ def search(
     starts: Iterable[Floats],
     patience: int,
 ) -> list[Minimum]:
-    """The distinct minima on one plane, least first: those `known`, and those found from `starts`
-    and from moves, of which `patience` in a row may find nothing better. Each further minimum
-    suggests that more are unseen, and adds a tenth to that number.
+    """Find the distinct minima on the plane of `values`, least first.
+
+    They are those `known`, and those reached from `starts` and from other minima. The search ends
+    after `patience` failures in a row; each further minimum adds a tenth to that number.
     """
     minima: list[Minimum] = []
     moves: dict[int, Iterator[Floats]] = {}
 
     def keep(found: Minimum) -> None:
         if all(abs(found.value - other.value) > DISTINCT for other in minima):
-            moves[id(found)] = _moves(planes, values, found.coef, patience)
+            moves[id(found)] = _propose_starts(planes, values, found.coef, patience)
             minima.append(found)
             minima.sort(key=lambda minimum: minimum.value)
 
     def is_futile(end: Floats, value: float, root: Floats) -> bool:
         near = [other.coef - end for other in minima if abs(other.value - value) < 0.02]
-        return (
-            bool(near) and np.square(np.linalg.solve(root, np.transpose(near))).sum(0).min() < 0.02
-        )
+        if not near:
+            return False
+        return bool(np.square(np.linalg.solve(root, np.transpose(near))).sum(0).min() < 0.02)
 
     def descend(start: Floats) -> None:
         if (found := planes.minimise(values, start, _ERROR, is_futile)) is not None:
@@ -92,7 +94,9 @@ def search(
     return minima
 
 
-def _moves(planes: Planes, values: Floats, coef: Floats, patience: int) -> Iterator[Floats]:
+def _propose_starts(
+    planes: Planes, values: Floats, coef: Floats, patience: int
+) -> Iterator[Floats]:
     """Starts on the same plane, the likeliest first; none if no row could make a second minimum."""
     objective = cast(FirthLoss, planes.objective)
     if objective.dense is not None and not np.isfinite(objective.evaluate(coef).value):
@@ -108,7 +112,7 @@ def _moves(planes: Planes, values: Floats, coef: Floats, patience: int) -> Itera
     # Each direction raises one margin by one, at the least cost to the rest.
     directions = whitened @ root.T / spread[:, None]
 
-    def ranked(cost: Floats, below: float) -> Iterator[int]:
+    def rank(cost: Floats, below: float) -> Iterator[int]:
         is_left = cost < below
         for _ in range(_MOST_MOVES):
             if not is_left.any():
@@ -123,11 +127,11 @@ def _moves(planes: Planes, values: Floats, coef: Floats, patience: int) -> Itera
     is_held = (leverage > 0.15) & (freed > 4)
     let_go = [
         coef + 2 * np.sqrt(freed[j]) * directions[j]
-        for j in ranked(np.where(is_held, -freed * leverage, np.inf), np.inf)
+        for j in rank(np.where(is_held, -freed * leverage, np.inf), np.inf)
     ]
     brought_in = [
         coef - (contrasts.margin[j] - 1) * directions[j]
-        for j in ranked(contrasts.entry_cost(spread), max(patience / 8, 1.0))
+        for j in rank(contrasts.entry_cost(spread), max(patience / 8, 1.0))
     ]
     kinds: list[Iterable[Floats]] = [let_go, brought_in]
     if objective.dense is not None and (let_go or brought_in):

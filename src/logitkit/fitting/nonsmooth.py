@@ -1,4 +1,4 @@
-"""Fits with a lasso or bounds."""
+"""Non-smooth fits: those with a lasso or bounds."""
 
 from __future__ import annotations
 
@@ -10,16 +10,15 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.outliers import HugeEntries, may_be_misled
+from logitkit.fitting.outliers import HugeEntries, hints_at_huge_entries
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.rank import drop_aliased
 from logitkit.fitting.reparametrisation import Reparametrisation
-from logitkit.fitting.separation.detect import Separation, separation_among
+from logitkit.fitting.separation.detect import Separation, find_separation_among
 from logitkit.fitting.settings import Settings
-from logitkit.fitting.strategy import LARGEST_HESSIAN
-from logitkit.fitting.working_set import screened_fits
-from logitkit.objective.rows import Rows
+from logitkit.fitting.working_set import fit_working_sets
+from logitkit.objective.costs import LARGEST_HESSIAN
 from logitkit.solvers.solution import Solution
 
 
@@ -36,23 +35,23 @@ def fit_nonsmooth(
     def solve(
         own: Settings, scaled: Reparametrisation, start: Floats | None, is_finite: bool
     ) -> Optimum:
-        optima = partial(_optima, problem, own, scaled, penalty, np.array([own.C]), start)
+        optima = partial(_fit_each, problem, own, scaled, penalty, np.array([own.C]), start)
         # Stopping once the loss is level suits separation, but a huge entry levels it too.
         if is_finite or (first := next(optima())).separation is None:
             return next(optima(is_finite=True))
         return first
 
-    plain = _optima(problem, settings, reparam, penalty, Cs, given)
-    huge, has_looked = None, False
+    plain = _fit_each(problem, settings, reparam, penalty, Cs, given)
+    huge, has_searched = None, False
     for C in Cs.tolist():
         if huge is None:
             optimum = next(plain)
-            if not has_looked and may_be_misled(optimum):
-                huge, has_looked = HugeEntries.find(reparam), True
+            if not has_searched and hints_at_huge_entries(optimum):
+                huge, has_searched = HugeEntries.find(reparam), True
         yield optimum if huge is None else huge.fit(solve, replace(settings, C=C))
 
 
-def _optima(
+def _fit_each(
     problem: Problem,
     settings: Settings,
     reparam: Reparametrisation,
@@ -61,7 +60,7 @@ def _optima(
     given: Floats | None,
     is_finite: bool = False,
 ) -> Iterator[Optimum]:
-    """`is_finite` says that the data are known not to be separated."""
+    """Fit at each C. `is_finite` says that the data are known not to be separated."""
     start, stopping = reparam.start(problem.intercept, given), settings.stopping()
     rows = reparam.rows
     if penalty.is_free.sum() > problem.intercept:
@@ -73,33 +72,26 @@ def _optima(
             reparam = drop_aliased(reparam, problem, droppable)
             start, penalty = start[rows.places(reparam.kept)], penalty.select(reparam.kept)
             rows = reparam.rows
-    verdicts: dict[bytes, Separation | None] = {}
+    separations: dict[bytes, Separation | None] = {}
     is_open = (penalty.lower == -np.inf) | (penalty.upper == np.inf)
     may_run = np.flatnonzero(penalty.is_free & is_open & (not is_finite))
-    solutions = screened_fits(rows, penalty, Cs, start, stopping, problem.intercept)
+    solutions = fit_working_sets(rows, penalty, Cs, start, stopping, problem.intercept)
     for C, solution in zip(Cs, solutions, strict=True):
         if not solution.converged:
             problem.require_finite()
         coef = rows.by_column(solution.coef)[:, may_run]
         is_inside = (penalty.lower[may_run] < coef) & (coef < penalty.upper[may_run])
         free = may_run[is_inside.any(axis=0)]
-        if free.tobytes() not in verdicts:
-            verdicts[free.tobytes()] = separation_among(rows, free, problem.intercept)
-        yield Optimum(
-            problem,
-            replace(settings, C=float(C)),
-            reparam,
-            penalty.cornered_loss(rows, C),
-            _balanced(solution, rows, penalty, reparam),
-            verdicts[free.tobytes()],
-        )
+        if free.tobytes() not in separations:
+            separations[free.tobytes()] = find_separation_among(rows, free, problem.intercept)
+        own, loss = replace(settings, C=float(C)), penalty.nonsmooth_loss(rows, C)
+        solution = _centre_classes(solution, penalty, reparam)
+        yield Optimum(problem, own, reparam, loss, solution, separations[free.tobytes()])
 
 
-def _balanced(
-    solution: Solution, rows: Rows, penalty: Penalty, reparam: Reparametrisation
-) -> Solution:
+def _centre_classes(solution: Solution, penalty: Penalty, reparam: Reparametrisation) -> Solution:
     """Of a symmetric model's equal optima, the one whose unconstrained columns sum to zero."""
-    if not rows.likelihood.symmetric:
+    if not (rows := reparam.rows).likelihood.symmetric:
         return solution
     coef, may_shift = rows.by_column(solution.coef), penalty.is_free & ~penalty.is_bounded
     coef = coef - coef.mean(axis=0) * may_shift

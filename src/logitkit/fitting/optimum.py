@@ -1,4 +1,4 @@
-"""A finished fit, as the doors and inference read it."""
+"""A finished fit, as the entry points and inference read it."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from logitkit.solvers.solution import Solution, Status
 
 @dataclass(frozen=True)
 class Optimum:
-    """`solution` minimises `objective`; both are in working parameters, which `to_given` maps to
-    the user's. `problem` holds only the rows of positive weight.
+    """The result of a fit. `solution` minimises `objective` in the solver's working parameters,
+    which `to_given` maps to the user's. `problem` holds only the rows of positive weight.
 
     With separation and without Firth's penalty, `loss` is that of the limiting likelihood, and the
     solution lies far enough out to give the limiting probabilities.
@@ -59,7 +59,7 @@ class Optimum:
 
     @cached_property
     def coef(self) -> Floats:
-        """A row per linear predictor, the intercept first; aliased columns have zero."""
+        """The coefficients: a row per predictor, the intercept first, and zero if aliased."""
         return self.reparam.to_given(self.loss.rows.by_column(self.solution.coef))
 
     @property
@@ -83,9 +83,9 @@ class Optimum:
     def to_given(self) -> sparse.csr_array:
         """The matrix that turns working parameters into `coef.ravel()` and then the extras."""
         likelihood = self.problem.likelihood
-        parts = [self.reparam.matrix()] * likelihood.predictors
+        blocks = [self.reparam.matrix()] * likelihood.predictors
         extras = [sparse.eye_array(likelihood.extras)] if likelihood.extras else []
-        return sparse.csr_array(sparse.block_diag(parts + extras))
+        return sparse.csr_array(sparse.block_diag(blocks + extras))
 
     def infinite(self) -> Flags:
         """Which rows of `to_given` have no finite maximum-likelihood value."""

@@ -13,14 +13,16 @@ higher ones are then tried.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
 from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.rank import sum_squares
 from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.settings import Settings
 from logitkit.objective.likelihoods.base import SATURATED
@@ -44,19 +46,11 @@ _USUAL_STEPS = 15
 _TINY = 1e-7
 
 
-class Solver(Protocol):
-    def __call__(
-        self,
-        settings: Settings,
-        centred: Reparametrisation,
-        start: Floats | None,
-        is_finite: bool,
-        /,
-    ) -> Optimum:
-        """A fit. `is_finite` says that the data are known not to be separated."""
+# A fit from settings, columns, a warm start, and whether separation has been ruled out.
+_Solve = Callable[[Settings, Reparametrisation, Floats | None, bool], Optimum]
 
 
-def may_be_misled(optimum: Optimum) -> bool:
+def hints_at_huge_entries(optimum: Optimum) -> bool:
     """Whether a fit shows a sign of huge entries, and so is worth a pass in search of them."""
     solution = optimum.solution
     if not solution.converged:
@@ -69,41 +63,43 @@ def may_be_misled(optimum: Optimum) -> bool:
 
 
 class _Scaling(NamedTuple):
-    """Entries of `columns` above `limits` are huge. Times `coef`, they must not exceed `cap`."""
+    """A shrinking of the entries of `columns` above `limits`, until times `coef` they are `cap`."""
 
     columns: Integers
     limits: Floats
     coef: Floats
     cap: float
 
-    def entries(self, part: Blocks) -> tuple[Floats, Floats]:
+    def entries(self, partition: Blocks) -> tuple[Floats, Floats]:
         """The entries in `columns`, and the factor for each."""
-        values = part.design.select(self.columns).toarray()
+        values = partition.design.select(self.columns).toarray()
         is_huge = np.abs(values) > self.limits
         terms = (np.abs(values) * is_huge * self.coef).max(axis=1, keepdims=True)
         return values, np.where(is_huge, 1 / np.fmax(terms / self.cap, 1.0), 1.0)
 
-    def apply(self, part: Blocks) -> Blocks:
-        values, factors = self.entries(part)
+    def apply(self, partition: Blocks) -> Blocks:
+        values, factors = self.entries(partition)
         if factors.min() == 1:
-            return part
-        return Blocks(part.design.replace(self.columns, (values * factors).T), part.likelihood)
+            return partition
+        return Blocks(
+            partition.design.replace(self.columns, (values * factors).T), partition.likelihood
+        )
 
-    def change_to(self, other: _Scaling, part: Blocks) -> float:
+    def change_to(self, other: _Scaling, partition: Blocks) -> float:
         """The largest ratio between an entry's two factors."""
-        ratios = self.entries(part)[1] / other.entries(part)[1]
+        ratios = self.entries(partition)[1] / other.entries(partition)[1]
         return float(max(ratios.max(), 1 / ratios.min()))
 
-    def least_margin(self, parameters: Floats, part: Blocks) -> float:
-        """Of the rows that are scaled, with and without their scaling."""
-        rows = np.flatnonzero(self.entries(part)[1].min(axis=1) < 1)
+    def least_margin(self, parameters: Floats, partition: Blocks) -> float:
+        """The least margin among the scaled rows, both with and without their scaling."""
+        rows = np.flatnonzero(self.entries(partition)[1].min(axis=1) < 1)
         if not len(rows):
             return np.inf
-        few = Blocks(part.design.take(rows), part.likelihood.take(rows))
+        few = Blocks(partition.design.take(rows), partition.likelihood.take(rows))
         return float(np.min([own.margins(parameters, True) for own in (few, self.apply(few))]))
 
 
-class _Trial(NamedTuple):
+class _ScaledFit(NamedTuple):
     optimum: Optimum
     scaling: _Scaling
     margin: float  # the least among the scaled rows
@@ -114,11 +110,10 @@ class _Trial(NamedTuple):
         """Whether the fit to the scaled rows is also the fit to the real ones."""
         return self.optimum.solution.converged and self.margin > _SAFE_MARGIN
 
-    def improves_on(self, earlier: _Trial) -> bool:
+    def improves_on(self, earlier: _ScaledFit) -> bool:
         if not earlier.is_valid:
-            return self.optimum.solution.converged and self.value <= earlier.value * (
-                1 + _AGREEMENT
-            )
+            is_as_low = self.value <= earlier.value * (1 + _AGREEMENT)
+            return self.optimum.solution.converged and is_as_low
         # Combined columns can hold a margin that the user's coefficients would lose to rounding.
         is_combined = self.scaling.cap == np.inf and self.optimum.reparam.mix is not None
         return self.is_valid and self.value <= earlier.value and not is_combined
@@ -129,7 +124,7 @@ class HugeEntries:
 
     def __init__(self, centred: Reparametrisation, first: _Scaling) -> None:
         self._centred, self._first = centred, first
-        self._latest: _Trial | None = None
+        self._latest: _ScaledFit | None = None
         self._is_finite = False
 
     @classmethod
@@ -139,7 +134,7 @@ class HugeEntries:
             return None
         sizes = rows.partitions.fold(_ordinary_sizes, lambda one, other: np.minimum(one, other))
         sizes = np.where(sizes < np.inf, sizes, 1.0)
-        squares = rows.partitions.total(lambda part: part.gram_diagonal(np.ones(part.design.rows)))
+        squares = rows.partitions.total(sum_squares)
         columns = np.flatnonzero(np.sqrt(squares) > _HUGE * sizes)
         # These columns are written out, which very wide sparse data cannot afford.
         if not 0 < len(columns) * rows.count <= max(4 * rows.entries, 1e7):
@@ -150,7 +145,7 @@ class HugeEntries:
             return None
         return cls(centred, first)
 
-    def fit(self, solve: Solver, settings: Settings) -> Optimum:
+    def fit(self, solve: _Solve, settings: Settings) -> Optimum:
         """The optimum, whose rows are the scaled ones.
 
         It has stalled if rows that contradict each other need huge terms to cancel. Its
@@ -158,15 +153,15 @@ class HugeEntries:
         """
         best = self._latest
         if best is not None and best.is_valid:
-            best = self._try(solve, settings, best.scaling, best.optimum.coef)
+            best = self._fit_scaled(solve, settings, best.scaling, best.optimum.coef)
         if best is None or not best.is_valid:
-            best = self._raise_cap(solve, self._settle(solve, settings))
+            best = self._raise_cap(solve, self._iterate_scaling(solve, settings))
         self._latest, solution = best, best.optimum.solution
         if solution.converged and not best.is_valid:
             solution = replace(solution, status=Status.STALLED)
         return replace(best.optimum, settings=settings, solution=solution)
 
-    def _raise_cap(self, solve: Solver, best: _Trial) -> _Trial:
+    def _raise_cap(self, solve: _Solve, best: _ScaledFit) -> _ScaledFit:
         settings = best.optimum.settings
         brief = replace(settings, max_iter=min(settings.max_iter, _MOST_STEPS))
         # Centring coefficients over the classes would round away a difference of 1e-29.
@@ -174,16 +169,16 @@ class HugeEntries:
         for cap in _CAPS[1:]:
             if best.margin > SATURATED or (cap == np.inf and best.is_valid and is_multinomial):
                 break
-            trial = self._try(solve, brief, best.scaling._replace(cap=cap))
+            trial = self._fit_scaled(solve, brief, best.scaling._replace(cap=cap))
             if not trial.improves_on(best):
                 break
             best = trial
         return best
 
-    def _settle(self, solve: Solver, settings: Settings) -> _Trial:
+    def _iterate_scaling(self, solve: _Solve, settings: Settings) -> _ScaledFit:
         rows, scaling = self._centred.rows, self._first
         for _ in range(_MOST_ROUNDS):
-            trial = self._try(solve, settings, scaling)
+            trial = self._fit_scaled(solve, settings, scaling)
             if trial.is_valid:
                 break
             coef = np.abs(trial.optimum.coef[:, scaling.columns]).max(axis=0)
@@ -192,9 +187,9 @@ class HugeEntries:
                 break
         return trial
 
-    def _try(
-        self, solve: Solver, settings: Settings, scaling: _Scaling, start: Floats | None = None
-    ) -> _Trial:
+    def _fit_scaled(
+        self, solve: _Solve, settings: Settings, scaling: _Scaling, start: Floats | None = None
+    ) -> _ScaledFit:
         rows = self._centred.rows
         scaled = replace(rows, partitions=rows.partitions.map(scaling.apply))
         optimum = solve(settings, replace(self._centred, rows=scaled), start, self._is_finite)
@@ -202,14 +197,14 @@ class HugeEntries:
         self._is_finite |= optimum.solution.converged and optimum.separation is None
         margin = partial(scaling.least_margin, _centred_parameters(optimum))
         value = optimum.loss.evaluate(optimum.solution.coef).value
-        return _Trial(optimum, scaling, rows.partitions.fold(margin, np.minimum), value)
+        return _ScaledFit(optimum, scaling, rows.partitions.fold(margin, np.minimum), value)
 
 
-def _ordinary_sizes(part: Blocks) -> Floats:
+def _ordinary_sizes(partition: Blocks) -> Floats:
     """Each column's least root mean square over small groups of rows; inf if all are zero."""
-    sizes = np.full(part.design.columns, np.inf)
-    for group in part.likelihood.typical_rows(part.design.rows, 64).reshape(4, -1).T:
-        squares = part.design.take(group).gram_diagonal(np.full(4, 0.25))
+    sizes = np.full(partition.design.columns, np.inf)
+    for group in partition.likelihood.typical_rows(partition.design.rows, 64).reshape(4, -1).T:
+        squares = partition.design.take(group).gram_diagonal(np.full(4, 0.25))
         sizes = np.where(squares > 0, np.minimum(sizes, np.sqrt(squares)), sizes)
     return sizes
 

@@ -19,7 +19,7 @@ from logitkit.objective.rows import Blocks, Rows
 
 @dataclass(frozen=True)
 class Penalty:
-    """A value per column, the intercept's included. The weights are those at C = 1."""
+    """Ridge and lasso weights at C = 1, and bounds, for each column and the intercept."""
 
     ridge: Floats
     lasso: Floats
@@ -55,10 +55,9 @@ class Penalty:
         return not (self.lasso.any() or self.is_bounded.any())
 
     def select(self, columns: Integers) -> Penalty:
-        parts = self.ridge, self.lasso, self.lower, self.upper
-        return Penalty(*(part[columns] for part in parts))
+        return Penalty(*(values[columns] for values in vars(self).values()))
 
-    def cornered_loss(self, rows: Rows, C: float) -> Loss:
+    def nonsmooth_loss(self, rows: Rows, C: float) -> Loss:
         """The loss with this lasso, ridge and bounds, on columns that have not been mixed."""
         likelihood = rows.likelihood
 
@@ -90,7 +89,7 @@ def _bounds(problem: Problem, bounds: Any) -> tuple[Floats, Floats]:
 
 
 def _per_column(problem: Problem, given: Any, name: str, default: float, first: float) -> Floats:
-    """From one number, one per column, or numbers by column name. The intercept gets `first`."""
+    """Expand one number, one per column, or numbers by name. The intercept gets `first`."""
     columns = problem.columns
     values = np.full(problem.intercept + columns, default)
     values[: int(problem.intercept)] = first
@@ -126,9 +125,9 @@ def moments(problem: Problem, reparam: Reparametrisation) -> tuple[Floats, Float
         return mean[1:], deviation[1:]
     total = reparam.rows.total_weight
 
-    def sums(part: Blocks) -> Floats:
-        share = part.row_weights() / total
-        return np.stack([part.rmatvec(share[None])[0], part.gram_diagonal(share)])
+    def sums(partition: Blocks) -> Floats:
+        share = partition.row_weights() / total
+        return np.stack([partition.rmatvec(share[None])[0], partition.gram_diagonal(share)])
 
     mean, squares = reparam.rows.partitions.total(sums)
     variance = squares - mean**2

@@ -1,4 +1,4 @@
-"""What is noted of rows that are not in memory, so that asking for it later costs no pass."""
+"""The data of a fit: its features and outcomes, in memory or in partitions."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.centring import choose_centre, weighted_median
 from logitkit.design.features import Features
-from logitkit.fitting.checks import first_not_finite, refuse_not_finite
+from logitkit.fitting.checks import find_not_finite, refuse_not_finite
 from logitkit.objective.likelihoods.base import Likelihood
 from logitkit.objective.likelihoods.binary import Binary
 from logitkit.objective.likelihoods.classes import ClassLikelihood
@@ -19,60 +19,8 @@ from logitkit.objective.likelihoods.multinomial import Multinomial
 from logitkit.partitions import InMemory, Partitions
 
 
-@dataclass(frozen=True)
-class PartitionStats:
-    """`stand_in` has a row for each class, with its whole weight and a typical offset."""
-
-    part_rows: Integers
-    class_rows: Integers
-    entries: int
-    stand_in: ClassLikelihood
-    centre: Floats
-    single: Flags  # the columns stored as float32
-
-    @classmethod
-    def of(cls, features: Features, likelihood: Likelihood) -> PartitionStats | None:
-        """Of one part; None if it has no rows."""
-        assert isinstance(likelihood, ClassLikelihood)
-        if not (rows := features.shape[0]):
-            return None
-        classes, offset = np.arange(likelihood.classes, dtype=np.int32), likelihood.offset
-        if offset is not None:
-            offset = np.median(offset, axis=-1, keepdims=True).repeat(len(classes), axis=-1)
-        return cls(
-            np.array([rows]),
-            likelihood.class_rows(),
-            features.entries,
-            replace(likelihood, labels=classes, weight=likelihood.class_weights(), offset=offset),
-            choose_centre(features, likelihood.typical_rows),
-            features.single,
-        )
-
-    @classmethod
-    def joined(cls, parts: Sequence[PartitionStats]) -> PartitionStats:
-        by_class = np.array([part.stand_in.weight for part in parts])
-        weights, offset = by_class.sum(axis=1, keepdims=True), parts[0].stand_in.offset
-        if offset is not None:
-            offsets = np.array([np.ravel(part.stand_in.offset) for part in parts])  # type: ignore[arg-type]
-            offset = weighted_median(offsets, weights).reshape(offset.shape)
-        return cls(
-            np.concatenate([part.part_rows for part in parts]),
-            np.sum([part.class_rows for part in parts], axis=0),
-            sum(part.entries for part in parts),
-            replace(parts[0].stand_in, weight=by_class.sum(axis=0), offset=offset),
-            weighted_median(np.array([part.centre for part in parts]), weights),
-            np.any([part.single for part in parts], axis=0),
-        )
-
-    def select(self, columns: Integers) -> PartitionStats:
-        entries = min(self.entries, int(self.part_rows.sum()) * len(columns))
-        return replace(
-            self, entries=entries, centre=self.centre[columns], single=self.single[columns]
-        )
-
-
 class Cases(NamedTuple):
-    """Some rows of a problem."""
+    """The features and outcomes of one partition. A row of weight zero is called absent."""
 
     features: Features
     likelihood: Likelihood
@@ -85,8 +33,9 @@ class Cases(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """`name(j)` is what messages call column `j` of the features. Cases that are not in memory
-    have an `stats`, and no absent rows.
+    """The rows to fit. `name(j)` is what messages call column `j` of the features.
+
+    Rows that are not in memory come with `stats`, and none of them is absent.
     """
 
     cases: Partitions[Cases]
@@ -106,33 +55,31 @@ class Problem:
     ) -> Problem:
         if cases.in_memory:
             return cls(cases, intercept, name)
-        cases, outlines = cases.map(Cases.without_absent_rows).persist(
-            lambda own: PartitionStats.of(*own)
-        )
-        return cls.from_stats(cases, outlines, intercept, name)
+        present = cases.map(Cases.without_absent_rows)
+        cases, stats = present.persist(lambda own: PartitionStats.of(*own))
+        return cls.from_stats(cases, stats, intercept, name)
 
     @classmethod
     def from_stats(
         cls,
         cases: Partitions[Cases],
-        outlines: Sequence[PartitionStats | None],
+        stats: Sequence[PartitionStats | None],
         intercept: bool,
         name: Callable[[int], str],
     ) -> Problem:
-        """Parts with no outline have no rows, and are left out."""
-        filled = {number: own for number, own in enumerate(outlines) if own is not None}
-        return cls(
-            cases.select([*filled]), intercept, name, PartitionStats.joined([*filled.values()])
-        )
+        """The problem of stored partitions. Those without statistics are empty, and left out."""
+        filled = {number: own for number, own in enumerate(stats) if own is not None}
+        merged = PartitionStats.merge([*filled.values()])
+        return cls(cases.select([*filled]), intercept, name, merged)
 
     @property
     def features(self) -> Features:
-        """Of a problem in memory."""
+        """The features, which must be in memory."""
         return self.cases.whole().features
 
     @property
     def likelihood(self) -> Likelihood:
-        """Outside memory, a stand-in of the same kind and null model."""
+        """The likelihood or, outside memory, a stand-in of the same kind and null model."""
         return self.cases.whole().likelihood if self.stats is None else self.stats.stand_in
 
     @property
@@ -156,19 +103,18 @@ class Problem:
         return self.with_rows(*self.cases.whole().without_absent_rows())
 
     def select(self, columns: Integers) -> Problem:
-        def chosen(cases: Cases) -> Cases:
+        def choose(cases: Cases) -> Cases:
             features = cases.features.select(columns)
             if not len(columns):
                 features = Features.from_dense(np.empty((features.shape[0], 0)))
             return Cases(features, cases.likelihood)
 
         stats = self.stats and self.stats.select(columns)
-        return Problem(
-            self.cases.map(chosen), self.intercept, lambda j: self.name(int(columns[j])), stats
-        )
+        cases = self.cases.map(choose)
+        return Problem(cases, self.intercept, lambda j: self.name(int(columns[j])), stats)
 
     def symmetric(self) -> Problem:
-        """If it is multinomial, with coefficients for every class."""
+        """The same problem; if it is multinomial, with coefficients for every class."""
         if not isinstance(self.likelihood, Multinomial):
             return self
         cases = self.cases.map(lambda own: Cases(own.features, _symmetric(own.likelihood)))
@@ -176,10 +122,64 @@ class Problem:
         return replace(self, cases=cases, stats=stats)
 
     def require_finite(self) -> None:
-        rows = [0] if self.stats is None else self.stats.part_rows
-        parts = self.cases.with_values((np.cumsum(rows) - rows).tolist())
-        for fault in parts.results(lambda own: first_not_finite(own[0].features, own[1])):
-            refuse_not_finite(fault, self.name)
+        rows = [0] if self.stats is None else self.stats.partition_rows
+        partitions = self.cases.with_values((np.cumsum(rows) - rows).tolist())
+        for entry in partitions.results(lambda own: find_not_finite(own[0].features, own[1])):
+            refuse_not_finite(entry, self.name)
+
+
+@dataclass(frozen=True)
+class PartitionStats:
+    """Counts and centres of rows outside memory, noted as they are stored so as to save a pass.
+
+    `stand_in` has a row for each class, with its whole weight and a typical offset.
+    """
+
+    partition_rows: Integers
+    class_rows: Integers
+    entries: int
+    stand_in: ClassLikelihood
+    centre: Floats
+    single: Flags  # the columns stored as float32
+
+    @classmethod
+    def of(cls, features: Features, likelihood: Likelihood) -> PartitionStats | None:
+        """The statistics of one partition; None if it has no rows."""
+        assert isinstance(likelihood, ClassLikelihood)
+        if not (rows := features.shape[0]):
+            return None
+        classes, offset = np.arange(likelihood.classes, dtype=np.int32), likelihood.offset
+        if offset is not None:
+            offset = np.median(offset, axis=-1, keepdims=True).repeat(len(classes), axis=-1)
+        return cls(
+            np.array([rows]),
+            likelihood.class_rows(),
+            features.entries,
+            replace(likelihood, labels=classes, weight=likelihood.class_weights(), offset=offset),
+            choose_centre(features, likelihood.typical_rows),
+            features.single,
+        )
+
+    @classmethod
+    def merge(cls, stats: Sequence[PartitionStats]) -> PartitionStats:
+        by_class = np.array([own.stand_in.weight for own in stats])
+        weights, offset = by_class.sum(axis=1, keepdims=True), stats[0].stand_in.offset
+        if offset is not None:
+            offsets = np.array([np.ravel(own.stand_in.offset) for own in stats])  # type: ignore[arg-type]
+            offset = weighted_median(offsets, weights).reshape(offset.shape)
+        return cls(
+            np.concatenate([own.partition_rows for own in stats]),
+            np.sum([own.class_rows for own in stats], axis=0),
+            sum(own.entries for own in stats),
+            replace(stats[0].stand_in, weight=by_class.sum(axis=0), offset=offset),
+            weighted_median(np.array([own.centre for own in stats]), weights),
+            np.any([own.single for own in stats], axis=0),
+        )
+
+    def select(self, columns: Integers) -> PartitionStats:
+        entries = min(self.entries, int(self.partition_rows.sum()) * len(columns))
+        centre, single = self.centre[columns], self.single[columns]
+        return replace(self, entries=entries, centre=centre, single=single)
 
 
 def _symmetric(likelihood: Likelihood) -> Multinomial:

@@ -1,4 +1,4 @@
-"""Repairs for columns whose Hessian loses digits: aliased, nearly collinear or absurdly scaled.
+"""Repairs to a design matrix whose columns are aliased, nearly collinear or absurdly scaled.
 
 A Gram matrix squares the condition number, so it can only show which columns are weak. Each weak
 column's residual on the others is then computed from the rows themselves, as a QR factorisation
@@ -29,9 +29,9 @@ _NO_RESIDUAL = 1e-11
 _ROUNDS = 4
 
 
-def weak_columns(gram: Floats, share: float = _WEAK) -> tuple[Integers, Floats, Integers]:
-    """The columns that earlier ones nearly explain, a row for each that gives its residual on the
-    other, strong columns, and those.
+def find_weak_columns(gram: Floats, share: float = _WEAK) -> tuple[Integers, Floats, Integers]:
+    """Find the columns that earlier ones nearly explain. Return them, a row of weights for each
+    that gives its residual on the other, strong columns, and the strong columns.
     """
     diagonal = gram.diagonal()
     scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
@@ -57,26 +57,26 @@ def _remove_strong_part(
         combinations[:, strong] -= products[:, strong] @ root @ root.T
 
 
-def rescaled(reparam: Reparametrisation, strength: Floats) -> Reparametrisation:
+def rescale(reparam: Reparametrisation, strength: Floats) -> Reparametrisation:
     """Bring to unit size the columns whose squares would overflow or vanish."""
-    parts = reparam.rows.partitions
-    squares = parts.total(_plain_squares) + strength
+    partitions = reparam.rows.partitions
+    squares = partitions.total(sum_squares) + strength
     extreme = np.flatnonzero(~((SAFE_RANGE[0] * 1e20 < squares) & (squares < SAFE_RANGE[1] / 1e20)))
     if not len(extreme):
         return reparam
-    sizes = np.max(parts.each(partial(_largest, extreme)), axis=0)
+    sizes = np.max(partitions.each(partial(_largest, extreme)), axis=0)
     extreme, sizes = extreme[sizes > 0], sizes[sizes > 0]
     combinations = np.zeros((len(extreme), len(squares)))
     combinations[np.arange(len(extreme)), extreme] = 2.0 ** -np.round(np.log2(sizes))
     return reparam.combine(extreme, combinations)
 
 
-def _plain_squares(part: Blocks) -> Floats:
-    return part.gram_diagonal(np.ones(part.design.rows))
+def sum_squares(partition: Blocks) -> Floats:
+    return partition.gram_diagonal(np.ones(partition.design.rows))
 
 
-def _largest(columns: Integers, part: Blocks) -> Floats:
-    return np.array([np.abs(part.design.select(j).toarray()).max() for j in columns[:, None]])
+def _largest(columns: Integers, partition: Blocks) -> Floats:
+    return np.array([np.abs(partition.design.select(j).toarray()).max() for j in columns[:, None]])
 
 
 def drop_aliased(reparam: Reparametrisation, problem: Problem, among: Flags) -> Reparametrisation:
@@ -84,7 +84,7 @@ def drop_aliased(reparam: Reparametrisation, problem: Problem, among: Flags) -> 
     if not among.any():
         return reparam
     single = np.concatenate([np.zeros(int(problem.intercept), dtype=bool), problem.single])
-    aliased, null_space, spread = _aliased(reparam.select(np.flatnonzero(among)), single)
+    aliased, null_space, spread = _find_aliased(reparam.select(np.flatnonzero(among)), single)
     if not len(aliased):
         return reparam
     if len(aliased) == len(among):
@@ -93,7 +93,7 @@ def drop_aliased(reparam: Reparametrisation, problem: Problem, among: Flags) -> 
     return replace(kept, null_space=null_space, spread=spread)
 
 
-def _aliased(reparam: Reparametrisation, single: Flags) -> tuple[Integers, Floats, Floats]:
+def _find_aliased(reparam: Reparametrisation, single: Flags) -> tuple[Integers, Floats, Floats]:
     """The aliased columns, with `Reparametrisation.null_space` and `Reparametrisation.spread`.
 
     `single` marks the user's columns that are stored as float32.
@@ -113,7 +113,7 @@ def _aliased(reparam: Reparametrisation, single: Flags) -> tuple[Integers, Float
             noise = _noise(norms, np.abs(given.centre) * np.sqrt(total_weight), single)
             is_noise = np.sqrt(gram.diagonal()) <= noise @ given.mixing()
             gram[is_noise] = gram[:, is_noise] = 0.0
-        weak, combinations, strong = weak_columns(gram)
+        weak, combinations, strong = find_weak_columns(gram)
         if not len(weak):
             break
         products = rows.total_with(weight, partial(_products, combinations))
@@ -133,32 +133,30 @@ def _aliased(reparam: Reparametrisation, single: Flags) -> tuple[Integers, Float
 
 
 def levelling_weights(rows: Rows) -> Partitions[Floats] | None:
-    """One for ordinary rows; for far outliers, if there may be any, what brings their squares
-    down to size.
-    """
+    """Row weights that shrink far outliers to ordinary size; None if there can be no such rows."""
     sizes, counts, squares = np.stack(rows.partitions.each(_typical_sizes), axis=1)
     inverse_squares = np.nan_to_num(weighted_median(sizes, counts) ** -2.0, posinf=0)
     if not np.any(squares.sum(axis=0) * inverse_squares > 1e4 * rows.count):
         return None
-    return rows.partitions.map(partial(_levelling, inverse_squares / rows.columns))
+    return rows.partitions.map(partial(_level_rows, inverse_squares / rows.columns))
 
 
-def _typical_sizes(part: Blocks) -> Floats:
+def _typical_sizes(partition: Blocks) -> Floats:
     """For each column: the median size of entries that are not zero, roughly how many those are,
     and the sum of squares.
     """
-    design = part.design
-    sample = np.abs(design.take(part.likelihood.typical_rows(design.rows)).toarray())
+    design = partition.design
+    sample = np.abs(design.take(partition.likelihood.typical_rows(design.rows)).toarray())
     sample[sample == 0] = np.nan
     sample.sort(axis=0)
     counts = np.isfinite(sample).sum(axis=0)
     sizes = sample[np.maximum(counts - 1, 0) // 2, np.arange(design.columns)]
-    return np.stack([sizes, counts * design.rows, _plain_squares(part)])
+    return np.stack([sizes, counts * design.rows, sum_squares(partition)])
 
 
-def _levelling(inverse_squares: Floats, part: Blocks) -> Floats:
+def _level_rows(inverse_squares: Floats, partition: Blocks) -> Floats:
     metric = np.diag(inverse_squares)
-    sizes = part.joined(lambda block: block.design.quadratic_forms(metric))
+    sizes = partition.joined(lambda block: block.design.quadratic_forms(metric))
     return 1 / np.clip(sizes / 100, 1, 1e200)
 
 
@@ -170,29 +168,30 @@ def _noise(centred: Floats, centre: Floats, single: Flags) -> Floats:
     uncentred = centred + centre
     # Text holds 15 digits of a float64. A float32 far from zero is coarse, yet still a column.
     rounding = np.where(single, np.minimum(4e-8 * uncentred, 1e-4 * centred), 4e-15 * uncentred)
-    noise: Floats = _NO_RESIDUAL * centred + rounding
-    return noise
+    return np.asarray(_NO_RESIDUAL * centred + rounding)
 
 
-def _products(combinations: Floats, part: Blocks, weight: Floats) -> Floats:
+def _products(combinations: Floats, partition: Blocks, weight: Floats) -> Floats:
     def products(block: Block) -> Floats:
         return block.design.rmatvec(block.design.matvec(combinations) * weight[block.rows])
 
-    return part.total(products, combinations.size)
+    return partition.total(products, combinations.size)
 
 
-def _squares(combinations: Floats, part: Blocks, weight: Floats) -> Floats:
-    return part.total(lambda block: block.design.matvec(combinations) ** 2 @ weight[block.rows])
+def _squares(combinations: Floats, partition: Blocks, weight: Floats) -> Floats:
+    return partition.total(
+        lambda block: block.design.matvec(combinations) ** 2 @ weight[block.rows]
+    )
 
 
-def untangled(
+def orthogonalise(
     reparam: Reparametrisation, weight: Partitions[Floats], strength: Floats
 ) -> Reparametrisation:
     """Replace weak columns by their residuals, under these row weights and this ridge."""
     for _ in range(_ROUNDS):
         gram = reparam.rows.total_with(weight, Blocks.gram)
         Ridge(strength, reparam.mix).add_to(gram)
-        weak, combinations, _ = weak_columns(gram)
+        weak, combinations, _ = find_weak_columns(gram)
         if not len(weak):
             break
         reparam = reparam.combine(weak, combinations)

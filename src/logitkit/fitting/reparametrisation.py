@@ -1,4 +1,4 @@
-"""The columns that solvers work on, and the way back to the user's."""
+"""The change from the user's columns to the better conditioned ones that solvers work on."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from logitkit.objective.rows import Blocks, Rows
 
 @dataclass(frozen=True)
 class Reparametrisation:
-    """Working column `j` of `rows` stands for the user's column `kept[j]`.
+    """The working design matrix, `rows`, whose column `j` stands for the user's column `kept[j]`.
 
     At first the working columns are the user's less `centre`. Once some are dropped, rescaled or
     combined, they are those centred columns times `mix`. Both sets include the intercept.
@@ -49,10 +49,10 @@ class Reparametrisation:
         if stats is None:
             rows = Rows.of(design(problem.cases.whole()), problem.likelihood)
         else:
-            parts = problem.cases.map(lambda cases: Blocks(design(cases), cases.likelihood))
-            count = int(stats.part_rows.sum())
+            partitions = problem.cases.map(lambda cases: Blocks(design(cases), cases.likelihood))
+            count = int(stats.partition_rows.sum())
             width = 1 + stats.entries / count
-            rows = Rows(parts, stats.stand_in, count, columns, width, stats.class_rows)
+            rows = Rows(partitions, stats.stand_in, count, columns, width, stats.class_rows)
         return cls(rows, np.concatenate([[0.0] * intercept, centre]), np.arange(columns))
 
     def to_given(self, working: Floats) -> Floats:

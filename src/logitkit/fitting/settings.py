@@ -22,7 +22,7 @@ SOLVERS = ("auto", "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of a fit, with the meanings that they have in every door."""
+    """The options of a fit, with the meanings that they have in every entry point."""
 
     C: float = math.inf
     l1_ratio: float = 0.0
@@ -48,22 +48,11 @@ class Settings:
         choices = (True, False, "auto")
         self._require("firth", (bool, np.bool_, str), choices.__contains__, "True, False or 'auto'")
         if self.firth not in (False, "auto") and (self.constrained or self.solver == "gd"):
-            raise ValueError(
-                mention(
-                    "{firth} is a penalty of its own: it needs {C}, no bounds and {solver}.",
-                    firth=True,
-                    C=math.inf,
-                    solver="auto",
-                )
-            )
+            text = "{firth} is a penalty of its own: it needs {C}, no bounds and {solver}."
+            raise ValueError(mention(text, firth=True, C=math.inf, solver="auto"))
         if self.solver == "gd" and (self.bounds is not None or (self.penalised and self.l1_ratio)):
-            raise ValueError(
-                mention(
-                    "{solver} needs a smooth objective: {l1_ratio} and no bounds.",
-                    solver="gd",
-                    l1_ratio=0,
-                )
-            )
+            text = "{solver} needs a smooth objective: {l1_ratio} and no bounds."
+            raise ValueError(mention(text, solver="gd", l1_ratio=0))
 
     def _require(self, name: str, kind: Any, holds: Callable[[Any], bool], wanted: str) -> None:
         value = getattr(self, name)
@@ -80,5 +69,5 @@ class Settings:
         return self.penalised or self.bounds is not None
 
     def stopping(self, condition_limit: float | None = None) -> Stopping:
-        # Rounding allows no finer tolerance.
-        return Stopping(max(self.tol, 1e-12), self.max_iter, condition_limit)
+        tol = max(self.tol, 1e-12)  # rounding allows no finer one
+        return Stopping(tol, self.max_iter, condition_limit, is_strict=self.tol != DEFAULT_TOL)

@@ -1,4 +1,4 @@
-"""Fits with no penalty or a ridge.
+"""Smooth fits: those with no penalty or a ridge.
 
 Most data need one run of Newton's method, whose convergence also proves that the columns have
 full rank and the maximum is finite. Only when that run gives up is the cause looked for: first in
@@ -14,46 +14,53 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.fitting import rank
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.outliers import HugeEntries, may_be_misled
+from logitkit.fitting.outliers import HugeEntries, hints_at_huge_entries
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.reparametrisation import Reparametrisation
-from logitkit.fitting.separation.detect import USABLE_CONDITION, find_separation, separation_among
+from logitkit.fitting.separation.detect import (
+    USABLE_CONDITION,
+    find_separation,
+    find_separation_among,
+)
 from logitkit.fitting.settings import Settings
-from logitkit.fitting.strategy import ACCURATE_CONDITION, LARGEST_HESSIAN, descend
+from logitkit.fitting.strategy import ACCURATE_CONDITION, minimise
 from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.costs import LARGEST_HESSIAN
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.loss import Loss
 from logitkit.objective.penalties import Ridge
 from logitkit.solvers.solution import Status
 
-_SETTLED = (Status.CONVERGED, Status.ITERATION_LIMIT)
+_FINAL = (Status.CONVERGED, Status.ITERATION_LIMIT)
 # Steps from such a Hessian are short for want of digits, not for being near the optimum.
 _HOPELESS_CONDITION = 1e15
 
 
-def smooth_optimum(
+def fit_smooth(
     problem: Problem,
     settings: Settings,
     centred: Reparametrisation,
     penalty: Penalty,
     start: Floats | None,
 ) -> Optimum:
-    stages = _Stages(problem, settings, penalty.ridge / settings.C)
+    stages = _SmoothFit(problem, settings, penalty.ridge / settings.C)
     best = stages.attempt(centred, ACCURATE_CONDITION, start)
-    is_settled = stages.is_settled(best)
-    if not is_settled:
+    is_final = stages.is_final(best)
+    if not is_final:
         problem.require_finite()
-    if may_be_misled(best) and (huge := HugeEntries.find(centred)) is not None:
+    if hints_at_huge_entries(best) and (huge := HugeEntries.find(centred)) is not None:
         scaled = huge.fit(stages.solve, settings)
         # Firth's penalty depends on the real size of every row.
         if not scaled.needs_firth:
             return scaled
-    return best if is_settled else stages.recover(best, start is not None)
+    return best if is_final else stages.recover(best, start is not None)
 
 
 @dataclass(frozen=True)
-class _Stages:
+class _SmoothFit:
+    """The stages of a smooth fit: `attempt`, and if that gives up, `recover`."""
+
     problem: Problem
     settings: Settings
     strength: Floats  # of the ridge on each column
@@ -68,7 +75,7 @@ class _Stages:
     ) -> Optimum:
         loss, stopping = self._loss(reparam), self.settings.stopping(condition_limit)
         start = reparam.start(self.problem.intercept, given)
-        solution = descend(loss, start, stopping, warm=given is not None)
+        solution = minimise(loss, start, stopping, warm=given is not None)
         return Optimum(self.problem, self.settings, reparam, loss, solution)
 
     def solve(
@@ -76,30 +83,33 @@ class _Stages:
     ) -> Optimum:
         stages = replace(self, settings=settings, is_finite=is_finite)
         best = stages.attempt(centred, ACCURATE_CONDITION, start)
-        return best if stages.is_settled(best) else stages.recover(best, start is not None)
+        return best if stages.is_final(best) else stages.recover(best, start is not None)
 
-    def is_settled(self, best: Optimum) -> bool:
-        return best.solution.status in _SETTLED and not self.rests_on_rounding(best)
+    def is_final(self, best: Optimum) -> bool:
+        return best.solution.status in _FINAL and not self.rests_on_rounding(best)
 
     def recover(self, best: Optimum, was_warm: bool) -> Optimum:
         """The optimum, after a first attempt that gave up."""
         centred = best.reparam
         if best.loss.rows.size > LARGEST_HESSIAN:
-            return self.persist(self.separate(best)) if self.settings.penalised else best
-        if not best.solution.converged and (cleared := self.past_outliers(centred)) is not None:
+            return self.resume(self.check_separation(best)) if self.settings.penalised else best
+        if (
+            not best.solution.converged
+            and (cleared := self.start_without_outliers(centred)) is not None
+        ):
             return cleared
         if best.solution.status is not Status.DIVERGING or was_warm:
             best = self.attempt(self.repair(centred), USABLE_CONDITION)
-        if best.solution.status not in _SETTLED:
-            best = self.persist(self.separate(best))
-        return self.sharpen(best)
+        if best.solution.status not in _FINAL:
+            best = self.resume(self.check_separation(best))
+        return self.recondition(best)
 
     def rests_on_rounding(self, best: Optimum) -> bool:
         """Whether a free column may vary only in its last digits, which centring brings out."""
         products = best.coef * best.reparam.centre * (self.strength == 0)
         return bool(np.abs(products).max() > 1e10)
 
-    def past_outliers(self, centred: Reparametrisation) -> Optimum | None:
+    def start_without_outliers(self, centred: Reparametrisation) -> Optimum | None:
         """The optimum, if it is near that of the ordinary rows and far outliers agree with it.
 
         From any other start they swamp the Hessian until their probabilities have run out.
@@ -109,27 +119,26 @@ class _Stages:
         weight = rank.levelling_weights(centred.rows)
         if weight is None or weight.fold(np.min, min) == 1:
             return None
-        levelled = replace(centred, rows=centred.rows.reweighted(weight.map(np.square)))
+        levelled = replace(centred, rows=centred.rows.reweight(weight.map(np.square)))
         best = self.attempt(levelled, ACCURATE_CONDITION)
         if best.solution.converged:
             best = self.attempt(centred, ACCURATE_CONDITION, best.coef)
         return best if best.solution.converged else None
 
     def repair(self, centred: Reparametrisation) -> Reparametrisation:
-        reparam = rank.rescaled(centred, self.strength)
+        reparam = rank.rescale(centred, self.strength)
         reparam = rank.drop_aliased(reparam, self.problem, self.strength == 0)
         weight = reparam.rows.weights().map(lambda own: own / 4)
-        return rank.untangled(reparam, weight, self.strength)
+        return rank.orthogonalise(reparam, weight, self.strength)
 
-    def separate(self, doubtful: Optimum) -> Optimum:
+    def check_separation(self, doubtful: Optimum) -> Optimum:
         if self.is_finite:
             return doubtful
         rows = doubtful.loss.rows
         if self.settings.penalised:
             free = np.flatnonzero(self.strength[doubtful.reparam.kept] == 0)
-            return replace(
-                doubtful, separation=separation_among(rows, free, self.problem.intercept)
-            )
+            separation = find_separation_among(rows, free, self.problem.intercept)
+            return replace(doubtful, separation=separation)
         if (separation := find_separation(rows, doubtful.solution)) is None:
             return doubtful
         return replace(
@@ -139,27 +148,27 @@ class _Stages:
             separation=separation,
         )
 
-    def persist(self, best: Optimum) -> Optimum:
+    def resume(self, best: Optimum) -> Optimum:
         """Go on to the optimum, now that it is known whether it is finite."""
         stopping = self.settings.stopping()
         if best.separation is not None and self.settings.penalised:
             stopping = stopping.for_limit(best.loss.rows.total_weight)
-        solution = descend(best.loss, best.solution.coef, stopping, warm=True)
+        solution = minimise(best.loss, best.solution.coef, stopping, warm=True)
         coef = solution.coef
         if best.separation is not None and not self.settings.penalised:
             coef = best.separation.towards_limit(best.reparam.rows, coef)
         history = best.solution.history + solution.history[1:]
         return replace(best, solution=replace(solution, coef=coef, history=history))
 
-    def sharpen(self, best: Optimum) -> Optimum:
-        """Columns can be collinear on just those rows that carry weight at the optimum."""
+    def recondition(self, best: Optimum) -> Optimum:
+        """Refit if columns are collinear on just those rows that carry weight at the optimum."""
         coef = best.solution.coef
         if best.separation is not None or best.solution.status is Status.ITERATION_LIMIT:
             return best
         if Cholesky(best.loss.hessian(coef)).condition < ACCURATE_CONDITION:
             return best
         weight = best.loss.rows.curvatures(coef)
-        reparam = rank.untangled(best.reparam, weight, self.strength)
+        reparam = rank.orthogonalise(best.reparam, weight, self.strength)
         if reparam is not best.reparam:
             best = self.attempt(reparam, None)
         if Cholesky(best.loss.hessian(best.solution.coef)).condition < _HOPELESS_CONDITION:

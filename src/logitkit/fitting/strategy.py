@@ -1,14 +1,20 @@
-"""The quickest way down a smooth loss: which Newton steps to take, and from where."""
+"""The choice of start and step for Newton's method on a smooth loss.
+
+A large fit begins with a pilot fit to a sample of its rows. `choose_strategy` then picks the method
+from the data's shape and what the pilot found, and `minimise` carries it out.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 from scipy import special
 
 from logitkit.arrays import Floats
 from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.costs import CG_PASSES, DISCRIMINANT_HESSIAN, LARGEST_HESSIAN
 from logitkit.objective.likelihoods.binary import Binary
 from logitkit.objective.loss import Loss, Point
 from logitkit.objective.penalties import Ridge
@@ -17,45 +23,95 @@ from logitkit.solvers.newton import Stopping, newton
 from logitkit.solvers.newton_cg import ConjugateDirections
 from logitkit.solvers.solution import Solution, Status
 
-# The most coefficients whose Hessian is ever formed: 200 MB, and a second or so to factorise.
-LARGEST_HESSIAN = 5000
 # The condition number that leaves a solve, and so a standard error, seven digits.
 ACCURATE_CONDITION = 1e9
-# In place of two Hessians, conjugate gradients usually take about this many passes.
-_USUAL_PASSES = 60
-_SAMPLE_STOPPING = Stopping(tol=2e-3, max_iter=40, condition_limit=ACCURATE_CONDITION)
+_PILOT_STOPPING = Stopping(tol=2e-3, max_iter=40, condition_limit=ACCURATE_CONDITION)
 
 
-def descend(loss: Loss, start: Floats, stopping: Stopping, warm: bool = False) -> Solution:
-    """Minimise the loss. Unless `start` is `warm`, a fit to a sample may take its place."""
-    iterative = stopping.for_iterative_steps(loss.rows.size, loss.rows.entries)
-    if loss.rows.size > LARGEST_HESSIAN:
-        return newton(loss, ConjugateDirections(loss), start, iterative)
-    factor = None
-    # A sample's own fit may start from a smaller sample, and needs fewer digits.
-    is_pilot = stopping is _SAMPLE_STOPPING
-    if not warm and (sample := _sample(loss, is_pilot)) is not None:
-        guess, factor = _pilot(sample, start)
-        # Outside memory a sample is too small for rare levels, whose wild guesses cost many passes.
-        start = guess if factor is not None or is_pilot or loss.rows.partitions.in_memory else start
-        if factor is not None and not is_pilot and loss.expansion.takes_hessian_freely:
-            loss = loss.unfused()
-            point, factor = _refined(loss, start, factor)
-            return newton(loss, FactoredDirections(loss, factor), point, stopping)
-        factor = None if loss.expansion.is_fused else factor
-    elif not warm and isinstance(loss.rows.likelihood, Binary) and loss.hessian_cost < 10:
-        return newton(loss, FactoredDirections(loss), _discriminant(loss, start), stopping)
+class Workload(NamedTuple):
+    """The facts about a smooth loss on which the choice of method depends."""
+
+    coefficients: int
+    hessian_cost: float  # in passes
+    has_ridge: bool = False
+    is_binary: bool = False
+    in_memory: bool = True
+    is_fused: bool = False  # every pass gives the Hessian too
+    has_free_hessian: bool = False  # a pass can give it for little more
+    is_warm: bool = False  # the caller has a warm start
+    is_pilot: bool = False  # these rows are themselves a sample
+
+
+class Strategy(NamedTuple):
+    """Where Newton's method starts, and how it solves for its steps."""
+
+    # "refined pilot" is one step on from the pilot's optimum, with the Hessian of all rows there.
+    start: Literal["given", "discriminant", "pilot", "refined pilot"]
+    # "pilot's factor" is "cholesky" with a first factor that costs no pass.
+    steps: Literal["cholesky", "pilot's factor", "cg", "cg, then cholesky"]
+
+
+def choose_strategy(work: Workload, pilot: Literal["none", "start", "factor"]) -> Strategy:
+    """Choose the method, given what a pilot fit found: nothing, a start, or a sound factor too."""
+    if work.coefficients > LARGEST_HESSIAN:
+        return Strategy("given", "cg")
+    if pilot == "factor" and work.has_free_hessian and not work.is_pilot:
+        return Strategy("refined pilot", "pilot's factor")
+    if pilot == "factor" and not work.is_fused:
+        return Strategy("pilot", "pilot's factor")
+    is_cold = pilot == "none" and not work.is_warm
+    if is_cold and work.is_binary and work.hessian_cost < DISCRIMINANT_HESSIAN:
+        return Strategy("discriminant", "cholesky")
+    # Outside memory a sample is too small for rare levels, whose wild guesses cost many passes.
+    is_trusted = pilot == "factor" or (pilot == "start" and (work.in_memory or work.is_pilot))
     # Without a ridge only a Hessian can show the rank, so it is formed at any cost.
-    if factor is None and loss.ridge is not None and 2 * loss.hessian_cost > _USUAL_PASSES:
-        directions = ConjugateDirections(loss, budget=max(loss.hessian_cost, 2 * _USUAL_PASSES))
-        attempt = newton(loss, directions, start, replace(iterative, condition_limit=1.0))
-        if attempt.status in (Status.CONVERGED, Status.ITERATION_LIMIT):
+    tries_cg = work.has_ridge and 2 * work.hessian_cost > CG_PASSES
+    return Strategy(
+        "pilot" if is_trusted else "given", "cg, then cholesky" if tries_cg else "cholesky"
+    )
+
+
+def minimise(
+    loss: Loss, start: Floats, stopping: Stopping, warm: bool = False, is_pilot: bool = False
+) -> Solution:
+    """Minimise a smooth loss. Unless `start` is `warm`, a better start may take its place."""
+    rows = loss.rows
+    work = Workload(
+        rows.size,
+        loss.hessian_cost,
+        has_ridge=loss.ridge is not None,
+        is_binary=isinstance(rows.likelihood, Binary),
+        in_memory=rows.partitions.in_memory,
+        is_fused=loss.expansion.is_fused,
+        has_free_hessian=loss.expansion.has_free_hessian,
+        is_warm=warm,
+        is_pilot=is_pilot,
+    )
+    sample = _draw_sample(loss, work)
+    guess, factor = (start, None) if sample is None else _fit_pilot(sample, start)
+    strategy = choose_strategy(work, "factor" if factor else "start" if sample else "none")
+
+    point: Floats | Point = start if strategy.start == "given" else guess
+    if strategy.start == "discriminant":
+        point = _start_from_discriminant(loss, start)
+    elif strategy.start == "refined pilot":
+        loss = loss.without_fusion()
+        point, factor = _refine_pilot(loss, guess, cast(Cholesky, factor))
+
+    if strategy.steps in ("cg", "cg, then cholesky"):
+        budget, limits = np.inf, stopping.for_iterative_steps(rows.size, rows.entries)
+        if strategy.steps != "cg":
+            budget = max(loss.hessian_cost, 2 * CG_PASSES)
+            limits = replace(limits, condition_limit=1.0)
+        attempt = newton(loss, ConjugateDirections(loss, budget), point, limits)
+        if strategy.steps == "cg" or attempt.status in (Status.CONVERGED, Status.ITERATION_LIMIT):
             return attempt
-        start = attempt.coef
-    return newton(loss, FactoredDirections(loss, factor), start, stopping)
+        point = attempt.coef
+    factor = factor if strategy.steps == "pilot's factor" else None
+    return newton(loss, FactoredDirections(loss, factor), point, stopping)
 
 
-def _refined(loss: Loss, start: Floats, factor: Cholesky) -> tuple[Point, Cholesky]:
+def _refine_pilot(loss: Loss, start: Floats, factor: Cholesky) -> tuple[Point, Cholesky]:
     """One step by a sample's factor, and the Hessian of all rows there, which saves passes."""
     first = loss.evaluate(start)
     second, hessian = loss.expand(start - factor.solve(first.gradient))
@@ -67,7 +123,7 @@ def _refined(loss: Loss, start: Floats, factor: Cholesky) -> tuple[Point, Choles
     return second, exact if is_alike and exact.condition < ACCURATE_CONDITION else factor
 
 
-def _discriminant(loss: Loss, start: Floats) -> Point:
+def _start_from_discriminant(loss: Loss, start: Floats) -> Point:
     """Fisher's linear discriminant, if it is a better start; it usually saves two steps.
 
     Newton's first step from the null model has the same direction, but is too short.
@@ -86,27 +142,27 @@ def _discriminant(loss: Loss, start: Floats) -> Point:
     return point if point.value < null.value else null
 
 
-def _sample(loss: Loss, is_pilot: bool) -> Loss | None:
+def _draw_sample(loss: Loss, work: Workload) -> Loss | None:
     """The loss of enough rows to give the Hessian to within some tenths, if that saves work."""
-    rows = loss.rows
-    least = max(12 * rows.size, 2000)
-    wanted = max(rows.count // 20, least, (15 if is_pilot else 60) * rows.size)
+    if work.is_warm or work.coefficients > LARGEST_HESSIAN:
+        return None
+    rows, least = loss.rows, max(12 * work.coefficients, 2000)
+    # A pilot's own sample can be smaller, as a pilot needs few digits.
+    wanted = max(rows.count // 20, least, (15 if work.is_pilot else 60) * rows.size)
     size = min(wanted, rows.count // 4, rows.largest_sample)
     if size < least or (sample := rows.sample(size)) is None:
         return None
     sampled = Loss(sample, loss.ridge, loss.pinned)
     # With thousands of sparse columns, its factor alone would outlast conjugate gradients.
     passes = sampled.hessian_cost * sample.count / rows.count
-    is_slower = loss.ridge is not None and rows.partitions.in_memory and passes > 2 * _USUAL_PASSES
-    return None if is_slower else sampled
+    return None if work.has_ridge and work.in_memory and passes > 2 * CG_PASSES else sampled
 
 
-def _pilot(sample: Loss, start: Floats) -> tuple[Floats, Cholesky | None]:
-    """A start, and a Hessian if the sample has a finite optimum and full rank.
-
-    Then so has the whole, and no full Hessian need ever be formed.
+def _fit_pilot(sample: Loss, start: Floats) -> tuple[Floats, Cholesky | None]:
+    """Fit the sample for a start, and for a Cholesky factor if it has full rank and a finite
+    optimum. Then so has the whole, and no full Hessian need ever be formed.
     """
-    solution = descend(sample, start, _SAMPLE_STOPPING)
+    solution = minimise(sample, start, _PILOT_STOPPING, is_pilot=True)
     if solution.converged:
         factor = Cholesky(sample.hessian(solution.coef))
         return solution.coef, factor if factor.condition < ACCURATE_CONDITION else None
@@ -115,5 +171,5 @@ def _pilot(sample: Loss, start: Floats) -> tuple[Floats, Cholesky | None]:
     # A rare column is empty or separated in the sample: hold it back with a slight ridge.
     curvature = sample.curvature(start).diagonal()[: sample.rows.columns]
     steadied = Loss(sample.rows, Ridge(np.where(curvature > 0, 3e-3 * curvature, 1.0)))
-    solution = descend(steadied, start, _SAMPLE_STOPPING)
+    solution = minimise(steadied, start, _PILOT_STOPPING, is_pilot=True)
     return solution.coef if solution.converged else start, None

@@ -1,4 +1,4 @@
-"""Local minima of an objective with some linear functions of the parameters held fixed."""
+"""Minimisation under linear equality constraints, as a profile likelihood needs."""
 
 from __future__ import annotations
 
@@ -13,8 +13,7 @@ from scipy.linalg import lapack
 
 from logitkit.arrays import Floats
 from logitkit.objective.cholesky import Cholesky
-from logitkit.objective.firth import SHARES, FirthLoss
-from logitkit.objective.firth_dense import DenseFirthLoss
+from logitkit.objective.firth import SHARES, DenseFirthLoss, FirthLoss
 from logitkit.objective.loss import Objective, Point
 from logitkit.solvers.cholesky_bfgs import FactoredDirections
 from logitkit.solvers.line_search import line_search
@@ -61,7 +60,7 @@ class Minimum(NamedTuple):
 
 
 class Planes:
-    """The parallel planes on which each row of `fixed`, times the parameters, is constant.
+    """The parallel planes on which the linear functions `fixed @ coef` are held constant.
 
     `scale` has the parameters' standard errors, by which to choose those that are eliminated.
     """
@@ -84,7 +83,7 @@ class Planes:
         return other
 
     def at(self, coef: Floats, value: float, root: Floats | None = None) -> Minimum:
-        """A minimum in all the parameters, whose inverse Hessian is roughly `root @ root.T`."""
+        """Wrap an unconstrained minimum, whose inverse Hessian is roughly `root @ root.T`."""
         count = len(self.fixed)
         tangent = self._across if root is None else root @ np.linalg.pinv(self.fixed @ root)
         return Minimum(coef, value, 0.0, tangent, np.zeros(count))
@@ -103,12 +102,14 @@ class Planes:
         """
         origin = self._across @ values
         if self._dense is None:
-            return self._by_passes(Restricted(self.objective, origin, self._basis), start, error)
+            return self._minimise_by_passes(
+                Restricted(self.objective, origin, self._basis), start, error
+            )
         point = self._dense.evaluate(origin + self._basis @ start[self._free])
         if not math.isfinite(point.value):
             return None
         for _ in range(_MOST_STEPS):
-            model = _Quadratic(self._dense, point, self.fixed)
+            model = _PlaneStep(self._dense, point, self.fixed)
             # Where the information is nearly singular, rounding would lead off the plane.
             step = self._basis @ model.step[self._free]
             end, value = point.coef + step, point.value - model.decrement / 2
@@ -129,7 +130,7 @@ class Planes:
             return None
         return Minimum(end, value, model.decrement, *model.derivatives())
 
-    def _by_passes(self, plane: Restricted, start: Floats, error: float) -> Minimum | None:
+    def _minimise_by_passes(self, plane: Restricted, start: Floats, error: float) -> Minimum | None:
         point, tangent = plane.evaluate(start[self._free]), self._across
         if not math.isfinite(point.value):
             return None
@@ -156,7 +157,7 @@ def normals(fixed: Floats, root: Floats) -> Floats:
     return np.asarray(across / math.hypot(*across.ravel().tolist()))
 
 
-class _Quadratic:
+class _PlaneStep:
     """Newton's step on a plane, found where the information is the identity.
 
     Far rows change the information by many orders of magnitude from one point to another, so no

@@ -1,4 +1,4 @@
-"""What a fit met, in words that name the columns and the remedy."""
+"""Warnings of aliasing, separation and failure to converge, with the columns and the remedy."""
 
 from __future__ import annotations
 
@@ -17,13 +17,11 @@ from logitkit.diagnoses import (
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
-from logitkit.fitting.strategy import LARGEST_HESSIAN
 from logitkit.messages import mention, option
+from logitkit.objective.costs import LARGEST_HESSIAN
 from logitkit.solvers.solution import Status
 
-_MOST_NAMES = 8
-_MOST_LEVELS = 3
-_MOST_CHARACTERS = 80
+_MOST_LEVELS, _MOST_RELATED = 3, 2
 SOME_C = mention("{C} (") + mention("{C}, say)", C=1)
 
 
@@ -57,20 +55,19 @@ def diagnose(
     if aliased is None:
         aliased = [optimum.problem.term(j) for j in optimum.aliased.tolist()]
     if aliased:
+        merged = f" Its effect is merged into that of {join_names(related, _MOST_RELATED)}."
         yield AliasingWarning(
             f"Aliased and left out: {join_names(aliased)}. Each is constant or a combination of "
-            "earlier columns, so it has no effect of its own."
-            + f" Its effect is merged into that of {join_names(related)}."
-            * bool(related)
+            f"earlier columns, so it has no effect of its own.{merged * bool(related)}"
         )
     if is_separated(optimum):
-        blame = blame or SeparationCause(
-            (), [optimum.problem.term(j) for j in infinite_columns(optimum)]
-        )
-        yield _separated(optimum, blame, allowed or Remedies(), refitted_intercepts)
+        if blame is None:
+            blame = SeparationCause((), [*map(optimum.problem.term, infinite_columns(optimum))])
+        text = _explain_separation(optimum, blame, allowed or Remedies(), refitted_intercepts)
+        yield SeparationWarning(text)
     is_explained = optimum.separation is None and is_separated(optimum)
     if not (optimum.solution.converged or is_explained):
-        yield _stopped_short(optimum)
+        yield ConvergenceWarning(_explain_stop(optimum.solution.status, optimum.settings))
 
 
 def is_separated(optimum: Optimum) -> bool:
@@ -85,13 +82,14 @@ def infinite_columns(optimum: Optimum) -> list[int]:
 
 
 def is_on_host(problem: Problem) -> bool:
+    """Whether the rows are anywhere but on a device such as a GPU."""
     return not problem.cases.in_memory or type(problem.features) is Features
 
 
-def join_names(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    cut = _MOST_CHARACTERS
-    return ", ".join(name[:cut] + "..." * (len(name) > cut) for name in names[:_MOST_NAMES]) + more
+def join_names(names: Sequence[str], most: int = 8) -> str:
+    """The first few names, each cut to a readable length, and a count of the rest."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name[:80] + "..." * (len(name) > 80) for name in names[:most]) + more
 
 
 def cause_of_separation(levels: Sequence[str]) -> str:
@@ -100,71 +98,50 @@ def cause_of_separation(levels: Sequence[str]) -> str:
     return "; ".join(levels) or "some outcomes are predicted perfectly"
 
 
-def _separated(
+def _explain_separation(
     optimum: Optimum, blame: SeparationCause, allowed: Remedies, refitted: bool
-) -> LogitkitWarning:
-    cause = cause_of_separation(blame.levels)
+) -> str:
+    cause, remedy = cause_of_separation(blame.levels), _advise(optimum, blame, allowed)
     if optimum.separation is None:
-        return SeparationWarning(
+        return (
             f"The data appear to be separated: {cause}. Some coefficients grow without bound; "
-            f"among over {LARGEST_HESSIAN:,} they are not named. "
-            + _remedy(optimum, blame, allowed)
+            f"among over {LARGEST_HESSIAN:,} they are not named. " + remedy
         )
+    outcome = "No finite value estimates them. " + remedy
     if optimum.firth:
         flic = ", with the intercept refitted so that the mean probability is the observed rate"
         outcome = f"Firth's estimates, which are finite, are given instead{flic * refitted}."
-    else:
-        outcome = "No finite value estimates them. " + _remedy(optimum, blame, allowed)
-    return SeparationWarning(
+    return (
         f"The data are separated: {cause}. Maximum likelihood sends these terms to infinity: "
         f"{join_names(blame.terms)}. " + outcome
     )
 
 
-def _remedy(optimum: Optimum, blame: SeparationCause, allowed: Remedies) -> str:
+def _advise(optimum: Optimum, blame: SeparationCause, allowed: Remedies) -> str:
     if optimum.settings.penalised:
         return "For finite estimates, give every term a penalty_factor above 0."
     if not allowed.penalty:
         merge = "merge such a level with another, or " * bool(blame.levels)
         return f"For finite estimates, {merge}leave out a term that separates."
-    firth = (
-        allowed.firth
-        and optimum.settings.bounds is None
-        and is_on_host(optimum.problem)
-        and optimum.separation is not None
-    )
-    return (
-        "For finite estimates, set "
-        + SOME_C
-        + (mention(" or {firth}.", firth=True) if firth else ".")
-    )
+    is_plain = optimum.settings.bounds is None and is_on_host(optimum.problem)
+    firth = allowed.firth and is_plain and optimum.separation is not None
+    return "For finite estimates, set " + SOME_C + mention(" or {firth}" * firth + ".", firth=True)
 
 
-def _stopped_short(optimum: Optimum) -> LogitkitWarning:
-    status, settings = optimum.solution.status, optimum.settings
-    if status is Status.ITERATION_LIMIT or status is Status.OVERSHOOTING:
-        return ConvergenceWarning(_at_limit(status, settings))
-    return ConvergenceWarning(
-        "The fit did not converge: rounding errors hid any further progress. Look for extreme "
-        "values in the columns, weights or offset"
-        + (mention(", or lower {C}.") if settings.penalised else ".")
-    )
-
-
-def _at_limit(status: Status, settings: Settings) -> str:
+def _explain_stop(status: Status, settings: Settings) -> str:
+    """Why a fit ended before it converged, and what to change."""
+    scaling = "" if settings.standardize else mention(", set {standardize}", standardize=True)
+    others = scaling + mention(" or use {solver}.", solver="auto")
+    if status is Status.OVERSHOOTING:
+        rate = option("learning_rate", float(settings.learning_rate))
+        advice = mention(" makes the loss rise. Lower {learning_rate}") + others
+        return "Gradient descent diverged: " + rate + advice
+    if status is not Status.ITERATION_LIMIT:
+        return mention(
+            "The fit did not converge: rounding errors hid any further progress. Look for extreme "
+            "values in the columns, weights or offset" + ", or lower {C}" * settings.penalised + "."
+        )
     reached = mention("reached {max_iter} before it converged. ", max_iter=int(settings.max_iter))
     if settings.solver != "gd":
         return "The fit " + reached + mention("Raise {max_iter}.")
-    scaling = "" if settings.standardize else mention(", set {standardize}", standardize=True)
-    others = scaling + mention(" or use {solver}.", solver="auto")
-    if status is Status.ITERATION_LIMIT:
-        return (
-            "Gradient descent " + reached + mention("Raise {max_iter} or {learning_rate}") + others
-        )
-    rate = option("learning_rate", float(settings.learning_rate))
-    return (
-        "Gradient descent diverged: "
-        + rate
-        + mention(" makes the loss rise. Lower {learning_rate}")
-        + others
-    )
+    return "Gradient descent " + reached + mention("Raise {max_iter} or {learning_rate}") + others

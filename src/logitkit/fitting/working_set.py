@@ -1,22 +1,27 @@
-"""Working sets: the few columns that can matter to a lasso.
+"""Lasso fits on working sets, with warm starts along a path of C.
 
-Each fit runs on a copy of its working columns. One pass over all the columns then checks the
-optimality conditions, and any column that breaks them joins the set. Along a path, one set serves
-several values of C and one pass checks them all.
+Each fit runs on a copy of the few columns that can matter. One pass over all the columns then
+checks the KKT conditions, and any column that violates them joins the set, as in glmnet (Tibshirani
+and others, JRSS B 2012). One set serves several values of C, and one pass checks all.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from logitkit.arrays import Flags, Floats, Integers
+from logitkit.design.explicit import ExplicitDense
 from logitkit.fitting.penalties import Penalty
-from logitkit.fitting.warm_starts import Chains, Trail, working_rows
+from logitkit.objective.costs import LASSO_PASSES
+from logitkit.objective.likelihoods.binary import Binary
 from logitkit.objective.rows import Blocks, Rows
-from logitkit.solvers.newton import Stopping
+from logitkit.partitions import threads
+from logitkit.solvers.newton import Stopping, newton
+from logitkit.solvers.preconditioners import Preconditioner
+from logitkit.solvers.prox_newton import ProximalDirections
 from logitkit.solvers.solution import Solution, Status
 
 # The fewest new columns that a working set has room for.
@@ -25,33 +30,84 @@ _LEAST_ROOM = 100
 _REACH = 1.4
 # So many fits fill the vector lanes of one pass.
 _MOST_AT_ONCE = 8
-# A column pulled this near to its threshold joins the set ahead of need.
+# A column whose score is this near to its threshold joins the set ahead of need.
 _NEAR = 0.7
-# While one outside is pulled this far beyond it, a rough fit is enough to rank the columns.
+# While one outside scores this far beyond it, a rough fit is enough to rank the columns.
 _FAR = 1.2
 _ROUGH_STEPS = 3
 _MOST_ROUGH_ROUNDS = 12
+# On fewer entries, two threads would only wait for the interpreter.
+_LEAST_SHARED = 200_000
+# The most entries that are written out for coordinate descent: 128 MB.
+_MOST_SWEPT = 16_000_000
+
+# The latest values of C, with their coefficients.
+_Trail = list[tuple[float, Floats]]
 
 
-class Screen:
+def fit_working_sets(
+    rows: Rows, penalty: Penalty, Cs: Floats, start: Floats, stopping: Stopping, intercept: bool
+) -> Iterator[Solution]:
+    """The solution for each of the ascending `Cs`, each fit starting from those before."""
+    check, coef = _KKTCheck(rows, penalty), start.copy()
+    rows.by_column(coef)[:] = rows.by_column(coef).clip(penalty.lower, penalty.upper)
+    columns: Integers = np.flatnonzero(check.in_use(coef))
+    score = check.score(rows.select(columns), [coef[rows.places(columns)]])[0]
+    outside, rounds = score.max(), 0
+    history: list[float] = []
+    trail: _Trail = []
+    while len(Cs):
+        batch = Cs[: np.searchsorted(Cs[:_MOST_AT_ONCE], Cs[0] * _REACH, side="right")]
+        columns, has_room = check.choose_working_set(coef, score, batch)
+        is_whole = len(columns) == len(score)
+        rough = not has_room and outside * Cs[0] > _FAR and rounds < _MOST_ROUGH_ROUNDS
+        steps = max(stopping.max_iter - len(history[1:]), 0)
+        limits = replace(stopping, max_iter=min(_ROUGH_STEPS, steps) if rough else steps)
+        subset, sweeps = _select_columns(rows, columns, intercept)
+        places = rows.places(columns)
+        batch = batch[:1] if rough else batch
+        recent = [] if history else [(C, earlier[places]) for C, earlier in trail]
+        fitter = _WarmStarts(subset, sweeps, penalty.select(columns), limits, rough)
+        fits = fitter.fit(batch, coef[places], recent)
+        scores: Floats = np.zeros((len(fits), len(score)))
+        if not is_whole:
+            scores = check.score(subset, [solution.coef for solution in fits])
+        is_outside = np.ones(len(score), dtype=bool)
+        is_outside[columns] = False
+        for C, solution, score in zip(batch, fits, scores, strict=True):
+            coef = np.zeros(rows.size)
+            coef[places] = solution.coef
+            history += solution.history[1:] if history else solution.history
+            outside, rounds = (score * is_outside).max(), rounds + 1
+            status = solution.status if np.isfinite(outside) else Status.ILL_CONDITIONED
+            if rough or (status is Status.CONVERGED and outside > 1 / C):
+                if len(history) <= stopping.max_iter:
+                    break
+                status = Status.ITERATION_LIMIT
+            yield Solution(coef, status, history, np.zeros(rows.size))
+            Cs, history, rounds, trail = Cs[1:], [], 0, [*trail[-1:], (C, coef)]
+
+
+class _KKTCheck:
+    """The KKT conditions for leaving each column at zero."""
+
     def __init__(self, rows: Rows, penalty: Penalty) -> None:
         self.rows, self.penalty = rows, penalty
         self._always = (penalty.lasso == 0) | (penalty.lower > 0) | (penalty.upper < 0)
         weight = np.where(self._always, np.inf, penalty.lasso)
         self._may_rise, self._may_fall = (penalty.upper > 0) / weight, (penalty.lower < 0) / weight
 
-    def pulls(self, part: Rows, coefs: list[Floats]) -> Floats:
-        """For each fit to `part`, how hard the loss pulls each column, over its lasso's weight.
+    def score(self, subset: Rows, coefs: list[Floats]) -> Floats:
+        """For each fit to `subset`, each column's downhill slope over its lasso weight.
 
-        Zero is optimal for a column while its pull is at most 1 / C.
+        Zero is optimal for a column while this score is at most 1 / C.
         """
 
         def sums(whole: Blocks, own: Blocks) -> Floats:
             return whole.rmatvec(np.vstack([own.residuals(coef) for coef in coefs]))
 
-        gradient = self.rows.total_with(part.partitions, sums).reshape(
-            len(coefs), -1, len(self._always)
-        )
+        gradient = self.rows.total_with(subset.partitions, sums)
+        gradient = gradient.reshape(len(coefs), -1, self.rows.columns)
         rise, fall = -gradient.min(axis=1) * self._may_rise, gradient.max(axis=1) * self._may_fall
         return np.asarray(np.maximum(rise, fall))
 
@@ -60,57 +116,77 @@ class Screen:
         in_use[0] = True
         return in_use
 
-    def working_set(self, coef: Floats, pull: Floats, Cs: Floats) -> tuple[Integers, bool]:
-        """The columns in use and the likeliest to join them, and whether all that should do fit."""
+    def choose_working_set(self, coef: Floats, score: Floats, Cs: Floats) -> tuple[Integers, bool]:
+        """The columns in use and the likeliest to join, and whether all likely ones had room."""
         kept, rows = self.in_use(coef), self.rows.count
-        # A face with nearly as many columns as rows gives poor Newton steps.
+        # An active set with nearly as many columns as rows gives poor Newton steps.
         room = max(min(max(2 * int(kept.sum()), rows // 10), rows // 4), _LEAST_ROOM)
-        if kept.sum() + room >= len(pull):
-            return np.arange(len(pull)), True
-        strongest = np.argpartition(np.where(kept, 0.0, -pull), room)[:room]
-        is_near = pull[strongest] * Cs[-1] > _NEAR
+        if kept.sum() + room >= len(score):
+            return np.arange(len(score)), True
+        strongest = np.argpartition(np.where(kept, 0.0, -score), room)[:room]
+        is_near = score[strongest] * Cs[-1] > _NEAR
         kept[strongest[is_near]] = True
         return np.flatnonzero(kept), not is_near.all()
 
 
-def screened_fits(
-    rows: Rows, penalty: Penalty, Cs: Floats, start: Floats, stopping: Stopping, intercept: bool
-) -> Iterator[Solution]:
-    """The solution for each of the ascending `Cs`, each fit starting from those before."""
-    screen, coef = Screen(rows, penalty), start.copy()
-    rows.by_column(coef)[:] = rows.by_column(coef).clip(penalty.lower, penalty.upper)
-    columns: Integers = np.flatnonzero(screen.in_use(coef))
-    pull = screen.pulls(rows.select(columns), [coef[rows.places(columns)]])[0]
-    outside, rounds = pull.max(), 0
-    history: list[float] = []
-    trail: Trail = []
-    while len(Cs):
-        batch = Cs[: np.searchsorted(Cs[:_MOST_AT_ONCE], Cs[0] * _REACH, side="right")]
-        columns, has_room = screen.working_set(coef, pull, batch)
-        is_whole = len(columns) == len(pull)
-        rough = not has_room and outside * Cs[0] > _FAR and rounds < _MOST_ROUGH_ROUNDS
-        steps = max(stopping.max_iter - len(history[1:]), 0)
-        limits = replace(stopping, max_iter=min(_ROUGH_STEPS, steps) if rough else steps)
-        part, sweeps = working_rows(rows, columns, intercept)
-        places = rows.places(columns)
-        batch = batch[:1] if rough else batch
-        recent = [] if history else [(C, earlier[places]) for C, earlier in trail]
-        chains = Chains(part, sweeps, penalty.select(columns), limits, rough)
-        fits = chains.fits(batch, coef[places], recent)
-        pulls: Floats = np.zeros((len(fits), len(pull)))
-        if not is_whole:
-            pulls = screen.pulls(part, [solution.coef for solution in fits])
-        is_outside = np.ones(len(pull), dtype=bool)
-        is_outside[columns] = False
-        for C, solution, pull in zip(batch, fits, pulls, strict=True):
-            coef = np.zeros(rows.size)
-            coef[places] = solution.coef
-            history += solution.history[1:] if history else solution.history
-            outside, rounds = (pull * is_outside).max(), rounds + 1
-            status = solution.status if np.isfinite(outside) else Status.ILL_CONDITIONED
-            if rough or (status is Status.CONVERGED and outside > 1 / C):
-                if len(history) <= stopping.max_iter:
-                    break
-                status = Status.ITERATION_LIMIT
-            yield Solution(coef, status, history, np.zeros(rows.size))
-            Cs, history, rounds, trail = Cs[1:], [], 0, [*trail[-1:], (C, coef)]
+def _select_columns(rows: Rows, columns: Integers, intercept: bool) -> tuple[Rows, bool]:
+    """These columns of the rows, and whether coordinate descent should sweep them."""
+    subset = rows.select(columns)
+    # A design that has fused kernels has loaded the compiler, which coordinate descent needs.
+    is_compiled = rows.partitions.in_memory and bool(rows.partitions.whole().design.fused)
+    if not (is_compiled and intercept and isinstance(rows.likelihood, Binary)):
+        return subset, False
+    # On a set this wide, a Hessian would cost more than writing it out and sweeping it.
+    is_dense, is_wide = subset.row_entries >= subset.columns, 20 * subset.columns > subset.count
+    if is_dense and is_wide and subset.entries <= _MOST_SWEPT:
+        subset = subset.with_designs(lambda X: ExplicitDense(np.ascontiguousarray(X.toarray().T)))
+    return subset, isinstance(subset.partitions.whole().design, ExplicitDense)
+
+
+@dataclass(frozen=True)
+class _WarmStarts:
+    """Fits to one working set, each started from those before it. `rough` ones stop early."""
+
+    rows: Rows
+    sweeps: bool
+    penalty: Penalty
+    stopping: Stopping
+    rough: bool
+
+    def fit(self, Cs: Floats, coef: Floats, trail: _Trail) -> list[Solution]:
+        """Fit at each C. Coordinate descent uses one core, so two threads share a large set."""
+        shares = self.sweeps and len(Cs) >= 4 and self.rows.entries >= _LEAST_SHARED
+        chains = np.array_split(Cs, 1 + shares)
+        fitted = threads.run(lambda own: self._fit_in_turn(own, coef, list(trail)), chains)
+        return [solution for chain in fitted for solution in chain]
+
+    def _fit_in_turn(self, Cs: Floats, coef: Floats, trail: _Trail) -> list[Solution]:
+        preconditioner = Preconditioner(expected_passes=0 if self.rough else LASSO_PASSES * len(Cs))
+        stopping = self.stopping.for_iterative_steps(self.rows.size, self.rows.entries)
+        sweeps, solutions = self.sweeps, []
+        for C in Cs:
+            loss = self.penalty.nonsmooth_loss(self.rows, C)
+            lasso = loss.lasso
+            assert lasso is not None
+            if len(trail) > 1:
+                coef = _extrapolate(trail, C).clip(*lasso.linear_range(coef, np.zeros_like(coef)))
+            proximal = ProximalDirections(loss, lasso, preconditioner, self.rough)
+            if sweeps:
+                from logitkit.solvers.coordinate_descent import CoordinateDirections
+
+                directions = CoordinateDirections(loss, lasso, None if self.rough else proximal)
+                solution = newton(loss, directions, coef, stopping)
+                sweeps = not directions.has_crawled
+            else:
+                solution = newton(loss, proximal, coef, stopping)
+            # A step that ends on a bound may pass it by a rounding.
+            coef = solution.coef.clip(lasso.lower, lasso.upper)
+            trail.append((C, coef))
+            solutions.append(replace(solution, coef=coef))
+        return solutions
+
+
+def _extrapolate(trail: _Trail, C: float) -> Floats:
+    (first_C, first), (last_C, last) = trail[-2:]
+    ahead = np.log(C / last_C) / np.log(last_C / first_C)
+    return last + (last - first) * (float(ahead) if 0 < ahead < 2 else 0.0)

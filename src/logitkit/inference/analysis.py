@@ -11,7 +11,6 @@ from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
-from logitkit.fitting.strategy import LARGEST_HESSIAN
 from logitkit.inference.covariance import count_clusters, robust_estimates
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.flic import refit_intercepts
@@ -19,6 +18,7 @@ from logitkit.inference.observations import Observations
 from logitkit.inference.result import BOUNDS_ALONE, Result
 from logitkit.messages import mention, option
 from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.costs import LARGEST_HESSIAN
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.partitions.threads import numeric_context
 

@@ -24,7 +24,7 @@ from logitkit.inference.estimates import (
 from logitkit.inference.numerics import chi_square_test, critical_value, norms
 from logitkit.inference.profile import Profiler, search_cost
 from logitkit.inference.result import Result
-from logitkit.objective.loss import hessian_work
+from logitkit.objective.costs import hessian_work
 from logitkit.partitions.threads import numeric_context
 
 USUAL_LEVEL = 0.95

@@ -45,19 +45,17 @@ class Cholesky:
         return blas.dtrsv(self.lower, vector * self.scale, lower=True)
 
     def backward(self, vector: Floats) -> Floats:
-        """R vector."""
-        solution: Floats = blas.dtrsv(self.lower, vector, lower=True, trans=True) * self.scale
-        return solution
+        """R vector, where R R' is the inverse."""
+        return np.asarray(blas.dtrsv(self.lower, vector, lower=True, trans=True) * self.scale)
 
     def solve(self, vector: Floats) -> Floats:
         return self.backward(self.forward(vector))
 
     def inverse_root(self) -> Floats:
-        """R."""
+        """R such that R R' is the inverse."""
         if not len(self.lower):
             return np.asarray(self.lower)
-        root: Floats = lapack.dtrtri(self.lower, lower=True)[0].T * self.scale[:, None]
-        return root
+        return np.asarray(lapack.dtrtri(self.lower, lower=True)[0].T * self.scale[:, None])
 
     def log_determinant(self) -> float:
         return 2 * float(np.log(self.lower.diagonal() / self.scale).sum())

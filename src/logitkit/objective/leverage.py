@@ -62,12 +62,12 @@ def pair_covariances(covariance: Floats, columns: int) -> Iterator[Floats]:
 
 
 def influential_contrasts(rows: Rows, coef: Floats, covariance: Floats) -> Contrasts:
-    """Those with the most leverage, and those that would gain it at the least cost. One pass."""
+    """The contrasts with the most leverage, and those that could gain it cheaply, in one pass."""
 
-    def of_part(part: Blocks) -> Contrasts:
-        return _merge(part.each(partial(_of_block, coef, covariance)))
+    def of_partition(partition: Blocks) -> Contrasts:
+        return _merge(partition.each(partial(_of_block, coef, covariance)))
 
-    return rows.partitions.fold(of_part, lambda *both: _merge(both))
+    return rows.partitions.fold(of_partition, lambda *both: _merge(both))
 
 
 def _of_block(coef: Floats, covariance: Floats, block: Block) -> Contrasts:

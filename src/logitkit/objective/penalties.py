@@ -1,4 +1,4 @@
-"""Penalties: the smooth ridge, and the lasso with its corners."""
+"""The ridge penalty, and the lasso penalty with bounds."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ class Ridge:
     def evaluate(self, coef: Floats) -> tuple[float, Floats]:
         """The penalty and its gradient, for coefficients with a row per predictor."""
         given = coef if self.mix is None else coef @ self.mix.T
-        pull = given * self.strength
-        return 0.5 * float(np.vdot(pull, given)), pull if self.mix is None else pull @ self.mix
+        slope = given * self.strength
+        return 0.5 * float(np.vdot(slope, given)), slope if self.mix is None else slope @ self.mix
 
     def diagonal(self) -> Floats:
         return self.strength if self.mix is None else self.strength @ self.mix.power(2)
@@ -42,7 +42,7 @@ class Ridge:
 class Lasso:
     """The sum of `strength` times |coef|, inside bounds. Each array has a value per parameter.
 
-    Zero and the bounds are its corners; between corners it is linear.
+    Zero and the bounds are its kinks; between kinks it is linear.
     """
 
     strength: Floats
@@ -63,7 +63,7 @@ class Lasso:
     def slope(self, coef: Floats, gradient: Floats) -> Floats:
         """The objective's slope along each parameter, or zero where neither way leads down.
 
-        It is zero throughout exactly when the optimality conditions hold.
+        It is zero throughout exactly when the KKT conditions hold.
         """
         rightward = gradient + np.where(coef < 0, -self.strength, self.strength)
         leftward = gradient + np.where(coef > 0, self.strength, -self.strength)
@@ -71,10 +71,10 @@ class Lasso:
         slope += np.maximum(leftward, 0) * (coef > self.lower)
         return slope
 
-    def cell(self, coef: Floats, slope: Floats) -> tuple[Floats, Floats]:
-        """The corners either side of each parameter; one at zero looks the way that leads down."""
+    def linear_range(self, coef: Floats, slope: Floats) -> tuple[Floats, Floats]:
+        """The kinks around each parameter. One that is at zero takes the side that leads down."""
         side = np.where(coef == 0, -slope, coef)
-        has_corner = self.strength > 0
-        lower = np.where(has_corner & (side >= 0), np.maximum(self.lower, 0), self.lower)
-        upper = np.where(has_corner & (side <= 0), np.minimum(self.upper, 0), self.upper)
+        has_kink = self.strength > 0
+        lower = np.where(has_kink & (side >= 0), np.maximum(self.lower, 0), self.lower)
+        upper = np.where(has_kink & (side <= 0), np.minimum(self.upper, 0), self.upper)
         return lower, upper

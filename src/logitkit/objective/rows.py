@@ -1,4 +1,4 @@
-"""Rows in memory, cut into blocks whose results add up in one order on any number of threads."""
+"""The rows of a fit, as partitions that are cut into blocks for the threads."""
 
 from __future__ import annotations
 
@@ -28,13 +28,18 @@ _MOST_THREADS = 64
 
 
 class Block(NamedTuple):
+    """A run of consecutive rows: the work of one thread."""
+
     design: Design
     likelihood: Likelihood
     rows: slice
 
 
 class Blocks:
-    """A design and its outcomes. The cuts depend on the shape alone, so the bits do too."""
+    """One partition's design matrix and likelihood, cut into blocks.
+
+    The cuts depend only on the shape, so sums have the same bits on any number of threads.
+    """
 
     def __init__(self, design: Design, likelihood: Likelihood) -> None:
         self.design, self.likelihood = design, likelihood
@@ -68,8 +73,6 @@ class Blocks:
 
     def total(self, task: Callable[[Block], Floats], size: int = 1) -> Floats:
         """The sum of `task` over the blocks; each result is a new array of `size` numbers."""
-        if len(self.blocks) == 1:
-            return task(self.blocks[0])
         return self.total_over(task, self.blocks, size)
 
     def total_over(
@@ -89,8 +92,8 @@ class Blocks:
         cuts = [group * len(items) // count for group in range(count + 1)]
         groups = [items[start:stop] for start, stop in pairwise(cuts)]
         first, *rest = self._run(subtotal, groups, size)
-        for part in rest:
-            first += part
+        for other in rest:
+            first += other
         return first
 
     def gram(self, weight: Floats) -> Floats:
@@ -136,10 +139,10 @@ class Blocks:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Values for each row or margin come as `Partitions` that match `parts`.
+    """All the rows of a fit: in memory, on disk or on a cluster.
 
-    Outside memory `likelihood` is a stand-in with the whole's kind and null model, and
-    `class_rows` counts the rows of each class.
+    Values for each row or margin come as `Partitions` that match `partitions`. Outside memory
+    `likelihood` is a stand-in with the same kind and null model, and `class_rows` counts by class.
     """
 
     partitions: Partitions[Blocks]
@@ -151,11 +154,12 @@ class Rows:
 
     @classmethod
     def of(cls, design: Design, likelihood: Likelihood) -> Rows:
-        parts = InMemory([Blocks(design, likelihood)])
-        return cls(parts, likelihood, design.rows, design.columns, design.row_entries)
+        partitions = InMemory([Blocks(design, likelihood)])
+        return cls(partitions, likelihood, design.rows, design.columns, design.row_entries)
 
     @cached_property
     def size(self) -> int:
+        """The number of parameters."""
         return self.likelihood.predictors * self.columns + self.likelihood.extras
 
     @property
@@ -178,7 +182,7 @@ class Rows:
 
     def total(self, task: Callable[[Block], Floats], size: int = 1) -> Floats:
         """The sum of `task` over all blocks; each result is a new array of `size` numbers."""
-        return self.partitions.total(lambda part: part.total(task, size))
+        return self.partitions.total(lambda partition: partition.total(task, size))
 
     def total_with(self, values: Partitions[Any], task: Callable[[Blocks, Any], Floats]) -> Floats:
         return self.partitions.zip(values).total(lambda pair: task(*pair))
@@ -188,13 +192,13 @@ class Rows:
 
     def curvatures(self, coef: Floats) -> Partitions[Floats]:
         """How much each row weighs in the Hessian."""
-        return self.partitions.map(lambda part: part.row_curvature(coef))
+        return self.partitions.map(lambda partition: partition.row_curvature(coef))
 
     @cached_property
     def means(self) -> Floats:
         """Each later column's slope on the first: its mean, where the first is the intercept."""
         first = np.eye(1, self.columns)[0]
-        sums = self.partitions.total(lambda part: part.gram_product(part.row_weights(), first))
+        sums = self.partitions.total(lambda own: own.gram_product(own.row_weights(), first))
         return sums / sums[0] - first if sums[0] > 0 else np.zeros(len(first))
 
     def select(self, columns: Integers) -> Rows:
@@ -203,39 +207,35 @@ class Rows:
         chosen = self.with_designs(lambda design: design.select(columns))
         if self.partitions.in_memory:
             return chosen
-        return replace(
-            chosen, columns=len(columns), row_entries=min(self.row_entries, len(columns))
-        )
+        width = min(self.row_entries, len(columns))
+        return replace(chosen, columns=len(columns), row_entries=width)
 
     def with_designs(self, change: Callable[[Design], Design]) -> Rows:
-        return self._of(
-            self.partitions.map(lambda part: Blocks(change(part.design), part.likelihood))
-        )
+        return self._of(self.partitions.map(lambda own: Blocks(change(own.design), own.likelihood)))
 
     def with_likelihoods(self, change: Callable[[Any], Likelihood]) -> Rows:
-        rows = self._of(
-            self.partitions.map(lambda part: Blocks(part.design, change(part.likelihood)))
-        )
-        return (
-            rows if self.partitions.in_memory else replace(rows, likelihood=change(self.likelihood))
-        )
+        rows = self._of(self.partitions.map(lambda own: Blocks(own.design, change(own.likelihood))))
+        in_memory = self.partitions.in_memory
+        return rows if in_memory else replace(rows, likelihood=change(self.likelihood))
 
     def in_limit(self, separated: Partitions[Flags]) -> Rows:
         """The rows once these margins have gone to infinity."""
-        return self._by_part(separated, lambda likelihood, flags: likelihood.in_limit(flags))
+        return self._change_each(separated, lambda likelihood, flags: likelihood.in_limit(flags))
 
-    def reweighted(self, factors: Partitions[Floats]) -> Rows:
-        return self._by_part(factors, lambda own, x: replace(own, weight=own.weighted(x)))
+    def reweight(self, factors: Partitions[Floats]) -> Rows:
+        return self._change_each(factors, lambda own, x: replace(own, weight=own.weighted(x)))
 
-    def _by_part(self, values: Partitions[Any], change: Callable[[Any, Any], Likelihood]) -> Rows:
+    def _change_each(
+        self, values: Partitions[Any], change: Callable[[Any, Any], Likelihood]
+    ) -> Rows:
         pairs = self.partitions.zip(values)
         return self._of(pairs.map(lambda p: Blocks(p[0].design, change(p[0].likelihood, p[1]))))
 
-    def _of(self, parts: Partitions[Blocks]) -> Rows:
-        if not parts.in_memory:
-            return replace(self, partitions=parts)
-        design, likelihood = parts.whole().design, parts.whole().likelihood
-        return Rows(parts, likelihood, design.rows, design.columns, design.row_entries)
+    def _of(self, partitions: Partitions[Blocks]) -> Rows:
+        if not partitions.in_memory:
+            return replace(self, partitions=partitions)
+        design, likelihood = partitions.whole().design, partitions.whole().likelihood
+        return Rows(partitions, likelihood, design.rows, design.columns, design.row_entries)
 
     @property
     def largest_sample(self) -> int:
@@ -249,33 +249,33 @@ class Rows:
             return None
         rates = self.likelihood.sampling_rates(size, self.class_rows)
 
-        def thinned(pair: tuple[Blocks, int]) -> tuple[Design, ClassLikelihood]:
-            part, seed = pair
-            rows, likelihood = cast(ClassLikelihood, part.likelihood).thinned(rates, seed)
-            return part.design.take(rows), likelihood
+        def draw(pair: tuple[Blocks, int]) -> tuple[Design, ClassLikelihood]:
+            partition, seed = pair
+            rows, likelihood = cast(ClassLikelihood, partition.likelihood).thinned(rates, seed)
+            return partition.design.take(rows), likelihood
 
-        numbered = self.partitions.with_values(range(len(self.partitions))).map(thinned)
-        return Rows.of(*numbered.whole()) if numbered.in_memory else _joined(numbered)
+        return _collect(self.partitions.with_values(range(len(self.partitions))).map(draw))
 
-    def among(self, chosen: Partitions[Flags]) -> Rows:
+    def gather_if_few(self, chosen: Partitions[Flags]) -> Rows:
         """The chosen rows in memory, if they are few; otherwise all the rows."""
         if not 0 < chosen.total(np.count_nonzero) <= min(self.count // 2, self.largest_sample):
             return self
 
-        def taken(pair: tuple[Blocks, Flags]) -> tuple[Design, Likelihood]:
+        def take(pair: tuple[Blocks, Flags]) -> tuple[Design, Likelihood]:
             rows = np.flatnonzero(pair[1])
             return pair[0].design.take(rows), pair[0].likelihood.take(rows)
 
-        few = self.partitions.zip(chosen).map(taken)
-        return Rows.of(*few.whole()) if few.in_memory else _joined(few)
+        return _collect(self.partitions.zip(chosen).map(take))
 
-    def gathered(self) -> Rows:
+    def gather(self) -> Rows:
         """All the rows in memory: for when they are known to be few."""
         if self.partitions.in_memory:
             return self
-        return _joined(self.partitions.map(lambda part: (part.design, part.likelihood)))
+        return _collect(self.partitions.map(lambda own: (own.design, own.likelihood)))
 
 
-def _joined(parts: Partitions[tuple[Design, Any]]) -> Rows:
-    columns, likelihoods = zip(*parts.each(lambda p: (p[0].toarray().T, p[1])), strict=True)
-    return Rows.of(ExplicitDense(np.hstack(columns)), likelihoods[0].joined(likelihoods))
+def _collect(partitions: Partitions[tuple[Design, Any]]) -> Rows:
+    if partitions.in_memory:
+        return Rows.of(*partitions.whole())
+    columns, likelihoods = zip(*partitions.each(lambda p: (p[0].toarray().T, p[1])), strict=True)
+    return Rows.of(ExplicitDense(np.hstack(columns)), likelihoods[0].concatenate(likelihoods))

@@ -1,1 +1,1 @@
-"""Iterations that see only an objective's sums."""
+"""Newton's method with several kinds of step, and gradient descent."""

@@ -11,14 +11,15 @@ from collections import deque
 
 from logitkit.arrays import Floats
 from logitkit.objective.cholesky import Cholesky
-from logitkit.objective.loss import CHEAP_HESSIAN, Objective, Point
+from logitkit.objective.costs import CHEAP_HESSIAN
+from logitkit.objective.loss import Objective, Point
 from logitkit.solvers.newton import Proposal
 
 _MOST_UPDATES = 30
 
 
 class FactoredDirections:
-    """`factor`, if given, is from a sample whose own fit converged, and serves while it can."""
+    """Steps from a Cholesky factor. A given `factor` is from a sample whose own fit converged."""
 
     may_extend = True
 
@@ -32,16 +33,16 @@ class FactoredDirections:
     def propose(self, point: Point, goal: float) -> Proposal:
         exact, cheap = self._objective.hessian_is_exact, self._cost < CHEAP_HESSIAN
         if self._previous is not None and not (exact and cheap and self._anchor is not None):
-            self._learn(self._previous[0], point)
+            self._add_update(self._previous[0], point)
         proposal = None
         if self._factor is not None and not (cheap and self._anchor is not None):
-            proposal = self._proposal(point, self._factor)
+            proposal = self._solve(point, self._factor)
         if proposal is None or self._is_too_slow(proposal.decrement, goal):
             self._factor = Cholesky(self._objective.hessian(point.coef))
             self._anchor, self._age = point.coef, 0
             if exact:
                 self._updates.clear()
-            proposal = self._proposal(point, self._factor)
+            proposal = self._solve(point, self._factor)
         self._age += 1
         self._previous = point, proposal.decrement
         return proposal
@@ -52,12 +53,12 @@ class FactoredDirections:
         self._updates.clear()
         return was_stale
 
-    def _learn(self, before: Point, after: Point) -> None:
+    def _add_update(self, before: Point, after: Point) -> None:
         move, change = after.coef - before.coef, after.gradient - before.gradient
         if (curvature := float(move @ change)) > 0:
             self._updates.append((move, change, curvature))
 
-    def _proposal(self, point: Point, factor: Cholesky) -> Proposal:
+    def _solve(self, point: Point, factor: Cholesky) -> Proposal:
         step, shares = -point.gradient, []
         for move, change, curvature in reversed(self._updates):
             shares.append(move @ step / curvature)

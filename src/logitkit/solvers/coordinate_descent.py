@@ -15,7 +15,7 @@ _ROUGH_SWEEPS, _MOST_SWEEPS = 16, 120
 
 
 class CoordinateDirections:
-    """With no `successor` the steps are rough: they only head the right way."""
+    """Steps by coordinate descent. With no `successor` to hand over to, they are only rough."""
 
     may_extend = False
 

@@ -1,4 +1,4 @@
-"""How far to go along a step."""
+"""A backtracking Armijo line search (Nocedal and Wright, Numerical Optimization, chapter 3)."""
 
 import math
 from typing import Protocol
@@ -6,7 +6,8 @@ from typing import Protocol
 from logitkit.arrays import Floats
 from logitkit.objective.loss import Point
 
-_SUFFICIENT_SHARE = 1e-4
+# The Armijo condition: the objective must fall by this share of what its slope promises.
+_ARMIJO = 1e-4
 # Two values of the objective closer than this, relatively, may differ by rounding alone.
 _ROUNDING = 1e-11
 _MOST_TRIALS = 80
@@ -32,9 +33,9 @@ def line_search(
         end_slope = slope + float((trial.gradient - point.gradient) @ step)
         # Near the optimum the values are all rounding, but the slopes still tell.
         is_level = failures < 3 and rise <= noise and end_slope <= -slope
-        if rise <= _SUFFICIENT_SHARE * length * slope < 0 or is_level:
+        if rise <= _ARMIJO * length * slope < 0 or is_level:
             if extend and length == 1.0 and end_slope < 0.3 * slope:
-                return _extended(objective, trial, step, noise)
+                return _extend(objective, trial, step, noise)
             return trial
         if failures >= 3 and length * -slope < noise:
             break
@@ -55,8 +56,8 @@ def _shortening(slope: float, rise: float, end_slope: float) -> float:
     return min(max(parabola, 0.1), 0.5)
 
 
-def _extended(objective: _Function, point: Point, step: Floats, noise: float) -> Point:
-    """On the loss's exponential tail a Newton step gains one unit of margin, so keep doubling."""
+def _extend(objective: _Function, point: Point, step: Floats, noise: float) -> Point:
+    """Keep doubling the step: on the loss's exponential tail it gains only one unit of margin."""
     for doublings in range(8):
         trial = objective.evaluate(point.coef + 2**doublings * step)
         if not (trial.value <= point.value + noise and trial.gradient @ step < 0):

@@ -1,4 +1,4 @@
-"""Newton's method with a line search: the one loop behind every smooth fit.
+"""Newton's method with a line search: the one loop behind every fit but gradient descent.
 
 Small gradients do not show convergence. Separated data, or one far outlier, make the gradient
 and the Newton decrement tiny while the coefficients still have far to go. So a fit ends when a
@@ -37,6 +37,8 @@ class Proposal(NamedTuple):
 
 
 class Directions(Protocol):
+    """A way to find Newton steps: Cholesky, conjugate gradients or a proximal method."""
+
     may_extend: bool  # whether it is safe to go beyond a step's end
 
     def propose(self, point: Point, goal: float) -> Proposal:
@@ -48,15 +50,19 @@ class Directions(Protocol):
 
 @dataclass(frozen=True)
 class Stopping:
+    """When Newton's method stops. `tol` bounds the root of the Newton decrement over the loss."""
+
     tol: float
     max_iter: int
     # With a limit, the solver is wary: it gives up early on a worse Hessian, or on divergence.
     condition_limit: float | None = None
     negligible: float = 0.0  # a decrement that ends the fit however long the step
+    is_strict: bool = False  # whether `tol` is the user's own, and so is never widened
 
     def for_iterative_steps(self, size: int, entries: float) -> Stopping:
-        """Where each digit costs long passes, the error allowed is shared among coefficients."""
-        return replace(self, tol=self.tol * max(min(size / 30, (entries / 1e5) ** 2, 30.0), 1.0))
+        """Widen `tol` with the number of coefficients, where each digit costs long passes."""
+        widening = max(min(size / 30, (entries / 1e5) ** 2, 30.0), 1.0)
+        return self if self.is_strict else replace(self, tol=self.tol * widening)
 
     def for_limit(self, total_weight: float) -> Stopping:
         """For data that may be separated: stop once the probabilities are at their limits."""
@@ -66,6 +72,7 @@ class Stopping:
 def newton(
     objective: Objective, directions: Directions, start: Floats | Point, stopping: Stopping
 ) -> Solution:
+    """Minimise the objective from `start`, with a line search along each step proposed."""
     wary = stopping.condition_limit is not None
     point = start if isinstance(start, Point) else objective.evaluate(start)
     history, step, idle_steps = [point.value], np.zeros_like(point.coef), 0

@@ -1,4 +1,4 @@
-"""Newton steps by conjugate gradients, for Hessians too large to form.
+"""Truncated Newton steps by preconditioned conjugate gradients, for very large Hessians.
 
 Each inner iteration is one pass over the rows. The preconditioner is the Hessian's diagonal.
 """
@@ -11,8 +11,8 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.objective.loss import Loss, Point
-from logitkit.solvers.diagonal import Operator, diagonal_inverse, reciprocal
 from logitkit.solvers.newton import Proposal
+from logitkit.solvers.preconditioners import Operator, diagonal_inverse, reciprocal
 
 
 def conjugate_gradients(
@@ -21,7 +21,7 @@ def conjugate_gradients(
     target: Floats,
     is_enough: Callable[[float, float], bool],
 ) -> tuple[Floats, Floats]:
-    """An x whose `product` is near `target`, and the difference that is left.
+    """Solve `product(x) = target` roughly, and return x with the residual.
 
     `is_enough` is asked after each product, given the share of the squared residual that is left
     and the decrement gained so far.
@@ -46,13 +46,13 @@ def conjugate_gradients(
     return x, residual
 
 
-def share_to_leave(decrement: float, value: float, goal: float) -> float:
-    """Solving more closely than the quadratic model fits the loss is wasted."""
+def forcing_term(decrement: float, value: float, goal: float) -> float:
+    """The share of the squared residual to leave: a solve need be no closer than its model."""
     return min(max(decrement / abs(value), goal / decrement), 0.05) if decrement > 0 else 0.05
 
 
 class ConjugateDirections:
-    """Once `budget` passes are spent, the proposals report an infinite condition number."""
+    """Newton-CG steps. After `budget` passes they report an infinite condition number."""
 
     may_extend = True
 
@@ -77,11 +77,11 @@ class ConjugateDirections:
             return image if damping is None else image + damping * vector
 
         def precondition(vector: Floats) -> Floats:
-            return self._loss.balanced(inverse(vector))
+            return self._loss.centre_classes(inverse(vector))
 
         def is_enough(share: float, decrement: float) -> bool:
             self._budget -= 1
-            return self._budget <= 0 or share <= share_to_leave(decrement, point.value, goal)
+            return self._budget <= 0 or share <= forcing_term(decrement, point.value, goal)
 
         step, _ = conjugate_gradients(product, precondition, -point.gradient, is_enough)
         decrement = -float(point.gradient @ step)

@@ -1,4 +1,4 @@
-"""The directions that lower no margin, explored by linear programs."""
+"""The cone of directions that lower no margin, explored by linear programs."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
+from logitkit.messages import mention
 from logitkit.partitions import Partitions
 
 # With rows and directions of size one, a smaller margin is rounding.
@@ -17,14 +18,14 @@ _POSITIVE = 1e-9
 _ROWS_ADDED = 400
 
 
-def raised(found: Floats, margins: sparse.csr_array) -> Flags:
-    """The margins that some row of `found` raises."""
+def find_raised(found: Floats, margins: sparse.csr_array) -> Flags:
+    """The margins that some direction, a row of `found`, raises."""
     return np.asarray((margins @ found.T > _POSITIVE).any(axis=1))
 
 
-def unraised(found: Floats, margins: sparse.csr_array) -> Flags:
-    """The others, but for those that no direction moves at all."""
-    return np.asarray(~raised(found, margins) & (np.diff(margins.indptr) > 0))
+def find_unraised(found: Floats, margins: sparse.csr_array) -> Flags:
+    """The margins that no row of `found` raises, but for those that nothing can move."""
+    return np.asarray(~find_raised(found, margins) & (np.diff(margins.indptr) > 0))
 
 
 class Cone:
@@ -49,7 +50,7 @@ class Cone:
                 return found, guess
         found, direction = self._nothing, np.zeros(self._nothing.shape[1])
         while (aim := self.margins.total(partial(_open_sum, found))).any():
-            new = self._furthest(aim, partial(unraised, found))
+            new = self._maximise(aim, partial(find_unraised, found))
             gains, shortfall = np.max(self.margins.each(partial(_gain, found, direction, new)), 0)
             if not gains:
                 break
@@ -62,16 +63,16 @@ class Cone:
         """For each row f of `functions`, the sign of f @ d over the cone; 0 where it takes both."""
         functions = functions / np.abs(functions).max(axis=1, keepdims=True)
         signs: Integers = np.sign(functions @ inside).astype(int)
-        settled = self.margins.fold(_settled, lambda old, new: np.where(new != 0, new, old))
+        settled = self.margins.fold(_fixed_signs, lambda old, new: np.where(new != 0, new, old))
         is_open = ((functions != 0) & (functions * signs[:, None] * settled <= 0)).any(axis=1)
         for index in np.flatnonzero(is_open):
             if signs[index]:
                 aim = -signs[index] * functions[index]
-                found = self._furthest(aim, partial(unraised, self._nothing))
+                found = self._maximise(aim, partial(find_unraised, self._nothing))
                 signs[signs * (functions @ found) < -_POSITIVE] = 0
         return signs
 
-    def _furthest(self, aim: Floats, binding: Callable[[sparse.csr_array], Flags]) -> Floats:
+    def _maximise(self, aim: Floats, binding: Callable[[sparse.csr_array], Flags]) -> Floats:
         """Maximise aim @ d over the unit box, adding violated rows until none is left."""
         from scipy.optimize import linprog
 
@@ -85,13 +86,12 @@ class Cone:
                 options={"primal_feasibility_tolerance": 1e-10, "presolve": False},
             )
             if result.x is None:
-                raise ValueError(
-                    f"The test for separation failed ({result.message}). Set C to add a penalty."
-                )
+                advice = mention("Set {C} to add a penalty.")
+                raise ValueError(f"The test for separation failed ({result.message}). " + advice)
             # Only a row that does worse than all those in the program is sure to be new to it.
             floor = np.asarray(rows @ result.x).min(initial=-_POSITIVE / 10)
             added = self.margins.fold(
-                partial(_violated, result.x, floor, binding), partial(_worst, result.x)
+                partial(_find_violated, result.x, floor, binding), partial(_keep_worst, result.x)
             )
             if not added.shape[0]:
                 return np.asarray(result.x)
@@ -107,37 +107,37 @@ def _unit_rows(margins: sparse.csr_array) -> sparse.csr_array:
 
 
 def _counts(found: Floats, margins: sparse.csr_array) -> Integers:
-    return np.array([unraised(found, margins).sum(), margins.nnz])
+    return np.array([find_unraised(found, margins).sum(), margins.nnz])
 
 
 def _open_sum(found: Floats, margins: sparse.csr_array) -> Floats:
-    return np.asarray(unraised(found, margins) @ margins)
+    return np.asarray(find_unraised(found, margins) @ margins)
 
 
 def _gain(found: Floats, direction: Floats, new: Floats, margins: sparse.csr_array) -> Floats:
     """Whether `new` raises a margin not yet raised, and the most that it undoes of `direction`."""
-    change, is_raised = margins @ new, raised(found, margins)
+    change, is_raised = margins @ new, find_raised(found, margins)
     shortfall = -change[is_raised] / (margins @ direction)[is_raised]
     return np.array([(change[~is_raised] > _POSITIVE).any(), shortfall.max(initial=0.0)])
 
 
-def _settled(margins: sparse.csr_array) -> Floats:
+def _fixed_signs(margins: sparse.csr_array) -> Floats:
     """A margin that involves one coordinate alone settles that coordinate's sign."""
     lone, settled = margins[np.diff(margins.indptr) == 1], np.zeros(margins.shape[1])
     settled[lone.indices] = lone.data
     return settled
 
 
-def _violated(
+def _find_violated(
     point: Floats,
     floor: float,
     binding: Callable[[sparse.csr_array], Flags],
     margins: sparse.csr_array,
 ) -> sparse.csr_array:
-    return _worst(point, margins[binding(margins) & (margins @ point < floor)])
+    return _keep_worst(point, margins[binding(margins) & (margins @ point < floor)])
 
 
-def _worst(point: Floats, *violated: sparse.csr_array) -> sparse.csr_array:
+def _keep_worst(point: Floats, *violated: sparse.csr_array) -> sparse.csr_array:
     """The worst rows are often alike; a spread of the rest closes in faster."""
     rows = sparse.vstack(violated, format="csr")
     ranked = np.argsort(rows @ point)

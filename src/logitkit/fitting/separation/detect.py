@@ -1,9 +1,10 @@
-"""Which margins can go to infinity, and which coefficients go with them.
+"""The test for separation (Albert and Anderson, Biometrika 1984).
 
-This is a linear program over all the rows (Konis, 2007), but few rows need enter it. Those that a
-diverging fit still moves are the suspects. If the fit without them converges, the other rows are
-proved to overlap, so a separating direction must leave their margins at zero. That confines it to
-a small subspace, and the program is solved there, on the suspects alone.
+A margin is the log odds of a row's outcome against another. Data are separated if some direction
+raises a margin and lowers none. That is a linear program (Konis, 2007), but few rows need enter it.
+The candidates are those that a diverging fit still moves. If the fit without them converges, the
+other rows overlap, so a separating direction must leave their margins alone. That confines it to a
+small subspace, and the program is solved there, on the candidates alone.
 """
 
 from __future__ import annotations
@@ -15,9 +16,10 @@ import numpy as np
 from scipy import linalg, sparse
 
 from logitkit.arrays import Flags, Floats, Integers
-from logitkit.fitting.separation.candidates import Flat, Suspects, flat_directions
-from logitkit.fitting.separation.cone import Cone, raised, unraised
-from logitkit.fitting.strategy import LARGEST_HESSIAN, descend
+from logitkit.fitting.separation.candidates import Candidates, FlatDirections, find_flat_directions
+from logitkit.fitting.separation.cone import Cone, find_raised, find_unraised
+from logitkit.fitting.strategy import minimise
+from logitkit.objective.costs import LARGEST_HESSIAN
 from logitkit.objective.likelihoods.multinomial import Multinomial
 from logitkit.objective.loss import Loss
 from logitkit.objective.rows import Blocks, Rows
@@ -36,7 +38,7 @@ _PROOF = Stopping(tol=1e-2, max_iter=200, condition_limit=USABLE_CONDITION)
 
 @dataclass(frozen=True)
 class Separation:
-    """The columns of `directions` span the separating directions; `cone` picks them out."""
+    """How data are separated: `directions` spans a space, and `cone` is its separating part."""
 
     separated: Partitions[Flags]  # for each margin
     directions: Floats
@@ -67,22 +69,21 @@ class Separation:
         direction = self.directions @ self.inside if along is None else along
 
         def distance(pair: tuple[Blocks, Flags]) -> float:
-            part, separated = pair
-            left = _LIMIT_MARGIN - part.margins(coef, with_offset=True)[separated]
-            return float((left / part.margins(direction)[separated]).max(initial=0.0))
+            partition, separated = pair
+            left = _LIMIT_MARGIN - partition.margins(coef, with_offset=True)[separated]
+            return float((left / partition.margins(direction)[separated]).max(initial=0.0))
 
         return coef + rows.partitions.zip(self.separated).fold(distance, max) * direction
 
-    def drawn_back(self, coef: Floats) -> Floats:
+    def finite_part(self, coef: Floats) -> Floats:
         """The same limiting fit, with nothing along the separating directions."""
-        return coef - self.directions @ np.linalg.solve(
-            self.directions[self.pinned], coef[self.pinned]
-        )
+        weights = np.linalg.solve(self.directions[self.pinned], coef[self.pinned])
+        return coef - self.directions @ weights
 
 
 def find_separation(rows: Rows, doubtful: Solution) -> Separation | None:
-    """Decide from the data, given a fit that did not converge. The design has full rank."""
-    suspects, flat, start = _narrow_down(rows, doubtful)
+    """Test for separation after a fit that did not converge. The design matrix has full rank."""
+    candidates, flat, start = _narrow_down(rows, doubtful)
     directions, pinned, margins = flat
     if not len(pinned):
         return None
@@ -91,45 +92,44 @@ def find_separation(rows: Rows, doubtful: Solution) -> Separation | None:
     found, inside = cone.interior(guesses)
     if not len(found):
         return None
-    separated = suspects.flags.zip(cone.margins).map(partial(_among_all, found))
-    overlap = cone.margins.fold(lambda own: _upper(own[unraised(found, own)].toarray()), _upper)
+    separated = candidates.flags.zip(cone.margins).map(partial(_among_all, found))
+    overlap = cone.margins.fold(
+        lambda own: _qr_factor(own[find_unraised(found, own)].toarray()), _qr_factor
+    )
     if len(overlap):
         basis, free = _null_space(overlap)
         directions, pinned, inside = directions @ basis, pinned[free], inside[free]
-        cone = Cone(cone.margins.map(partial(_reduced, found, basis)), len(pinned))
+        cone = Cone(cone.margins.map(partial(_reduce, found, basis)), len(pinned))
     return Separation(separated.persist(lambda _: None)[0], directions, pinned, cone, inside, start)
 
 
 def _among_all(found: Floats, pair: tuple[Flags, sparse.csr_array]) -> Flags:
     separated = np.zeros_like(pair[0])
-    separated[pair[0]] = raised(found, pair[1])
+    separated[pair[0]] = find_raised(found, pair[1])
     return separated
 
 
-def _upper(*matrices: Floats) -> Floats:
+def _qr_factor(*matrices: Floats) -> Floats:
     """A few rows with the same null space as all these."""
     return np.asarray(np.linalg.qr(np.vstack(matrices), mode="r"))
 
 
-def _reduced(found: Floats, basis: Floats, margins: sparse.csr_array) -> sparse.csr_array:
-    reduced = margins[raised(found, margins)] @ basis
+def _reduce(found: Floats, basis: Floats, margins: sparse.csr_array) -> sparse.csr_array:
+    reduced = margins[find_raised(found, margins)] @ basis
     return sparse.csr_array(np.where(np.abs(reduced) > 1e-12, reduced, 0.0))
 
 
-def separation_among(rows: Rows, columns: Integers, intercept: bool) -> Separation | None:
+def find_separation_among(rows: Rows, columns: Integers, intercept: bool) -> Separation | None:
     """Whether these columns, the unpenalised ones of a larger model, separate by themselves."""
     skipped = len(columns) if isinstance(rows.likelihood, Multinomial) else 0
-    if (
-        not intercept
-        < len(columns)
-        <= LARGEST_HESSIAN / (rows.likelihood.predictors - bool(skipped))
-    ):
+    most = LARGEST_HESSIAN / (rows.likelihood.predictors - bool(skipped))
+    if not intercept < len(columns) <= most:
         return None
-    part = rows.select(columns)
+    subset = rows.select(columns)
     if skipped:
-        part = part.with_likelihoods(lambda likelihood: replace(likelihood, symmetric=False))
-    attempt = descend(Loss(part), part.likelihood.start(len(columns), intercept), _PROOF)
-    if attempt.converged or (found := find_separation(part, attempt)) is None:
+        subset = subset.with_likelihoods(lambda likelihood: replace(likelihood, symmetric=False))
+    attempt = minimise(Loss(subset), subset.likelihood.start(len(columns), intercept), _PROOF)
+    if attempt.converged or (found := find_separation(subset, attempt)) is None:
         return None
     places = rows.places(columns)[skipped:]
     directions, start = np.zeros((rows.size, len(found.pinned))), np.zeros(rows.size)
@@ -137,20 +137,20 @@ def separation_among(rows: Rows, columns: Integers, intercept: bool) -> Separati
     return replace(found, directions=directions, pinned=places[found.pinned], start=start)
 
 
-def _narrow_down(rows: Rows, doubtful: Solution) -> tuple[Suspects, Flat, Floats]:
-    """Suspect more margins until the rest are proved to overlap."""
-    suspects = Suspects.moving(rows, doubtful)
+def _narrow_down(rows: Rows, doubtful: Solution) -> tuple[Candidates, FlatDirections, Floats]:
+    """Add candidates until the rest are proved to overlap."""
+    candidates = Candidates.from_fit(rows, doubtful)
     while True:
-        flat, more = flat_directions(rows, suspects), None
-        if flat is not None and not suspects.others:
-            return suspects, flat, doubtful.coef
+        flat, more = find_flat_directions(rows, candidates), None
+        if flat is not None and not candidates.others:
+            return candidates, flat, doubtful.coef
         if flat is not None:
-            limit = Loss(rows.in_limit(suspects.flags), pinned=flat.pinned)
-            rest = descend(limit, doubtful.coef, _PROOF, warm=True)
+            limit = Loss(rows.in_limit(candidates.flags), pinned=flat.pinned)
+            rest = minimise(limit, doubtful.coef, _PROOF, warm=True)
             if rest.converged:
-                return suspects, flat, rest.coef
-            more = Suspects.moving(rows, rest)
-        suspects = suspects.widened(more)
+                return candidates, flat, rest.coef
+            more = Candidates.from_fit(rows, rest)
+        candidates = candidates.widen(more)
 
 
 def _null_space(matrix: Floats) -> tuple[Floats, Integers]:

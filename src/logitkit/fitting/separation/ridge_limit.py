@@ -44,7 +44,7 @@ _SLIGHT = 1e-6
 _LEAST_FALL = 1e-9
 
 
-def with_ridge_limit(optimum: Optimum, centred: Reparametrisation) -> Optimum:
+def move_to_ridge_limit(optimum: Optimum, centred: Reparametrisation) -> Optimum:
     """An unpenalised fit to separated data, moved to where a vanishing ridge would put it.
 
     `centred` still has the aliased columns. If rounding defeats the search, the fit stays put.
@@ -53,33 +53,33 @@ def with_ridge_limit(optimum: Optimum, centred: Reparametrisation) -> Optimum:
     strength = Penalty.of(optimum.problem, settings, centred).ridge
     if optimum.separation is None:
         return _follow_wide_path(optimum, strength)
-    norm = _Norm(optimum, centred, strength)
+    norm = _RidgeNorm(optimum, centred, strength)
     coef = _find_limit(optimum, optimum.separation, norm.matrix())
     if coef is not None:
         optimum = replace(optimum, solution=replace(optimum.solution, coef=coef))
     return replace(optimum, shared=norm.share_out(optimum.coef) if norm.aliased.size else None)
 
 
-class _Norm:
+class _RidgeNorm:
     """The ridge's norm of a fit that has no aliased columns: the least among all the equivalent
     fits that do have them.
     """
 
     def __init__(self, optimum: Optimum, centred: Reparametrisation, strength: Floats) -> None:
-        self._coordinates, self._likelihood = optimum.reparam, optimum.problem.likelihood
+        self._reparam, self._likelihood = optimum.reparam, optimum.problem.likelihood
         self._first, self.aliased = int(optimum.problem.intercept), optimum.aliased
         self._mean, deviation = moments(optimum.problem, centred)
         ratios = (strength / deviation**2)[strength > 0]
         self._slight = _SLIGHT * (ratios.min() if len(ratios) else 1.0)
         self._strength = np.where(strength > 0, strength, self._slight * deviation**2)
-        self._slopes = self._coordinates.kept[self._first :]
+        self._slopes = self._reparam.kept[self._first :]
         # The aliased columns are the kept ones, with the intercept, times this.
-        self._parts: Floats = np.zeros((len(strength), len(self.aliased)))
-        if (null := self._coordinates.null_space) is not None:
+        self._relations: Floats = np.zeros((len(strength), len(self.aliased)))
+        if (null := self._reparam.null_space) is not None:
             own = sparse.csc_array(null[:, self.aliased])
-            self._parts = -np.asarray(splu(own).solve(null)).T
-        parts = self._parts[self._slopes]
-        inverse = (parts / self._strength[self.aliased]) @ parts.T
+            self._relations = -np.asarray(splu(own).solve(null)).T
+        weights = self._relations[self._slopes]
+        inverse = (weights / self._strength[self.aliased]) @ weights.T
         inverse += np.diag(1 / self._strength[self._slopes])
         self._of_slopes: Floats = np.diag(self._strength[self._slopes])
         if self.aliased.size and self._slopes.size:
@@ -88,11 +88,11 @@ class _Norm:
 
     def matrix(self) -> Floats:
         """The squared norm as a quadratic form in the working parameters."""
-        mixing, classes = self._coordinates.mixing(), self._likelihood.predictors + 1
+        mixing, classes = self._reparam.mixing(), self._likelihood.predictors + 1
         slopes = mixing[self._slopes]
         form = slopes.T @ (slopes.T @ self._of_slopes).T
         if self._first:
-            at_mean = (self._mean - self._coordinates.centre) @ mixing
+            at_mean = (self._mean - self._reparam.centre) @ mixing
             form += self._slight * np.outer(at_mean, at_mean)
         # A ridge gives the reference class coefficients too, so that each column's sum to zero.
         by_class = np.kron(np.eye(classes - 1) - 1 / classes, form)
@@ -100,15 +100,15 @@ class _Norm:
 
     def share_out(self, coef: Floats) -> Floats:
         """The equivalent coefficients of least norm."""
-        pull = coef[:, self._slopes] @ self._of_slopes @ self._parts[self._slopes]
-        shares, centre = pull / self._strength[self.aliased], self._coordinates.centre
-        change = -shares @ self._parts.T
+        slope = coef[:, self._slopes] @ self._of_slopes @ self._relations[self._slopes]
+        shares, centre = slope / self._strength[self.aliased], self._reparam.centre
+        change = -shares @ self._relations.T
         change[:, self.aliased] = shares
         change[:, 0] -= change @ centre
         return np.asarray(coef + change)
 
 
-class _Span:
+class _SeparatingSpace:
     """The span of the separating directions, with the pinned parameters as coordinates."""
 
     def __init__(self, separation: Separation) -> None:
@@ -134,7 +134,7 @@ class _RidgeInSpan:
     """C times the separated margins' loss, plus the ridge, in the span through `base`."""
 
     loss: Loss
-    span: _Span
+    span: _SeparatingSpace
     base: Floats
     form: Floats
     C: float
@@ -149,9 +149,9 @@ class _RidgeInSpan:
 
     def evaluate(self, coef: Floats) -> Point:
         _, value, gradient = self.loss.evaluate(self.coef(coef))
-        pull = self.form @ coef
-        value = self.C * value + float(pull @ coef) / 2
-        return Point(coef, value, self.C * self.span.project(gradient) + pull)
+        slope = self.form @ coef
+        value = self.C * value + float(slope @ coef) / 2
+        return Point(coef, value, self.C * self.span.project(gradient) + slope)
 
     def hessian(self, coef: Floats) -> Floats:
         return self.C * self.span.project_form(self.loss.hessian(self.coef(coef))) + self.form
@@ -162,8 +162,8 @@ class _RidgeInSpan:
 
 
 def _find_limit(optimum: Optimum, separation: Separation, form: Floats) -> Floats | None:
-    rows, span = optimum.reparam.rows, _Span(separation)
-    base, in_span = separation.drawn_back(optimum.solution.coef), span.project_form(form)
+    rows, span = optimum.reparam.rows, _SeparatingSpace(separation)
+    base, in_span = separation.finite_part(optimum.solution.coef), span.project_form(form)
     if not np.isfinite(in_span).all():
         return None
     base = base - span.lift(Cholesky(in_span).solve(span.project(form @ base)))
@@ -171,8 +171,8 @@ def _find_limit(optimum: Optimum, separation: Separation, form: Floats) -> Float
         return separation.towards_limit(rows, base)
     apart = rows.in_limit(separation.separated.map(np.logical_not))
     # Where a few rare levels separate, only their rows are left.
-    apart = apart.among(apart.curvatures(np.zeros(rows.size)).map(lambda own: own > 0))
-    weights = _deep_slope(_RidgeInSpan(Loss(apart), span, base, in_span, 1.0))
+    apart = apart.gather_if_few(apart.curvatures(np.zeros(rows.size)).map(lambda own: own > 0))
+    weights = _find_path_slope(_RidgeInSpan(Loss(apart), span, base, in_span, 1.0))
     if weights is None:
         return None
     direction = span.lift(weights)
@@ -184,11 +184,11 @@ def _least_gain(direction: Floats, pair: tuple[Blocks, Flags]) -> float:
     return float(pair[0].margins(direction)[pair[1]].min(initial=np.inf))
 
 
-def _least_margin(coef: Floats, part: Blocks) -> float:
-    return float(part.margins(coef, with_offset=True).min(initial=np.inf))
+def _least_margin(coef: Floats, partition: Blocks) -> float:
+    return float(partition.margins(coef, with_offset=True).min(initial=np.inf))
 
 
-def _deep_slope(ridge: _RidgeInSpan) -> Floats | None:
+def _find_path_slope(ridge: _RidgeInSpan) -> Floats | None:
     """The path's change per unit of log C. Each fit starts on the line through the last two."""
     weights: Floats = np.zeros(len(ridge.form))
     slope: Floats = np.zeros(len(ridge.form))

@@ -1,4 +1,4 @@
-"""What the engine asks of a model of the outcome."""
+"""The interface of a likelihood: what the solvers need from a model of the outcome."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def start(self, columns: int, intercept: bool) -> Floats:
-        """Coefficients near the best that ignore the columns."""
+        """Coefficients near those of the null model."""
 
     @abstractmethod
     def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
@@ -104,7 +104,7 @@ class Likelihood(ABC):
         """Every margin, in one flat array, ordered by row."""
 
     def largest_move(self, design: Design, limit: float, start: Floats, end: Floats) -> float:
-        """Of any margin that matters, between two points. Below `limit`, a bound will do."""
+        """The largest change of an unsaturated margin. Below `limit`, an upper bound will do."""
         change = self.margins(design, end - start, with_offset=False)
         if (bound := np.abs(change).max(initial=0.0)) < limit:
             return float(bound)

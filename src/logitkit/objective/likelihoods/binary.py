@@ -1,4 +1,4 @@
-"""Two classes: P(label 1) = 1 / (1 + exp(-eta))."""
+"""The binary logistic likelihood: P(label 1) = 1 / (1 + exp(-eta))."""
 
 from __future__ import annotations
 
@@ -18,13 +18,12 @@ from logitkit.objective.likelihoods.classes import CERTAIN, ClassLikelihood
 def sigmoids(eta: Floats) -> Floats:
     """Rows of P(label 0) and P(label 1), each exact however small it is."""
     with np.errstate(over="ignore"):
-        probabilities: Floats = 1 / (1 + np.exp(np.stack([eta, -eta])))
-    return probabilities
+        return np.asarray(1 / (1 + np.exp(np.stack([eta, -eta]))))
 
 
 @dataclass(frozen=True)
 class Binary(ClassLikelihood):
-    """A row's margin is its linear predictor, negated for label 0."""
+    """Two classes. A row's margin is its linear predictor, negated for label 0."""
 
     @cached_property
     def _signs(self) -> Floats:

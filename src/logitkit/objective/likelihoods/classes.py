@@ -24,7 +24,7 @@ Pair = tuple[int, int, Floats]
 
 @dataclass(frozen=True)
 class ClassLikelihood(Likelihood):
-    """`labels` run from 0 to `classes - 1`. The last axis of `offset` runs over the rows.
+    """A likelihood with `labels` from 0 to `classes - 1`. The last axis of `offset` is the rows.
 
     A row's curvature is a sum over pairs of classes of weight * p_k * p_l * (e_k - e_l)^2. That
     form has no differences to cancel as probabilities near 0 or 1.
@@ -72,7 +72,7 @@ class ClassLikelihood(Likelihood):
         return np.asarray(share / np.maximum(totals, np.finfo(np.float64).tiny))
 
     def thinned(self, rates: Floats, seed: int) -> tuple[Integers, Self]:
-        """Some rows, and their likelihood reweighted to stand for all."""
+        """Draw a Poisson sample: its rows, and their likelihood reweighted to stand for all."""
         random, picks = np.random.default_rng(seed), []
         # In runs that stay in cache.
         for first in range(0, len(self.labels), _RUN):
@@ -83,11 +83,11 @@ class ClassLikelihood(Likelihood):
         chance = sample.weighted(rates.take(sample.labels))
         return rows, replace(sample, weight=sample.weighted(1 / np.minimum(chance, 1)))
 
-    def joined(self, parts: Sequence[Self]) -> Self:
+    def concatenate(self, parts: Sequence[Self]) -> Self:
         """The rows of all these likelihoods, which are of this one's kind."""
 
         def field(name: str) -> Any:
-            values = [getattr(part, name) for part in parts]
+            values = [getattr(partition, name) for partition in parts]
             return None if values[0] is None else np.concatenate(values, axis=-1)
 
         return replace(self, labels=field("labels"), weight=field("weight"), offset=field("offset"))

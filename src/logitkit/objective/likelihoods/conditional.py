@@ -1,7 +1,8 @@
-"""The chance that just these rows of a stratum are its events, given how many there are.
+"""The conditional logistic likelihood, for matched sets or strata.
 
-Each subset of that size has a chance in proportion to exp(sum of eta). Every array here has a row
-for each place in a stratum and a column for each stratum. Shorter strata are padded with `ABSENT`.
+It is the chance that just these rows of a stratum are its events, given how many there are. Each
+subset of that size has a chance in proportion to exp(sum of eta). Arrays have a row for each place
+in a stratum and a column for each stratum. Shorter strata are padded with `ABSENT`.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ ABSENT = -1e200
 
 
 class OneEvent:
-    """A softmax. The event is in the first place."""
+    """Strata with one event, which is in the first place. Their likelihood is a softmax."""
 
     def __init__(self, eta: Floats) -> None:
         scores = eta - eta.max(axis=0)
@@ -45,7 +46,7 @@ class OneEvent:
 
 
 class ManyEvents:
-    """The recursion of Gail, Lubin and Rubinstein (Biometrika 1981), in logs.
+    """Strata with several events, by Gail, Lubin and Rubinstein's recursion (Biometrika 1981).
 
     It is read as a walk down the stratum that takes or leaves each row, with odds that depend on
     how many events are still wanted. The loss, the residuals and the covariance are then sums of
@@ -77,8 +78,7 @@ class ManyEvents:
     @property
     def residuals(self) -> Floats:
         taken, left = (np.einsum("ims,ims->is", self._reach, c) for c in (self._take, self._leave))
-        residuals: Floats = np.where(self._is_event, -left, taken)
-        return residuals
+        return np.asarray(np.where(self._is_event, -left, taken))
 
     def covariance(self, columns: Floats, weight: Floats) -> Floats:
         """Each step adds the variance of what it does to the expected sum."""
@@ -134,7 +134,7 @@ class _Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Conditional(Likelihood):
-    """The rows are in order of `stratum`, each stratum's events first, and each has both outcomes.
+    """Rows in strata that have both outcomes, sorted by `stratum` and then with events first.
 
     A margin is an event's score less that of another outcome in its stratum. `weight` is the same
     throughout a stratum. Rows whose every margin has gone to infinity are `certain`.
@@ -164,15 +164,15 @@ class Conditional(Likelihood):
 
     @cached_property
     def _batches(self) -> dict[int, list[_Batch]]:
-        """By the number of columns, on which their size depends."""
+        """The batches for each number of columns, on which their size depends."""
         return {}
 
-    def _batched(self, columns: int) -> list[_Batch]:
+    def _get_batches(self, columns: int) -> list[_Batch]:
         if columns not in self._batches:
-            self._batches[columns] = list(self._new_batches(columns))
+            self._batches[columns] = list(self._make_batches(columns))
         return self._batches[columns]
 
-    def _new_batches(self, columns: int) -> Iterator[_Batch]:
+    def _make_batches(self, columns: int) -> Iterator[_Batch]:
         rows = np.arange(len(self.stratum))
         rows = rows if self.certain is None else rows[~self.certain]
         starts, sizes, events = self._shapes(rows)
@@ -200,7 +200,7 @@ class Conditional(Likelihood):
 
     def _loss_and_residuals(self, design: Design, coef: Floats) -> tuple[float, Floats]:
         eta, loss, residuals = self._eta(design, coef), 0.0, np.zeros((1, design.rows))
-        for batch in self._batched(design.columns):
+        for batch in self._get_batches(design.columns):
             chances = batch.chances(eta)
             loss += float(chances.losses @ batch.weight)
             own = chances.residuals * (batch.sign * batch.weight)
@@ -221,7 +221,7 @@ class Conditional(Likelihood):
 
     def hessian(self, design: Design, coef: Floats) -> Floats:
         eta, hessian = self._eta(design, coef), np.zeros((design.columns, design.columns))
-        for batch in self._batched(design.columns):
+        for batch in self._get_batches(design.columns):
             columns = np.ascontiguousarray(design.take(batch.rows.ravel()).toarray().T)
             columns = columns.reshape(-1, *batch.rows.shape)
             # So that a column that is level among these rows adds exactly nothing.

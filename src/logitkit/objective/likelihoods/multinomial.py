@@ -1,4 +1,4 @@
-"""Three or more classes: P(label k) = exp(eta_k) / sum of exp(eta)."""
+"""The multinomial logistic likelihood: P(label k) = exp(eta_k) / sum of exp(eta)."""
 
 from __future__ import annotations
 
@@ -16,13 +16,12 @@ from logitkit.objective.likelihoods.classes import CERTAIN, ClassLikelihood
 def softmax(eta: Floats) -> Floats:
     """Probabilities from scores, both with a row for each class."""
     odds = np.exp(eta - eta.max(axis=0))
-    probabilities: Floats = odds / odds.sum(axis=0)
-    return probabilities
+    return np.asarray(odds / odds.sum(axis=0))
 
 
 @dataclass(frozen=True)
 class Multinomial(ClassLikelihood):
-    """A row has a margin over each other class: its own class's score less that one's.
+    """Three or more classes. A row's margins are its own class's score less each other's.
 
     Class 0 is the reference and scores zero, unless the model is `symmetric`, as penalties and
     gradient descent need: then every class has coefficients. `offset` has a row for each class.
@@ -42,8 +41,7 @@ class Multinomial(ClassLikelihood):
 
     def _other_classes(self) -> Flags:
         """Rows by classes: where the margins are."""
-        other: Flags = self.labels[:, None] != np.arange(self.classes)
-        return other
+        return np.asarray(self.labels[:, None] != np.arange(self.classes))
 
     def start(self, columns: int, intercept: bool) -> Floats:
         coef = np.zeros((self.predictors, columns))
@@ -105,8 +103,7 @@ class Multinomial(ClassLikelihood):
 
     def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
         eta = self._eta(design, coef, with_offset)
-        margins: Floats = (eta[self.labels, np.arange(design.rows)] - eta).T[self._other_classes()]
-        return margins
+        return np.asarray((eta[self.labels, np.arange(design.rows)] - eta).T[self._other_classes()])
 
     def _by_class(self, flags: Flags) -> Flags:
         grid = np.zeros((len(self.labels), self.classes), dtype=bool)

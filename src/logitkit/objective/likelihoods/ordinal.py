@@ -34,8 +34,8 @@ def log_probabilities(beyond: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Ordinal(ClassLikelihood):
-    """Every class has rows. `offset` has two rows, for the margins below and above; they are
-    equal until a margin goes to its limit.
+    """Ordered classes, each of which has rows. `offset` has two rows, for the margins below and
+    above; they are equal until a margin goes to its limit.
     """
 
     @property
@@ -95,30 +95,28 @@ class Ordinal(ClassLikelihood):
         by_cut = (self._by_class(below) + widening)[2:] - (self._by_class(above) + widening)[1:-1]
         return float(loss), np.concatenate([design.rmatvec((above - below)[None])[0], by_cut])
 
-    def _pulls(self, design: Design, coef: Floats) -> Floats:
+    def _slopes(self, design: Design, coef: Floats) -> Floats:
         return self.weighted(1.0 / (1.0 + np.exp(self._both_margins(design, coef))))
 
-    def _bends(self, design: Design, coef: Floats) -> Floats:
+    def _curvatures(self, design: Design, coef: Floats) -> Floats:
         odds = np.exp(-np.abs(self._both_margins(design, coef)))
         return self.weighted(odds / np.square(1.0 + odds))
 
-    def _gap_bends(self, coef: Floats) -> Floats:
-        bends: Floats = 0.25 / np.square(np.sinh(self._gaps(coef) / 2))
-        return bends
+    def _gap_curvatures(self, coef: Floats) -> Floats:
+        return np.asarray(0.25 / np.square(np.sinh(self._gaps(coef) / 2)))
 
     def residuals(self, design: Design, coef: Floats) -> Floats:
-        return np.diff(self._pulls(design, coef), axis=0)
+        return np.diff(self._slopes(design, coef), axis=0)
 
     def margin_scores(self, design: Design, coef: Floats) -> Floats:
         """The derivative of each row's log-likelihood in its margins below and above."""
         widening = self._between / np.expm1(self._gaps(coef)).take(self.labels)
-        scores: Floats = self._pulls(design, coef) + widening
-        return scores
+        return np.asarray(self._slopes(design, coef) + widening)
 
     def margin_information(self, design: Design, coef: Floats) -> tuple[Floats, Floats]:
         """The curvature of each row's loss in each of its margins, and across the two."""
-        across = self._between * self._gap_bends(coef).take(self.labels)
-        return self._bends(design, coef) + across, across
+        across = self._between * self._gap_curvatures(coef).take(self.labels)
+        return self._curvatures(design, coef) + across, across
 
     def probabilities(self, design: Design, coef: Floats) -> Floats:
         eta = design.matvec(coef[None, : design.columns])
@@ -126,13 +124,13 @@ class Ordinal(ClassLikelihood):
         return np.exp(log_probabilities(eta - self._edges(coef)[1:-1, None]))
 
     def row_curvature(self, design: Design, coef: Floats) -> Floats:
-        return np.asarray(self._bends(design, coef).sum(axis=0))
+        return np.asarray(self._curvatures(design, coef).sum(axis=0))
 
     def hessian(self, design: Design, coef: Floats) -> Floats:
-        hessian = self._gram(design, self._bends(design, coef))
+        hessian = self._gram(design, self._curvatures(design, coef))
         widths = np.diff(np.eye(self.classes + 1), axis=0)[:, 2:-1]
-        bends = self._between_by_class * self._gap_bends(coef)
-        hessian[design.columns :, design.columns :] += (widths.T * bends) @ widths
+        by_gap = self._between_by_class * self._gap_curvatures(coef)
+        hessian[design.columns :, design.columns :] += (widths.T * by_gap) @ widths
         return hessian
 
     def _gram(self, design: Design, weight: Floats) -> Floats:
