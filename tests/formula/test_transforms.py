@@ -164,12 +164,14 @@ def test_a_step_function_has_no_marginal_effect(fit):
     assert effects.loc["z"].notna().all()
 
 
-def test_an_incomplete_transform_is_refused():
+def test_an_incomplete_or_repeated_transform_is_refused():
     class Partial(Basis, frozen=True):
         function = "partial"
 
     with pytest.raises(TypeError, match=r"is_differentiable, apply, .*tabulate"):
         register(Partial)
+    with pytest.raises(TypeError, match="tag 'Bins'"):
+        register(Bins)
 
 
 @pytest.mark.parametrize("kind", [Coding, Factor, Numeric, Variable])

@@ -131,6 +131,8 @@ def register(kind: _Class) -> _Class:
     ]
     if lacking:
         raise TypeError(f"The transform {kind.__name__} must define {', '.join(lacking)}.")
+    if (tag := kind.__struct_config__.tag) in (own.__struct_config__.tag for own in TRANSFORMS):
+        raise TypeError(f"Two transforms have the tag {tag!r}.")
     TRANSFORMS.append(kind)
     return kind
 

@@ -66,15 +66,11 @@ class SavedEncoding(Struct):
 
 def write_schema(schema: Schema) -> Any:
     """The schema as lists, dicts and scalars."""
+    kinds: dict[type, Any] = {Numeric: SavedNumeric, Factor: SavedFactor}
     saved = SavedEncoding(
         schema.intercept,
         [copy_fields(own, SavedVariable) for own in schema.variables.values()],
-        [
-            copy_fields(own, SavedFactor)
-            if isinstance(own, Factor)
-            else copy_fields(own, SavedNumeric)
-            for own in schema.components
-        ],
+        [copy_fields(own, kinds[type(own)]) for own in schema.components],
         [SavedCoding(coding.members, coding.blocks) for coding in schema.codings],
     )
     return to_data(saved)
@@ -147,10 +143,7 @@ def _read_expression(item: object, variables: dict[str, Variable], depth: int = 
         case [str(operation), *arguments] if (
             operation in OPERATIONS and len(arguments) == OPERATIONS[operation][0]
         ):
-            return (
-                operation,
-                *(_read_expression(argument, variables, depth + 1) for argument in arguments),
-            )
+            return (operation, *(_read_expression(own, variables, depth + 1) for own in arguments))
     raise ValueError("an expression is not valid.")
 
 
