@@ -49,19 +49,19 @@ def also_streamed(monkeypatch, joined, few_held):
         except ValueError as error:
             return None, error
 
-    def checked(table, *columns, **wishes):
+    def checked(table, *columns, **demands):
         notes = table.notes
         with monkeypatch.context() as patch:
             patch.setattr(type(table), "_fits", lambda *_: False)
             patch.setattr(table, "budget", Budget(10_000))
             rows = table._size({}).rows
-            patch.setattr("logitkit.sources.table._FEWEST_PART_ROWS", 1 + rows // 8)
+            patch.setattr("logitkit.sources.table._FEWEST_PARTITION_ROWS", 1 + rows // 8)
             patch.setattr(Budget, "partition_bytes", 1)
             parts, fault = outcome(
-                table, lambda: joined(table.partitions(*columns, **wishes)), notes
+                table, lambda: joined(table.partitions(*columns, **demands)), notes
             )
         told = table.notes
-        whole, error = outcome(table, lambda: read(table, *columns, **wishes), notes)
+        whole, error = outcome(table, lambda: read(table, *columns, **demands), notes)
         assert str(fault) == str(error)
         if error:
             raise error

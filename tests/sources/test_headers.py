@@ -143,3 +143,9 @@ def test_short_header_above_an_empty_last_column(first, opened):
         opened("bmi,spare\n" + rows)
     assert opened("bmi,spare\n" + rows, skip=0).columns == ("bmi", "spare")
     assert opened("id,bmi\n" + rows).columns == ("id", "bmi")
+
+
+def test_remark_beyond_the_header_does_not_shift_the_names(opened):
+    remarks = ["check" if i == 5 else "" for i in range(N)]
+    with pytest.raises(ValueError, match="too many fields on line 7"):
+        opened("code,bmi\n" + lines(range(1001, 1001 + N), floats(), remarks)).read()

@@ -48,12 +48,12 @@ TYPED = {
 
 @pytest.fixture
 def agree(joined):
-    def agree(data, options=None, **wishes):
+    def agree(data, options=None, **demands):
         whole, streamed = open_table(data, options), open_table(data, options, memory="20kB")
-        parts = streamed.partitions(extra_row_bytes=40, **wishes)
+        parts = streamed.partitions(extra_row_bytes=40, **demands)
         assert len(parts) > 2
         frame = joined(parts)
-        pd.testing.assert_frame_equal(frame, whole.read(**wishes), check_exact=True)
+        pd.testing.assert_frame_equal(frame, whole.read(**demands), check_exact=True)
         assert streamed.notes == whole.notes
         return frame
 
@@ -62,19 +62,19 @@ def agree(joined):
 
 @pytest.mark.parametrize("storage", ["pandas", "arrow", "one row group", "small row groups"])
 @pytest.mark.parametrize(
-    "wishes",
+    "demands",
     [{}, {"text": list(TYPED)}, {"numbers": ["gap", "flag", "money"]}, {"columns": []}],
     ids=["plain", "text", "numbers", "no columns"],
 )
-def test_last_row_of_a_typed_table_counts(storage, wishes, agree, tmp_path, monkeypatch):
-    monkeypatch.setattr("logitkit.sources.table._FEWEST_PART_ROWS", 170)
+def test_last_row_of_a_typed_table_counts(storage, demands, agree, tmp_path, monkeypatch):
+    monkeypatch.setattr("logitkit.sources.table._FEWEST_PARTITION_ROWS", 170)
     data = pd.DataFrame(TYPED).set_axis(ROWS[::-1] // 2)
     if storage == "arrow":
         data = pa.table(data.reset_index(drop=True))
     elif storage != "pandas":
         size = N if storage == "one row group" else 70
         data.to_parquet(data := tmp_path / "t.parquet", row_group_size=size, index=False)
-    agree(data, **wishes)
+    agree(data, **demands)
 
 
 def test_objects_of_several_types(agree):
@@ -106,7 +106,7 @@ def test_parquet_files_that_differ_in_types_and_levels(agree, tmp_path):
 
 
 @pytest.mark.parametrize(("statistics", "passes"), [(True, 0), (False, 1)])
-def test_parquet_numbers_need_no_survey(statistics, passes, tmp_path):
+def test_parquet_numbers_need_no_first_pass(statistics, passes, tmp_path):
     path, seen = tmp_path / "t.parquet", set()
     pq.write_table(pa.table({"x": ROWS / 7, "n": ROWS}), path, write_statistics=statistics)
     with watch_passes(lambda number, _: seen.add(number)):
@@ -153,10 +153,10 @@ def test_one_odd_cell_among_more_values_than_are_held(odd, csv_file, also_stream
         assert table.read()["x"].iloc[-1] == N
 
 
-def test_screened_identifier_is_not_held(csv_file, few_held, joined):
+def test_candidate_identifier_is_not_held(csv_file, few_held, joined):
     path = csv_file(ref=[f" L{i}" for i in ROWS], branch=[f"B{i % 50}" for i in ROWS], x=ROWS)
     whole = open_table(path).read()
-    frames = open_table(path, memory="20kB").partitions(screened=["ref", "branch"])
+    frames = open_table(path, memory="20kB").partitions(candidates=["ref", "branch"])
     assert isinstance(joined(frames)["ref"].dtype, pd.StringDtype)
     assert find_unfit_columns(frames, ["ref", "branch", "x"]) == {
         "ref": f"an identifier: {N} different values in {N} rows"
@@ -167,7 +167,7 @@ def test_screened_identifier_is_not_held(csv_file, few_held, joined):
     pd.testing.assert_frame_equal(joined(kept), whole.loc[ROWS % 3 > 0, ["branch", "x"]])
 
 
-def test_parts_can_be_opened_again(csv_file, joined):
+def test_partitions_can_be_opened_again(csv_file, joined):
     path = csv_file(k=late("m", "a"), n=ROWS % 3)
     expected = open_table(path).read(text=["n"])
     for memory in (None, "10kB"):

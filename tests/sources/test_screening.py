@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitkit.sources import find_unfit_columns, identifiers, open_table
+from logitkit.sources import cardinality, find_unfit_columns, open_table
 from logitkit.sources.types import counts
 
 ROWS = np.arange(1000)
@@ -11,20 +11,22 @@ DAYS = pd.date_range("2020-01-01", periods=1000)
 
 @pytest.fixture
 def reason(monkeypatch):
-    """The verdict in memory, which streamed rows must share, with their levels held or not."""
+    """The found in memory, which streamed rows must share, with their levels held or not."""
 
     def reason(name, cells):
         frame = pd.DataFrame({name: cells})
-        verdict = find_unfit_columns(open_table(frame).partitions(), [name])
+        found = find_unfit_columns(open_table(frame).partitions(), [name])
         for held in (counts.HELD_BYTES, 100):
             monkeypatch.setattr(counts, "HELD_BYTES", held)
-            monkeypatch.setattr(identifiers, "HELD_BYTES", 5000)
+            monkeypatch.setattr(cardinality, "HELD_BYTES", 5000)
             table = open_table(frame, memory="100kB")
-            monkeypatch.setattr("logitkit.sources.table._FEWEST_PART_ROWS", 1 + len(frame) // 4)
-            frames = table.partitions(screened=[name], extra_row_bytes=100_000)
+            monkeypatch.setattr(
+                "logitkit.sources.table._FEWEST_PARTITION_ROWS", 1 + len(frame) // 4
+            )
+            frames = table.partitions(candidates=[name], extra_row_bytes=100_000)
             assert not frames.in_memory
-            assert find_unfit_columns(frames, [name]) == verdict
-        return verdict.get(name)
+            assert find_unfit_columns(frames, [name]) == found
+        return found.get(name)
 
     return reason
 

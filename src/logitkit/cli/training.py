@@ -56,7 +56,7 @@ def prepare(
     if needs_whole is None:
         screened = [] if choice.target is None else candidates
         work = fitting_bytes(formula, len(columns))
-        rows = table.partitions(columns, extra_row_bytes=work, screened=screened, **wishes)
+        rows = table.partitions(columns, extra_row_bytes=work, candidates=screened, **wishes)
     else:
         with name_refusal(needs_whole):
             rows = InMemory([table.read(columns, **wishes)])

@@ -1,4 +1,4 @@
-"""Finds a frame's columns by name and reads them as numbers or as codes."""
+"""Finding a frame's columns by name, and reading them as numbers or as a factor's codes."""
 
 from __future__ import annotations
 
@@ -16,12 +16,11 @@ from logitkit.arrays import Flags, Integers
 from logitkit.formula.levels import Level, as_level, as_number
 from logitkit.sources.types.disguises import make_dates_error
 from logitkit.sources.types.levels import is_blank
-from logitkit.sources.types.typed import TIME_KINDS
-
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+from logitkit.sources.types.typed import classify
 
 
 def suggest(name: str, known: Collection[str]) -> str:
+    """A sentence that offers the known names closest to a mistyped one, or an empty string."""
     folded = {other.casefold(): other for other in known}
     near = difflib.get_close_matches(name.casefold()[:200], folded)
     return f" Did you mean {' or '.join(repr(folded[n]) for n in near)}?" if near else ""
@@ -76,14 +75,14 @@ def complete_cases(frame: pd.DataFrame, names: Sequence[str]) -> tuple[Flags, di
 
 
 class Scan:
-    """Some columns of a frame. One reading finds those that are `finite`, and so need no other."""
+    """Some columns of a frame, and those of them that are `finite`, and so have no gaps."""
 
     def __init__(self, frame: pd.DataFrame, names: Sequence[str]) -> None:
         self.columns = select(frame, names)[0]
         self.finite = {name for name, series in self.columns.items() if _is_finite(series)}
 
     def complete(self, names: Sequence[str], among: Flags) -> tuple[Flags, dict[str, int]]:
-        """`complete_cases`, of the rows marked in `among`."""
+        """Like `complete_cases`, for the rows marked in `among`."""
         complete, counts = among.copy(), {}
         for name in names:
             if name not in self.finite:
@@ -111,22 +110,17 @@ def is_missing(series: pd.Series) -> Flags:
 
 
 def kind_of(name: str, series: pd.Series) -> Literal["number", "factor"]:
-    if isinstance(series.dtype, pd.CategoricalDtype | pd.StringDtype):
-        return "factor"
-    if series.dtype.kind in "biuf":
+    """How a formula uses a column by default. Times and mixed values are refused."""
+    kind = classify(series)
+    if kind in ("mixed", "other", "time") and series.dtype.kind not in "mM":
+        # Blank text among numbers, and NaT anywhere, are only gaps.
+        series = series[~is_missing(series)].astype(object)
+        kind = classify(series)
+    if kind in ("number", "boolean", "empty"):
         return "number"
-    if series.dtype.kind in "mM":
-        content = "datetime"
-    else:
-        content = pd.api.types.infer_dtype(series.dropna().to_numpy(dtype=object))
-    if content.startswith("mixed"):
-        series = series[~is_missing(series)]
-        content = pd.api.types.infer_dtype(series.to_numpy(dtype=object))
-    if content in _NUMBERS:
-        return "number"
-    if content == "string":
+    if kind in ("categorical", "text"):
         return "factor"
-    if content in TIME_KINDS:
+    if kind == "time":
         raise make_dates_error(name, next(iter(series.dropna()), "NaT"))
     raise mixed_column(name, {type(value).__name__ for value in series.dropna()})
 

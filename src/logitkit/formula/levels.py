@@ -1,4 +1,4 @@
-"""Recognises a factor's levels however they were stored."""
+"""Matching values to a factor's levels, however each was stored: 1, 1.0, "1" or True."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def as_number(value: Level, *, truth_words: bool = True) -> Decimal | None:
 
 
 def as_time(value: Level) -> pd.Timestamp | pd.Timedelta | None:
-    """The time or duration in a text, whose digits pandas suits to the rest of its column."""
+    """The time or duration that a text spells, at whatever precision, or None."""
     with suppress(ValueError):
         if isinstance(value, str) and _TIMESTAMP.fullmatch(value):
             return pd.Timestamp(value)

@@ -125,7 +125,7 @@ def _following(
     if learned.units is not None:
         units = {found[name]: unit for name, unit in learned.units.items() if name in found}
         learned = replace(learned, units=units)
-    return table.following(learned, words)
+    return table.with_conventions(learned, words)
 
 
 def _relabelling(

@@ -1,10 +1,8 @@
-"""From what users have to a typed pandas frame, and from scores back to a CSV.
+"""Reading files and tables as pandas frames with one type for each column, and writing scores.
 
 with open_table("loans.csv", ReadOptions(decimal=",")) as table:
-    frames = table.parts(["bad", "income", "branch"], text=["branch"])
-    left_out = unfit_columns(frames, ["income"])
+    frames = table.partitions(["bad", "income", "branch"], text=["branch"])
     write_scored(table, frames.results(score), "scored.csv")
-    print(*table.notes, sep="\\n")
 """
 
 from logitkit.sources.identifiers import find_unfit_columns

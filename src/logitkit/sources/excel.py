@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from logitkit.messages import option, quote, quote_all
 from logitkit.sources.options import check_width
-from logitkit.sources.types.levels import matching
+from logitkit.sources.types.levels import match_cells
 
 _ERRORS = {
     "Div0": "#DIV/0!",
@@ -32,7 +32,7 @@ _CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]{1,3})(\d{1,7})["'][^>/
 MAX_CELLS, MAX_SPARSE_CELLS, _SPARSE = 100_000_000, 5_000_000, 0.02
 
 
-def sheet_as_csv(workbook: bytes, name: str, sheet: str | None, target: Path) -> list[str]:
+def write_sheet_as_csv(workbook: bytes, name: str, sheet: str | None, target: Path) -> list[str]:
     """Write the sheet to `target`, row for row, and return notes for the user."""
     import fastexcel
 
@@ -64,7 +64,7 @@ def sheet_as_csv(workbook: bytes, name: str, sheet: str | None, target: Path) ->
         columns = [_as_dates(_exact(*pair)).to_pylist() for pair in pairs]
         for error in unread.errors if unread else ():
             row, column = error.offset_position
-            columns[column][row] = _error_shown(error.detail)
+            columns[column][row] = _spell_error(error.detail)
     except (
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
@@ -126,14 +126,14 @@ def _find_member(archive: zipfile.ZipFile, sheet: str) -> str | None:
     return members.get("xl/" + target.lower().lstrip("/").removeprefix("xl/"))
 
 
-def _error_shown(detail: str) -> str:
+def _spell_error(detail: str) -> str:
     """An error cell as the spreadsheet shows it, and as it would save it in a CSV file."""
     return next((text for kind, text in _ERRORS.items() if f"({kind})" in detail), "#ERROR!")
 
 
 def _as_dates(text: pa.Array) -> pa.Array:
-    """fastexcel adds midnight to a column of dates, and a day in 1899 to one of times."""
-    stamps = matching(text, _STAMP)
+    """Remove the midnight that fastexcel adds to dates, and the day in 1899 that times get."""
+    stamps = match_cells(text, _STAMP)
     if not stamps.any():
         return text
     for added in (" 00:00:00$", "^1899-12-31 "):
@@ -144,6 +144,6 @@ def _as_dates(text: pa.Array) -> pa.Array:
 
 def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:
     """fastexcel rounds a number that it gives as text, so spell those from their values."""
-    spelled = pc.if_else(matching(text, r"-?[0-9]+(\.[0-9]+)?"), text, None)
+    spelled = pc.if_else(match_cells(text, r"-?[0-9]+(\.[0-9]+)?"), text, None)
     rounded = pc.not_equal(spelled.cast(pa.float64()), numbers).fill_null(False)
     return pc.if_else(rounded, numbers.cast(text.type), text)

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logitkit.messages import pluralise, quote, quote_all
-from logitkit.sources.types.levels import matching
+from logitkit.sources.types.levels import match_cells
 from logitkit.sources.types.numbers import plain_floats
 
 # In these, a log says which files are current; the others hold deleted or repeated rows.
@@ -35,7 +35,7 @@ _PART_NAME = re.compile(r"part[-.].*|\d+_\d+(\..*)?|.*\.part")
 
 @dataclass(frozen=True)
 class Listing:
-    """What a name stands for."""
+    """The files that a path, folder or glob stands for."""
 
     files: list[Path]
     """In sorted order. Empty files are left out, unless there is no other."""
@@ -94,11 +94,13 @@ def infer_key_type(values: Sequence[str | None]) -> pa.Array:
     """A partition column as numbers or booleans, unless that would lose a spelling such as 007."""
     cells = pa.array(values, pa.large_string())
     present = cells.drop_null()
-    if matching(present, "(?i:true|false)").all() and len(present):
+    if match_cells(present, "(?i:true|false)").all() and len(present):
         return cells.cast(pa.bool_())
-    if matching(present, r"0|-?[1-9][0-9]{0,17}").all():
+    if match_cells(present, r"0|-?[1-9][0-9]{0,17}").all():
         return cells.cast(pa.int64())
-    numbers = None if matching(present, r"-?0[0-9].*|-?[0-9]{16,}").any() else plain_floats(cells)
+    numbers = (
+        None if match_cells(present, r"-?0[0-9].*|-?[0-9]{16,}").any() else plain_floats(cells)
+    )
     if numbers is None or len(set(numbers[cells.is_valid()])) < pc.count_distinct(cells).as_py():
         return cells
     return pa.array(numbers, from_pandas=True)

@@ -1,10 +1,10 @@
-"""Tables that carry their own types, and those of them that are in memory."""
+"""Tables whose columns have types already: pandas, Arrow and Dask, and the base for files."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import accumulate
-from pathlib import Path
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -17,160 +17,168 @@ from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.table import Size, Table, batch_rows
 from logitkit.sources.types.arrow import arrow_as_text
-from logitkit.sources.types.levels import Coded, Column
+from logitkit.sources.types.cells import CellReader, spellings
+from logitkit.sources.types.disguises import TEXT, TIMES, mark_undeclared
+from logitkit.sources.types.infer import infer_type
+from logitkit.sources.types.levels import Column, DictionaryColumn, without_blanks
 from logitkit.sources.types.partitioned import (
-    Draft,
+    ColumnType,
+    RawColumn,
     Slice,
     Summary,
-    Survey,
-    Verdict,
-    finished,
-    summary,
-    tallies,
+    TypeInference,
+    apply_types,
+    count_values,
+    summarise,
 )
 from logitkit.sources.types.typed import (
-    TIME_KINDS,
-    Nature,
+    Contents,
     as_text,
-    drafted,
+    find_contents,
     from_arrow,
-    judged_as_typed,
-    nature_of,
-    shared_nature,
+    join_contents,
+    to_raw_column,
     undeclared_dictionaries,
     unwrap_arrow,
 )
 
 
 class TypedTable(Table):
+    """A table whose values come as pandas series, and need no parsing."""
+
     _sorts_joined_levels = False
 
     def __init__(
-        self,
-        name: str,
-        columns: Sequence[str],
-        rows: int | None,
-        options: ReadOptions,
-        budget: Budget,
-        paths: Sequence[Path] = (),
+        self, origin: Origin, columns: Iterable[object], options: ReadOptions, budget: Budget
     ) -> None:
-        super().__init__(name, columns, options, budget, paths)
-        if rows == 0 or not columns:
-            raise ValueError(f"{name} has no {'rows' if columns else 'columns'}.")
-        self._position = {name: i for i, name in enumerate(self.columns)}
-        self._declared: set[str] = set()
+        super().__init__(origin, [str(name) for name in columns], options, budget)
+        if not self.columns:
+            raise ValueError(f"{self.name} has no columns.")
 
     @abstractmethod
     def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
-        """These columns as series, about `rows` at a time."""
+        """These columns as series, in partitions of about `rows` rows."""
 
-    @abstractmethod
     def _is_uniform(self, name: str, demand: Demand) -> bool:
-        """Whether every slice is known to give the same type, so that no survey is needed."""
+        """Whether every partition is known to give the same type, which saves a pass."""
+        return False
 
-    def _narrowed(
+    def _select(
         self, slices: Partitions[Slice], demands: Mapping[str, Demand], rows: int
     ) -> Partitions[Slice]:
-        """The same slices, of which only these columns will be used."""
+        """The same partitions, for a pass that uses only these columns."""
         return slices
 
-    def _declares_levels(self, name: str) -> bool:
-        return name in self._declared
-
     def _convert(self, name: str, series: "pd.Series[Any]", demand: Demand) -> Column:
-        """A whole column, as `read` gives it."""
+        """Convert a whole column to what `read` gives."""
         if isinstance(series.dtype, pd.CategoricalDtype):
             self._declared.add(name)
         is_uniform = is_plain(series.dtype, demand, self.options)
-        nature = Nature() if is_uniform else nature_of(series, demand)
-        draft = drafted(name, series, demand, nature, self.options)
-        if not isinstance(draft, Coded):
-            return draft
-        context, na = self._context(), self.options.na
-        return judged_as_typed(name, draft, demand, nature.kind, context, na)[0]
+        contents = Contents() if is_uniform else find_contents(series, demand)
+        raw = to_raw_column(name, series, demand, contents, self.options)
+        return (
+            self._convert_text(name, demand, [contents], raw)[0]
+            if isinstance(raw, DictionaryColumn)
+            else raw
+        )
 
-    def _drafts(
-        self, demands: dict[str, Demand], rows: int, screened: Collection[str]
-    ) -> tuple[Partitions[Slice], dict[str, Verdict]]:
+    def _convert_text(
+        self, name: str, demand: Demand, all_contents: Sequence[Contents], column: DictionaryColumn
+    ) -> tuple[Column, CellReader]:
+        """Text is taken as it is: not trimmed, and read as numbers only if mixed or demanded."""
+        kind = next((own.kind for own in all_contents if own.kind in ("mixed", "time")), "text")
+        if demand == "numbers" or (kind == "mixed" and demand != "text"):
+            context = replace(self._context(), has_typed_numbers=kind == "mixed")
+            return infer_type(name, column, demand, context)
+        read = partial(without_blanks, missing=spellings(self.options.na or ()))
+        levels = replace(column, values=read(column.values)).categorical()
+        return levels if demand else mark_undeclared(
+            levels, TIMES if kind == "time" else TEXT
+        ), read
+
+    def _infer_types(
+        self, demands: dict[str, Demand], rows: int, candidates: Collection[str]
+    ) -> tuple[Partitions[Slice], dict[str, ColumnType]]:
         slices = self._slices(demands, rows)
-        open_ = {name: wish for name, wish in demands.items() if not self._is_uniform(name, wish)}
-        narrow = self._narrowed(slices, open_, rows)
-        surveys, natures = self._survey(narrow, open_, {}, screened)
-        shared = {name: whole for name in open_ if (whole := shared_nature(natures[name]))}
-        again, _ = self._survey(narrow, {name: open_[name] for name in shared}, shared, screened)
-        surveys |= again
-        verdicts = {}
-        for name, demand in open_.items():
-            kinds = [nature.kind for nature in (shared.get(name, Nature()), *natures[name])]
-            kind = next((own for own in kinds if own.startswith("mixed") or own in TIME_KINDS), "")
-            judge = partial(
-                judged_as_typed,
-                name,
-                demand=demand,
-                kind=kind,
-                context=self._context(),
-                na=self.options.na,
-            )
-            own = narrow.map(partial(_drafted, {name: demand}, shared, self.options))
-            recount = None if name in screened else partial(tallies, own, name)
-            verdicts[name] = surveys[name].verdict(judge, recount, self._sorts_joined_levels)
-            if surveys[name].order_is_incidental:
+        unknown = {
+            name: demand for name, demand in demands.items() if not self._is_uniform(name, demand)
+        }
+        narrow = self._select(slices, unknown, rows)
+        inferences, all_contents = self._summarise_all(narrow, unknown, {}, candidates)
+        shared = {name: whole for name in unknown if (whole := join_contents(all_contents[name]))}
+        again, _ = self._summarise_all(
+            narrow, {name: unknown[name] for name in shared}, shared, candidates
+        )
+        inferences |= again
+        types = {}
+        for name, demand in unknown.items():
+            found = [shared[name]] if name in shared else []
+            infer_text = partial(self._convert_text, name, demand, found + all_contents[name])
+            own = narrow.map(partial(_to_raw, {name: demand}, shared, self.options))
+            recount = None if name in candidates else partial(count_values, own, name)
+            types[name] = inferences[name].infer(infer_text, recount, self._sorts_joined_levels)
+            if inferences[name].order_is_incidental:
                 self.incidental_orders.add(name)
-        known = {name: Nature() for name in demands if name not in open_} | shared
-        return slices.map(partial(_drafted, demands, known, self.options)), verdicts
+        known = {name: Contents() for name in demands if name not in unknown} | shared
+        return slices.map(partial(_to_raw, demands, known, self.options)), types
 
-    def _survey(
+    def _summarise_all(
         self,
         slices: Partitions[Slice],
         demands: dict[str, Demand],
-        shared: dict[str, Nature],
-        screened: Collection[str],
-    ) -> tuple[dict[str, Survey], dict[str, list[Nature]]]:
-        surveys = {
-            name: Survey(name, self.options, demand != "numbers" and name not in screened)
+        shared: dict[str, Contents],
+        candidates: Collection[str],
+    ) -> tuple[dict[str, TypeInference], dict[str, list[Contents]]]:
+        inferences = {
+            name: TypeInference(name, self.options, demand != "numbers" and name not in candidates)
             for name, demand in demands.items()
         }
-        natures: dict[str, list[Nature]] = {name: [] for name in demands}
+        all_contents: dict[str, list[Contents]] = {name: [] for name in demands}
         start = 0
-        task = partial(_summaries, demands, shared, self.options)
+        task = partial(_summarise, demands, shared, self.options)
         for rows, found in slices.results(task) if demands else ():
-            for name, (own, nature) in found.items():
-                surveys[name].add(own, start)
-                natures[name].append(nature)
-                if nature.kind == "categorical":
+            for name, (own, contents) in found.items():
+                inferences[name].add(own, start)
+                all_contents[name].append(contents)
+                if contents.kind == "categorical":
                     self._declared.add(name)
             start += rows
-        return surveys, natures
+        return inferences, all_contents
 
 
-def _drafted(
-    demands: Mapping[str, Demand], natures: Mapping[str, Nature], options: ReadOptions, part: Slice
+def _to_raw(
+    demands: Mapping[str, Demand],
+    all_contents: Mapping[str, Contents],
+    options: ReadOptions,
+    partition: Slice,
 ) -> Slice:
-    drafts: dict[str, Draft] = {}
+    raws: dict[str, RawColumn] = {}
     for name, demand in demands.items():
-        series = part.columns[name]
-        nature = natures.get(name) or nature_of(series, demand)
-        is_blank = nature.kind == "empty"
-        drafts[name] = None if is_blank else drafted(name, series, demand, nature, options)
-    return Slice(drafts, part.labels)
+        series = partition.columns[name]
+        contents = all_contents.get(name) or find_contents(series, demand)
+        is_blank = contents.kind == "empty"
+        raws[name] = None if is_blank else to_raw_column(name, series, demand, contents, options)
+    return Slice(raws, partition.labels)
 
 
-def _summaries(
-    demands: Mapping[str, Demand], natures: Mapping[str, Nature], options: ReadOptions, part: Slice
-) -> tuple[int, dict[str, tuple[Summary, Nature]]]:
+def _summarise(
+    demands: Mapping[str, Demand],
+    all_contents: Mapping[str, Contents],
+    options: ReadOptions,
+    partition: Slice,
+) -> tuple[int, dict[str, tuple[Summary, Contents]]]:
     found = {}
     for name, demand in demands.items():
-        series = part.columns[name]
-        nature = natures.get(name) or nature_of(series, demand)
-        found[name] = summary(drafted(name, series, demand, nature, options)), nature
-    return len(part.labels), found
+        series = partition.columns[name]
+        contents = all_contents.get(name) or find_contents(series, demand)
+        found[name] = summarise(to_raw_column(name, series, demand, contents, options)), contents
+    return len(partition.labels), found
 
 
 class ColumnarTable(TypedTable):
-    """Gives any column whole, so that reading takes little more memory than the result."""
+    """A table that is read one column at a time, in little more memory than the result takes."""
 
-    @abstractmethod
-    def _labels(self) -> "pd.Index[Any]": ...
+    _index: "pd.Index[Any]"
 
     @abstractmethod
     def _series(self, name: str) -> "pd.Series[Any]": ...
@@ -180,11 +188,23 @@ class ColumnarTable(TypedTable):
             name: self._convert(name, self._series(name), demand)
             for name, demand in demands.items()
         }
-        return pd.DataFrame(columns, index=self._labels(), copy=False)
+        return pd.DataFrame(columns, index=self._index, copy=False)
 
 
-class _HeldTable(ColumnarTable):
-    """Its rows are in memory already, so only a budget that the user gave makes it stream."""
+class _InMemoryTable(ColumnarTable):
+    """A table that is in memory already, and so streams only if the user gave a budget."""
+
+    def __init__(
+        self,
+        columns: Iterable[object],
+        index: "pd.Index[Any]",
+        options: ReadOptions,
+        budget: Budget,
+    ) -> None:
+        super().__init__(Origin(), columns, options, budget)
+        self._index = index
+        if not len(index):
+            raise ValueError(f"{self.name} has no rows.")
 
     @abstractmethod
     def _slice(self, names: Sequence[str], rows: slice) -> dict[str, "pd.Series[Any]"]: ...
@@ -196,10 +216,10 @@ class _HeldTable(ColumnarTable):
         return not self.budget.is_given or super()._fits(demands, extra_row_bytes)
 
     def _size(self, demands: dict[str, Demand]) -> Size:
-        return Size(len(self._labels()), 8 * len(demands))
+        return Size(len(self._index), 8 * len(demands))
 
     def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
-        names, labels = list(demands), self._labels()
+        names, labels = list(demands), self._index
 
         def load(start: int) -> Slice:
             run = slice(start, start + rows)
@@ -208,17 +228,10 @@ class _HeldTable(ColumnarTable):
         return Streamed.of([partial(load, k) for k in range(0, len(labels), rows)], self.budget)
 
 
-class FrameTable(_HeldTable):
+class FrameTable(_InMemoryTable):
     def __init__(self, frame: pd.DataFrame, options: ReadOptions, budget: Budget) -> None:
-        names = [str(name) for name in frame.columns]
-        super().__init__("the table", names, len(frame), options, budget)
+        super().__init__(frame.columns, frame.index, options, budget)
         self._frame = frame
-
-    def _labels(self) -> "pd.Index[Any]":
-        return self._frame.index
-
-    def _series(self, name: str) -> "pd.Series[Any]":
-        return unwrap_arrow(self._frame.iloc[:, self._position[name]])
 
     def _slice(self, names: Sequence[str], rows: slice) -> dict[str, "pd.Series[Any]"]:
         return {name: unwrap_arrow(self._frame.iloc[rows, self._position[name]]) for name in names}
@@ -230,14 +243,11 @@ class FrameTable(_HeldTable):
         return frame_as_text(self._frame)
 
 
-class ArrowTable(_HeldTable):
+class ArrowTable(_InMemoryTable):
     def __init__(self, table: pa.Table, options: ReadOptions, budget: Budget) -> None:
-        super().__init__("the table", table.column_names, len(table), options, budget)
+        super().__init__(table.column_names, pd.RangeIndex(len(table)), options, budget)
         self._table = table
         self.incidental_orders = undeclared_dictionaries(table.schema)
-
-    def _labels(self) -> "pd.Index[Any]":
-        return pd.RangeIndex(len(self._table))
 
     def _slice(self, names: Sequence[str], rows: slice) -> dict[str, "pd.Series[Any]"]:
         return {name: from_arrow(self._table.select([name])[rows]) for name in names}
@@ -262,8 +272,14 @@ def frame_as_text(frame: pd.DataFrame) -> Iterator[list[pa.Array]]:
         yield [as_text(series) for _, series in frame.iloc[start : start + step].items()]
 
 
-class _PartedTable(TypedTable):
-    """Its rows are not counted until they are read, so they are never taken to fit."""
+class _UncountedTable(TypedTable):
+    """A table in partitions whose rows are not counted until they are read. It always streams."""
+
+    @abstractmethod
+    def _all_frames(self) -> Partitions[pd.DataFrame]: ...
+
+    def as_written(self) -> Iterator[list[pa.Array]]:
+        return chain.from_iterable(self._all_frames().results(_as_text))
 
     def _fits(self, demands: dict[str, Demand], extra_row_bytes: int) -> bool:
         return False
@@ -272,24 +288,23 @@ class _PartedTable(TypedTable):
         return Size(0, 8 * len(demands))
 
     def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
-        drafts, verdicts = self._drafts(demands, 0, ())
-        return pd.concat(drafts.results(partial(finished, verdicts)))
+        raws, types = self._infer_types(demands, 0, ())
+        return pd.concat(raws.results(partial(apply_types, types)))
 
 
-class PartsTable(_PartedTable):
-    """Frames that all have the same dtypes. They keep their sizes and their index."""
+class PartitionsTable(_UncountedTable):
+    """Partitions that another table gave. They keep their dtypes, sizes and index."""
 
     def __init__(
         self, frames: Partitions[pd.DataFrame], options: ReadOptions, budget: Budget
     ) -> None:
         with hide_passes():
             (dtypes,) = frames.select([0]).each(_dtypes)
-        super().__init__("the table", list(dtypes), None, options, budget)
+        super().__init__(Origin(), dtypes, options, budget)
         self._frames, self._dtypes = frames, dtypes
 
-    def as_written(self) -> Iterator[list[pa.Array]]:
-        for batches in self._frames.results(_as_text):
-            yield from batches
+    def _all_frames(self) -> Partitions[pd.DataFrame]:
+        return self._frames
 
     def _must_stream(self) -> bool:
         return not isinstance(self._frames, Streamed) or super()._must_stream()
@@ -305,22 +320,21 @@ class PartsTable(_PartedTable):
         return is_plain(dtype, demand, self.options)
 
 
-class DaskTable(_PartedTable):
-    """Rows are numbered from 0, since a Dask frame's own index often restarts in each part."""
+class DaskTable(_UncountedTable):
+    """A Dask frame. Rows are numbered from 0, since its own index often restarts.
+
+    Its dtypes are not trusted: Dask only guesses them, and a partition may differ.
+    """
 
     # `astype("category")` sorts the levels that each partition happens to hold.
     _sorts_joined_levels = True
 
     def __init__(self, origin: Origin, frame: Any, options: ReadOptions, budget: Budget) -> None:
-        super().__init__(origin.name, [str(name) for name in frame.columns], None, options, budget)
-        self._origin, self._frame = origin, frame
+        super().__init__(origin, frame.columns, options, budget)
+        self._frame = frame
 
-    def close(self) -> None:
-        self._origin.close()
-
-    def as_written(self) -> Iterator[list[pa.Array]]:
-        for batches in self._partitions(self._frame).results(_as_text):
-            yield from batches
+    def _all_frames(self) -> Partitions[pd.DataFrame]:
+        return self._partitions(self._frame)
 
     def _must_stream(self) -> bool:
         return True
@@ -339,11 +353,7 @@ class DaskTable(_PartedTable):
             raise ValueError(f"{self.name} has no rows.")
         starts = list(accumulate(lengths, initial=0))[:-1]
         filled = [number for number, length in enumerate(lengths) if length]
-        return frames.with_values(starts).select(filled).map(partial(_numbered, names))
-
-    def _is_uniform(self, name: str, demand: Demand) -> bool:
-        # The dtypes that a Dask frame declares are a guess, which a partition may break.
-        return False
+        return frames.with_values(starts).select(filled).map(partial(_number_rows, names))
 
 
 def _dtypes(frame: pd.DataFrame) -> dict[str, Any]:
@@ -354,7 +364,7 @@ def _as_text(frame: pd.DataFrame) -> list[list[pa.Array]]:
     return list(frame_as_text(frame))
 
 
-def _numbered(names: Sequence[str], part: tuple[pd.DataFrame, int]) -> Slice:
-    frame, start = part
+def _number_rows(names: Sequence[str], partition: tuple[pd.DataFrame, int]) -> Slice:
+    frame, start = partition
     columns = {name: unwrap_arrow(frame.iloc[:, k]) for k, name in enumerate(names)}
     return Slice(columns, pd.RangeIndex(start, start + len(frame)))

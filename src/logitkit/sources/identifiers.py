@@ -1,4 +1,4 @@
-"""Counting a column's distinct values exactly, even if they are too many to hold."""
+"""Recognising columns that would ruin a model: identifiers, row counters, dates, free text."""
 
 import math
 import re
@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from logitkit.messages import quote
 from logitkit.partitions import Partitions
-from logitkit.partitions.hashing import group_by_hash
-from logitkit.sources.types.counts import HELD_BYTES, Census, Tally
+from logitkit.sources.cardinality import (
+    Cardinality,
+    CardinalityCounter,
+    count_distinct,
+    count_levels,
+)
+from logitkit.sources.types.counts import ValueCounts
 from logitkit.sources.types.disguises import (
     TIMES,
     find_date,
@@ -25,72 +28,7 @@ from logitkit.sources.types.disguises import (
     named_as_identifier,
     words_of,
 )
-from logitkit.sources.types.levels import Coded, encoded, level_counts
-
-SAMPLED_LEVELS = 200
-
-
-class Variety(NamedTuple):
-    levels: int
-    singles: int
-    """How many of the levels are on one row only."""
-    sample: list[str]
-    """Some levels, in order, from the first."""
-
-
-def tally_of(column: "pd.Series[Any]") -> Tally:
-    """Of the numbers or plain strings that are present."""
-    present = column.dropna()
-    if column.dtype.kind in "iuf":
-        # Adding zero makes one value of 0.0 and -0.0.
-        values = encoded(pa.array(present.to_numpy(np.float64) + 0.0))
-    else:
-        values = encoded(pa.table({"text": present}).column(0).combine_chunks())
-    return Tally.of(Coded(values.dictionary, values.indices.to_numpy()))
-
-
-class VarietyCount:
-    """Adds up tallies while they are small. After that, it groups equal values on disk."""
-
-    def __init__(self, frames: Partitions[pd.DataFrame], name: str) -> None:
-        self._frames, self._name = frames, name
-        self._census = Census(None if frames.in_memory else _forgotten)
-        self._bytes = 0
-
-    def add(self, tally: Tally) -> None:
-        self._bytes += tally.nbytes
-        if self._census.is_complete:
-            self._census.add(tally)
-
-    def total(self) -> Variety:
-        total = self._census.total()
-        if self._census.is_complete:
-            return _summarise(total, SAMPLED_LEVELS)
-        count = 1 + self._bytes // max((self._frames.partition_bytes or 0) // 2, HELD_BYTES)
-        groups = self._frames.shuffle(partial(_by_hash, self._name, count), count)
-        sampled = -(-SAMPLED_LEVELS // count)
-        found = groups.each(lambda tallies: _summarise(Tally.total(tallies), sampled))
-        sample = sorted(level for own in found for level in own.sample)
-        return Variety(sum(own.levels for own in found), sum(own.singles for own in found), sample)
-
-
-def _forgotten(tally: Tally) -> Tally:
-    return tally.taken(np.arange(0))
-
-
-def _summarise(tally: Tally, sampled: int) -> Variety:
-    levels, sample = len(tally.values), []
-    if not pa.types.is_floating(tally.values.type):
-        order = pc.sort_indices(tally.values)
-        sample = tally.values.take(order[:: max(1, levels // sampled)]).to_pylist()
-    return Variety(levels, int((tally.rows == 1).sum()), sample)
-
-
-def _by_hash(name: str, count: int, frame: pd.DataFrame) -> list[Tally]:
-    tally = tally_of(frame[name])
-    groups = group_by_hash(tally.values.to_numpy(zero_copy_only=False), count)
-    return [tally.taken(entries) for entries in groups]
-
+from logitkit.sources.types.levels import level_counts
 
 # Dates written as 20240131, and as a spreadsheet's count of days.
 _DATE_RANGES = ((19000101, 21001231), (10_000, 60_000))
@@ -168,7 +106,7 @@ def find_unfit_columns(
     """
     profiles = {name: _ColumnProfile(0) for name in names}
     leading = [name for name in profiles if name == first or _R_INDEX.fullmatch(name)]
-    counters = {name: VarietyCount(frames, name) for name in profiles}
+    counters = {name: CardinalityCounter(frames, name) for name in profiles}
     task = partial(_profile_columns, list(profiles), leading)
     for found in frames.results(task) if profiles else ():
         for name, (profile, tally) in found.items():
@@ -192,33 +130,30 @@ def find_unfit_columns(
 
 def may_name_rows(name: str) -> bool:
     """Whether this is a usual name for an identifier, a row counter or a date."""
-    return any(_suspicions(name))
+    return any(_read_name(name))
 
 
-def why_levels_unfit(
+def explain_unfit_levels(
     name: str, dtype: pd.CategoricalDtype, counts: NDArray[np.int64]
 ) -> str | None:
+    """Why a factor with these counts of its levels is no predictor, or None if it is one."""
     if not counts.any():
         return "empty"
-    return _why_text(name, int(counts.sum()), _variety(dtype, counts), bool(dtype.ordered))
-
-
-def _variety(dtype: pd.CategoricalDtype, counts: NDArray[np.int64]) -> Variety:
-    seen = np.flatnonzero(counts)
-    sample = dtype.categories[seen[:: max(1, len(seen) // SAMPLED_LEVELS)]]
-    return Variety(len(seen), int((counts == 1).sum()), [*map(str, sample)])
+    return _why_text(name, int(counts.sum()), count_levels(dtype, counts), bool(dtype.ordered))
 
 
 def _profile_columns(
     names: Sequence[str], leading: Sequence[str], frame: pd.DataFrame
-) -> dict[str, tuple[_ColumnProfile, Tally | None]]:
+) -> dict[str, tuple[_ColumnProfile, ValueCounts | None]]:
     return {name: _profile(frame[name], name in leading or may_name_rows(name)) for name in names}
 
 
-def _profile(column: "pd.Series[Any]", is_suspect: bool) -> tuple[_ColumnProfile, Tally | None]:
+def _profile(
+    column: "pd.Series[Any]", is_suspect: bool
+) -> tuple[_ColumnProfile, ValueCounts | None]:
     rows = int(column.count())
     if isinstance(column.dtype, pd.StringDtype):
-        return _ColumnProfile(rows, is_text=True), tally_of(column)
+        return _ColumnProfile(rows, is_text=True), count_distinct(column)
     if column.dtype.kind not in "iuf":
         levels = pd.Categorical(column)
         return _ColumnProfile(rows, (levels.dtype, level_counts(levels))), None
@@ -227,14 +162,14 @@ def _profile(column: "pd.Series[Any]", is_suspect: bool) -> tuple[_ColumnProfile
         if (values == np.trunc(values)).all():
             whole = values.clip(-(2**61), 2**61).astype(np.int64)
             extent = whole[0], whole.min(), whole.max(), np.gcd.reduce(whole - whole[0])
-            return _ColumnProfile(rows, whole_numbers=_WholeNumbers(*map(int, extent))), tally_of(
-                column
-            )
+            return _ColumnProfile(
+                rows, whole_numbers=_WholeNumbers(*map(int, extent))
+            ), count_distinct(column)
     return _ColumnProfile(rows), None
 
 
 def _numbers_rows(
-    name: str, profile: _ColumnProfile, variety: Callable[[], Variety], held_out: int
+    name: str, profile: _ColumnProfile, cardinality: Callable[[], Cardinality], held_out: int
 ) -> bool:
     """Whether a leading column counts the rows from 0 or 1, and is not named as a quantity."""
     rows, whole = profile.rows, profile.whole_numbers
@@ -247,17 +182,17 @@ def _numbers_rows(
     is_complete = whole.least >= 0 and whole.greatest <= rows + held_out
     # R's row names keep their numbers when rows are removed.
     is_subset = bool(_R_INDEX.fullmatch(name)) and whole.step == 1 and whole.is_dense(rows)
-    return (is_complete or is_subset) and variety().levels == rows
+    return (is_complete or is_subset) and cardinality().levels == rows
 
 
 def _why_unfit(
-    name: str, profile: _ColumnProfile, variety: Callable[[], Variety], held_out: int
+    name: str, profile: _ColumnProfile, cardinality: Callable[[], Cardinality], held_out: int
 ) -> str | None:
     if not profile.rows:
         return "empty"
     if profile.levels or profile.is_text:
         dtype = profile.levels[0] if profile.levels else None
-        found = _variety(*profile.levels) if profile.levels else variety()
+        found = count_levels(*profile.levels) if profile.levels else cardinality()
         if dtype is not None and dtype.categories.name == TIMES:
             return f"a date, such as {quote(found.sample[0])}"
         # Bare digits that seldom repeat are as likely to be an identifier.
@@ -267,14 +202,14 @@ def _why_unfit(
         return _why_text(name, profile.rows, found, bool(dtype and dtype.ordered))
     whole, reason = profile.whole_numbers, None
     if whole and may_name_rows(name):
-        reason = _why_numbers(name, profile.rows, whole, variety().levels, held_out)
+        reason = _why_numbers(name, profile.rows, whole, cardinality().levels, held_out)
     if not reason and _PANDAS_INDEX.fullmatch(name):
         # These restart where tables were joined, and R writes 1.1 for a row that was drawn twice.
         return "an identifier: a first column without a name holds row labels"
     return reason
 
 
-def _suspicions(name: str) -> tuple[bool, bool, bool, bool]:
+def _read_name(name: str) -> tuple[bool, bool, bool, bool]:
     """Whether the name is that of an identifier, a counter, a serial number and a date."""
     words = words_of(name)
     counter = _COUNTER_NAMES.fullmatch(" ".join(words)) is not None
@@ -286,8 +221,8 @@ def _suspicions(name: str) -> tuple[bool, bool, bool, bool]:
 def _why_numbers(
     name: str, rows: int, whole: _WholeNumbers, distinct: int, held_out: int
 ) -> str | None:
-    """Values alone cannot tell a row number from a dose or a year, so the name must agree."""
-    identifier, counter, numbered, dated = _suspicions(name)
+    """Why whole numbers are no predictor. They may be a dose, so the name must agree."""
+    identifier, counter, numbered, dated = _read_name(name)
     words, (first, least, greatest, step) = words_of(name), whole
     if dated and any(low <= least and greatest <= high for low, high in _DATE_RANGES):
         return f"a date, such as '{first}'"
@@ -302,8 +237,8 @@ def _why_numbers(
     return None
 
 
-def _why_text(name: str, rows: int, variety: Variety, is_ordered: bool) -> str | None:
-    levels, singles, sample = variety
+def _why_text(name: str, rows: int, cardinality: Cardinality, is_ordered: bool) -> str | None:
+    levels, singles, sample = cardinality
     if date := find_date(sample, levels):
         return f"a date, such as {quote(date)}"
     if is_ordered:

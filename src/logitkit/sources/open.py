@@ -1,10 +1,12 @@
-"""From a table, a path, a glob or standard input to an opened `Table`."""
+"""The entry point for reading: recognises what the data are, and opens the `Table` for them."""
 
 import codecs
 import gzip
 import os
 import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,12 +16,12 @@ from logitkit.messages import option, quote_all
 from logitkit.partitions import Budget, Partitions, Streamed
 from logitkit.partitions.connection import Client
 from logitkit.partitions.dask_types import is_dask_frame
-from logitkit.sources.csv.reader import DelimitedFile, PartitionedFile
+from logitkit.sources.csv.reader import DelimitedFile
 from logitkit.sources.csv.table import TextTable
-from logitkit.sources.excel import sheet_as_csv
+from logitkit.sources.excel import write_sheet_as_csv
 from logitkit.sources.folders import Listing, list_files
 from logitkit.sources.formats import GZIP, PARQUET, TEXT, WORKBOOK, detect_format
-from logitkit.sources.frames import ArrowTable, DaskTable, FrameTable, PartsTable
+from logitkit.sources.frames import ArrowTable, DaskTable, FrameTable, PartitionsTable
 from logitkit.sources.options import ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.parquet import ParquetTable
@@ -46,21 +48,26 @@ def open_table(
     """Open a pandas, polars, Arrow or Dask table, a file, folder or glob, or "-" for stdin.
 
     Files may be CSV, TSV, Parquet, .xlsx, Stata, SPSS or SAS, gzipped or not; their content tells
-    which. The result has `columns` at once, and `read` or `parts` gives the values. Frames that
-    came from `parts` can be opened again. Bad input raises a ValueError.
+    which. The result has `columns` at once, and `read` or `partitions` gives the values.
+    Partitions can be opened again as a table. Bad input raises a ValueError.
 
     Args:
         memory: What the rows may take, such as "500MB". Default: a share of what is free.
         scheduler: A Dask cluster's address or `Client`. Its workers then read and hold the rows.
     """
     options = options or ReadOptions()
-    if not isinstance(data, str | os.PathLike):
-        options.check_layout((), "a table that is not a file")
+    if isinstance(data, str | os.PathLike):
+        with _close_on_error(Origin(os.fsdecode(data))) as origin:
+            return _open_files(origin, options, Budget.of(memory), scheduler)
+    options.check_layout((), "a table that is not a file")
     if isinstance(data, Partitions):
-        return _open_parts(data, options, memory)
+        return _open_partitions(data, options, memory)
     budget = Budget.of(memory)
-    if isinstance(data, str | os.PathLike) or is_dask_frame(data):
-        return _open_outside(data, options, budget, scheduler)
+    if is_dask_frame(data):
+        with _close_on_error(Origin()) as origin:
+            if scheduler is not None:
+                origin.connect(scheduler, {})
+            return DaskTable(origin, data, options, budget)
     if not isinstance(data, pd.DataFrame) and not hasattr(data, "__arrow_c_stream__"):
         raise ValueError(
             "The data must be a pandas, polars, Arrow or Dask table, or a path, not "
@@ -76,23 +83,20 @@ def open_table(
     return ArrowTable(to_arrow_table(data), options, budget)
 
 
-def _open_parts(frames: Partitions[pd.DataFrame], options: ReadOptions, memory: object) -> Table:
+def _open_partitions(
+    frames: Partitions[pd.DataFrame], options: ReadOptions, memory: object
+) -> Table:
     if frames.in_memory:
         held = frames.each(lambda frame: frame)
         return FrameTable(pd.concat(held) if held[1:] else held[0], options, Budget.of(memory))
     inherited = memory is None and isinstance(frames, Streamed) and frames.budget
-    return PartsTable(frames, options, inherited or Budget.of(memory))
+    return PartitionsTable(frames, options, inherited or Budget.of(memory))
 
 
-def _open_outside(data: object, options: ReadOptions, budget: Budget, address: str | None) -> Table:
-    is_path = isinstance(data, str | os.PathLike)
-    origin = Origin(os.fsdecode(data) if isinstance(data, str | os.PathLike) else "the table")
+@contextmanager
+def _close_on_error(origin: Origin) -> Iterator[Origin]:
     try:
-        if is_path:
-            return _open_files(origin, options, budget, address)
-        if address is not None:
-            origin.connect(address, {})
-        return DaskTable(origin, data, options, budget)
+        yield origin
     except BaseException as error:
         origin.close()
         if isinstance(error, OSError):
@@ -115,7 +119,7 @@ def _open_files(origin: Origin, options: ReadOptions, budget: Budget, address: s
         for label, path in files.items():
             _check_readable_in_place(path, label, options, bool(listing.keys))
         origin.connect(address, files)
-    files = {label: _unpacked(path, label, origin) for label, path in files.items()}
+    files = {label: _unpack(path, label, origin) for label, path in files.items()}
     kinds = {label: detect_format(path, label) for label, path in files.items()}
     applicable = {name for kind in kinds.values() for name in _LAYOUT_OPTIONS[kind]}
     options.check_layout(applicable, f"{origin.name} ({', '.join(sorted(set(kinds.values())))})")
@@ -156,13 +160,18 @@ def _open_by_format(
             f"{origin.name} has files of several formats: {found}. Give a glob for one."
         )
     notes: list[str] = []
-    parts = [_text_file(path, label, options, origin, notes) for label, path in files.items()]
-    if listing.keys:
-        parts = [
-            PartitionedFile(part, {name: own[part.name] for name, own in listing.keys.items()})
-            for part in parts
-        ]
-    table = TextTable(origin, parts, options, budget)
+    texts = []
+    for label, path in files.items():
+        keys = {name: values[label] for name, values in listing.keys.items()}
+        if kinds[label] == WORKBOOK:
+            workbook = path.read_bytes()
+            with origin.new_copy() as copy:
+                notes += write_sheet_as_csv(workbook, label, options.sheet, copy)
+            texts.append(DelimitedFile(copy, label, replace(options, separator=","), keys, "row"))
+        else:
+            path = _recode(path, label, options, origin)
+            texts.append(DelimitedFile(path, label, options, keys, "line"))
+    table = TextTable(origin, texts, options, budget)
     table.notes[:0] = notes
     return table
 
@@ -177,12 +186,7 @@ def _check_readable_in_place(path: Path, name: str, options: ReadOptions, has_ke
         )
 
 
-def _starts(path: Path, signature: bytes | tuple[bytes, ...]) -> bool:
-    with path.open("rb") as file:
-        return file.read(8).startswith(signature)
-
-
-def _unpacked(path: Path, name: str, origin: Origin) -> Path:
+def _unpack(path: Path, name: str, origin: Origin) -> Path:
     """A plain file that can be read more than once, which a pipe cannot."""
     if not path.is_file():
         with path.open("rb") as pipe:
@@ -197,27 +201,23 @@ def _unpacked(path: Path, name: str, origin: Origin) -> Path:
 
 
 def _foreign_encoding(path: Path, options: ReadOptions) -> str | None:
-    marked = _starts(path, (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = options.encoding or ("utf-16" if marked else "utf-8")
-    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig") or _starts(path, codecs.BOM_UTF8):
-        return None
-    return encoding
+    """The file's encoding, unless it is UTF-8."""
+    with path.open("rb") as file:
+        start = file.read(3)
+    is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = options.encoding or ("utf-16" if is_utf16 else "utf-8")
+    is_utf8 = start == codecs.BOM_UTF8 or codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    return None if is_utf8 else encoding
 
 
-def _text_file(
-    path: Path, name: str, options: ReadOptions, origin: Origin, notes: list[str]
-) -> DelimitedFile:
-    if detect_format(path, name) == WORKBOOK:
-        workbook = path.read_bytes()
-        with origin.new_copy() as copy:
-            notes += sheet_as_csv(workbook, name, options.sheet, copy)
-        return DelimitedFile(copy, name, replace(options, separator=","), unit="row")
-    if encoding := _foreign_encoding(path, options):
-        try:
-            with path.open(encoding=encoding, newline="") as source:
-                path = origin.copy(source)
-        except UnicodeError as error:
-            raise ValueError(
-                f"{name} is not {encoding} text ({error}). Check " + option("encoding", ...) + "."
-            ) from None
-    return DelimitedFile(path, name, options)
+def _recode(path: Path, name: str, options: ReadOptions, origin: Origin) -> Path:
+    """The text as UTF-8: the file itself, or else a copy."""
+    if (encoding := _foreign_encoding(path, options)) is None:
+        return path
+    try:
+        with path.open(encoding=encoding, newline="") as source:
+            return origin.copy(source)
+    except UnicodeError as error:
+        raise ValueError(
+            f"{name} is not {encoding} text ({error}). Check " + option("encoding", ...) + "."
+        ) from None

@@ -1,4 +1,4 @@
-"""The flags that settle what a file leaves open, and the limits on input."""
+"""The options for reading a table, what a model remembers of them, and the limits on input."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -107,7 +107,7 @@ class ReadOptions:
 
     @property
     def layout(self) -> dict[str, str | int | bool]:
-        """Those of the options given that decide what the columns are."""
+        """Those of the given options that decide what the columns are."""
         names, usual = ("encoding", "separator", "header", "skip", "sheet"), ReadOptions()
         return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(usual, n)}
 
@@ -119,7 +119,7 @@ def check_width(count: int, source: str) -> None:
 
 @dataclass(frozen=True)
 class Conventions:
-    """The reading of values, as plain data."""
+    """How the training table was read. A model keeps this, to read new rows in the same way."""
 
     na: tuple[str, ...] = ()
     """The spellings of missing that were given in place of the usual ones."""

@@ -22,10 +22,10 @@ from logitkit.sources.folders import infer_key_type
 from logitkit.sources.frames import ColumnarTable
 from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.origin import Origin
-from logitkit.sources.table import Size, batch_rows, shared_order
+from logitkit.sources.table import Size, batch_rows, find_file, shared_order
 from logitkit.sources.types.arrow import arrow_as_text, narrow_polars, simplify
 from logitkit.sources.types.levels import is_agreed, join_orders
-from logitkit.sources.types.partitioned import Slice, in_runs
+from logitkit.sources.types.partitioned import Slice, rebatch
 from logitkit.sources.types.typed import from_arrow, undeclared_dictionaries
 
 # Without a buffer, Arrow reads a row group's whole column at once.
@@ -34,7 +34,7 @@ _BUFFER_BYTES = 2**16
 _TEXT_BYTES = 64
 
 
-class _Span(NamedTuple):
+class _RowGroups(NamedTuple):
     """Consecutive row groups of a file, which begin at row `start` of the table."""
 
     label: str
@@ -47,7 +47,7 @@ class _Span(NamedTuple):
 
 
 class ParquetTable(ColumnarTable):
-    """`keys` gives each partition column's value for each file, as its folder spells it."""
+    """One or more Parquet files. `keys` has each Hive partition column's text for each file."""
 
     def __init__(
         self,
@@ -57,11 +57,10 @@ class ParquetTable(ColumnarTable):
         options: ReadOptions,
         budget: Budget,
     ) -> None:
-        self._origin, self._files = origin, {}
-        self._schemas, self._footers = [], {}
+        self._files, self._schemas, self._footers = {}, [], {}
         for label, given in files.items():
             path, schema, footer = _read_footer(label, given, origin)
-            # A part with no rows may have other types than the rest, or no columns.
+            # A file with no rows may have other types than the rest, or no columns.
             if footer.num_rows:
                 self._files[label], self._footers[label] = path, footer
                 self._schemas.append(schema)
@@ -79,7 +78,8 @@ class ParquetTable(ColumnarTable):
             self._schemas = [own.append(pa.field(name, values.type)) for own in self._schemas]
         self._rows = [footer.num_rows for footer in self._footers.values()]
         names = self._schemas[0].names
-        super().__init__(origin.name, names, sum(self._rows), options, budget, origin.paths)
+        super().__init__(origin, names, options, budget)
+        self._index = pd.RangeIndex(sum(self._rows))
         self.incidental_orders = set().union(*map(undeclared_dictionaries, self._schemas))
         self._orders = [
             shared_order(names, schema.names, (next(iter(self._files)), label))
@@ -95,11 +95,8 @@ class ParquetTable(ColumnarTable):
                 )
 
     def place(self, row: int) -> str:
-        part = int(np.searchsorted(np.cumsum(self._rows), row, side="right"))
-        return f"row {row - sum(self._rows[:part]) + 1} of {list(self._files)[part]}"
-
-    def close(self) -> None:
-        self._origin.close()
+        index, row = find_file(self._rows, row)
+        return f"row {row + 1} of {list(self._files)[index]}"
 
     def as_written(self) -> Iterator[list[pa.Array]]:
         keys = [arrow_as_text(values) for values in self._keys.values()]
@@ -109,18 +106,15 @@ class ParquetTable(ColumnarTable):
                 columns += [pa.repeat(values[number], len(columns[0])) for values in keys]
                 yield [columns[i] for i in self._orders[number]]
 
-    def _labels(self) -> "pd.Index[Any]":
-        return pd.RangeIndex(sum(self._rows))
-
     def _series(self, name: str) -> "pd.Series[Any]":
         if name in self._keys:
             files = np.repeat(np.arange(len(self._rows), dtype=np.int32), self._rows)
             return from_arrow(pa.table({name: self._keys[name].take(files)}))
         tables = []
         for label, path in self._files.items():
-            with _opened(label, path, self._footers[label], buffer_bytes=0) as file:
+            with _open_file(label, path, self._footers[label], buffer_bytes=0) as file:
                 tables.append(file.read([name]).select([name]))
-        with _reading(f"column {quote(name)} of {self.name}"):
+        with _name_errors(f"column {quote(name)} of {self.name}"):
             table = pa.concat_tables(tables, promote_options="permissive")
             series = from_arrow(table)
         dtype, chunks = series.dtype, table.column(0).chunks
@@ -134,9 +128,9 @@ class ParquetTable(ColumnarTable):
         return series
 
     def _field(self, name: str) -> pa.Field:
-        """With the type that holds the column of every file."""
+        """A column's field, with a type that holds its values in every file."""
         own = [pa.schema([schema.field(name)]) for schema in self._schemas]
-        with _reading(f"column {quote(name)} of {self.name}"):
+        with _name_errors(f"column {quote(name)} of {self.name}"):
             return pa.unify_schemas(own, promote_options="permissive").field(0)
 
     def _chunks(self, name: str) -> Iterator[Any]:
@@ -161,12 +155,6 @@ class ParquetTable(ColumnarTable):
         statistics = (chunk.statistics for chunk in self._chunks(name))
         return all(own is not None and own.null_count == 0 for own in statistics)
 
-    def _fits(self, demands: dict[str, Demand], extra_row_bytes: int) -> bool:
-        return self._origin.client is None and super()._fits(demands, extra_row_bytes)
-
-    def _must_stream(self) -> bool:
-        return self._origin.client is not None or super()._must_stream()
-
     def _size(self, demands: dict[str, Demand]) -> Size:
         rows, row_bytes = sum(self._rows), 0
         for name, demand in demands.items():
@@ -179,7 +167,7 @@ class ParquetTable(ColumnarTable):
                 row_bytes += _TEXT_BYTES + 4 * stored // rows
         return Size(rows, row_bytes)
 
-    def _narrowed(
+    def _select(
         self, slices: Partitions[Slice], demands: Mapping[str, Demand], rows: int
     ) -> Partitions[Slice]:
         return self._slices(demands, rows) if demands else slices
@@ -200,8 +188,8 @@ class ParquetTable(ColumnarTable):
 
         return Streamed(start_pass, sum(counts), self.budget)
 
-    def _spans(self, rows: int) -> Iterator[_Span]:
-        """Small row groups are joined, up to this many rows."""
+    def _spans(self, rows: int) -> Iterator[_RowGroups]:
+        """The row groups, with small ones joined up to this many rows."""
         starts = accumulate(self._rows, initial=0)
         for number, (label, path) in enumerate(self._files.items()):
             footer, start = self._footers[label], next(starts)
@@ -211,21 +199,23 @@ class ParquetTable(ColumnarTable):
             for group in range(footer.num_row_groups):
                 own = footer.row_group(group).num_rows
                 if count and count + own > rows:
-                    yield _Span(label, path, groups, start, count, keys)
+                    yield _RowGroups(label, path, groups, start, count, keys)
                     groups, start, count = [], start + count, 0
                 groups.append(group)
                 count += own
             if count:
-                yield _Span(label, path, groups, start, count, keys)
+                yield _RowGroups(label, path, groups, start, count, keys)
 
 
 class _Cursor:
-    """Runs of a span's rows. A row group can be decoded only from its start, so threads take
-    turns, and the runs passed on the way are left for the threads that may be about to ask.
+    """Reads some row groups in batches, for several threads.
+
+    A row group can be decoded only from its start, so threads take turns, and the batches passed on
+    the way are kept for the threads that may be about to ask.
     """
 
     def __init__(
-        self, span: _Span, footer: Any, fields: list[pa.Field], rows: int, at_once: int
+        self, span: _RowGroups, footer: Any, fields: list[pa.Field], rows: int, at_once: int
     ) -> None:
         self._start = partial(_runs, span, fields, rows, footer)
         self._span, self._fields, self._rows, self._at_once = span, fields, rows, at_once
@@ -245,13 +235,15 @@ class _Cursor:
         return _as_slice(table, self._fields, self._span, number * self._rows)
 
 
-def _whole_span(span: _Span, fields: list[pa.Field]) -> Slice:
+def _whole_span(span: _RowGroups, fields: list[pa.Field]) -> Slice:
     (table,) = _runs(span, fields, span.rows)
     return _as_slice(table, fields, span, 0)
 
 
-def _runs(span: _Span, fields: list[pa.Field], rows: int, footer: Any = None) -> Iterator[pa.Table]:
-    with _opened(span.label, span.path, footer) as file:
+def _runs(
+    span: _RowGroups, fields: list[pa.Field], rows: int, footer: Any = None
+) -> Iterator[pa.Table]:
+    with _open_file(span.label, span.path, footer) as file:
         # Without a column, Arrow's tables lose count of their rows.
         names = [field.name for field in fields if field.name not in span.keys]
         names = names or file.schema_arrow.names[:1]
@@ -260,17 +252,17 @@ def _runs(span: _Span, fields: list[pa.Field], rows: int, footer: Any = None) ->
 
 
 def _rebatch(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
-    return in_runs((pa.Table.from_batches([batch]) for batch in batches), rows)
+    return rebatch((pa.Table.from_batches([batch]) for batch in batches), rows)
 
 
-def _as_slice(table: pa.Table, fields: list[pa.Field], span: _Span, offset: int) -> Slice:
+def _as_slice(table: pa.Table, fields: list[pa.Field], span: _RowGroups, offset: int) -> Slice:
     columns = {}
     for field in fields:
         if field.name in span.keys:
             column = span.keys[field.name].take(np.zeros(len(table), np.int32))
         else:
             column = table.column(field.name)
-        with _reading(f"column {quote(field.name)} of {span.label}"):
+        with _name_errors(f"column {quote(field.name)} of {span.label}"):
             column = column if column.type == field.type else column.cast(field.type)
             columns[field.name] = from_arrow(pa.table([column], schema=pa.schema([field])))
     start = span.start + offset
@@ -279,10 +271,7 @@ def _as_slice(table: pa.Table, fields: list[pa.Field], span: _Span, offset: int)
 
 def _type_key(values: Sequence[str | None], described: Mapping[str, Any]) -> pa.Array:
     """A partition column. pandas leaves a description of it in the files, as others do not."""
-    if described.get("pandas_type") == "unicode" or described.get("numpy_type") in (
-        "str",
-        "string",
-    ):
+    if {described.get("pandas_type"), described.get("numpy_type")} & {"unicode", "str", "string"}:
         return pa.array(values, pa.large_string())
     typed = infer_key_type(values)
     if described.get("pandas_type") != "categorical":
@@ -292,9 +281,9 @@ def _type_key(values: Sequence[str | None], described: Mapping[str, Any]) -> pa.
 
 
 def _read_footer(label: str, path: Path, origin: Origin) -> tuple[Path, pa.Schema, Any]:
-    """The path is that of a copy if Arrow cannot open the file for polars' 128-bit integers."""
+    """A file's path, schema and footer. A file with polars' 128-bit integers is copied first."""
     try:
-        with _opened(label, path) as file:
+        with _open_file(label, path) as file:
             return path, file.schema_arrow, file.metadata
     except ValueError as error:
         if "more than 64 bits" not in str(error):
@@ -308,12 +297,15 @@ def _read_footer(label: str, path: Path, origin: Origin) -> tuple[Path, pa.Schem
 
     with path.open("rb") as source, origin.new_copy() as copy, copy.open("wb") as target:
         narrow_polars(pl.scan_parquet(source)).sink_parquet(target)
-    with _opened(label, copy) as file:
+    with _open_file(label, copy) as file:
         return copy, file.schema_arrow, file.metadata
 
 
 def _read_as_text(label: str, path: Path, footer: Any, rows: int) -> Iterator[list[pa.Array]]:
-    with _opened(label, path, footer) as file, _opened(label, path, footer, int96="ns") as fine:
+    with (
+        _open_file(label, path, footer) as file,
+        _open_file(label, path, footer, int96="ns") as fine,
+    ):
         leaves = (footer.schema.column(i) for i in range(footer.num_columns))
         int96 = {own.path for own in leaves if own.physical_type == "INT96"}
         names = [name for name in file.schema_arrow.names if name in int96]
@@ -330,20 +322,20 @@ def _read_as_text(label: str, path: Path, footer: Any, rows: int) -> Iterator[li
 def _restore_nanoseconds(
     text: pa.Array, coarse: pa.ChunkedArray, fine: pa.ChunkedArray
 ) -> pa.Array:
-    """INT96 holds far dates and nanoseconds, and Arrow's 64 bits only one or the other."""
+    """Add the nanoseconds to INT96 times. Arrow's 64 bits hold those or far dates, not both."""
     micro, nano = (own.cast(pa.int64()).fill_null(0).to_numpy() for own in (coarse, fine))
     is_finer = (nano // 1000 == micro) & (nano % 1000 != 0)
     return pc.if_else(is_finer, arrow_as_text(fine), text) if is_finer.any() else text
 
 
 @contextmanager
-def _opened(
+def _open_file(
     label: str, path: Path, footer: Any = None, buffer_bytes: int = _BUFFER_BYTES, int96: str = "us"
 ) -> Iterator[Any]:
-    """Spark's INT96 times come in microseconds: in nanoseconds, years after 2262 wrap round."""
+    """Open a file, with INT96 times in microseconds: in nanoseconds, years after 2262 wrap."""
     import pyarrow.parquet as pq
 
-    with _reading(label), pa.OSFile(os.fsencode(path)) as stream:
+    with _name_errors(label), pa.OSFile(os.fsencode(path)) as stream:
         yield pq.ParquetFile(
             stream,
             metadata=footer,
@@ -354,7 +346,7 @@ def _opened(
 
 
 @contextmanager
-def _reading(what: str) -> Iterator[None]:
+def _name_errors(what: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError) as error:

@@ -1,4 +1,4 @@
-"""Value labels: the names that Stata, SPSS and SAS give to the codes of a column."""
+"""Stata, SPSS and SAS files, read by pyreadstat, with their value labels as factors."""
 
 import codecs
 import mmap
@@ -22,9 +22,9 @@ from logitkit.sources import formats
 from logitkit.sources.frames import TypedTable
 from logitkit.sources.options import Conventions, Demand, ReadOptions
 from logitkit.sources.origin import Origin
-from logitkit.sources.table import Size, batch_rows, shared_order
+from logitkit.sources.table import Size, batch_rows, find_file, shared_order
 from logitkit.sources.types.arrow import arrow_as_text
-from logitkit.sources.types.cells import narrowed, sentinels
+from logitkit.sources.types.cells import narrow_to_integers, sentinels
 from logitkit.sources.types.partitioned import Slice
 from logitkit.sources.types.typed import from_arrow
 
@@ -68,12 +68,6 @@ class LabelledColumn:
             code: names[code] if uses[names[code]] == 1 else f"{names[code]} ({spell(code)})"
             for code in sorted(self._codes)
         }
-
-
-def apply_levels(values: pa.ChunkedArray, levels: Mapping[Code, str]) -> pa.Array:
-    positions = pd.Index(list(levels)).get_indexer(values.to_pandas())
-    indices = pa.array(positions, pa.int32(), mask=positions < 0)
-    return pa.DictionaryArray.from_arrays(indices, pa.array(levels.values(), pa.large_string()))
 
 
 def spell(code: Code) -> str:
@@ -141,7 +135,7 @@ class StatsFile:
         self.labels = self._read_labels()
 
     def batches(self, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
-        """Most formats are decoded from their start for each batch, so these should be large."""
+        """These columns in batches. Ask for large ones: most formats decode from their start."""
         # Without a column, the rows could not be counted.
         names, start, count = list(names) or self.columns[:1], 0, rows
         while count == rows and start != self._meta.number_rows:
@@ -152,7 +146,7 @@ class StatsFile:
             if count:
                 yield batch
         if start < (self._meta.number_rows or 0):
-            raise self._damaged(f"it has {start:,} of its {self.rows:,} rows")
+            raise self._damage_error(f"it has {start:,} of its {self.rows:,} rows")
         self.rows = start
 
     def _call(self, reader: str, path: Path, **arguments: Any) -> Any:
@@ -171,18 +165,18 @@ class StatsFile:
             )
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
             if not isinstance(error, UnicodeError) and not re.search("encod|charac", str(error)):
-                raise self._damaged(str(error)) from None
+                raise self._damage_error(str(error)) from None
             raise ValueError(
                 f"Cannot decode the text in {self.name}. Name its encoding, such as "
                 + option("encoding", "cp1252")
                 + "."
             ) from None
 
-    def _damaged(self, cause: str) -> ValueError:
+    def _damage_error(self, cause: str) -> ValueError:
         return ValueError(f"Cannot read {self.name} as a whole {self._kind} file: {cause}.")
 
     def _check_transport(self) -> None:
-        """The format does not count its rows, so pyreadstat would read whatever bytes there are."""
+        """Refuse an XPORT file that is cut short or has several tables. It has no row count."""
         with (
             self._path.open("rb") as file,
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
@@ -191,16 +185,14 @@ class StatsFile:
             if data.find(member) != data.rfind(member):
                 raise ValueError(f"{self.name} holds several data sets. Export the one you need.")
             if len(data) % _TRANSPORT_RECORD:
-                raise self._damaged("it ends in the middle of a record")
+                raise self._damage_error("it ends in the middle of a record")
 
     def _find_catalog(self) -> Path | None:
-        """SAS keeps value labels in a file of their own."""
+        """The file beside a SAS data set that holds its value labels, if there is one."""
         if self._kind != formats.SAS:
             return None
-        beside = [
-            Path(self.name).with_suffix(".sas7bcat"),
-            Path(self.name).with_name("formats.sas7bcat"),
-        ]
+        path = Path(self.name)
+        beside = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
         return next(filter(Path.is_file, beside), None)
 
     def _read_labels(self) -> dict[str, dict[Code, str]]:
@@ -240,7 +232,7 @@ class StatsFile:
         if self._meta.readstat_variable_types[name] == "float":
             # So that 1.1 is written as 1.1.
             return pa.array(numbers.astype(np.float32), from_pandas=True)
-        return pa.array(narrowed(numbers), from_pandas=True)
+        return pa.array(narrow_to_integers(numbers), from_pandas=True)
 
 
 def _strip_width(display_format: str) -> str:
@@ -257,14 +249,13 @@ _Loader: TypeAlias = Callable[[], pa.Table]
 
 
 class StatsTable(TypedTable):
-    """The files are decoded once for each reading; what does not fit in memory waits on disk."""
+    """One or more such files. Each reading decodes them once, to disk if they do not fit."""
 
     def __init__(
         self, origin: Origin, files: Sequence[StatsFile], options: ReadOptions, budget: Budget
     ) -> None:
-        super().__init__(origin.name, files[0].columns, None, options, budget, origin.paths)
-        self._origin, self._files = origin, files
-        self._is_scored = False
+        super().__init__(origin, files[0].columns, options, budget)
+        self._files, self._is_scored = files, False
         for file in files:
             shared_order(self.columns, file.columns, (files[0].name, file.name))
             for name in sorted(file.text_widths.keys() ^ files[0].text_widths.keys()):
@@ -274,21 +265,15 @@ class StatsTable(TypedTable):
             if file.catalog is not None:
                 self.note(f"Took the value labels from {file.catalog}.")
 
-    def following(self, learned: Conventions, words: Mapping[str, Collection[str]]) -> Self:
-        table = super().following(learned, words)
+    def with_conventions(self, learned: Conventions, words: Mapping[str, Collection[str]]) -> Self:
+        table = super().with_conventions(learned, words)
         # A model asks for the labels that it knows, whichever codes these rows happen to have.
         table._is_scored = True
         return table
 
     def place(self, row: int) -> str:
-        for file in self._files[:-1]:
-            if row < file.rows:
-                return f"row {row + 1} of {file.name}"
-            row -= file.rows
-        return f"row {row + 1} of {self._files[-1].name}"
-
-    def close(self) -> None:
-        self._origin.close()
+        index, row = find_file([file.rows for file in self._files], row)
+        return f"row {row + 1} of {self._files[index].name}"
 
     def as_written(self) -> Iterator[list[pa.Array]]:
         demands: dict[str, Demand] = dict.fromkeys(self.columns)
@@ -302,9 +287,6 @@ class StatsTable(TypedTable):
         widths = self._files[0].text_widths
         row_bytes = sum(16 + 4 * widths.get(name, 0) for name in demands)
         return Size(sum(file.rows for file in self._files), row_bytes)
-
-    def _is_uniform(self, name: str, demand: Demand) -> bool:
-        return False
 
     def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
         batches, levels = self._load(demands, lambda batch: lambda: batch)
@@ -389,8 +371,12 @@ class StatsTable(TypedTable):
         )
 
 
-def _label(table: pa.Table, levels: Mapping[str, Mapping[Code, str]]) -> pa.Table:
+def _label(table: pa.Table, factors: Mapping[str, Mapping[Code, str]]) -> pa.Table:
+    """The table with the codes of these columns replaced by their levels."""
     columns = {name: table.column(name) for name in table.column_names}
-    return pa.table(
-        columns | {name: apply_levels(columns[name], own) for name, own in levels.items()}
-    )
+    for name, levels in factors.items():
+        positions = pd.Index(list(levels)).get_indexer(columns[name].to_pandas())
+        indices = pa.array(positions, pa.int32(), mask=positions < 0)
+        names = pa.array(levels.values(), pa.large_string())
+        columns[name] = pa.DictionaryArray.from_arrays(indices, names)
+    return pa.table(columns)

@@ -1,4 +1,4 @@
-"""What every source of rows offers."""
+"""`Table`, the interface of every source of rows, and what all sources have in common."""
 
 import difflib
 from abc import ABC, abstractmethod
@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,21 +17,22 @@ from numpy.typing import NDArray
 from logitkit.diagnoses import NeedsMemory
 from logitkit.messages import option, quote, quote_all
 from logitkit.partitions import Budget, InMemory, Partitions
-from logitkit.sources.identifiers import why_levels_unfit
+from logitkit.sources.identifiers import explain_unfit_levels
 from logitkit.sources.options import LABELS, MISSING, Conventions, Demand, ReadOptions, check_width
+from logitkit.sources.origin import Origin
 from logitkit.sources.types.infer import Context
 from logitkit.sources.types.levels import case_variants, level_counts, merge_levels
-from logitkit.sources.types.partitioned import Levels, Slice, Verdict, finished
+from logitkit.sources.types.partitioned import ColumnType, FactorType, Slice, apply_types
 
 BATCH_CELLS = 250_000
 # The name of an index that gives each row's position, from 0, in the file that it was taken from.
 FILE_POSITION = "position in the file"
 # While a column is read, it exists in up to three more forms.
 _READING_ROW_BYTES = 24
-_FEWEST_PART_ROWS = 16
+_FEWEST_PARTITION_ROWS = 16
 
 
-class Gap(NamedTuple):
+class EmptyRow(NamedTuple):
     """An empty row of a file, which is not among the table's rows."""
 
     rows_above: int
@@ -41,14 +41,14 @@ class Gap(NamedTuple):
 
 
 class Size(NamedTuple):
-    """A generous estimate of some columns in memory."""
+    """A generous estimate of what some columns take in memory."""
 
     rows: int
     row_bytes: int
 
 
 def batch_rows(width: int) -> int:
-    """Each column of a batch costs some calls, so even a wide table takes many rows at once."""
+    """The rows in a batch: many even if the table is wide, since each column costs some calls."""
     return max(BATCH_CELLS // max(width, 1), 2048)
 
 
@@ -71,30 +71,22 @@ class Table(ABC):
     """Whether its types are worked out from text, as a CSV file's are."""
 
     def __init__(
-        self,
-        name: str,
-        columns: Sequence[str],
-        options: ReadOptions,
-        budget: Budget,
-        paths: Sequence[Path] = (),
+        self, origin: Origin, columns: Sequence[str], options: ReadOptions, budget: Budget
     ) -> None:
-        check_width(len(columns), name)
-        self.name = name
-        self.columns = tuple(columns)
+        check_width(len(columns), origin.name)
+        self._origin, self.name, self.columns = origin, origin.name, tuple(columns)
         self.options, self.budget = options, budget
-        self.paths = tuple(path.resolve() for path in paths)
+        self.paths = tuple(path.resolve() for path in origin.paths)
+        self._position = {name: i for i, name in enumerate(self.columns)}
         self.notes: list[str] = []
         na = () if options.na is None else options.na or ("",)
+        given = na, options.decimal, options.merge_case, options.keep_case
+        width = None if options.header else len(columns)
         self.conventions = Conventions(
-            na,
-            options.decimal,
-            options.merge_case,
-            options.keep_case,
-            units={},
-            layout=options.layout,
-            headerless_width=None if options.header else len(columns),
+            *given, units={}, layout=options.layout, headerless_width=width
         )
         self.incidental_orders: set[str] = set()
+        self._declared: set[str] = set()  # The columns read so far that were categorical already.
         self._learned = Conventions()
         self._words: Mapping[str, Collection[str]] = {}
         self._adds_usual_na = False
@@ -132,7 +124,7 @@ class Table(ABC):
             rows, row_bytes = self._size(demands)
             if self._must_stream() or rows * row_bytes > self.budget.utmost:
                 raise NeedsMemory(f"reading {self.name} whole")
-        return self._whole(demands, scoring)
+        return self._read_whole(demands, scoring)
 
     def partitions(
         self,
@@ -144,35 +136,31 @@ class Table(ABC):
         response: str | None = None,
         scoring: bool = False,
         extra_row_bytes: int = 0,
-        screened: Collection[str] = (),
+        candidates: Collection[str] = (),
     ) -> Partitions[pd.DataFrame]:
-        """What `read` gives, in parts that all have the same dtypes; as one part if that fits.
+        """What `read` gives, in partitions that all have the same dtypes; in one if that fits.
 
         Args:
             extra_row_bytes: The memory that the caller's own work takes for each row.
-            screened: Columns that are bound for `unfit_columns`. Outside memory, one of them
+            candidates: Columns that are bound for `find_unfit_columns`. Outside memory, one of them
                 with very many levels comes as plain strings, so that they need not be held. If it
-                stays, `open_table` of the parts gives it its levels.
+                stays, opening the partitions gives it its levels.
         """
         demands = self._demands(columns, text, numbers, labels, response)
         if self._fits(demands, extra_row_bytes):
-            return InMemory([self._whole(demands, scoring)])
+            return InMemory([self._read_whole(demands, scoring)])
         own, room = max(self._size(demands).row_bytes, 8), self.budget.partition_bytes
-        rows = max(min(room // own, 3 * room // (own + extra_row_bytes)), _FEWEST_PART_ROWS)
-        needed = {
-            *text,
-            *self.options.categorical,
-            *self.options.merge_case,
-            *self.options.keep_case,
-        }
-        drafts, verdicts = self._drafts(demands, rows, set(screened) - needed)
-        for name, found in verdicts.items():
-            if isinstance(found, Levels) and not scoring:
-                column = self._settled_case(name, found.column, found.rows, found.firsts)
-                verdicts[name] = replace(found, column=column)
-        return drafts.map(partial(finished, verdicts))
+        rows = max(min(room // own, 3 * room // (own + extra_row_bytes)), _FEWEST_PARTITION_ROWS)
+        options = self.options
+        needed = {*text, *options.categorical, *options.merge_case, *options.keep_case}
+        raws, types = self._infer_types(demands, rows, set(candidates) - needed)
+        for name, found in types.items():
+            if isinstance(found, FactorType) and not scoring:
+                column = self._resolve_case(name, found.column, found.rows, found.firsts)
+                types[name] = replace(found, column=column)
+        return raws.map(partial(apply_types, types))
 
-    def following(self, learned: Conventions, words: Mapping[str, Collection[str]]) -> Self:
+    def with_conventions(self, learned: Conventions, words: Mapping[str, Collection[str]]) -> Self:
         """The same table, with its values read as a model's training rows were.
 
         Its own spellings of missing are added to the learned ones. Without any, the usual ones
@@ -205,18 +193,19 @@ class Table(ABC):
         return ""
 
     def keep_text(self) -> None:  # noqa: B027
-        """Say that `as_written` will follow `parts`, so that one parse may serve both."""
+        """Say that `as_written` will follow `partitions`, so that one parse may serve both."""
 
     @abstractmethod
     def as_written(self) -> Iterator[list[pa.Array]]:
         """Every column as text, in batches of rows."""
 
-    def gaps(self) -> Iterator[Gap]:
+    def empty_rows(self) -> Iterator[EmptyRow]:
         """The empty rows, in order. They are known once the table has been read."""
         return iter(())
 
-    def close(self) -> None:  # noqa: B027
-        """Remove any temporary copies."""
+    def close(self) -> None:
+        """Remove any temporary copies, and leave any cluster."""
+        self._origin.close()
 
     def __repr__(self) -> str:
         return f"<Table of {self.name}, with the columns {quote_all(self.columns, 20)}>"
@@ -231,21 +220,22 @@ class Table(ABC):
     def _read(self, demands: dict[str, Demand]) -> pd.DataFrame: ...
 
     @abstractmethod
-    def _drafts(
-        self, demands: dict[str, Demand], rows: int, screened: Collection[str]
-    ) -> tuple[Partitions[Slice], dict[str, Verdict]]:
-        """Parts of about this many rows, and what gives each column one type in them all."""
+    def _infer_types(
+        self, demands: dict[str, Demand], rows: int, candidates: Collection[str]
+    ) -> tuple[Partitions[Slice], dict[str, ColumnType]]:
+        """Raw partitions of about this many rows, and the type of each column in all of them."""
 
     @abstractmethod
     def _size(self, demands: dict[str, Demand]) -> Size: ...
 
     def _fits(self, demands: dict[str, Demand], extra_row_bytes: int) -> bool:
         rows, own = self._size(demands)
-        return rows * (own + max(extra_row_bytes, _READING_ROW_BYTES)) <= self.budget.bytes
+        needed = rows * (own + max(extra_row_bytes, _READING_ROW_BYTES))
+        return self._origin.client is None and needed <= self.budget.bytes
 
     def _must_stream(self) -> bool:
         """Whether rows that do not fit are refused to `read`."""
-        return self.budget.is_given
+        return self.budget.is_given or self._origin.client is not None
 
     def _demands(
         self,
@@ -257,14 +247,14 @@ class Table(ABC):
     ) -> dict[str, Demand]:
         names = list(dict.fromkeys(self.columns if columns is None else columns))
         self._check_names([*names, *self.options.categorical])
-        wishes: dict[str | None, Demand] = {response: "classes"}
-        wishes |= dict.fromkeys(labels, "labels")
-        wishes |= dict.fromkeys(numbers, "numbers")
-        wishes |= dict.fromkeys((*text, *self.options.categorical), "text")
+        demands: dict[str | None, Demand] = {response: "classes"}
+        demands |= dict.fromkeys(labels, "labels")
+        demands |= dict.fromkeys(numbers, "numbers")
+        demands |= dict.fromkeys((*text, *self.options.categorical), "text")
         if self.is_text:
-            spelled = [name for name in names if wishes.get(name) in LABELS]
+            spelled = [name for name in names if demands.get(name) in LABELS]
             self.conventions = replace(self.conventions, spelled=tuple(spelled))
-        return {name: wishes.get(name) for name in names}
+        return {name: demands.get(name) for name in names}
 
     def _context(self) -> Context:
         options, learned = self.options, self._learned
@@ -272,13 +262,7 @@ class Table(ABC):
             options = replace(options, na=(*(options.na or ()), *MISSING))
         marks = frozenset(learned.decimal or "")
         return Context(
-            options,
-            self.place,
-            self.note,
-            self._remember,
-            marks,
-            units=learned.units,
-            words=self._words,
+            options, self.place, self.note, self._remember, marks, learned.units, self._words
         )
 
     def _remember(self, name: str, mark: str | None, unit: str) -> None:
@@ -289,17 +273,14 @@ class Table(ABC):
             self._marks_seen = self._marks_seen | {mark}
             self.conventions = replace(known, decimal=mark if len(self._marks_seen) == 1 else None)
 
-    def _whole(self, demands: dict[str, Demand], scoring: bool) -> pd.DataFrame:
+    def _read_whole(self, demands: dict[str, Demand], scoring: bool) -> pd.DataFrame:
         frame = self._read(demands)
         for name in () if scoring else demands:
             if isinstance(column := frame[name].array, pd.Categorical):
-                settled = self._settled_case(name, column)
+                settled = self._resolve_case(name, column)
                 if settled is not column:
                     frame[name] = settled
         return frame
-
-    def _declares_levels(self, name: str) -> bool:
-        return False
 
     def _check_names(self, names: list[str]) -> None:
         count = Counter(self.columns)
@@ -319,16 +300,19 @@ class Table(ABC):
                     f"Its columns are {quote_all(self.columns, 20)}." + self.advise_separator()
                 )
 
-    def _settled_case(
+    def _resolve_case(
         self,
         name: str,
         column: pd.Categorical,
         rows: NDArray[np.int64] | None = None,
         firsts: NDArray[np.int64] | None = None,
     ) -> pd.Categorical:
-        """Entry i of the column is row i, or else stands for `rows[i]` rows from `firsts[i]`."""
+        """Merge, keep or refuse levels that differ only in case, as the options say.
+
+        Entry i of the column is row i, or else stands for `rows[i]` rows from `firsts[i]`.
+        """
         merge = name in self.options.merge_case
-        if name in self.options.keep_case or (self._declares_levels(name) and not merge):
+        if name in self.options.keep_case or (name in self._declared and not merge):
             return column
         groups = case_variants(column, rows)
         if not groups:
@@ -337,7 +321,7 @@ class Table(ABC):
         if merge:
             self.note(f"Merged levels of {quote(name)} that differ only in case: {spellings}.")
             return merge_levels(column, groups)
-        if why_levels_unfit(name, column.dtype, level_counts(column, rows)):
+        if explain_unfit_levels(name, column.dtype, level_counts(column, rows)):
             return column
         rarest = groups[0][-1]
         entries = np.flatnonzero(column.codes == rarest)
@@ -353,7 +337,7 @@ class Table(ABC):
 
 
 def shared_order(first: Sequence[str], other: Sequence[str], names: tuple[str, str]) -> list[int]:
-    """Where each column of a glob's first file lies in another of its files."""
+    """The position, in another file of a glob, of each column of its first file."""
     if list(first) == list(other):
         return list(range(len(first)))
     position = {name: i for i, name in enumerate(other)}
@@ -361,3 +345,9 @@ def shared_order(first: Sequence[str], other: Sequence[str], names: tuple[str, s
         odd = sorted(set(first) ^ set(other)) or [n for n, k in Counter(other).items() if k > 1]
         raise ValueError(f"{names[0]} and {names[1]} differ in their columns: {quote_all(odd)}.")
     return [position[name] for name in first]
+
+
+def find_file(lengths: Sequence[int], row: int) -> tuple[int, int]:
+    """Which of these joined files holds a row, and where. The last length need not be known."""
+    index = int(np.searchsorted(np.cumsum(lengths[:-1]), row, side="right"))
+    return index, row - sum(lengths[:index])

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from logitkit.files import replace_atomically
 from logitkit.messages import option, quote
-from logitkit.sources.table import Gap, Table
+from logitkit.sources.table import EmptyRow, Table
 from logitkit.sources.types.numbers import plain_floats
 
 _TEXT = pa.large_string()
@@ -28,8 +28,7 @@ def write_scored(
     Args:
         added: Frames of any lengths, which together have one row per row of the table. Float
             columns are written at full precision and others as labels; missing values are left
-            empty. A name that the table already uses gets
-            a suffix, `_2`, and `table.notes` says so.
+            empty. A name that the table already uses gets a suffix, `_2`, with a note.
         output: A path, replaced only on success, or None or "-" for standard output.
     """
     if output is None or output == "-":
@@ -41,7 +40,7 @@ def write_scored(
         raise ValueError(
             f"Cannot write {output}: it is the input. Choose another " + option("output") + "."
         )
-    with replace_atomically(output) as draft, draft.open("wb") as file:
+    with replace_atomically(output) as temporary, temporary.open("wb") as file:
         _write(table, added, file.write)
 
 
@@ -49,13 +48,16 @@ def _write(table: Table, added: Iterable[pd.DataFrame], write: Callable[[Any], o
     frames = iter(added)
     # Making the first scores may be what reads the table, and so finds its gaps.
     first = next(frames)
-    names = [*table.columns, *_free_names(table, [_inert(str(name)) for name in first.columns])]
+    names = [
+        *table.columns,
+        *_free_names(table, [_escape_formula(str(name)) for name in first.columns]),
+    ]
     write(_text_of(_lines([pa.array([name]) for name in names])))
-    gaps = _Gaps(table.gaps(), len(names))
-    if gaps.coming:
+    empty_rows = _EmptyRows(table.empty_rows(), len(names))
+    if empty_rows.coming:
         table.note("Empty rows keep their place in the output, with no prediction.")
     for columns in _side_by_side(table, chain([first], frames)):
-        write(_text_of(gaps.among(_lines(columns))))
+        write(_text_of(empty_rows.insert_into(_lines(columns))))
 
 
 def _side_by_side(table: Table, frames: Iterator[pd.DataFrame]) -> Iterator[list[pa.Array]]:
@@ -75,21 +77,21 @@ def _side_by_side(table: Table, frames: Iterator[pd.DataFrame]) -> Iterator[list
         raise ValueError(f"{table.name} has {rows:,} rows, but {scored:,} were scored.")
 
 
-class _Gaps:
+class _EmptyRows:
     """Puts the empty rows back, so that the scores line up with the sheet."""
 
-    def __init__(self, gaps: Iterator[Gap], width: int) -> None:
-        self._gaps, self._width, self._done = gaps, width, 0
-        self.coming = next(gaps, None)
+    def __init__(self, empty_rows: Iterator[EmptyRow], width: int) -> None:
+        self._empty_rows, self._width, self._done = empty_rows, width, 0
+        self.coming = next(empty_rows, None)
 
-    def among(self, lines: pa.Array) -> pa.Array:
+    def insert_into(self, lines: pa.Array) -> pa.Array:
         """The next lines, with the gaps that they reach."""
         start, self._done = self._done, self._done + len(lines)
         places, fillers = [], []
         while self.coming and self.coming.rows_above <= self._done:
             places.append(self.coming.rows_above - start)
             fillers.append("," * (self._width - 1) * self.coming.has_fields + "\n")
-            self.coming = next(self._gaps, None)
+            self.coming = next(self._empty_rows, None)
         if not places:
             return lines
         order = np.insert(np.arange(len(lines)), places, len(lines) + np.arange(len(places)))
@@ -115,12 +117,12 @@ def _cells(column: "pd.Series[Any]") -> pa.Array:
     if column.dtype.kind == "f":
         return pa.array(column.to_numpy(np.float64, na_value=np.nan), from_pandas=True)
     codes, labels = pd.factorize(column)
-    spelled = pa.array([_inert(str(label)) for label in labels], _TEXT)
+    spelled = pa.array([_escape_formula(str(label)) for label in labels], _TEXT)
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), spelled)
 
 
-def _inert(label: str) -> str:
-    """A spreadsheet shows a cell that starts with an apostrophe as text."""
+def _escape_formula(label: str) -> str:
+    """Prefix an apostrophe to a label that a spreadsheet would run as a formula."""
     if not label.lstrip().startswith(("=", "+", "-", "@")):
         return label
     number = plain_floats(pa.array([label]))
@@ -128,20 +130,20 @@ def _inert(label: str) -> str:
 
 
 def _lines(columns: list[pa.Array]) -> pa.Array:
-    fields = [_quoted(column.cast(_TEXT)).fill_null("") for column in columns]
-    return _joined(_joined(*fields, between=","), "\n")
+    fields = [_quote_cells(column.cast(_TEXT)).fill_null("") for column in columns]
+    return _join(_join(*fields, between=","), "\n")
 
 
-def _quoted(cells: pa.Array) -> pa.Array:
+def _quote_cells(cells: pa.Array) -> pa.Array:
     # Most columns need no quotes, and searching their bytes at once is the quick way to know.
     text = _text_of(cells).to_pybytes()
     if not any(special in text for special in (b",", b'"', b"\n", b"\r")):
         return cells
-    wrapped = _joined('"', pc.replace_substring(cells, '"', '""'), '"')
+    wrapped = _join('"', pc.replace_substring(cells, '"', '""'), '"')
     return pc.if_else(pc.match_substring_regex(cells, '[,"\r\n]'), wrapped, cells)
 
 
-def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
+def _join(*parts: pa.Array | str, between: str = "") -> pa.Array:
     arguments = (pa.scalar(p, _TEXT) if isinstance(p, str) else p for p in (*parts, between))
     return pc.binary_join_element_wise(*arguments)
 

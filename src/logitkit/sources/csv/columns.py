@@ -1,4 +1,4 @@
-"""Collecting a column of text batch by batch, in little more memory than its values take."""
+"""Reading a column of text batch by batch, in little more memory than its values take."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,54 +6,54 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from logitkit.sources.options import LABELS, Demand
-from logitkit.sources.types.cells import EXACT_INTEGERS, narrowed, without_sentinels
-from logitkit.sources.types.infer import Context, judged, note_habits
+from logitkit.sources.types.cells import EXACT_INTEGERS, narrow_to_integers, without_sentinels
+from logitkit.sources.types.infer import Context, infer_type, note_formats
 from logitkit.sources.types.labels import are_digits
-from logitkit.sources.types.levels import Coded, Column, encoded
+from logitkit.sources.types.levels import Column, DictionaryColumn, encode_cells
 from logitkit.sources.types.numbers import (
     DECIMAL_COMMAS,
     UNIT,
     comma_floats,
-    floats,
-    habits,
+    number_formats,
+    parse_floats,
     plain_floats,
 )
 
 _SAMPLE = 1000
 
 
-class Guess:
-    """Converts a column's numbers as they come, so that their text is not held.
+class NumberParser:
+    """Parses a column's numbers batch by batch, so that their text need not be held.
 
-    That rests on a guess from the first batch. If a later one breaks it, `misjudged` is set, and
-    the column must be read again with `wanted=False`, which leaves it to be judged whole.
+    The first batch decides whether the column holds numbers. If a later one does not, `has_failed`
+    is set, and the column must be read again with `wanted=False`, which leaves it to `infer_type`.
     """
 
     def __init__(self, name: str, context: Context, demand: Demand, wanted: bool = True) -> None:
         self.name, self.context, self.demand = name, context.of_column(name), demand
-        self.misjudged = False
+        self.has_failed = False
         self.mark: str | None = None
-        # A column that must have a unit is judged whole, which can tell where one is lacking.
+        # A column that must have a unit goes to `infer_type`, which can tell where one is lacking.
         self._undecided = wanted and demand != "text" and (context.units or {}).get(name) != "%"
         self._plain = self._begun = False
-        self._habits: dict[str, None] = {}
+        self._formats: dict[str, None] = {}
 
     def numbers(self, cells: pa.Array) -> NDArray[np.float64] | None:
         if self._undecided:
-            self._guess(self.context.tidy(cells[:_SAMPLE]))
+            self._choose_mark(self.context.tidy(cells[:_SAMPLE]))
         if self.mark:
             values = self._convert(cells, self.mark)
             if values is not None and not (np.abs(values) >= EXACT_INTEGERS).any():
                 self._begun |= len(values) > 0
                 return values
-            self.mark, self.misjudged = None, self._begun
+            self.mark, self.has_failed = None, self._begun
         return None
 
-    def note_habits(self) -> None:
+    def note_formats(self) -> None:
         if self.mark:
-            note_habits(self.name, list(self._habits), self.mark, self.context)
+            note_formats(self.name, list(self._formats), self.mark, self.context)
 
-    def _guess(self, sample: pa.Array) -> None:
+    def _choose_mark(self, sample: pa.Array) -> None:
         self._undecided = False
         context = self.context
         if self.demand in LABELS:
@@ -66,7 +66,7 @@ class Guess:
         if not self.mark and points:
             # Only plain numbers follow from this; a comma further down calls for a second look.
             self.mark, self._plain = ".", True
-        self._habits = dict.fromkeys(habits(sample, self.mark) if self.mark else [])
+        self._formats = dict.fromkeys(number_formats(sample, self.mark) if self.mark else [])
 
     def _convert(self, cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
         if self.demand in LABELS:
@@ -79,37 +79,39 @@ class Guess:
         values = plain_floats(cells) if mark == "." else comma_floats(cells)
         if values is not None:
             if mark == "," and pc.match_substring(cells, ",").true_count:
-                self._habits[DECIMAL_COMMAS] = None
+                self._formats[DECIMAL_COMMAS] = None
             return values
         if self._plain or pc.match_substring_regex(cells, UNIT).true_count:
             return None
-        self._habits |= dict.fromkeys(habits(cells, mark))
-        return floats(cells, mark)
+        self._formats |= dict.fromkeys(number_formats(cells, mark))
+        return parse_floats(cells, mark)
 
 
 class ColumnReader:
     """Collects one whole column."""
 
-    def __init__(self, guess: Guess, rows: int) -> None:
+    def __init__(self, parser: NumberParser, rows: int) -> None:
         """`rows` is an estimate; room that is never filled takes no memory."""
-        self.guess = guess
+        self.parser = parser
         self._numbers = np.empty(rows)
         self._filled = 0
         self._text: list[pa.DictionaryArray] = []
 
     def add(self, cells: pa.Array) -> None:
-        if (values := self.guess.numbers(cells)) is not None:
+        if (values := self.parser.numbers(cells)) is not None:
             self._append(values)
-        elif not self.guess.misjudged:
-            self._text.append(encoded(cells))
+        elif not self.parser.has_failed:
+            self._text.append(encode_cells(cells))
 
     def finish(self) -> Column:
-        context = self.guess.context
-        if not self.guess.mark:
-            return judged(self.guess.name, Coded.join(self._text), self.guess.demand, context)[0]
-        self.guess.note_habits()
+        context = self.parser.context
+        if not self.parser.mark:
+            return infer_type(
+                self.parser.name, DictionaryColumn.join(self._text), self.parser.demand, context
+            )[0]
+        self.parser.note_formats()
         self._numbers.resize(self._filled, refcheck=False)
-        return narrowed(without_sentinels(self._numbers, context.options))
+        return narrow_to_integers(without_sentinels(self._numbers, context.options))
 
     def _append(self, values: NDArray[np.float64]) -> None:
         start, self._filled = self._filled, self._filled + len(values)

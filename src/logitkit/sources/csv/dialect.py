@@ -1,4 +1,8 @@
-"""Splitting lines of text into records with the csv module, which forgives what Arrow does not."""
+"""A text file's dialect (its separator and quoting): finding it, and splitting lines by it.
+
+The dialect chosen is the one that gives most rows the same number of fields. Lines are split with
+the csv module, which forgives what Arrow does not.
+"""
 
 import importlib.util
 import io
@@ -13,7 +17,7 @@ import pyarrow as pa
 
 from logitkit.sources.csv.headers import holds_numbers, is_header, may_be_missing
 from logitkit.sources.options import MAX_LINE_CHARACTERS
-from logitkit.sources.types.levels import matching
+from logitkit.sources.types.levels import match_cells
 from logitkit.sources.types.numbers import is_numeral
 
 
@@ -43,6 +47,8 @@ class OpenQuoteError(Exception):
 
 
 class Record(NamedTuple):
+    """The fields of one row as written, which may span several lines."""
+
     line: int
     """Where it starts, from 1."""
     cells: list[str]
@@ -52,7 +58,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     """How a file writes its fields."""
 
     separator: str
@@ -65,7 +71,9 @@ class Dialect:
         """Whether every quoted field of these records is closed, and ends there."""
         ends = rf"\x{{{ord(self.separator):x}}}\r\n"
         cell = f'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*)?'
-        return '"' not in text or bool(matching(pa.array([text]), f"{cell}(?:[{ends}]{cell})*")[0])
+        return '"' not in text or bool(
+            match_cells(pa.array([text]), f"{cell}(?:[{ends}]{cell})*")[0]
+        )
 
     def split(self, lines: Iterable[str], first: int = 1, checked: bool = True) -> Iterator[Record]:
         """The records, for which no line is read ahead. `first` is the first line's number."""
@@ -118,14 +126,14 @@ def read_lines(file: TextIO) -> Iterator[str]:
 
 # The last is Ctrl-A, which Hive writes.
 SEPARATORS = ",\t;|\x01"
-_SPACES = (Dialect(" "), Dialect(" ", padded=True))
+_SPACES = (CsvDialect(" "), CsvDialect(" ", padded=True))
 _LONGEST_COMPARED = 1 << 20
 
 
-class Trial(NamedTuple):
-    """The lines as one dialect splits them."""
+class _DialectScore(NamedTuple):
+    """How well one dialect splits the first lines."""
 
-    dialect: Dialect
+    dialect: CsvDialect
     records: list[Record]
     width: int
     """The commonest number of fields above one, or 0."""
@@ -137,7 +145,7 @@ class Trial(NamedTuple):
         return [cells for _, cells in self.records if len(cells) == self.width]
 
 
-def find_dialect(lines: Sequence[str], separator: str | None) -> Dialect:
+def find_dialect(lines: Sequence[str], separator: str | None) -> CsvDialect:
     """The dialect that gives most rows the same width, with this separator if one is given."""
     dialect, text = _find_separator(lines, separator), "".join(lines)
     if '\\"' not in text:
@@ -148,25 +156,27 @@ def find_dialect(lines: Sequence[str], separator: str | None) -> Dialect:
     return replace(dialect, escaped=escaped)
 
 
-def _find_separator(lines: Sequence[str], separator: str | None) -> Dialect:
+def _find_separator(lines: Sequence[str], separator: str | None) -> CsvDialect:
     short = [line for line in lines if len(line) < _LONGEST_COMPARED]
     short = short or [line[: _LONGEST_COMPARED // 16] for line in lines[:1]]
     if separator == " ":
         return _try_spaces(short).dialect
     if separator is None:
-        trials = (_try(Dialect(s, padded=True), short) for s in SEPARATORS if s in "".join(short))
-        usual = max(trials, key=lambda t: (t.score, t.width), default=None)
+        scores = (
+            _try(CsvDialect(s, padded=True), short) for s in SEPARATORS if s in "".join(short)
+        )
+        usual = max(scores, key=lambda t: (t.score, t.width), default=None)
         if spaces := _prefer_spaces(short, usual if usual and usual.score else None):
             return spaces
         separator = usual.dialect.separator if usual and usual.score else ","
-    plain, padded = Dialect(separator), Dialect(separator, padded=True)
+    plain, padded = CsvDialect(separator), CsvDialect(separator, padded=True)
     is_padded = any(re.search(' "', line) for line in lines) and (
         _trim(read_records(plain, lines)) != _trim(read_records(padded, lines))
     )
     return padded if is_padded else plain
 
 
-def read_records(dialect: Dialect, lines: Sequence[str], first: int = 1) -> list[Record]:
+def read_records(dialect: CsvDialect, lines: Sequence[str], first: int = 1) -> list[Record]:
     """The records that are not empty. The last may be cut short, with the lines."""
     records = dialect.split(lines, first, checked=False)
     return [record for record in records if any(map(str.strip, record.cells))]
@@ -181,26 +191,26 @@ def _trim(records: list[Record]) -> list[list[str]]:
     return [[cell.strip() for cell in record.cells] for record in records]
 
 
-def _try(dialect: Dialect, lines: Sequence[str]) -> Trial:
+def _try(dialect: CsvDialect, lines: Sequence[str]) -> _DialectScore:
     records = read_records(replace(dialect, escaped=dialect.separator.isspace()), lines)
     widths = [len(record.cells) for record in records]
     common = [(n, width) for width, n in Counter(widths).items() if width > 1]
     rows, width = max(common, default=(0, 0))
     # In a file of one column, a few cells may hold a separator by chance.
     if not widths or (widths[0] == 1 and 2 * rows < len(widths)):
-        return Trial(dialect, records, 0, 0)
+        return _DialectScore(dialect, records, 0, 0)
     is_short = widths[0] == width - 1 and (width > 2 or is_quoted_name(lines[0]))
-    return Trial(dialect, records, width, rows + 0.5 * is_short)
+    return _DialectScore(dialect, records, width, rows + 0.5 * is_short)
 
 
-def _try_spaces(lines: Sequence[str]) -> Trial:
-    """Single spaces, of which two enclose a missing value, or else runs that align columns."""
+def _try_spaces(lines: Sequence[str]) -> _DialectScore:
+    """Score single spaces, of which two enclose a missing value, or runs that align columns."""
     single, runs = (_try(dialect, lines) for dialect in _SPACES)
     has_gaps = single.score >= runs.score and all(map(any, zip(*single.rows, strict=True)))
     return single if has_gaps and not any("\t" in line for line in lines) else runs
 
 
-def _prefer_spaces(lines: Sequence[str], usual: Trial | None) -> Dialect | None:
+def _prefer_spaces(lines: Sequence[str], usual: _DialectScore | None) -> CsvDialect | None:
     """A dialect of spaces, if it explains the lines better than the best usual separator."""
     if usual is not None:
         separator = usual.dialect.separator
@@ -220,11 +230,12 @@ def _prefer_spaces(lines: Sequence[str], usual: Trial | None) -> Dialect | None:
 
 
 def _is_packed(cell: str) -> bool:
+    """Whether a cell holds several numbers with spaces between them."""
     words = [word for word in cell.split() if not may_be_missing(word)]
     return len(words) > 1 and all(map(is_numeral, words)) and not is_numeral(cell)
 
 
-def _is_table(spaces: Trial, lines: Sequence[str]) -> bool:
+def _is_table(spaces: _DialectScore, lines: Sequence[str]) -> bool:
     """Whether the words on these lines are fields, and not one column of text such as names."""
     rows, first = spaces.rows, spaces.records[0].cells if spaces.records else []
     if 2 * len(rows) <= len(spaces.records):

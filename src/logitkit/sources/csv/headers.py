@@ -105,6 +105,7 @@ def _mask_digits(cell: str) -> str:
 
 
 def may_be_missing(cell: str) -> bool:
+    """Whether a cell may stand for a missing value, with or without an option that says so."""
     return cell in MISSING or re.fullmatch(_MISSING_SIGNS, cell) is not None
 
 

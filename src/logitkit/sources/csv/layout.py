@@ -10,7 +10,7 @@ from pathlib import Path
 from logitkit.messages import option, quote
 from logitkit.sources.csv.dialect import (
     SEPARATORS,
-    Dialect,
+    CsvDialect,
     Record,
     find_dialect,
     is_quoted_name,
@@ -20,7 +20,7 @@ from logitkit.sources.csv.dialect import (
 from logitkit.sources.csv.headers import holds_numbers, is_data, is_header, may_be_data
 from logitkit.sources.identifiers import may_name_rows
 from logitkit.sources.options import MAX_LINE_CHARACTERS, ReadOptions, check_width
-from logitkit.sources.types.levels import canonical
+from logitkit.sources.types.levels import normalise_text
 from logitkit.sources.types.numbers import is_numeral
 
 ROW_NAMES = "row.names"
@@ -32,7 +32,7 @@ _HEAD_LINES, _FEWEST_HEAD_LINES, _MOST_HEAD_LINES = 400, 20, 100_000
 class Layout:
     """Where the table lies in a file. Without any rows, the sample is empty."""
 
-    dialect: Dialect
+    dialect: CsvDialect
     names: list[str]
     header: Record | None
     title: list[Record]
@@ -55,6 +55,7 @@ class Layout:
 
 
 def find_layout(path: Path, name: str, options: ReadOptions) -> Layout:
+    """Find a file's dialect, title, header and first rows. `name` is for messages."""
     skip = options.skip or 0
     lines = _read_head(path, name, skip)
     declared = re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE) if lines else None
@@ -85,7 +86,7 @@ def find_layout(path: Path, name: str, options: ReadOptions) -> Layout:
             _check_header(top, below, name, dialect, options.skip)
             if options.skip is None:
                 _check_alignment(top, below, lines[sample[0].line - skip - 1], name)
-        names = [canonical(cell.strip()) or f"Unnamed: {i}" for i, cell in enumerate(cells)]
+        names = [normalise_text(cell.strip()) or f"Unnamed: {i}" for i, cell in enumerate(cells)]
     return Layout(dialect, names, header, records[:start], sample, line, _offset(path, line))
 
 
@@ -177,9 +178,11 @@ def _has_row_names(header: list[str], below: list[list[str]], line: str) -> bool
     """R's rule: the rows have one field more than the header, and each starts differently."""
     rows = [cells for cells in below if len(cells) == len(header) + 1]
     names = {cells[0].strip() for cells in rows} - {""}
+    # A last field that is seldom filled may be a remark without a name, unless R quoted the names.
+    is_like_r = line.startswith('"') and not may_name_rows(header[0])
     return (
         len(names) == len(rows) > len(below) / 2
-        and any(cells[-1].strip() for cells in rows)
+        and sum(bool(cells[-1].strip()) for cells in rows) > (0 if is_like_r else len(rows) / 2)
         # One name above "1,5" is more likely a column with decimal commas.
         and (len(header) > 1 or is_quoted_name(line))
         and not is_data(header, rows)
@@ -191,9 +194,7 @@ def _check_alignment(header: Record, below: list[list[str]], first_line: str, na
     if any(len(cells) != len(header.cells) + 1 or cells[-1].strip() for cells in below[:-1]):
         return
     firsts = [cells[0].strip() for cells in below]
-    is_counted = (
-        firsts[:-1] == [str(i) for i in range(firsts[0] == "1", len(firsts))][: len(firsts) - 1]
-    )
+    is_counted = all(cell == str(i) for i, cell in enumerate(firsts, firsts[0] != "0"))
     is_like_r = len(set(firsts)) == len(firsts) > 3 and (is_counted or first_line.startswith('"'))
     if is_like_r and not may_name_rows(header.cells[0]):
         raise ValueError(
@@ -204,9 +205,9 @@ def _check_alignment(header: Record, below: list[list[str]], first_line: str, na
 
 
 def _check_header(
-    header: Record, below: list[list[str]], name: str, dialect: Dialect, skip: int | None
+    header: Record, below: list[list[str]], name: str, dialect: CsvDialect, skip: int | None
 ) -> None:
-    """Refuse a header that looks like data. Lines skipped may be a title, so prove little."""
+    """Refuse a header that looks like data. Below skipped lines, only if there is no doubt."""
     if skip == 0 or not (is_data if skip else may_be_data)(header.cells, below):
         return
     message = (

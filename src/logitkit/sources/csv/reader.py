@@ -22,7 +22,7 @@ from pyarrow import csv
 
 from logitkit.messages import option, pluralise, quote
 from logitkit.sources.csv.dialect import (
-    Dialect,
+    CsvDialect,
     LongLineError,
     OpenQuoteError,
     Record,
@@ -31,11 +31,11 @@ from logitkit.sources.csv.dialect import (
 )
 from logitkit.sources.csv.layout import Layout, find_layout
 from logitkit.sources.options import MAX_LINE_CHARACTERS, ReadOptions
-from logitkit.sources.table import Gap, batch_rows
-from logitkit.sources.types.levels import blanked
+from logitkit.sources.table import EmptyRow, batch_rows
+from logitkit.sources.types.levels import null_out
 
 
-class Block(NamedTuple):
+class CsvBlock(NamedTuple):
     """Some consecutive rows of a file."""
 
     end: int
@@ -48,7 +48,7 @@ class Block(NamedTuple):
     """The first row with too many or too few fields. Such a row is all in its first cell."""
 
 
-def read_blocks(path: Path, layout: Layout, offset: int) -> Iterator[Block]:
+def read_blocks(path: Path, layout: Layout, offset: int) -> Iterator[CsvBlock]:
     """The blocks from this offset in bytes, at which a row starts, to the end of the file."""
     with open_text(path, offset) as file, ThreadPoolExecutor(1) as ahead:
         blocks = _split_file(file, layout, offset)
@@ -59,7 +59,7 @@ def read_blocks(path: Path, layout: Layout, offset: int) -> Iterator[Block]:
             yield block
 
 
-def _split_file(file: TextIO, layout: Layout, offset: int) -> Iterator[Block]:
+def _split_file(file: TextIO, layout: Layout, offset: int) -> Iterator[CsvBlock]:
     row = sum(len(cell) + 1 for each in layout.sample for cell in each.cells) / len(layout.sample)
     size = min(int(row * batch_rows(len(layout.names))), MAX_LINE_CHARACTERS)
     lines = read_lines(file)
@@ -74,10 +74,10 @@ def _split_file(file: TextIO, layout: Layout, offset: int) -> Iterator[Block]:
         first = _first_values(rows)
         if empty := first.null_count if len(columns) > 1 else 0:
             rows, first = rows.filter(first.is_valid()), first.drop_null()
-        yield Block(offset, rows, first, empty, ragged)
+        yield CsvBlock(offset, rows, first, empty, ragged)
 
 
-def _complete(text: str, lines: Iterator[str], dialect: Dialect) -> tuple[str, bool]:
+def _complete(text: str, lines: Iterator[str], dialect: CsvDialect) -> tuple[str, bool]:
     """The text with the rest of a quoted value that it ends in, and whether its quotes are sound.
 
     Arrow would let a stray quote swallow the rows up to the next one.
@@ -146,14 +146,14 @@ def _split_irregular(
         rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])
         if own.tell() == len(text):
             break
-    columns = [blanked(pa.array(cells, pa.string()), [""]) for cells in zip(*rows, strict=True)]
+    columns = [null_out(pa.array(cells, pa.string()), [""]) for cells in zip(*rows, strict=True)]
     return columns, ragged, beyond
 
 
 def _first_values(rows: pa.Table) -> pa.Array:
     """Each row's first value, trimmed, or null for an empty row."""
     columns = (cells.combine_chunks() for cells in rows.itercolumns())
-    trimmed = (blanked(pc.utf8_trim_whitespace(cells), [""]) for cells in columns)
+    trimmed = (null_out(pc.utf8_trim_whitespace(cells), [""]) for cells in columns)
     first = next(trimmed)
     while first.null_count and (following := next(trimmed, None)) is not None:
         first = pc.coalesce(first, following)
@@ -164,19 +164,30 @@ _PROBES, _PROBE_BYTES = 16, 2**16
 
 
 class DelimitedFile:
-    """One file, with its layout worked out. Empty rows are not rows.
+    """One text file, with its layout worked out. Empty rows do not count as rows.
 
     Attributes:
+        names: Its columns, followed by the Hive partition columns in `keys` that it lacks.
         rows: How many it has, once it has been read.
         starts: Some places between rows, each as the rows and the bytes above it. Likewise.
     """
 
-    def __init__(self, path: Path, name: str, options: ReadOptions, unit: str = "line") -> None:
+    def __init__(
+        self, path: Path, name: str, options: ReadOptions, keys: Mapping[str, str | None], unit: str
+    ) -> None:
         self.path, self.name, self.options, self.unit = path, name, options, unit
         self.rows = self._empty = 0
         self.starts: list[tuple[int, int]] = []
         with self._explain_faults():
             self.layout = find_layout(path, name, options)
+        self._keys = {key: value for key, value in keys.items() if key not in self.layout.names}
+        self.names = [*self.layout.names, *self._keys]
+
+    @property
+    def sample(self) -> list[list[str]]:
+        """The first complete rows, with a cell for each of `names`."""
+        width, keys = len(self.layout.names), [value or "" for value in self._keys.values()]
+        return [cells[:width] + keys for _, cells in self.layout.sample if len(cells) >= width]
 
     def batches(self, note: Callable[[str], None]) -> Iterator[pa.Table]:
         """Every column of the rows above the footer."""
@@ -193,11 +204,13 @@ class DelimitedFile:
                 self._refuse_repeated_header()
                 first_name = None
             if ragged is not None and ragged < count - footer:
-                raise self._ragged(self._record(ragged))
+                raise self._ragged_error(self._record(ragged))
             held = pa.concat_tables([held, block.rows]) if held else block.rows
             if (ready := len(held) - footer) > 0:
-                yield held[:ready]
-                held = held[ready:]
+                rows, held = held[:ready], held[ready:]
+                for key, value in self._keys.items():
+                    rows = rows.append_column(key, pa.repeat(pa.scalar(value, pa.string()), ready))
+                yield rows
         self.rows, self.starts, self._empty = max(count - footer, 0), starts, empty
         if empty:
             note(f"Skipped {pluralise(empty, 'empty row')} in {self.name}.")
@@ -215,23 +228,20 @@ class DelimitedFile:
     def place(self, row: int) -> str:
         return self._at(self._record(row).line)
 
-    def gaps(self) -> Iterator[Gap]:
+    def empty_rows(self) -> Iterator[EmptyRow]:
         """The empty rows, less those that end the file as blank lines or lead to a footer."""
-        return self._gaps(self.rows) if self._empty else iter(())
-
-    def _gaps(self, rows: int) -> Iterator[Gap]:
         above = 0
-        for _, cells in self._records():
+        for _, cells in self._records() if self._empty else ():
             has_fields = len(cells) > 1
             if self.layout.is_row(cells):
                 above += 1
-            elif above < rows or (has_fields and not self.options.footer):
-                yield Gap(above, has_fields)
+            elif above < self.rows or (has_fields and not self.options.footer):
+                yield EmptyRow(above, has_fields)
 
     def _at(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"
 
-    def _blocks(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[CsvBlock]:
         with self._explain_faults():
             try:
                 yield from read_blocks(self.path, self.layout, self.layout.offset)
@@ -255,7 +265,7 @@ class DelimitedFile:
         try:
             yield
         except UnicodeDecodeError:
-            raise self._not_utf8() from None
+            raise self._encoding_error() from None
         except OpenQuoteError as error:
             raise ValueError(
                 f"A quote on {self._at(error.args[0])} is not closed properly. Close it, or write "
@@ -267,7 +277,7 @@ class DelimitedFile:
                 "is the limit. Check that it is a table with one row on each line."
             ) from None
 
-    def _ragged(self, record: Record) -> ValueError:
+    def _ragged_error(self, record: Record) -> ValueError:
         layout = self.layout
         width, separator = len(layout.names), layout.dialect.separator
         if len(record.cells) > width:
@@ -288,7 +298,7 @@ class DelimitedFile:
             + " with the number of rows below the data."
         )
 
-    def _not_utf8(self) -> ValueError:
+    def _encoding_error(self) -> ValueError:
         line = 1
         with self.path.open(encoding="utf-8", errors="surrogateescape") as file:
             for text in iter(lambda: file.read(_PROBE_BYTES), ""):
@@ -317,8 +327,8 @@ class DelimitedFile:
                 )
 
 
-class Stretch(NamedTuple):
-    """`rows` rows, which come `skip` rows after the one that starts at byte `offset`."""
+class RowRange(NamedTuple):
+    """Rows for a Dask worker to read: `rows` of them, `skip` rows after the byte `offset`."""
 
     path: Path
     layout: Layout
@@ -339,39 +349,11 @@ class Stretch(NamedTuple):
         raise ValueError(f"{self.path} changed while it was being read.")
 
 
-def stretches(file: DelimitedFile, rows: int) -> Iterator[Stretch]:
+def split_rows(file: DelimitedFile, rows: int) -> Iterator[RowRange]:
+    """Split a file that has been read into ranges of this many rows."""
     starts = file.starts
-    # A stretch is sent to a worker, which needs the sample only to size its blocks.
+    # A range is sent to a worker, which needs the sample only to size its blocks.
     layout = replace(file.layout, title=[], sample=file.layout.sample[:5])
     for first in range(0, file.rows, rows):
         above, offset = starts[bisect_right(starts, first, key=lambda start: start[0]) - 1]
-        yield Stretch(file.path, layout, offset, first - above, min(rows, file.rows - first))
-
-
-class PartitionedFile(DelimitedFile):
-    """Its layout has more columns than its bytes, so only `file` may parse them."""
-
-    def __init__(self, file: DelimitedFile, keys: Mapping[str, str | None]) -> None:
-        vars(self).update(vars(file))
-        layout, self._file = file.layout, file
-        self._keys = {name: value for name, value in keys.items() if name not in layout.names}
-        width, values = len(layout.names), [value or "" for value in self._keys.values()]
-        header = layout.header and layout.header._replace(cells=[*layout.header.cells, *self._keys])
-        sample = [row._replace(cells=row.cells[:width] + values) for row in layout.sample]
-        self.layout = replace(
-            layout, names=[*layout.names, *self._keys], header=header, sample=sample
-        )
-
-    def batches(self, note: Callable[[str], None]) -> Iterator[pa.Table]:
-        for rows in self._file.batches(note):
-            for name, value in self._keys.items():
-                cell = pa.scalar(value, rows.field(0).type)
-                rows = rows.append_column(name, pa.repeat(cell, len(rows)))
-            yield rows
-        self.rows = self._file.rows
-
-    def place(self, row: int) -> str:
-        return self._file.place(row)
-
-    def gaps(self) -> Iterator[Gap]:
-        return self._file.gaps()
+        yield RowRange(file.path, layout, offset, first - above, min(rows, file.rows - first))

@@ -1,4 +1,4 @@
-"""A table whose types must be worked out from text: CSV files and sheets."""
+"""The table of CSV files and sheets, whose column types are inferred from their text."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -16,49 +16,56 @@ from logitkit.messages import option, pluralise, quote, quote_all
 from logitkit.partitions import Budget, Partitions, Streamed
 from logitkit.partitions.disk import Spool
 from logitkit.partitions.progress import new_pass
-from logitkit.sources.csv.columns import ColumnReader, Guess
+from logitkit.sources.csv.columns import ColumnReader, NumberParser
 from logitkit.sources.csv.layout import ROW_NAMES
-from logitkit.sources.csv.reader import DelimitedFile, Stretch, stretches
+from logitkit.sources.csv.reader import DelimitedFile, RowRange, split_rows
 from logitkit.sources.csv.totals import TAIL_ROWS, find_totals
 from logitkit.sources.options import LABELS, MISSING, Demand, ReadOptions
 from logitkit.sources.origin import Origin
-from logitkit.sources.table import Gap, Size, Table, shared_order
-from logitkit.sources.types.cells import CellReader, narrowed, numbers_in, without_sentinels
-from logitkit.sources.types.infer import Context, judged
-from logitkit.sources.types.levels import Coded, encoded
+from logitkit.sources.table import EmptyRow, Size, Table, find_file, shared_order
+from logitkit.sources.types.cells import (
+    CellReader,
+    narrow_to_integers,
+    numbers_in,
+    without_sentinels,
+)
+from logitkit.sources.types.infer import Context, infer_type
+from logitkit.sources.types.levels import DictionaryColumn, encode_cells
 from logitkit.sources.types.numbers import is_numeral, marks_shown
-from logitkit.sources.types.partitioned import Slice, Survey, Verdict, in_runs, summary, tallies
+from logitkit.sources.types.partitioned import (
+    ColumnType,
+    Slice,
+    TypeInference,
+    count_values,
+    rebatch,
+    summarise,
+)
 
 _SIZED_ROWS = 50
 _PLAIN = re.compile(r"[-+0-9.,eE]{0,24}")
 
 
 class TextTable(Table):
+    """One or more text files with the same columns."""
+
     is_text = True
 
     def __init__(
         self, origin: Origin, files: Sequence[DelimitedFile], options: ReadOptions, budget: Budget
     ) -> None:
         files = _with_rows(files, origin.name)
-        super().__init__(origin.name, files[0].layout.names, options, budget, origin.paths)
-        self._origin, self._files = origin, files
+        super().__init__(origin, files[0].names, options, budget)
+        self._files = files
         self._keeps_text = False
         self._may_have_totals = options.footer != 0
         self._text: list[Callable[[], pa.RecordBatch]] = []
-        self._position = {name: i for i, name in enumerate(self.columns)}
-        self._orders = [
-            shared_order(self.columns, file.layout.names, (files[0].name, file.name))
-            for file in files
-        ]
+        self._orders = [shared_order(self.columns, f.names, (files[0].name, f.name)) for f in files]
         for file in files:
             self._note_layout(file)
 
     def place(self, row: int) -> str:
-        for file in self._files[:-1]:
-            if row < file.rows:
-                return file.place(row)
-            row -= file.rows
-        return self._files[-1].place(row)
+        index, row = find_file([file.rows for file in self._files], row)
+        return self._files[index].place(row)
 
     def advise_separator(self) -> str:
         file = self._files[0]
@@ -76,14 +83,18 @@ class TextTable(Table):
     def as_written(self) -> Iterator[list[pa.Array]]:
         return (batch.columns for batch in self._batches(range(len(self.columns))))
 
-    def gaps(self) -> Iterator[Gap]:
+    def empty_rows(self) -> Iterator[EmptyRow]:
         starts = accumulate([file.rows for file in self._files], initial=0)
-        found = list(zip([file.gaps() for file in self._files], starts, strict=False))
-        return (Gap(start + above, fields) for gaps, start in found for above, fields in gaps)
+        found = list(zip([file.empty_rows() for file in self._files], starts, strict=False))
+        return (
+            EmptyRow(start + above, fields)
+            for empty_rows, start in found
+            for above, fields in empty_rows
+        )
 
     def close(self) -> None:
         self._text.clear()
-        self._origin.close()
+        super().close()
 
     def _context(self) -> Context:
         context = super()._context()
@@ -99,129 +110,126 @@ class TextTable(Table):
     def _likely_rows(self) -> int:
         return sum(file.likely_rows() for file in self._files)
 
-    def _fits(self, demands: dict[str, Demand], extra_row_bytes: int) -> bool:
-        return self._origin.client is None and super()._fits(demands, extra_row_bytes)
-
-    def _must_stream(self) -> bool:
-        return self._origin.client is not None or super()._must_stream()
-
     def _size(self, demands: dict[str, Demand]) -> Size:
-        sample = self._files[0].layout.sample[:_SIZED_ROWS]
-        rows = [record.cells for record in sample if len(record.cells) >= len(self.columns)]
+        rows = self._files[0].sample[:_SIZED_ROWS]
         row_bytes = 0
         for name, demand in demands.items():
             cells = {row[self._position[name]].strip() for row in rows}.difference(MISSING)
             if demand != "text" and any(cells) and all(map(_PLAIN.fullmatch, cells)):
                 row_bytes += 8
             else:
-                # Judging text takes several copies of each distinct value.
+                # Inferring a type takes several copies of each distinct value.
                 row_bytes += 16 + 5 * sum(len(cell) + 8 for cell in cells) // max(len(rows), 1)
         return Size(self._likely_rows, row_bytes)
 
-    def _guesses(self, demands: dict[str, Demand]) -> dict[str, Guess]:
+    def _make_parsers(self, demands: dict[str, Demand]) -> dict[str, NumberParser]:
         context = self._context()
-        return {name: Guess(name, context, demand) for name, demand in demands.items()}
+        return {name: NumberParser(name, context, demand) for name, demand in demands.items()}
 
-    def _second_looks(self, guesses: dict[str, Guess]) -> dict[str, Guess]:
-        misjudged = [guess for guess in guesses.values() if guess.misjudged]
-        return {own.name: Guess(own.name, own.context, own.demand, False) for own in misjudged}
+    def _retry_as_text(self, parsers: dict[str, NumberParser]) -> dict[str, NumberParser]:
+        has_failed = [parser for parser in parsers.values() if parser.has_failed]
+        return {
+            own.name: NumberParser(own.name, own.context, own.demand, False) for own in has_failed
+        }
 
     def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
-        guesses = self._guesses(demands)
-        readers = self._collected(guesses)
-        if again := self._second_looks(guesses):
-            readers |= self._collected(again)
+        parsers = self._make_parsers(demands)
+        readers = self._collect(parsers)
+        if again := self._retry_as_text(parsers):
+            readers |= self._collect(again)
         columns = {name: readers.pop(name).finish() for name in demands}
         # Arrow would otherwise keep the batches' memory for itself, through the whole fit.
         pa.default_memory_pool().release_unused()
         rows = pd.RangeIndex(sum(file.rows for file in self._files))
         return pd.DataFrame(columns, index=rows, copy=False)
 
-    def _collected(self, guesses: dict[str, Guess]) -> dict[str, ColumnReader]:
-        readers = {name: ColumnReader(guess, self._likely_rows) for name, guess in guesses.items()}
+    def _collect(self, parsers: dict[str, NumberParser]) -> dict[str, ColumnReader]:
+        readers = {
+            name: ColumnReader(parser, self._likely_rows) for name, parser in parsers.items()
+        }
         for batch in self._batches([self._position[name] for name in readers]):
             for reader, cells in zip(readers.values(), batch.columns, strict=True):
                 reader.add(cells)
         return readers
 
-    def _drafts(
-        self, demands: dict[str, Demand], rows: int, screened: Collection[str]
-    ) -> tuple[Partitions[Slice], dict[str, Verdict]]:
-        spool, guesses = Spool(), self._guesses(demands)
+    def _infer_types(
+        self, demands: dict[str, Demand], rows: int, candidates: Collection[str]
+    ) -> tuple[Partitions[Slice], dict[str, ColumnType]]:
+        spool, parsers = Spool(), self._make_parsers(demands)
         try:
-            drafts, surveys = self._spooled(spool, guesses, rows)
-            if again := self._second_looks(guesses):
-                mended, more = self._spooled(spool, again, rows)
-                drafts, surveys = drafts.zip(mended).map(_mended), surveys | more
+            raws, inferences = self._spool(spool, parsers, rows)
+            if again := self._retry_as_text(parsers):
+                as_text, more = self._spool(spool, again, rows)
+                raws, inferences = raws.zip(as_text).map(_merge_columns), inferences | more
             if self._origin.client is not None:
-                drafts = self._on_workers(guesses, rows)
-            verdicts = {}
+                raws = self._on_workers(parsers, rows)
+            types = {}
             for name, demand in demands.items():
-                guesses[name].note_habits()
-                judge = partial(judged, name, demand=demand, context=guesses[name].context)
-                recount = None if name in screened else partial(tallies, drafts, name)
-                verdicts[name] = surveys[name].verdict(judge, recount)
+                parsers[name].note_formats()
+                infer_text = partial(infer_type, name, demand=demand, context=parsers[name].context)
+                recount = None if name in candidates else partial(count_values, raws, name)
+                types[name] = inferences[name].infer(infer_text, recount)
         except BaseException:
-            # Not `freed_on_error`, which would also close the stored text that a retry reads.
+            # Not `free_on_error`, which would also close the stored text that a retry reads.
             spool.close()
             raise
         pa.default_memory_pool().release_unused()
-        return drafts, verdicts
+        return raws, types
 
-    def _spooled(
-        self, spool: Spool, guesses: dict[str, Guess], rows: int
-    ) -> tuple[Partitions[Slice], dict[str, Survey]]:
-        surveys = {
-            name: Survey(name, own.context.options, own.demand in ("text", *LABELS))
-            for name, own in guesses.items()
+    def _spool(
+        self, spool: Spool, parsers: dict[str, NumberParser], rows: int
+    ) -> tuple[Partitions[Slice], dict[str, TypeInference]]:
+        inferences = {
+            name: TypeInference(name, own.context.options, own.demand in ("text", *LABELS))
+            for name, own in parsers.items()
         }
-        parts = self._surveyed(guesses, surveys, rows)
-        # With a cluster, this reading only checks the files and settles their types.
-        loaders = [spool.add(part) for part in parts if self._origin.client is None]
-        return Streamed.of(loaders, self.budget), surveys
+        partitions = self._read_raw(parsers, inferences, rows)
+        # With a cluster, this reading only checks the files and infers their types.
+        loaders = [spool.add(part) for part in partitions if self._origin.client is None]
+        return Streamed.of(loaders, self.budget), inferences
 
-    def _on_workers(self, guesses: dict[str, Guess], rows: int) -> Partitions[Slice]:
+    def _on_workers(self, parsers: dict[str, NumberParser], rows: int) -> Partitions[Slice]:
         readers: dict[str, CellReader | None] = {
             name: partial(numbers_in, own.context.options, own.mark) if own.mark else None
-            for name, own in guesses.items()
+            for name, own in parsers.items()
         }
         loaders, start = [], 0
         for file, order in zip(self._files, self._orders, strict=True):
             positions = [order[self._position[name]] for name in readers]
-            for stretch in stretches(file, rows):
-                loaders.append(partial(_loaded, stretch, positions, readers, start))
-                start += stretch.rows
+            for row_range in split_rows(file, rows):
+                loaders.append(partial(_load_range, row_range, positions, readers, start))
+                start += row_range.rows
         return self._origin.on_workers(loaders).persist(len)[0]
 
-    def _surveyed(
-        self, guesses: dict[str, Guess], surveys: dict[str, Survey], rows: int
+    def _read_raw(
+        self, parsers: dict[str, NumberParser], inferences: dict[str, TypeInference], rows: int
     ) -> Iterator[Slice]:
         report, start = new_pass(), 0
-        for run in in_runs(self._guessed(guesses), rows):
-            drafts = {name: _draft(run.column(name), self.options) for name in guesses}
-            for name, draft in drafts.items():
-                surveys[name].add(summary(draft), start)
-            yield Slice(drafts, pd.RangeIndex(start, start := start + len(run)))
+        for run in rebatch(self._parse_numbers(parsers), rows):
+            raws = {name: _to_raw_column(run.column(name), self.options) for name in parsers}
+            for name, raw in raws.items():
+                inferences[name].add(summarise(raw), start)
+            yield Slice(raws, pd.RangeIndex(start, start := start + len(run)))
             report(min(start / self._likely_rows, 0.99))
         report(1.0)
 
-    def _guessed(self, guesses: dict[str, Guess]) -> Iterator[pa.Table]:
+    def _parse_numbers(self, parsers: dict[str, NumberParser]) -> Iterator[pa.Table]:
         """Batches in which the columns that look like numbers have been converted."""
-        positions = [self._position[name] for name in guesses]
+        positions = [self._position[name] for name in parsers]
         is_due = self._keeps_text and not self._text
-        for batch in self._stored(positions) if is_due else self._batches(positions):
+        for batch in self._parse_and_store(positions) if is_due else self._batches(positions):
             # No column has an empty name, and this one counts the rows if there is no other.
             columns = {"": pa.nulls(len(batch))}
-            for (name, guess), cells in zip(guesses.items(), batch.columns, strict=True):
-                values = guess.numbers(cells)
-                values = np.zeros(len(cells)) if guess.misjudged else values
+            for (name, parser), cells in zip(parsers.items(), batch.columns, strict=True):
+                values = parser.numbers(cells)
+                values = np.zeros(len(cells)) if parser.has_failed else values
                 columns[name] = cells.cast(pa.large_string()) if values is None else values
             yield pa.table(columns)
 
-    def _stored(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
+    def _parse_and_store(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
         """`_batches`, while every column is put on disk."""
         spool, text = Spool(), []
-        for batch in self._parsed(range(len(self.columns))):
+        for batch in self._parse(range(len(self.columns))):
             text.append(spool.add(batch))
             yield batch.select(positions)
         self._text[:] = text
@@ -229,9 +237,9 @@ class TextTable(Table):
     def _batches(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
         if self._text:
             return (load().select(list(positions)) for load in self._text)
-        return self._parsed(positions)
+        return self._parse(positions)
 
-    def _parsed(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
+    def _parse(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
         indices, joint_tail = range(len(self._files)), None
         for index in indices:
             tail = None
@@ -302,9 +310,7 @@ class TextTable(Table):
         missing = {"", *(MISSING if options.na is None else options.na)}
         cells: list[str] = []
         for file in self._files:
-            width = len(self.columns)
-            rows = [record.cells for record in file.layout.sample if len(record.cells) >= width]
-            for column in zip(*rows, strict=False):
+            for column in zip(*file.sample, strict=True):
                 values = {cell.strip() for cell in column} - missing
                 if all(map(is_numeral, values)):
                     cells += values
@@ -340,22 +346,24 @@ def _keep_tail(tail: pa.Table | None, rows: pa.Table) -> pa.Table:
     return joined.slice(max(len(joined) - TAIL_ROWS, 0))
 
 
-def _draft(column: pa.ChunkedArray, options: ReadOptions) -> "NDArray[Any] | Coded":
+def _to_raw_column(
+    column: pa.ChunkedArray, options: ReadOptions
+) -> "NDArray[Any] | DictionaryColumn":
     if pa.types.is_floating(column.type):
-        return narrowed(without_sentinels(column.to_numpy(), options))
-    return Coded.join([encoded(column.combine_chunks())])
+        return narrow_to_integers(without_sentinels(column.to_numpy(), options))
+    return DictionaryColumn.join([encode_cells(column.combine_chunks())])
 
 
-def _loaded(
-    stretch: Stretch, positions: Sequence[int], readers: dict[str, CellReader | None], start: int
+def _load_range(
+    row_range: RowRange, positions: Sequence[int], readers: dict[str, CellReader | None], start: int
 ) -> Slice:
-    drafts = {
-        name: read(cells) if read else Coded.join([encoded(cells)])
-        for (name, read), cells in zip(readers.items(), stretch.cells(positions), strict=True)
+    raws = {
+        name: read(cells) if read else DictionaryColumn.join([encode_cells(cells)])
+        for (name, read), cells in zip(readers.items(), row_range.cells(positions), strict=True)
     }
-    return Slice(drafts, pd.RangeIndex(start, start + stretch.rows))
+    return Slice(raws, pd.RangeIndex(start, start + row_range.rows))
 
 
-def _mended(parts: tuple[Slice, Slice]) -> Slice:
-    first, second = parts
+def _merge_columns(partitions: tuple[Slice, Slice]) -> Slice:
+    first, second = partitions
     return Slice(first.columns | second.columns, first.labels)

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from logitkit.sources.options import ReadOptions
-from logitkit.sources.types.cells import tidied, without_sentinels
-from logitkit.sources.types.levels import matching
-from logitkit.sources.types.numbers import NUMERAL, floats, marks_shown
+from logitkit.sources.types.cells import tidy_cells, without_sentinels
+from logitkit.sources.types.levels import match_cells
+from logitkit.sources.types.numbers import NUMERAL, marks_shown, parse_floats
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -32,7 +32,7 @@ _LABEL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale?|合计|合�
 
 
 class Totals(NamedTuple):
-    """A row that is not data."""
+    """Where a row of sums lies."""
 
     from_end: int
     """1 for the last row."""
@@ -90,12 +90,12 @@ def find_totals(
 
 def _flatten(table: pa.Table, options: ReadOptions) -> pa.Array:
     chunks = [chunk for column in table.columns for chunk in column.chunks]
-    return tidied(pa.concat_arrays(chunks), options)
+    return tidy_cells(pa.concat_arrays(chunks), options)
 
 
 def _parse(cells: pa.Array, mark: str, options: ReadOptions) -> Floats:
     """The numbers, with NaN for anything else."""
-    values = floats(pc.if_else(matching(cells, NUMERAL[mark]), cells, None), mark)
+    values = parse_floats(pc.if_else(match_cells(cells, NUMERAL[mark]), cells, None), mark)
     if values is None:
         return np.full(len(cells), np.nan)
     # Beyond this, sums and odds could overflow.

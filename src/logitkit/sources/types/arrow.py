@@ -18,7 +18,7 @@ _PYTHON_DAYS = range(-719_162, 2_932_897)
 
 
 def to_arrow_table(data: Any) -> pa.Table:
-    """From any table that offers the Arrow stream interface."""
+    """Convert any table that offers the Arrow stream interface."""
     if isinstance(data, getattr(sys.modules.get("polars"), "DataFrame", ())):
         data = narrow_polars(data)
     try:
@@ -94,7 +94,7 @@ def simplify(column: pa.Array) -> pa.Array:
 
 
 def arrow_as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Lists, structs and maps are JSON; bytes are their text or, if not printable, 0x and hex."""
+    """Any column as text: nested values as JSON, and bytes that do not print as 0x and hex."""
     if isinstance(column, pa.ChunkedArray):
         return pa.concat_arrays([pa.array([], _TEXT), *map(arrow_as_text, column.chunks)])
     column = simplify(column)

@@ -1,4 +1,4 @@
-"""Text that only looks like a factor: dates, times and measurements.
+"""Recognising dates, times and measurements among text that would otherwise be a factor.
 
 Each distinct value of such a column would get a coefficient of its own.
 """
@@ -54,7 +54,8 @@ def is_declared(dtype: object) -> bool:
     return isinstance(dtype, pd.CategoricalDtype) and dtype.categories.name not in (TEXT, TIMES)
 
 
-def undeclared(column: pd.Categorical, origin: str | None) -> pd.Categorical:
+def mark_undeclared(column: pd.Categorical, origin: str | None) -> pd.Categorical:
+    """Record in a categorical that the reader made it, from `TEXT` or from `TIMES`."""
     dtype = pd.CategoricalDtype(column.categories.rename(origin))
     return pd.Categorical.from_codes(column.codes, dtype=dtype, validate=False)
 
@@ -105,7 +106,7 @@ def make_dates_error(name: str, example: object) -> ValueError:
     return ValueError(
         f"Column {name!r} holds dates or times, such as {str(example)!r}, and each would get a "
         "coefficient of its own. Turn it into a number (such as days since a start) or leave it "
-        "out. If it is a factor, " + _as_factor(name)
+        "out. If it is a factor, " + _advise_factor(name)
     )
 
 
@@ -114,11 +115,11 @@ def make_measurements_error(name: str, example: str, levels: int) -> ValueError:
         f"Column {name!r} holds numbers as text, such as {example!r}, and each of its {levels:,} "
         "values would get a coefficient of its own. Convert it to numbers (in pandas: remove any "
         "unit or thousands mark, write decimal commas as points, and call pd.to_numeric). If they "
-        "are codes, " + _as_factor(name)
+        "are codes, " + _advise_factor(name)
     )
 
 
-def _as_factor(name: str) -> str:
+def _advise_factor(name: str) -> str:
     term = name if name.isidentifier() else f"`{name}`"
     return "make the column " + option("categorical") + f", or write C({term}) in a formula."
 

@@ -1,4 +1,4 @@
-"""Deciding whether a column of text holds numbers, and saying so where that is unclear."""
+"""Type inference for text: whether a column holds numbers or levels, or is ambiguous."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,14 +17,14 @@ from logitkit.sources.types.cells import (
     EXACT_INTEGERS,
     CellReader,
     clean_text,
-    narrowed,
+    narrow_to_integers,
     numbers_in,
     plain_integers,
-    tidied,
+    tidy_cells,
     without_sentinels,
 )
-from logitkit.sources.types.counts import Tally
-from logitkit.sources.types.disguises import TEXT, named_as_identifier, undeclared
+from logitkit.sources.types.counts import ValueCounts
+from logitkit.sources.types.disguises import TEXT, mark_undeclared, named_as_identifier
 from logitkit.sources.types.labels import (
     are_long_integers,
     exact_integers,
@@ -32,7 +32,7 @@ from logitkit.sources.types.labels import (
     numeric_labels,
     same_number,
 )
-from logitkit.sources.types.levels import Coded, Column, matching, respelled
+from logitkit.sources.types.levels import Column, DictionaryColumn, match_cells, normalise_cells
 from logitkit.sources.types.numbers import (
     CURRENCY,
     DECIMAL_COMMAS,
@@ -41,17 +41,17 @@ from logitkit.sources.types.numbers import (
     NUMERAL,
     THOUSANDS,
     UNIT,
-    floats,
-    habit_signs,
-    habits,
+    format_patterns,
     marks_shown,
+    number_formats,
+    parse_floats,
     plain_floats,
 )
 
 # More distinct words than this are a column of codes, not slips among numbers.
 _FEW_WORDS = 20
 # Amounts that are not read, and must not pass for codes either: (12.5), 12.5-, <5 and 12 kg.
-_DRESSED = rf"[(<>~]? ?({'|'.join(NUMERAL.values())})([-)]| [A-Za-z/]{{1,6}})?"
+_MARKED_AMOUNT = rf"[(<>~]? ?({'|'.join(NUMERAL.values())})([-)]| [A-Za-z/]{{1,6}})?"
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ class Context:
     """Takes a column's name, and the decimal mark and the unit that its numbers show."""
     marks: frozenset[str] = frozenset()
     """The decimal marks proved by its first rows."""
-    point_is_usual: bool = True
-    """Whether 1.234 is a fraction when nothing says otherwise; not so between semicolons."""
     units: Mapping[str, str] | None = None
     """The units that a model learned, if these are rows for it to score."""
     words: Mapping[str, Collection[str]] = field(default_factory=dict)
     """The usual spellings of missing that the model knows as labels, by column."""
+    point_is_usual: bool = True
+    """Whether 1.234 is a fraction when nothing says otherwise; not so between semicolons."""
     has_typed_numbers: bool = False
     """Whether numbers were made text on the way here, and so could not have a unit."""
     has_several_writers: bool = False
@@ -84,7 +84,7 @@ class Context:
         return replace(self, options=replace(self.options, na=na))
 
     def tidy(self, cells: pa.Array) -> pa.Array:
-        return tidied(cells, self.options)
+        return tidy_cells(cells, self.options)
 
     def mark(self, cells: pa.Array) -> str | None:
         """The decimal mark of these tidy cells, if anything settles it."""
@@ -95,22 +95,25 @@ class Context:
         return None
 
 
-def judged(
-    name: str, written: Coded, demand: Demand, context: Context
+def infer_type(
+    name: str, written: DictionaryColumn, demand: Demand, context: Context
 ) -> tuple[Column, CellReader]:
-    """The whole column as numbers or as levels, or a ValueError that says what is unclear."""
+    """A column of text as numbers or as levels, and a function that reads more of its cells.
+
+    What is ambiguous, such as a word among numbers, raises a ValueError that names the remedy.
+    """
     context = context.of_column(name)
     column = replace(written, values=context.tidy(written.values))
     order_mark = None
     if demand != "text":
         cells = column.values
-        numeral = matching(cells, "|".join(NUMERAL.values()))
+        numeral = match_cells(cells, "|".join(NUMERAL.values()))
         present = cells.is_valid().to_numpy(zero_copy_only=False)
-        word = present & ~numeral & ~matching(cells, NOT_FINITE)
+        word = present & ~numeral & ~match_cells(cells, NOT_FINITE)
         if word.any():
             is_checked = demand != "labels"  # which may mix numbers and words, as in 1, 2, 3+
             if demand == "numbers" or (is_checked and _mostly_numbers(name, column, numeral, word)):
-                raise _stray_word(name, column, word, demand, context)
+                raise _stray_word_error(name, column, word, demand, context)
         elif demand in LABELS:
             order_mark = context.mark(cells) or "."
             if (found := _labels(name, column, order_mark, demand, context)) is not None:
@@ -120,18 +123,18 @@ def judged(
         else:
             context.note(f"Kept {quote(name)} as text: its digits are too many for a number.")
     _note_missing(name, written, column, context)
-    same = respelled(column.values)
+    same = normalise_cells(column.values)
     if not same.equals(column.values):
         context.note(f"Wrote the accents and no-break spaces in {quote(name)} in their usual form.")
     levels = replace(column, values=same).categorical()
     if order_mark is not None:
         levels = in_numeric_order(levels, order_mark)
     read = partial(clean_text, context.options)
-    return levels if demand else undeclared(levels, TEXT), read
+    return levels if demand else mark_undeclared(levels, TEXT), read
 
 
 def _labels(
-    name: str, column: Coded, mark: str, demand: Demand, context: Context
+    name: str, column: DictionaryColumn, mark: str, demand: Demand, context: Context
 ) -> tuple[Column, CellReader] | None:
     """Numerals as numbers, or None if that would lose something of their spelling."""
     cells = column.values
@@ -146,56 +149,58 @@ def _labels(
         if not (is_whole and (demand == "classes" or context.has_several_writers)):
             context.note(f"Kept {quote_all(twins)} in {quote(name)} apart, as different labels.")
             return None
-    return narrowed(values[column.codes]), partial(numbers_in, context.options, mark)
+    return narrow_to_integers(values[column.codes]), partial(numbers_in, context.options, mark)
 
 
-def abridged(tally: Tally, options: ReadOptions) -> Tally:
-    """A few values of each kind that `judged` tells apart, so that it judges as it would all."""
-    cells = tidied(tally.values, options)
-    fits = {mark: matching(cells, f"{NUMERAL[mark]}|{NOT_FINITE}") for mark in NUMERAL}
+def abridge(tally: ValueCounts, options: ReadOptions) -> ValueCounts:
+    """Keep a few values of each kind that `infer_type` tells apart, so that it decides alike."""
+    cells = tidy_cells(tally.values, options)
+    fits = {mark: match_cells(cells, f"{NUMERAL[mark]}|{NOT_FINITE}") for mark in NUMERAL}
     usual = pc.is_in(cells, value_set=pa.array(MISSING, cells.type))
-    changed = pc.not_equal(respelled(cells), cells).fill_null(False)
+    changed = pc.not_equal(normalise_cells(cells), cells).fill_null(False)
     flags = [np.asarray(flag) for flag in (cells.is_null(), usual, changed)]
-    flags += [matching(cells, _DRESSED), *fits.values()]
+    flags += [match_cells(cells, _MARKED_AMOUNT), *fits.values()]
     numeral = fits["."] | fits[","]
-    kinds = _packed(flags)
+    kinds = _pack_flags(flags)
     kinds[numeral] += _numeral_kinds(cells.filter(numeral), options) << len(flags)
     # Spaces around a value make no new value, and must not use up the places of its kind.
     padded = np.asarray(pc.not_equal(tally.values, cells).fill_null(False))
-    return tally.abridged(2 * kinds + padded, most=5 * _FEW_WORDS + 1)
+    return tally.abridge(2 * kinds + padded, most=5 * _FEW_WORDS + 1)
 
 
 def _numeral_kinds(cells: pa.Array, options: ReadOptions) -> NDArray[np.int64]:
-    signs = {sign for mark in NUMERAL for sign in habit_signs(mark).values() if sign}
+    signs = {sign for mark in NUMERAL for sign in format_patterns(mark).values() if sign}
     marks = [f".*[{mark}].*" for mark in f".{CURRENCY}"]
     patterns = [NOT_FINITE, "[0-9]+", "-?[0-9]+", *marks, *sorted(signs)]
-    flags = [matching(cells, pattern) for pattern in patterns]
+    flags = [match_cells(cells, pattern) for pattern in patterns]
     for mark, pattern in NUMERAL.items():
-        found = floats(pc.if_else(matching(cells, pattern), cells, None), mark)
+        found = parse_floats(pc.if_else(match_cells(cells, pattern), cells, None), mark)
         size = np.abs(np.zeros(len(cells)) if found is None else found)
         absent = np.isnan(without_sentinels(size if found is None else found, options))
         flags += [absent, size > 0, size == np.trunc(size), size >= EXACT_INTEGERS, size >= 2.0**63]
-    return _packed(flags)
+    return _pack_flags(flags)
 
 
-def _packed(flags: list[NDArray[np.bool_]]) -> NDArray[np.int64]:
+def _pack_flags(flags: list[NDArray[np.bool_]]) -> NDArray[np.int64]:
     packed = np.zeros(len(flags[0]), np.int64)
     for flag in flags:
         packed = 2 * packed + flag
     return packed
 
 
-def _numbers(name: str, column: Coded, context: Context) -> tuple[Column, CellReader]:
+def _numbers(name: str, column: DictionaryColumn, context: Context) -> tuple[Column, CellReader]:
     cells = column.values
     if not cells.null_count and (integers := plain_integers(cells)) is not None:
         _check_unit(name, column, integers, context)
-        note_habits(name, habits(cells, "."), ".", context)
+        note_formats(name, number_formats(cells, "."), ".", context)
         read = partial(numbers_in, context.options, None)
         return without_sentinels(integers[column.codes], context.options), read
-    mark = context.mark(cells) or _unproved_mark(name, column, context)
-    values = floats(cells, mark)
+    mark = context.mark(cells) or _choose_mark(name, column, context)
+    values = parse_floats(cells, mark)
     if values is None:
-        row, cell = column.first(~matching(cells.fill_null("0"), f"{NUMERAL[mark]}|{NOT_FINITE}"))
+        row, cell = column.first(
+            ~match_cells(cells.fill_null("0"), f"{NUMERAL[mark]}|{NOT_FINITE}")
+        )
         cause = option("decimal") + " gives" if context.options.decimal else "other rows use"
         raise ValueError(
             f"Column {quote(name)} holds {quote(cell)} on {context.place(row)}, which does not "
@@ -206,12 +211,14 @@ def _numbers(name: str, column: Coded, context: Context) -> tuple[Column, CellRe
             + " to read it as text."
         )
     _check_unit(name, column, values, context)
-    note_habits(name, habits(cells, mark), mark, context)
+    note_formats(name, number_formats(cells, mark), mark, context)
     read = partial(numbers_in, context.options, mark)
-    return narrowed(without_sentinels(values[column.codes], context.options)), read
+    return narrow_to_integers(without_sentinels(values[column.codes], context.options)), read
 
 
-def _check_unit(name: str, column: Coded, values: NDArray[Any], context: Context) -> None:
+def _check_unit(
+    name: str, column: DictionaryColumn, values: NDArray[Any], context: Context
+) -> None:
     """The column must have one unit and, if a model is to score it, the one that it learned."""
     found = pc.extract_regex(column.values, f"(?P<unit>{UNIT})")
     learned = None if context.units is None else context.units.get(name, "")
@@ -253,12 +260,12 @@ def _is_other_scale(units: NDArray[Any], unit: str) -> NDArray[np.bool_]:
     return np.asarray((units != unit) & (are_signs | (units == "%") | (unit == "%")))
 
 
-def _unproved_mark(name: str, column: Coded, context: Context) -> str:
+def _choose_mark(name: str, column: DictionaryColumn, context: Context) -> str:
     cells, counts = column.values, column.counts()
     if marks_shown(cells):
-        return max(NUMERAL, key=lambda mark: counts[matching(cells, NUMERAL[mark])].sum())
+        return max(NUMERAL, key=lambda mark: counts[match_cells(cells, NUMERAL[mark])].sum())
     usual = context.point_is_usual and "," not in context.marks
-    unclear = matching(cells, ".*,.*" if usual else ".*[.,].*")
+    unclear = match_cells(cells, ".*,.*" if usual else ".*[.,].*")
     if unclear.any():
         row, cell = column.first(unclear)
         mark, other = (",", ".") if "," in cell else (".", ",")
@@ -275,7 +282,7 @@ def _unproved_mark(name: str, column: Coded, context: Context) -> str:
 
 def _too_long(cells: pa.Array) -> bool:
     """Whether these are strings of digits that neither int64 nor float64 can tell apart."""
-    if matching(cells, "[0-9]+").sum() < len(cells) - cells.null_count:
+    if match_cells(cells, "[0-9]+").sum() < len(cells) - cells.null_count:
         return False
     if not cells.null_count and plain_integers(cells) is not None:
         return False
@@ -284,7 +291,7 @@ def _too_long(cells: pa.Array) -> bool:
 
 
 def _mostly_numbers(
-    name: str, column: Coded, numeral: NDArray[np.bool_], word: NDArray[np.bool_]
+    name: str, column: DictionaryColumn, numeral: NDArray[np.bool_], word: NDArray[np.bool_]
 ) -> bool:
     if named_as_identifier(name):
         return False
@@ -294,13 +301,13 @@ def _mostly_numbers(
         len(pc.unique(column.values.filter(flags))) for flags in (numeral, word)
     )
     if distinct_words > _FEW_WORDS:
-        dressed = counts[word & matching(column.values, _DRESSED)].sum()
-        return bool(numerals + dressed > 9 * (words - dressed))
+        marked = counts[word & match_cells(column.values, _MARKED_AMOUNT)].sum()
+        return bool(numerals + marked > 9 * (words - marked))
     return bool(numerals >= words or distinct_numerals > 5 * distinct_words)
 
 
-def _stray_word(
-    name: str, column: Coded, word: NDArray[np.bool_], demand: Demand, context: Context
+def _stray_word_error(
+    name: str, column: DictionaryColumn, word: NDArray[np.bool_], demand: Demand, context: Context
 ) -> ValueError:
     row, cell = column.first(word)
     others = int(column.counts()[word].sum()) - 1
@@ -326,7 +333,7 @@ def _stray_word(
     )
 
 
-def note_habits(name: str, found: list[str], mark: str, context: Context) -> None:
+def note_formats(name: str, found: list[str], mark: str, context: Context) -> None:
     if DECIMAL_COMMAS in found or THOUSANDS in found:
         context.remember(name, mark, "")
     if found:
@@ -336,8 +343,10 @@ def note_habits(name: str, found: list[str], mark: str, context: Context) -> Non
         context.note(note + ".")
 
 
-def _note_missing(name: str, written: Coded, column: Coded, context: Context) -> None:
-    """Among words, NA may be Namibia. And whoever adds one spelling may forget the usual ones."""
+def _note_missing(
+    name: str, written: DictionaryColumn, column: DictionaryColumn, context: Context
+) -> None:
+    """Note spellings of missing that may be misread: among words, NA may be Namibia."""
     if context.options.na and "" not in context.options.na:
         usual = pc.is_in(column.values, value_set=pa.array(MISSING, column.values.type))
         if kept := pc.unique(column.values.filter(usual)).to_pylist():

@@ -1,4 +1,4 @@
-"""Columns whose values name groups, levels or classes, so that no two may become one number."""
+"""Numerals that label groups, levels or classes, of which no two may become one number."""
 
 from decimal import Decimal
 from typing import Any
@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from logitkit.sources.types.cells import EXACT_INTEGERS
-from logitkit.sources.types.levels import Coded, matching
-from logitkit.sources.types.numbers import CODE, floats, plain_floats
+from logitkit.sources.types.levels import DictionaryColumn, match_cells
+from logitkit.sources.types.numbers import CODE, parse_floats, plain_floats
 
 _WHOLE = r"[-+]?[0-9]+(\.0*)?"
 
@@ -48,10 +48,10 @@ def numeric_labels(cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
 
 def are_long_integers(cells: pa.Array, values: NDArray[np.float64]) -> bool:
     present = cells.drop_null()
-    return bool((np.abs(values) >= EXACT_INTEGERS).any() and matching(present, _WHOLE).all())
+    return bool((np.abs(values) >= EXACT_INTEGERS).any() and match_cells(present, _WHOLE).all())
 
 
-def exact_integers(column: Coded) -> pd.Categorical:
+def exact_integers(column: DictionaryColumn) -> pd.Categorical:
     """Whole numbers of any length, as sorted levels."""
     spellings = pc.unique(column.values).drop_null()
     numbers = [int(cell.partition(".")[0]) for cell in spellings.to_pylist()]
@@ -71,8 +71,8 @@ def same_number(cells: pa.Array, values: NDArray[np.float64]) -> list[str]:
 
 
 def in_numeric_order(column: pd.Categorical, mark: str) -> pd.Categorical:
-    """Levels that are all numerals go by their values, so that 9.50 comes before 10.50."""
-    values = floats(pa.array(column.categories.tolist(), pa.large_string()), mark)
+    """Sort levels that are all numerals by their values, so that 9.50 comes before 10.50."""
+    values = parse_floats(pa.array(column.categories.tolist(), pa.large_string()), mark)
     if values is None:
         return column
     return column.reorder_categories(column.categories[np.argsort(values, kind="stable")])

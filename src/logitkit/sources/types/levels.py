@@ -1,4 +1,4 @@
-"""Text columns, held as one code per row and each distinct value once."""
+"""Text columns and their levels: dictionary encoding, blanks, letter case and order."""
 
 import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Sequence
@@ -22,15 +22,15 @@ _FEW_LEVELS = 1000
 
 
 @dataclass(frozen=True)
-class Coded:
-    """Row i holds `values[codes[i]]`. Values may repeat; a null value is a missing one."""
+class DictionaryColumn:
+    """Dictionary-encoded text: row i holds `values[codes[i]]`. Values may repeat or be null."""
 
     values: pa.Array
     codes: NDArray[np.int32]
 
     @classmethod
     def join(cls, chunks: Sequence[pa.DictionaryArray]) -> Self:
-        """One column from batches made by `encoded`."""
+        """One column from batches made by `encode_cells`."""
         starts = np.cumsum([0] + [len(chunk.dictionary) for chunk in chunks]).tolist()
         return cls(
             pa.concat_arrays([chunk.dictionary.cast(pa.large_string()) for chunk in chunks]),
@@ -54,11 +54,11 @@ class Coded:
         return pd.Categorical.from_codes(rank[self.codes], pd.Index(levels.to_pandas()))
 
 
-def encoded(cells: pa.Array) -> pa.DictionaryArray:
+def encode_cells(cells: pa.Array) -> pa.DictionaryArray:
     return pc.dictionary_encode(cells, null_encoding="encode")
 
 
-def blanked(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
+def null_out(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
     """The cells with null for each spelling of missing."""
     absent = pc.is_in(cells, value_set=pa.array(missing, cells.type))
     return pc.if_else(absent, None, cells) if absent.true_count else cells
@@ -67,7 +67,7 @@ def blanked(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
 def without_blanks(cells: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
     """The cells with null for text that is empty, only white space, or a spelling of missing."""
     spaces = pc.utf8_is_space(cells)
-    return blanked(pc.if_else(spaces, None, cells) if spaces.true_count else cells, ["", *missing])
+    return null_out(pc.if_else(spaces, None, cells) if spaces.true_count else cells, ["", *missing])
 
 
 def is_blank(values: "pd.Index[Any]") -> NDArray[np.bool_]:
@@ -80,23 +80,24 @@ def is_blank(values: "pd.Index[Any]") -> NDArray[np.bool_]:
 
 
 def without_levels(column: pd.Categorical, unwanted: NDArray[np.bool_]) -> pd.Categorical:
-    """Unlike `remove_categories`, this never sorts the levels that are left."""
+    """Remove some levels. Unlike `remove_categories`, this never sorts those that are left."""
     return column.set_categories(column.categories[~unwanted]) if unwanted.any() else column
 
 
-def canonical(text: str) -> str:
+def normalise_text(text: str) -> str:
     """One spelling for text that looks the same: composed accents and ordinary spaces."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
-def respelled(cells: pa.Array) -> pa.Array:
-    """`canonical` for every cell."""
+def normalise_cells(cells: pa.Array) -> pa.Array:
+    """`normalise_text` for every cell."""
     if not pc.string_is_ascii(cells).false_count:
         return cells
-    return pa.array([cell and canonical(cell) for cell in cells.to_pylist()], cells.type)
+    return pa.array([cell and normalise_text(cell) for cell in cells.to_pylist()], cells.type)
 
 
-def matching(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+def match_cells(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Which cells match the regular expression as a whole. Nulls do not."""
     found = pc.match_substring_regex(cells, f"^(?:{pattern})$").fill_null(False)
     return np.asarray(found.to_numpy(zero_copy_only=False))
 
@@ -139,9 +140,9 @@ MOST_COMPARED = 1000
 
 def join_orders(name: str, orders: Iterable[Sequence[Hashable]]) -> list[Hashable]:
     """The only order that agrees with all of these, or a ValueError."""
-    if (joined := _agreed_order(orders)) is None:
+    if (joined := _find_order(orders)) is None:
         raise ValueError(
-            f"Column {quote(name)} is ordered, but its parts do not agree on one order of the "
+            f"Column {quote(name)} is ordered, but its partitions do not agree on one order of the "
             "levels. Give every file or partition the same categories."
         )
     return joined
@@ -149,10 +150,10 @@ def join_orders(name: str, orders: Iterable[Sequence[Hashable]]) -> list[Hashabl
 
 def is_agreed(levels: Collection[Hashable], orders: Iterable[Sequence[Hashable]]) -> bool:
     """Whether these levels are in the only order that agrees with all the others."""
-    return len(levels) <= MOST_COMPARED and _agreed_order(orders) == list(levels)
+    return len(levels) <= MOST_COMPARED and _find_order(orders) == list(levels)
 
 
-def _agreed_order(orders: Iterable[Sequence[Hashable]]) -> list[Hashable] | None:
+def _find_order(orders: Iterable[Sequence[Hashable]]) -> list[Hashable] | None:
     """The order that agrees with all of these, if there is exactly one."""
     sorter: TopologicalSorter[Hashable] = TopologicalSorter()
     steps: set[tuple[Hashable, Hashable]] = set()

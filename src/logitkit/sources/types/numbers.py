@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from logitkit.sources.types.levels import matching
+from logitkit.sources.types.levels import match_cells
 
 _GAP = " \u00a0\u202f\u2009'\u2019"
 _SPACE = "[ \u00a0\u202f]?"
@@ -45,7 +45,7 @@ def is_numeral(cell: str) -> bool:
 
 def marks_shown(cells: pa.Array) -> set[str]:
     """The decimal marks proved by cells that can be read in one way only, like 12,5."""
-    point, comma = matching(cells, NUMERAL["."]), matching(cells, NUMERAL[","])
+    point, comma = match_cells(cells, NUMERAL["."]), match_cells(cells, NUMERAL[","])
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
@@ -67,11 +67,11 @@ def comma_floats(cells: pa.Array) -> NDArray[np.float64] | None:
     return plain_floats(pc.replace_substring(cells, ",", "."))
 
 
-def floats(cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
+def parse_floats(cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
     """The values of trimmed cells under this decimal mark, if every one is null or a numeral."""
     if (values := plain_floats(cells) if mark == "." else comma_floats(cells)) is not None:
         return values
-    if matching(cells, f"{NUMERAL[mark]}|{NOT_FINITE}").sum() < len(cells) - cells.null_count:
+    if match_cells(cells, f"{NUMERAL[mark]}|{NOT_FINITE}").sum() < len(cells) - cells.null_count:
         return None
     other = "," if mark == "." else "."
     cells = pc.replace_substring_regex(cells, f"[{other}{_GAP}{CURRENCY}]", "")
@@ -80,15 +80,15 @@ def floats(cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
     return plain_floats(cells)
 
 
-def habits(cells: pa.Array, mark: str) -> list[str]:
-    """What a reader should be told about these numerals, each as the end of a sentence."""
-    if matching(cells, r"-?(0|[1-9][0-9]*)" + (r"(\.[0-9]+)?" if mark == "." else "")).all():
+def number_formats(cells: pa.Array, mark: str) -> list[str]:
+    """The special formats among these numerals, each as words for a note."""
+    if match_cells(cells, r"-?(0|[1-9][0-9]*)" + (r"(\.[0-9]+)?" if mark == "." else "")).all():
         return []
-    signs = habit_signs(mark)
-    return [habit for habit, sign in signs.items() if sign and matching(cells, sign).any()]
+    signs = format_patterns(mark)
+    return [form for form, sign in signs.items() if sign and match_cells(cells, sign).any()]
 
 
-def habit_signs(mark: str) -> dict[str, str | None]:
+def format_patterns(mark: str) -> dict[str, str | None]:
     other = "," if mark == "." else "."
     return {
         DECIMAL_COMMAS: ".*,.*" if mark == "," else None,

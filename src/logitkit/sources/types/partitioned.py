@@ -1,4 +1,8 @@
-"""One type for a column in all its parts, from a survey of each part's draft of it."""
+"""Type inference for a column that is read in several partitions.
+
+A first pass summarises each partition's raw column. `TypeInference` adds up the summaries and
+chooses one `ColumnType`, which then converts every partition alike.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,22 +18,22 @@ from numpy.typing import NDArray
 from logitkit.partitions import Partitions
 from logitkit.sources.options import ReadOptions
 from logitkit.sources.types.cells import CellReader
-from logitkit.sources.types.counts import Census, Tally
-from logitkit.sources.types.disguises import undeclared
-from logitkit.sources.types.infer import abridged
+from logitkit.sources.types.counts import RunningCounts, ValueCounts
+from logitkit.sources.types.disguises import mark_undeclared
+from logitkit.sources.types.infer import abridge
 from logitkit.sources.types.levels import (
     MOST_COMPARED,
-    Coded,
     Column,
+    DictionaryColumn,
     is_agreed,
     join_orders,
     level_counts,
 )
 
-# What one part alone makes of a column: numbers, declared levels, text yet to be judged, or None
+# One partition of a column before inference: numbers, declared levels, text, or None
 # for nothing but missing values of no type.
-Draft: TypeAlias = "Column | Coded | None"
-Judge: TypeAlias = Callable[[Coded], tuple[Column, CellReader]]
+RawColumn: TypeAlias = "Column | DictionaryColumn | None"
+InferText: TypeAlias = Callable[[DictionaryColumn], tuple[Column, CellReader]]
 
 
 class Slice(NamedTuple):
@@ -39,97 +43,108 @@ class Slice(NamedTuple):
     labels: "pd.Index[Any]"
 
 
-class Declared(NamedTuple):
+class DeclaredLevels(NamedTuple):
+    """The dtype of a categorical, and the number of rows at each level."""
+
     dtype: pd.CategoricalDtype
     rows: NDArray[np.int64]
 
 
-Summary: TypeAlias = "np.dtype[Any] | Declared | Tally"
+Summary: TypeAlias = "np.dtype[Any] | DeclaredLevels | ValueCounts"
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumberType:
+    """Converts a raw column to numbers. `read` parses it if it is text."""
+
     dtype: "np.dtype[Any]"
     read: CellReader | None = None
 
-    def __call__(self, draft: Any, rows: int) -> NDArray[Any]:
-        if draft is None:
+    def __call__(self, raw: Any, rows: int) -> NDArray[Any]:
+        if raw is None:
             return np.full(rows, np.nan)
-        values = self.read(draft.values)[draft.codes] if self.read else draft
+        values = self.read(raw.values)[raw.codes] if self.read else raw
         return np.asarray(values, self.dtype)
 
 
 @dataclass(frozen=True)
-class Levels:
-    """Key i, a text as written or a declared level, is `column[i]` and is on `rows[i]` rows."""
+class FactorType:
+    """Converts a raw column to a categorical.
+
+    Key i, a text as written or a declared level, becomes `column[i]` and is on `rows[i]` rows.
+    """
 
     keys: "pa.Array | pd.Index[Any]"
     column: pd.Categorical
     rows: NDArray[np.int64]
     firsts: NDArray[np.int64] | None = None
 
-    def __call__(self, draft: Any, rows: int) -> pd.Categorical:
-        if draft is None:
+    def __call__(self, raw: Any, rows: int) -> pd.Categorical:
+        if raw is None:
             codes = np.full(rows, -1)
-        elif isinstance(draft, Coded):
-            entries = pc.index_in(draft.values, value_set=self.keys).to_numpy()
-            codes = self.column.codes[entries][draft.codes]
+        elif isinstance(raw, DictionaryColumn):
+            entries = pc.index_in(raw.values, value_set=self.keys).to_numpy()
+            codes = self.column.codes[entries][raw.codes]
         else:
-            own = self.column.codes[self.keys.get_indexer(draft.categories)]
-            codes = np.append(own, -1)[draft.codes]
+            own = self.column.codes[self.keys.get_indexer(raw.categories)]
+            codes = np.append(own, -1)[raw.codes]
         return pd.Categorical.from_codes(codes, dtype=self.column.dtype, validate=False)
 
 
 @dataclass(frozen=True)
-class PlainText:
-    """For a column whose levels are too many to hold."""
+class TextType:
+    """Converts a raw column to plain strings, because its levels are too many to hold."""
 
     read: CellReader
 
-    def __call__(self, draft: Any, rows: int) -> Any:
-        cells = pa.nulls(rows) if draft is None else self.read(draft.values).take(draft.codes)
+    def __call__(self, raw: Any, rows: int) -> Any:
+        cells = pa.nulls(rows) if raw is None else self.read(raw.values).take(raw.codes)
         return pd.arrays.ArrowStringArray(cells.cast(pa.large_string()))
 
 
-Verdict: TypeAlias = Numbers | Levels | PlainText
+ColumnType: TypeAlias = NumberType | FactorType | TextType
 
 
-def summary(draft: "Column | Coded") -> Summary:
-    if isinstance(draft, Coded):
-        return Tally.of(draft)
-    if isinstance(draft, pd.Categorical):
-        return Declared(draft.dtype, level_counts(draft))
-    return draft.dtype
+def summarise(raw: "Column | DictionaryColumn") -> Summary:
+    if isinstance(raw, DictionaryColumn):
+        return ValueCounts.of(raw)
+    if isinstance(raw, pd.Categorical):
+        return DeclaredLevels(raw.dtype, level_counts(raw))
+    return raw.dtype
 
 
-class Survey:
-    """What the parts hold of one column. Unless `keeps_all`, it takes bounded memory."""
+class TypeInference:
+    """Adds up one column's summaries. Unless `keeps_all`, it takes bounded memory."""
 
     def __init__(self, name: str, options: ReadOptions, keeps_all: bool) -> None:
         self._name = name
         self._orders: set[tuple[Any, ...]] = set()
-        self._census = Census(None if keeps_all else partial(abridged, options=options))
+        self._counts = RunningCounts(None if keeps_all else partial(abridge, options=options))
         self._dtypes: set[np.dtype[Any]] = set()
-        self._declared: Declared | None = None
+        self._declared: DeclaredLevels | None = None
         self._differ, self._sorted = False, True
         self.order_is_incidental = False
 
     def add(self, found: Summary, start: int) -> None:
-        if isinstance(found, Tally):
-            self._census.add(found, start)
-        elif isinstance(found, Declared):
+        if isinstance(found, ValueCounts):
+            self._counts.add(found, start)
+        elif isinstance(found, DeclaredLevels):
             self._add_levels(found)
         else:
             self._dtypes.add(found)
 
-    def verdict(
-        self, judge: Judge, again: Callable[[], Iterable[Tally]] | None, sorts: bool = False
-    ) -> Verdict:
-        """
+    def infer(
+        self,
+        infer_text: InferText,
+        again: Callable[[], Iterable[ValueCounts]] | None,
+        sorts: bool = False,
+    ) -> ColumnType:
+        """The type of the whole column.
+
         Args:
-            again: Goes over the parts once more, if levels were let go that prove to be needed.
+            again: Counts the values once more, if some were dropped that prove to be levels.
                 Without it, such a column is left as plain text.
-            sorts: Whether sorted levels that differ between parts make a sorted whole.
+            sorts: Whether sorted levels that differ between partitions make a sorted whole.
         """
         if self._declared is not None:
             dtype, rows = self._declared
@@ -141,30 +156,32 @@ class Survey:
             elif self._differ:
                 self.order_is_incidental = not is_agreed(dtype.categories, self._orders)
             codes = dtype.categories.get_indexer(keys)
-            return Levels(keys, pd.Categorical.from_codes(codes, dtype=dtype), rows)
-        if not self._census:
-            return Numbers(np.result_type(*self._dtypes))
-        tally = self._census.total()
-        column, read = judge(tally)
+            return FactorType(keys, pd.Categorical.from_codes(codes, dtype=dtype), rows)
+        if not self._counts:
+            return NumberType(np.result_type(*self._dtypes))
+        tally = self._counts.total()
+        column, read = infer_text(tally)
         if not isinstance(column, pd.Categorical):
-            return Numbers(np.result_type(column.dtype, *self._dtypes), read)
-        if not self._census.is_complete:
+            return NumberType(np.result_type(column.dtype, *self._dtypes), read)
+        if not self._counts.is_complete:
             if again is None:
-                return PlainText(read)
-            census = Census()
+                return TextType(read)
+            counts = RunningCounts()
             for own in again():
-                census.add(own)
-            tally = census.total()
+                counts.add(own)
+            tally = counts.total()
             origin = cast("str | None", column.categories.name)
-            column = undeclared(Coded(read(tally.values), tally.codes).categorical(), origin)
-        return Levels(tally.values, column, tally.rows, tally.firsts)
+            column = mark_undeclared(
+                DictionaryColumn(read(tally.values), tally.codes).categorical(), origin
+            )
+        return FactorType(tally.values, column, tally.rows, tally.firsts)
 
-    def _add_levels(self, found: Declared) -> None:
+    def _add_levels(self, found: DeclaredLevels) -> None:
         levels = found.dtype.categories
         if found.dtype.ordered or len(levels) <= MOST_COMPARED:
             self._orders.add(tuple(levels))
         self._sorted &= levels.is_monotonic_increasing
-        dtype, rows = self._declared or Declared(found.dtype, 0 * found.rows)
+        dtype, rows = self._declared or DeclaredLevels(found.dtype, 0 * found.rows)
         if not dtype.categories.equals(levels):
             self._differ = True
             new = levels[dtype.categories.get_indexer(levels) < 0]
@@ -173,34 +190,34 @@ class Survey:
                 dtype = pd.CategoricalDtype(joined, found.dtype.ordered)
                 rows = np.append(rows, np.zeros(len(new), np.int64))
         rows[dtype.categories.get_indexer(levels)] += found.rows
-        self._declared = Declared(dtype, rows)
+        self._declared = DeclaredLevels(dtype, rows)
 
 
-def tallies(drafts: Partitions[Slice], name: str) -> Iterator[Tally]:
-    """Each part's tally of a text column, with rows counted from the table's first."""
+def count_values(raws: Partitions[Slice], name: str) -> Iterator[ValueCounts]:
+    """Each partition's value counts of a text column, with rows numbered from the table's first."""
     start = 0
-    for found, rows in drafts.results(partial(_tally, name)):
+    for found, rows in raws.results(partial(_count, name)):
         if found is not None:
             yield replace(found, firsts=found.firsts + start)
         start += rows
 
 
-def _tally(name: str, part: Slice) -> tuple[Tally | None, int]:
-    draft = part.columns[name]
-    return None if draft is None else Tally.of(draft), len(part.labels)
+def _count(name: str, partition: Slice) -> tuple[ValueCounts | None, int]:
+    raw = partition.columns[name]
+    return None if raw is None else ValueCounts.of(raw), len(partition.labels)
 
 
-def finished(verdicts: Mapping[str, Verdict], part: Slice) -> pd.DataFrame:
-    """A column without a verdict is one whose drafts are all of one type already."""
+def apply_types(types: Mapping[str, ColumnType], partition: Slice) -> pd.DataFrame:
+    """Convert a raw partition to a frame. A column without a type needs no conversion."""
     columns = {
-        name: verdicts[name](draft, len(part.labels)) if name in verdicts else draft
-        for name, draft in part.columns.items()
+        name: types[name](raw, len(partition.labels)) if name in types else raw
+        for name, raw in partition.columns.items()
     }
-    return pd.DataFrame(columns, index=part.labels, copy=False)
+    return pd.DataFrame(columns, index=partition.labels, copy=False)
 
 
-def in_runs(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
-    """The same rows, `rows` at a time but for the last run, without a copy."""
+def rebatch(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+    """The same rows in batches of `rows`, but for the last, without a copy."""
     waiting, count = [], 0
     for table in tables:
         waiting.append(table)

@@ -1,10 +1,8 @@
-"""Columns that carry their own types, as numbers, levels or text."""
+"""What a pandas or Arrow column holds, and its conversion to numbers, levels or text."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 from decimal import Decimal
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,94 +11,109 @@ import pyarrow as pa
 from logitkit.messages import quote
 from logitkit.sources.options import LABELS, Demand, ReadOptions
 from logitkit.sources.types.arrow import arrow_as_text, simplify, spell_times
-from logitkit.sources.types.cells import CellReader, spellings, without_sentinels
-from logitkit.sources.types.disguises import TEXT, TIMES, undeclared
-from logitkit.sources.types.infer import Context, judged
+from logitkit.sources.types.cells import spellings, without_sentinels
 from logitkit.sources.types.labels import is_lossy
 from logitkit.sources.types.levels import (
-    Coded,
     Column,
-    encoded,
+    DictionaryColumn,
+    encode_cells,
     is_blank,
-    without_blanks,
     without_levels,
 )
 
-_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
-TIME_KINDS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
+Kind: TypeAlias = Literal[
+    "empty", "number", "boolean", "categorical", "text", "time", "complex", "mixed", "other"
+]
+
+# By the kind of a NumPy dtype, or else by what pandas' `infer_dtype` finds among the values.
+_KINDS: dict[Kind, tuple[str, ...]] = {
+    "empty": ("empty",),
+    "number": ("i", "u", "f", "integer", "floating", "mixed-integer-float", "decimal"),
+    "boolean": ("b", "boolean"),
+    "categorical": ("categorical",),
+    "text": ("string",),
+    "time": (
+        "m",
+        "M",
+        "date",
+        "datetime",
+        "datetime64",
+        "time",
+        "timedelta",
+        "timedelta64",
+        "period",
+    ),
+    "complex": ("c", "complex"),
+    "mixed": ("mixed", "mixed-integer"),
+}
 _TIME_STEPS = ("D", "s", "ms", "us")
 
 
-class Nature(NamedTuple):
-    """What depends on all of a column's values, and not on its dtype alone."""
+def classify(series: "pd.Series[Any]") -> Kind:
+    """What a column holds. This is the one rule, for the readers and for formulas alike."""
+    found = (
+        series.dtype.kind if series.dtype.kind in "biufcmM" else pd.api.types.infer_dtype(series)
+    )
+    return next((kind for kind, names in _KINDS.items() if found in names), "other")
 
-    kind: str = ""
-    """What it holds, in the words of pandas' `infer_dtype`."""
+
+class Contents(NamedTuple):
+    """A column's kind and, for times, their precision. Both can depend on all of its values."""
+
+    kind: Kind = "number"
     precision: int = 0
     finest: Any = None
     """A time that needs that precision, to which pandas then writes all the others."""
 
 
-def nature_of(series: "pd.Series[Any]", demand: Demand) -> Nature:
-    nature = Nature(pd.api.types.infer_dtype(series))
-    if demand in LABELS and nature.kind in _NUMERIC_OBJECTS and is_lossy(series):
+def find_contents(series: "pd.Series[Any]", demand: Demand) -> Contents:
+    contents = Contents(classify(series))
+    if demand in LABELS and contents.kind == "number" and is_lossy(series):
         # Such labels go by way of their digits, as mixed values do.
-        return Nature("mixed")
+        return Contents("mixed")
     # Floats are also what pandas makes of a column in which it has seen no value.
     if series.dtype == np.float64 and series[:1].isna().all() and not series.count():
-        return Nature("empty")
+        return Contents("empty")
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "mM":
         times = series.dropna().to_numpy()
         for precision, step in enumerate(_TIME_STEPS, 1):
             times = times[times != times.astype(f"{times.dtype.kind}8[{step}]")]
             if len(times):
-                nature = Nature(nature.kind, precision, times[0])
-    return nature
+                contents = Contents(contents.kind, precision, times[0])
+    return contents
 
 
-def shared_nature(natures: list[Nature]) -> Nature | None:
-    """The nature of the whole, if parts of these natures would not be drafted alike."""
-    kinds = {nature.kind for nature in natures} - {"empty"}
-    if len(kinds) > 1 and not kinds <= {*_NUMERIC_OBJECTS}:
-        return Nature("mixed")
-    if len({nature.precision for nature in natures}) > 1:
-        return max(natures, key=lambda nature: nature.precision)
+def join_contents(all_contents: list[Contents]) -> Contents | None:
+    """The contents of a whole column, if its partitions would otherwise be converted unalike."""
+    if len({contents.kind for contents in all_contents} - {"empty"}) > 1:
+        return Contents("mixed")
+    if len({contents.precision for contents in all_contents}) > 1:
+        return max(all_contents, key=lambda contents: contents.precision)
     return None
 
 
-def drafted(
-    name: str, series: "pd.Series[Any]", demand: Demand, nature: Nature, options: ReadOptions
-) -> "Column | Coded":
-    kind = nature.kind
-    if series.dtype.kind == "c" or kind == "complex":
+def to_raw_column(
+    name: str, series: "pd.Series[Any]", demand: Demand, contents: Contents, options: ReadOptions
+) -> "Column | DictionaryColumn":
+    """A series as numbers, as declared levels, or as text whose type is yet to be inferred."""
+    kind = contents.kind
+    if kind == "complex":
         raise ValueError(f"Column {quote(name)} holds complex numbers.")
     if kind == "mixed":
-        return _coded(series)
+        return _encode(series)
     if isinstance(series.dtype, pd.CategoricalDtype):
         if demand != "numbers":
             return _levels(pd.Categorical(series), demand, options)
-    elif series.dtype.kind == "b" or kind == "boolean":
+    elif kind == "boolean":
         flags = series.astype("boolean").astype("Int8")
         if demand == "numbers":
             return _numbers(flags)
         codes = flags.to_numpy(np.int8, na_value=-1)
         both = pd.CategoricalDtype([False, True])
         return _levels(pd.Categorical.from_codes(codes, dtype=both), demand, options)
-    elif (series.dtype.kind in "iuf" or kind in _NUMERIC_OBJECTS) and demand != "text":
+    elif (series.dtype.kind in "iuf" or kind in ("number", "empty")) and demand != "text":
         return without_sentinels(_numbers(series), options)
-    return _coded(series, nature.finest)
-
-
-def judged_as_typed(
-    name: str, column: Coded, demand: Demand, kind: str, context: Context, na: Sequence[str] | None
-) -> tuple[Column, CellReader]:
-    """Text is taken as it is: not trimmed, not read as numbers unless they are demanded."""
-    is_mixed = kind.startswith("mixed")
-    if demand == "numbers" or (is_mixed and demand != "text"):
-        return judged(name, column, demand, replace(context, has_typed_numbers=is_mixed))
-    read = partial(without_blanks, missing=spellings(tuple(na or ())))
-    levels = replace(column, values=read(column.values)).categorical()
-    return levels if demand else undeclared(levels, TIMES if kind in TIME_KINDS else TEXT), read
+    return _encode(series, contents.finest)
 
 
 def from_arrow(table: pa.Table) -> "pd.Series[Any]":
@@ -148,11 +161,11 @@ def unwrap_arrow(series: "pd.Series[Any]") -> "pd.Series[Any]":
 
 def _levels(column: pd.Categorical, demand: Demand, options: ReadOptions) -> pd.Categorical:
     if demand == "text":
-        column = column.rename_categories(_spelled)
+        column = column.rename_categories(_spell)
     absent = is_blank(column.categories)
     if options.na:
         absent |= np.array(
-            [_spelled(level) in spellings(options.na) for level in column.categories], bool
+            [_spell(level) in spellings(options.na) for level in column.categories], bool
         )
     return without_levels(column, absent)
 
@@ -160,20 +173,17 @@ def _levels(column: pd.Categorical, demand: Demand, options: ReadOptions) -> pd.
 def _numbers(series: "pd.Series[Any]") -> Column:
     if series.dtype == object:
         series = series.infer_objects()
-    if (
-        series.dtype.kind in "iu"
-        and not series.hasnans
-        and np.asarray(series).max(initial=0) < 2**63
-    ):
+    is_whole = series.dtype.kind in "iu" and not series.hasnans
+    if is_whole and np.asarray(series).max(initial=0) < 2**63:
         return series.to_numpy(np.int64)
     if series.dtype == np.float64:
         return series.to_numpy()
     return series.to_numpy(np.float64, na_value=np.nan)
 
 
-def _coded(series: "pd.Series[Any]", finest: Any = None) -> Coded:
+def _encode(series: "pd.Series[Any]", finest: Any = None) -> DictionaryColumn:
     if isinstance(series.dtype, pd.StringDtype) or series.dtype.kind in "iu":
-        return Coded.join([encoded(as_text(series))])
+        return DictionaryColumn.join([encode_cells(as_text(series))])
     try:
         codes, values = pd.factorize(series)
     except TypeError:  # Lists and dictionaries cannot be hashed.
@@ -181,14 +191,14 @@ def _coded(series: "pd.Series[Any]", finest: Any = None) -> Coded:
     if finest is not None:
         labels: Iterable[str] = spell_times(values.insert(0, finest))[1:]
     else:
-        labels = spell_times(values) if values.dtype.kind in "mM" else map(_spelled, values)
+        labels = spell_times(values) if values.dtype.kind in "mM" else map(_spell, values)
     # A missing value that no row has would still make whole numbers floats.
     cells = pa.array([*labels, *[None] * bool((codes < 0).any())], pa.large_string())
-    return Coded(cells, np.where(codes < 0, len(values), codes).astype(np.int32))
+    return DictionaryColumn(cells, np.where(codes < 0, len(values), codes).astype(np.int32))
 
 
-def _spelled(value: object) -> str:
-    """A whole number has one spelling, whether or not a gap made its column float."""
+def _spell(value: object) -> str:
+    """A value as text. A whole number has one spelling, even if a gap made its column float."""
     if isinstance(value, float | np.floating):
         number = float(value)
         if number.is_integer() and abs(number) < 2**53:
@@ -204,5 +214,5 @@ def as_text(series: "pd.Series[Any]") -> pa.Array:
     if series.dtype.kind in "iuf" or isinstance(series.dtype, pd.StringDtype):
         cells = pa.array(series, from_pandas=True).cast(pa.large_string())
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    column = _coded(series)
+    column = _encode(series)
     return column.values.take(column.codes)
