@@ -27,7 +27,7 @@ from logitkit.formula.frames import (
 from logitkit.formula.levels import Level
 from logitkit.formula.moments import Mean
 from logitkit.formula.parser import Formula
-from logitkit.sources.types.disguises import TEXT, is_declared
+from logitkit.sources.types.non_factors import TEXT, is_declared
 
 _TOO_LONG = (
     "Column {!r} holds numbers of 16 digits or more. A formula calculates in floats, which would "

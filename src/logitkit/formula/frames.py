@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Flags, Integers
 from logitkit.formula.levels import Level, as_level, as_number
-from logitkit.sources.types.disguises import make_dates_error
 from logitkit.sources.types.levels import is_blank
+from logitkit.sources.types.non_factors import make_dates_error
 from logitkit.sources.types.typed import classify
 
 

@@ -10,8 +10,8 @@ from logitkit.formula import limits
 from logitkit.formula.column_stats import ColumnStats
 from logitkit.formula.levels import Level, match_levels
 from logitkit.formula.schema import Variable
-from logitkit.sources.identifiers import SAMPLED_LEVELS
-from logitkit.sources.types.disguises import (
+from logitkit.sources.cardinality import SAMPLED_LEVELS
+from logitkit.sources.types.non_factors import (
     TIMES,
     find_date,
     find_measurement,

@@ -18,9 +18,9 @@ from logitkit.sources.origin import Origin
 from logitkit.sources.table import Size, Table, batch_rows
 from logitkit.sources.types.arrow import arrow_as_text
 from logitkit.sources.types.cells import CellReader, spellings
-from logitkit.sources.types.disguises import TEXT, TIMES, mark_undeclared
 from logitkit.sources.types.infer import infer_type
 from logitkit.sources.types.levels import Column, DictionaryColumn, without_blanks
+from logitkit.sources.types.non_factors import TEXT, TIMES, mark_undeclared
 from logitkit.sources.types.partitioned import (
     ColumnType,
     RawColumn,

@@ -19,7 +19,8 @@ from logitkit.sources.cardinality import (
     count_levels,
 )
 from logitkit.sources.types.counts import ValueCounts
-from logitkit.sources.types.disguises import (
+from logitkit.sources.types.levels import level_counts
+from logitkit.sources.types.non_factors import (
     TIMES,
     find_date,
     find_measurement,
@@ -28,7 +29,6 @@ from logitkit.sources.types.disguises import (
     named_as_identifier,
     words_of,
 )
-from logitkit.sources.types.levels import level_counts
 
 # Dates written as 20240131, and as a spreadsheet's count of days.
 _DATE_RANGES = ((19000101, 21001231), (10_000, 60_000))

@@ -24,7 +24,6 @@ from logitkit.sources.types.cells import (
     without_sentinels,
 )
 from logitkit.sources.types.counts import ValueCounts
-from logitkit.sources.types.disguises import TEXT, mark_undeclared, named_as_identifier
 from logitkit.sources.types.labels import (
     are_long_integers,
     exact_integers,
@@ -33,6 +32,7 @@ from logitkit.sources.types.labels import (
     same_number,
 )
 from logitkit.sources.types.levels import Column, DictionaryColumn, match_cells, normalise_cells
+from logitkit.sources.types.non_factors import TEXT, mark_undeclared, named_as_identifier
 from logitkit.sources.types.numbers import (
     CURRENCY,
     DECIMAL_COMMAS,

@@ -19,7 +19,6 @@ from logitkit.partitions import Partitions
 from logitkit.sources.options import ReadOptions
 from logitkit.sources.types.cells import CellReader
 from logitkit.sources.types.counts import RunningCounts, ValueCounts
-from logitkit.sources.types.disguises import mark_undeclared
 from logitkit.sources.types.infer import abridge
 from logitkit.sources.types.levels import (
     MOST_COMPARED,
@@ -29,6 +28,7 @@ from logitkit.sources.types.levels import (
     join_orders,
     level_counts,
 )
+from logitkit.sources.types.non_factors import mark_undeclared
 
 # One partition of a column before inference: numbers, declared levels, text, or None
 # for nothing but missing values of no type.
