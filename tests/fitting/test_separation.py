@@ -17,6 +17,13 @@ from scipy import sparse, special
 pytestmark = pytest.mark.usefixtures("anywhere")
 
 
+def seeds(in_memory, in_parts):
+    """Every seed in memory, and the first few again in partitions, which are far slower."""
+    cases = [("in memory", seed) for seed in range(in_memory)]
+    cases += [("in parts", seed) for seed in range(in_parts)]
+    return pytest.mark.parametrize(("anywhere", "seed"), cases, indirect=["anywhere"])
+
+
 def small_table(rng):
     """Few rows of flags, counts and measures: most such tables are separated somehow."""
     while True:
@@ -30,7 +37,7 @@ def small_table(rng):
             return X, y
 
 
-@pytest.mark.parametrize("seed", range(60))
+@seeds(in_memory=60, in_parts=15)
 def test_infinite_terms_are_those_of_the_full_linear_programs(seed):
     rng = np.random.default_rng(seed)
     X, y = small_table(rng)
@@ -113,7 +120,7 @@ def test_a_bound_stops_separation():
     assert optimum.coef[0, 1] == 3.0
 
 
-@pytest.mark.parametrize("seed", range(40))
+@seeds(in_memory=40, in_parts=8)
 def test_firths_fit_converges_under_uneven_weights_and_wide_offsets(seed):
     rng = np.random.default_rng(seed)
     x, group = rng.standard_normal(15), np.arange(15) % 3
