@@ -17,7 +17,7 @@ from logitkit.fitting.settings import Settings
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import parse_formula
 from logitkit.model import cv, progress
-from logitkit.model.prepare import CodedRows, choose_family
+from logitkit.model.prepare import CodedRows, find_family
 from logitkit.model.response import ResponseOptions
 from logitkit.partitions import InMemory
 
@@ -31,7 +31,7 @@ def table(rows=150, noise=20, signal=1.5):
 def read(text, frame, missing="drop", order=None, **names):
     roles = Roles("y", **names)
     formula = parse_formula(text, frame.columns, roles.columns[1:])
-    family = choose_family(InMemory([frame]), roles, ResponseOptions(order=order))
+    family = find_family(InMemory([frame]), roles, ResponseOptions(order=order))
     schema = Encoder.learn(formula, frame, all_levels=True, missing=missing).schema
     encoder = Encoder(replace(schema, intercept=not family.has_own_intercepts))
     return formula, CodedRows.of(frame, encoder, family, roles), roles
@@ -42,7 +42,7 @@ def chosen(frame, settings=None, **options):
 
 
 def folds_of(text, frame, missing="drop", **options):
-    return cv._Folds(*read(text, frame, missing, **options), missing)
+    return cv._CaseFolds(*read(text, frame, missing, **options), missing)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
@@ -88,7 +88,7 @@ def test_matched_pairs_stay_whole():
     folds = folds_of("y ~ x0", frame, strata="pair")
     training, held_out = folds.problems(0, Settings())
     path = trace_path(training, Settings(), np.array([0.7]))
-    rows = frame.iloc[folds.sample.outcomes.cases.row[folds.held[0] > 0]]
+    rows = frame.iloc[folds.coded.outcomes.cases.row[folds.held[0] > 0]]
     gaps = (rows["x0"] * (2 * rows["y"] - 1)).groupby(rows["pair"]).sum()
     assert len(rows) == 2 * len(gaps)
     expected = np.logaddexp(0, -path.coefs.item() * gaps).sum() / len(rows)

@@ -15,7 +15,7 @@ from logitkit.formula.assembly import row_bytes
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import parse_formula
 from logitkit.model.model import Dropped
-from logitkit.model.prepare import choose_family, prepare, usable_rows
+from logitkit.model.prepare import find_family, prepare, usable_rows
 from logitkit.model.response import ResponseOptions
 from logitkit.partitions import InMemory
 from logitkit.partitions.progress import watch_passes
@@ -52,7 +52,7 @@ def cut(frame):
     return in_parts([frame.iloc[run] for run in runs], "10kB")
 
 
-def survey(right, frames, columns, *, missing="drop", order=None, **roles):
+def prepare_terms(right, frames, columns, *, missing="drop", order=None, **roles):
     formula = parse_formula(f"y ~ {right}", columns)
     options = {"response": ResponseOptions(order=order), "missing": missing, "all_levels": False}
     return prepare(formula, frames, Roles("y", **roles), **options)
@@ -61,7 +61,7 @@ def survey(right, frames, columns, *, missing="drop", order=None, **roles):
 def counted(right, frame, **options):
     passes = set()
     with watch_passes(lambda number, _: passes.add(number)):
-        return survey(right, cut(frame), frame.columns, **options), len(passes)
+        return prepare_terms(right, cut(frame), frame.columns, **options), len(passes)
 
 
 def split(encoder):
@@ -82,7 +82,7 @@ def split(encoder):
     ],
 )
 def test_parts_give_the_schema_of_the_whole(data, right, passes, missing, weights):
-    whole = survey(right, InMemory([data]), data.columns, missing=missing, weights=weights)
+    whole = prepare_terms(right, InMemory([data]), data.columns, missing=missing, weights=weights)
     parted, taken = counted(right, data, missing=missing, weights=weights)
     assert taken == passes
     assert (parted.dropped, parted.family, parted.rows) == (whole.dropped, whole.family, whole.rows)
@@ -117,7 +117,7 @@ def test_polynomials_from_parts_with_few_values_and_a_long_tail(degree):
     frame = pd.DataFrame({"y": [0, 1] * 500, "x": x})
     parts = in_parts([frame[first : first + 20] for first in range(0, 1000, 20)])
     parted, whole = (
-        survey(f"poly(x, {degree})", p, ["y", "x"]) for p in (parts, InMemory([frame]))
+        prepare_terms(f"poly(x, {degree})", p, ["y", "x"]) for p in (parts, InMemory([frame]))
     )
     np.testing.assert_allclose(split(parted.encoder)[1], split(whole.encoder)[1], rtol=1e-10)
 
@@ -125,7 +125,7 @@ def test_polynomials_from_parts_with_few_values_and_a_long_tail(degree):
 @pytest.mark.parametrize("pattern", [[0.1], [0.1, 0.3], [0.2, 0.4, 1.1], [1.1, 1.9]])
 def test_fractional_weights_give_the_same_knots(data, pattern):
     frame = data.assign(w=np.resize(pattern, ROWS))
-    whole = survey("bs(z, df=30)", InMemory([frame]), frame.columns, weights="w")
+    whole = prepare_terms("bs(z, df=30)", InMemory([frame]), frame.columns, weights="w")
     assert counted("bs(z, df=30)", frame, weights="w")[0].encoder == whole.encoder
 
 
@@ -176,7 +176,7 @@ def test_a_continuous_response_is_refused_without_counting_every_label():
     frame = pd.DataFrame({"y": np.arange(40_000) / 7})
     for parts in (InMemory([frame]), cut(frame)):
         with pytest.raises(ValueError, match="continuous: it has more than 10,000 different"):
-            choose_family(parts, Roles("y"))
+            find_family(parts, Roles("y"))
 
 
 def test_ordered_classes_leave_out_the_intercept(data):
@@ -192,7 +192,7 @@ def test_usable_rows_and_their_family():
     usable, dropped = usable_rows(cut(frame), roles, ["x"])
     assert dropped == Dropped(1, {"y": 1, "x": 1}, 2)
     assert np.concatenate(usable.each(lambda part: part.index)).tolist() == [1, 4]
-    assert choose_family(usable, roles).classes == (0, 1)
+    assert find_family(usable, roles).classes == (0, 1)
 
 
 @pytest.mark.parametrize(

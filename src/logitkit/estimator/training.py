@@ -64,10 +64,11 @@ class Training:
         """The warnings of a fit, which name any level that separates the classes."""
         culprit = None
         if is_separated(optimum):
+            from logitkit.families.nominal import Nominal
             from logitkit.model.separation import explain_separation
 
             labels = self.classes.labels[self.classes.present].tolist()
-            culprit = explain_separation(optimum, self.encoder, labels)
+            culprit = explain_separation(optimum, self.encoder, Nominal(tuple(labels)))
         # At the limit of the ridge path, aliased columns are not left out.
         return [*diagnose(optimum, None if optimum.shared is None else [], culprit)]
 

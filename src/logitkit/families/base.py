@@ -1,10 +1,11 @@
-"""The interface between a kind of model and the rest of the package.
+"""`Family`, the interface between a kind of model and the rest of the package.
 
 A family builds its likelihood, names its extra parameters, turns linear predictors into
 probabilities, says which rows are independent and which statistics do not apply, and saves itself.
 The defaults here describe independent rows and no extra parameters.
 
-In every array the last axis runs over the rows. `eta` has a row for each linear predictor, and
+The *engine* is the package `fitting`, and a *case* is one of its rows, which has a single label. In
+every array the last axis runs over the rows. `eta` has a row for each linear predictor, and
 probabilities have one for each class.
 """
 
@@ -44,7 +45,7 @@ class SavedFamily(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Choices(NamedTuple):
-    """Each row's share in being its set's one predicted event: by the model, and by chance."""
+    """Each row's share of its stratum's one predicted event: by the model, and by chance."""
 
     shares: Floats
     by_chance: Floats
@@ -66,16 +67,18 @@ class Prediction:
         return self.features
 
     def choices(self) -> Choices | None:
-        """None if each row simply gets its likeliest class."""
+        """How rows compete to be the event. None if each simply gets its likeliest class."""
         return None
 
 
+@dataclass(frozen=True)
 class Family(ABC):
     """A kind of model, with its classes. It holds no rows."""
 
     kind: ClassVar[str]  # in the model file
     # Whether thresholds or strata take the place of the formula's intercept.
     has_own_intercepts: ClassVar[bool] = False
+    has_firth: ClassVar[bool] = False  # whether Firth's fit and gradient descent can serve it
     # If not, rows are fitted and scored in sets, which must be whole and in memory.
     has_independent_rows: ClassVar[bool] = True
     # Why each of these statistics does not apply.
@@ -118,7 +121,7 @@ class Family(ABC):
 
     @property
     def counts(self) -> StrataCounts | None:
-        """What `count_rows` found."""
+        """The counts of groups that `count_rows` found, if the family has groups."""
         return None
 
     @abstractmethod
@@ -130,16 +133,17 @@ class Family(ABC):
         return iter(())
 
     def require(self, statistic: str) -> None:
+        """Raise NotValid if the statistic is among the `exclusions`."""
         if statistic in self.exclusions:
             raise NotValid(f"No {statistic} for a {self.name} fit: {self.exclusions[statistic]}.")
 
-    @abstractmethod
-    def save(self) -> SavedFamily: ...
+    def save(self) -> SavedFamily:
+        return SavedFamily(self.kind, self.classes)
 
     @classmethod
-    @abstractmethod
-    def load(cls, saved: SavedFamily, strata: str | None, counts: tuple[int, ...] | None) -> Self:
-        """The reverse of `save`, given the model's column of strata and its `counts`."""
+    def load(cls, saved: SavedFamily, roles: Roles, counts: StrataCounts | None) -> Self:
+        """The reverse of `save`. Keys that disagree raise a ValueError."""
+        return cls(saved.classes)
 
     # Fitting
 
@@ -177,7 +181,9 @@ class Family(ABC):
         """The n of a robust covariance's small-sample correction."""
         return rows
 
-    def adapt(self, problem: Problem, outcomes: Partitions[Outcomes], to: Settings) -> Problem:
+    def adapt(
+        self, problem: Problem, outcomes: Partitions[Outcomes], settings: Settings
+    ) -> Problem:
         """The problem, with any change that the settings call for."""
         return problem
 
@@ -194,6 +200,10 @@ class Family(ABC):
         losses = np.logaddexp(0.0, -self.log_odds(eta)[labels, np.arange(len(labels))])
         return -float(losses.sum() if weight is None else losses @ weight)
 
+    def find_separating(self, has_class: Flags) -> Flags:
+        """Which groups of rows separate, given the classes in each along the last axis."""
+        return np.asarray(~has_class.all(axis=-1))
+
     def remove_nuisance(
         self, rows: Blocks, vectors: Floats, outcomes: Outcomes
     ) -> tuple[Blocks, Floats]:
@@ -201,13 +211,14 @@ class Family(ABC):
         return rows, vectors
 
     # Parameters: the coefficients of centred columns for each predictor in turn, then the extras.
+    # A family with extras overrides all of these but `expand_engine`.
 
     def from_engine(self, size: int) -> sparse.csr_array:
         """The matrix that turns the engine's parameters into these."""
         return sparse.eye_array(size, format="csr")
 
     def uncentre(self, parameters: Floats, centre: Floats) -> Floats:
-        """The coefficients of the columns as given, along the first axis."""
+        """The coefficients of the uncentred columns, along the first axis."""
         if not parameters.size:
             return parameters
         by_predictor = parameters.reshape(len(self.predictors), len(centre), -1).copy()

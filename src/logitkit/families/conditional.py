@@ -38,13 +38,14 @@ _MOST_STEPS = 20_000_000
 
 @dataclass(frozen=True)
 class Matched(Nominal):
-    """Two classes within the sets of the column `strata`.
+    """A binary model within the matched sets that the column `strata` names.
 
     A prediction's `eta` is the row's log odds of being the event, given that its set has one.
     """
 
     kind = "conditional"
     has_own_intercepts = True
+    has_firth = False
     has_independent_rows = False
     exclusions: ClassVar[Mapping[str, str]] = {
         "marginal effects": "the strata's own odds are unknown",
@@ -59,7 +60,7 @@ class Matched(Nominal):
     unevaluable_note = "in strata that do not have one event among several rows"
 
     strata: str = ""
-    strata_counts: StrataCounts | None = None
+    counts: StrataCounts | None = None
 
     @property
     def name(self) -> str:
@@ -68,10 +69,6 @@ class Matched(Nominal):
     @property
     def columns(self) -> Mapping[str, str]:
         return {self.strata: "A conditional model gives probabilities within the stratum"}
-
-    @property
-    def counts(self) -> StrataCounts | None:
-        return self.strata_counts
 
     def describe_rows(self, rows: int) -> Iterator[tuple[str, str]]:
         assert self.counts is not None
@@ -84,11 +81,10 @@ class Matched(Nominal):
         yield "Strata", f"{self.strata}: {strata:,}, {rest}"
 
     @classmethod
-    def load(cls, saved: SavedFamily, strata: str | None, counts: tuple[int, ...] | None) -> Self:
-        if strata is None or counts is None or len(saved.classes) != 2:
+    def load(cls, saved: SavedFamily, roles: Roles, counts: StrataCounts | None) -> Self:
+        if roles.strata is None or counts is None or len(saved.classes) != 2:
             raise ValueError("strata is not valid.")
-        family = super().load(saved, strata, counts)
-        return replace(family, strata=strata, strata_counts=StrataCounts(*counts))
+        return replace(super().load(saved, roles, counts), strata=roles.strata, counts=counts)
 
     def has_engine_intercept(self, intercept: bool) -> bool:
         return False
@@ -113,7 +109,7 @@ class Matched(Nominal):
         assert isinstance(whole, _MatchedOutcomes)
         used = _case_strata(whole)
         counts = StrataCounts(int(whole.stratum.max()) + 1, len(np.unique(used)), len(used))
-        return replace(self, strata_counts=counts)
+        return replace(self, counts=counts)
 
     def count_observations(self, rows: float, clusters: int | None) -> float:
         assert self.counts is not None
@@ -124,8 +120,10 @@ class Matched(Nominal):
             )
         return self.counts.informative
 
-    def adapt(self, problem: Problem, outcomes: Partitions[Outcomes], to: Settings) -> Problem:
-        if not (to.standardize and to.penalised):
+    def adapt(
+        self, problem: Problem, outcomes: Partitions[Outcomes], settings: Settings
+    ) -> Problem:
+        if not (settings.standardize and settings.penalised):
             return problem
         # The spread that counts is the one within strata, whichever row comes first.
         stratum = pd.factorize(_case_strata(outcomes.whole()))[0]
@@ -219,9 +217,9 @@ def _case_strata(outcomes: Outcomes) -> Integers:
 
 
 def _check_strata(outcomes: _MatchedOutcomes, labels: pd.Series, roles: Roles) -> None:
-    stratum, strata = outcomes.stratum, roles.strata
+    stratum, strata = outcomes.stratum, labels.name
 
-    def first_where(is_wrong: Flags) -> Iterator[str]:
+    def name_first(is_wrong: Flags) -> Iterator[str]:
         for row in np.flatnonzero(is_wrong)[:1]:
             label = labels.iloc[[row]].tolist()[0]
             yield f"stratum {quote(label)} of {strata!r}"
@@ -232,19 +230,19 @@ def _check_strata(outcomes: _MatchedOutcomes, labels: pd.Series, roles: Roles) -
             "carries information. Each must be a matched set of rows to compare."
         )
     first = _first_rows(stratum)
-    for name in first_where(outcomes.weights != outcomes.weights[first]):
+    for name in name_first(outcomes.weights != outcomes.weights[first]):
         raise ValueError(
             f"Column {roles.weights!r} varies within {name}. The likelihood has one factor for "
             "each stratum, so all its rows must have the same sampling weight."
         )
     if outcomes.cluster is not None:
-        for name in first_where(outcomes.cluster != outcomes.cluster[first]):
+        for name in name_first(outcomes.cluster != outcomes.cluster[first]):
             raise ValueError(
                 f"Strata must nest within clusters, but {name} lies in more than one cluster of "
                 f"{roles.cluster!r}."
             )
     sizes, events = np.bincount(stratum), np.bincount(stratum, outcomes.response)
-    for name in first_where((sizes * np.minimum(events, sizes - events))[stratum] > _MOST_STEPS):
+    for name in name_first((sizes * np.minimum(events, sizes - events))[stratum] > _MOST_STEPS):
         raise ValueError(
             f"The exact likelihood of {name} is too large: its rows times those of its rarer "
             f"outcome exceed {_MOST_STEPS:,}. Strata this large can be an ordinary factor in the "
@@ -296,7 +294,7 @@ class _Softmax:
         self.log_odds: Floats = np.where(self.leads, lead, behind - np.log(self._rivals))
 
     def gradients(self, features: Features) -> Features:
-        """Of `log_odds` in the coefficients: each row less the weighted mean of its rivals."""
+        """The gradient of `log_odds`: each row less the weighted mean of its stratum's others."""
         columns = _subtract_rows(features, self._leader).toarray()
         rivals = _sum_within(self.stratum, self._odds, columns) - self._odds[:, None] * columns
         followers = _sum_within(
@@ -307,7 +305,7 @@ class _Softmax:
 
 
 def _first_rows(stratum: Integers) -> Integers:
-    """For each row, the first of its stratum."""
+    """For each row, the position of its stratum's first row."""
     first = np.full(stratum.max(initial=0) + 1, len(stratum))
     np.minimum.at(first, stratum, np.arange(len(stratum)))
     return first[stratum]

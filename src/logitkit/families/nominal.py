@@ -11,6 +11,7 @@ from logitkit.arrays import Floats
 from logitkit.design.features import Features
 from logitkit.families.base import Family, Label, SavedFamily
 from logitkit.families.outcomes import Outcomes
+from logitkit.families.roles import Roles, StrataCounts
 from logitkit.fitting.problem import Cases, class_likelihood
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.likelihoods.multinomial import softmax
@@ -19,11 +20,11 @@ from logitkit.objective.rows import Block
 
 @dataclass(frozen=True)
 class Nominal(Family):
-    """Each class but the `baseline` has a linear predictor: its log odds against that class."""
+    """The baseline-category logit: each other class has its log odds against the `baseline`."""
 
     kind = "nominal"
+    has_firth = True
 
-    classes: tuple[Label, ...]
     baseline: int = 0
 
     @property
@@ -48,7 +49,7 @@ class Nominal(Family):
         return SavedFamily(self.kind, self.classes, self.baseline)
 
     @classmethod
-    def load(cls, saved: SavedFamily, strata: str | None, counts: tuple[int, ...] | None) -> Self:
+    def load(cls, saved: SavedFamily, roles: Roles, counts: StrataCounts | None) -> Self:
         if saved.baseline is None or saved.baseline >= len(saved.classes):
             raise ValueError("baseline is not valid.")
         return cls(saved.classes, saved.baseline)
@@ -74,23 +75,23 @@ class Nominal(Family):
         likelihood = class_likelihood(codes, len(self.classes), weight, offset)
         return Cases(features if outcomes.trials is None else features.take(row), likelihood)
 
-    def _scores(self, eta: Floats) -> Floats:
+    def _logits(self, eta: Floats) -> Floats:
         return np.insert(np.clip(eta, -1e300, 1e300), self.baseline, 0.0, axis=0)
 
     def probabilities(self, eta: Floats) -> Floats:
-        return softmax(self._scores(eta))
+        return softmax(self._logits(eta))
 
     def log_odds(self, eta: Floats) -> Floats:
-        scores = self._scores(eta)
-        rests = (np.delete(scores, position, axis=0) for position in range(len(scores)))
-        return np.asarray(scores - [np.logaddexp.reduce(rest, axis=0) for rest in rests])
+        logits = self._logits(eta)
+        rests = (np.delete(logits, position, axis=0) for position in range(len(logits)))
+        return np.asarray(logits - [np.logaddexp.reduce(rest, axis=0) for rest in rests])
 
     def log_odds_gradient(self, eta: Floats, position: int) -> Floats:
-        rest = softmax(np.delete(self._scores(eta), position, axis=0))
+        rest = softmax(np.delete(self._logits(eta), position, axis=0))
         return np.delete(np.insert(-rest, position, 1.0, axis=0), self.baseline, axis=0)
 
     def slope_gradient(self, eta: Floats, position: int, change: Floats) -> Floats:
-        p, excess = self.probabilities(eta), self._scores(change)
+        p, excess = self.probabilities(eta), self._logits(change)
         excess -= (p * excess).sum(axis=0)
         gradient: Floats = -p[position] * p * (excess + excess[position])
         gradient[position] += p[position] * excess[position]

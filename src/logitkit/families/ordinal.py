@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Flags, Floats
 from logitkit.design.features import Features
-from logitkit.families.base import Family, Label, SavedFamily
+from logitkit.families.base import Family, Label
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.problem import Cases
 from logitkit.objective.likelihoods.ordinal import Ordinal, log_probabilities
@@ -34,8 +33,6 @@ class ProportionalOdds(Family):
         "odds ratio above 1 favours higher classes."
     )
 
-    classes: tuple[Label, ...]
-
     @property
     def predictors(self) -> tuple[Label, ...]:
         return ("higher",)
@@ -47,13 +44,6 @@ class ProportionalOdds(Family):
     def describe(self) -> str:
         return " < ".join(map(str, self.classes))
 
-    def save(self) -> SavedFamily:
-        return SavedFamily(self.kind, self.classes)
-
-    @classmethod
-    def load(cls, saved: SavedFamily, strata: str | None, counts: tuple[int, ...] | None) -> Self:
-        return cls(saved.classes)
-
     def has_engine_intercept(self, intercept: bool) -> bool:
         return True
 
@@ -61,6 +51,10 @@ class ProportionalOdds(Family):
         (_, labels, weight), offset = outcomes.cases, outcomes.case_offset
         offset = None if offset is None else np.repeat(offset, 2, axis=0)
         return Cases(features, Ordinal(labels.astype(np.int32), weight, offset, len(self.classes)))
+
+    def find_separating(self, has_class: Flags) -> Flags:
+        """A group separates if it lies wholly in the lowest class or wholly in the highest."""
+        return np.asarray(~has_class[..., 1:].any(axis=-1) | ~has_class[..., :-1].any(axis=-1))
 
     def from_engine(self, size: int) -> sparse.csr_array:
         """The engine has an intercept, slopes, and each later threshold's gap from the first."""
@@ -71,16 +65,18 @@ class ProportionalOdds(Family):
         return sparse.csr_array(matrix)
 
     def uncentre(self, parameters: Floats, centre: Floats) -> Floats:
-        slopes, cuts = np.split(parameters, [len(centre)])
-        return np.concatenate([slopes, cuts + centre @ slopes])
+        slopes, thresholds = np.split(parameters, [len(centre)])
+        return np.concatenate([slopes, thresholds + centre @ slopes])
 
     def centre_contrast(self, contrast: Floats, centre: Floats) -> Floats:
-        slopes, cuts = np.split(contrast, [len(centre)])
-        return np.concatenate([slopes + cuts.sum() * centre, cuts])
+        slopes, thresholds = np.split(contrast, [len(centre)])
+        return np.concatenate([slopes + thresholds.sum() * centre, thresholds])
 
     def expand(self, parameters: Floats) -> Floats:
-        slopes, cuts = np.split(parameters, [1 - len(self.classes)])
-        return np.concatenate([part for cut in cuts for part in (-cut[None], slopes)])
+        slopes, thresholds = np.split(parameters, [1 - len(self.classes)])
+        return np.concatenate(
+            [part for threshold in thresholds for part in (-threshold[None], slopes)]
+        )
 
     def add_extras(self, eta: Floats, extras: Floats) -> Floats:
         return np.asarray(eta - extras[:, None])
@@ -108,8 +104,8 @@ class ProportionalOdds(Family):
         return np.asarray(signs * np.exp(logs))
 
     def slope_gradient(self, eta: Floats, position: int, change: Floats) -> Floats:
-        bend = -np.exp(_log_density(eta)) * np.tanh(eta / 2)
-        return np.asarray(self._signs(position) * bend * change)
+        curvature = -np.exp(_log_density(eta)) * np.tanh(eta / 2)
+        return np.asarray(self._signs(position) * curvature * change)
 
     def row_scores(self, block: Block, coef: Floats) -> Floats:
         likelihood, rows = _ordinal(block), np.arange(block.design.rows)

@@ -14,7 +14,7 @@ from logitkit.design.features import Features
 
 
 class CaseRows(NamedTuple):
-    """The engine's rows. A table's row of trials makes two: its failures and its successes."""
+    """The cases: the engine's rows. A row of trials makes two, its failures and successes."""
 
     row: Integers  # of the table
     labels: Integers
@@ -23,12 +23,12 @@ class CaseRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcomes:
-    """One entry for each row used; none has a weight of zero, or no trials.
+    """The response, weights, offsets and clusters of the rows used.
 
-    `response` is a position among the classes or, with `trials`, a count of successes. `weight`
-    counts repeats of the row unless it is for `sampling`; it is then the total over the row's
-    `copies`, if it has any. `offset` has a row for each linear predictor. `cluster` has a key for
-    each cluster that is the same in every partition.
+    No row has a weight of zero, or no trials. `response` is a position among the classes or, with
+    `trials`, a count of successes. `weight` counts repeats of the row unless it is for `sampling`;
+    it is then the total over the row's `copies`, if it has any. `offset` has a row for each linear
+    predictor. `cluster` has a key for each cluster that is the same in every partition.
     """
 
     response: Integers

@@ -1,4 +1,4 @@
-"""From the engine's optimum to a `Result`."""
+"""From the engine's optimum to a `Result`: the covariance, and the model's log-likelihoods."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
-from logitkit.inference.covariance import count_clusters, robust_estimates
+from logitkit.inference.covariance import count_clusters, estimate_robustly
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.flic import refit_intercepts
 from logitkit.inference.observations import Observations
@@ -30,9 +30,10 @@ NO_SPREAD = (
 
 @numeric_context()
 def analyse(optimum: Optimum, family: Family, observed: Observations, covariance: str) -> Result:
-    no_errors, tally = _why_no_errors(optimum), observed.totals
+    """The result of a fit, with the kind of `covariance` asked for wherever that is valid."""
+    no_errors, totals = _explain_no_errors(optimum), observed.totals
     root = firth_penalty = clusters = None
-    ungrouped_loglik = log_likelihood(optimum)
+    loglik = log_likelihood(optimum)
     refitted: tuple[int, ...] = ()
     if no_errors is None:
         factor = Cholesky(optimum.loss.hessian(optimum.solution.coef))
@@ -41,11 +42,11 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
             firth_penalty = _log_determinant(optimum, factor) / 2
             if optimum.settings.firth == "auto" and (refit := refit_intercepts(optimum, root)):
                 optimum, root, refitted = refit
-                ungrouped_loglik, at_firth = log_likelihood(optimum), ungrouped_loglik
-                firth_penalty += at_firth - ungrouped_loglik
+                loglik, at_firth = log_likelihood(optimum), loglik
+                firth_penalty += at_firth - loglik
     estimates = Estimates.of(optimum, family, root)
     if root is not None and covariance != "model":
-        estimates, clusters = robust_estimates(
+        estimates, clusters = estimate_robustly(
             estimates, optimum, family, observed, root, covariance
         )
         no_errors = NO_SPREAD if estimates.root is None else None
@@ -53,37 +54,37 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
         family=family,
         estimates=estimates,
         method=optimum.method,
-        penalty=_penalty(optimum),
+        penalty=_describe_penalty(optimum),
         converged=optimum.solution.converged,
         no_errors=no_errors,
         covariance=covariance,
         n_clusters=clusters or count_clusters(observed),
-        sampling=tally.sampling,
-        n_rows=tally.rows,
-        nobs=tally.nobs,
-        total_weight=tally.weight,
-        ungrouped_loglik=ungrouped_loglik,
-        null_loglik=submodel(optimum.problem, np.arange(0))[0],
-        saturated=tally.saturated,
-        log_orderings=tally.log_orderings,
+        sampling=totals.sampling,
+        n_rows=totals.rows,
+        nobs=totals.nobs,
+        total_weight=totals.weight,
+        ungrouped_loglik=loglik,
+        null_loglik=fit_submodel(optimum.problem, np.arange(0))[0],
+        saturated=totals.saturated,
+        log_orderings=totals.log_orderings,
         firth_penalty=firth_penalty,
         diagnoses=(),
         refitted_intercepts=refitted,
-        fractional_weights=tally.fractional,
+        fractional_weights=totals.fractional,
     )
 
 
 def log_likelihood(optimum: Optimum) -> float:
-    """Without any penalty; for separated data, its limit."""
+    """The log-likelihood without any penalty; for separated data, its limit."""
     return -optimum.loss.expansion.slope(optimum.solution.coef)[0]
 
 
-def submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
+def fit_submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
     """The greatest log-likelihood with these features alone, and the number of parameters."""
     likelihood = problem.likelihood
     is_null = problem.intercept and not len(columns)
     if is_null and isinstance(likelihood, ClassLikelihood) and likelihood.offset is None:
-        return _at_own_shares(likelihood.class_weights()), likelihood.classes - 1
+        return _null_log_likelihood(likelihood.class_weights()), likelihood.classes - 1
     if len(columns) and not problem.intercept:
         zero = np.all(problem.cases.each(lambda cases: find_zero(cases.features)), axis=0)
         columns = columns[~zero[columns]]
@@ -91,24 +92,24 @@ def submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
     return log_likelihood(optimum), optimum.loss.rows.size
 
 
-def _at_own_shares(totals: Floats) -> float:
+def _null_log_likelihood(totals: Floats) -> float:
     """The log-likelihood when each class has its share of the total weight as its probability."""
     *others, largest = np.sort(totals)
     # A share near one would lose its logarithm's digits.
-    ungrouped_loglik = -largest * np.log1p(sum(others) / largest)
-    return float(ungrouped_loglik + np.dot(others, np.log(others) - np.log(totals.sum())))
+    loglik = -largest * np.log1p(sum(others) / largest)
+    return float(loglik + np.dot(others, np.log(others) - np.log(totals.sum())))
 
 
 def _log_determinant(optimum: Optimum, factor: Cholesky) -> float:
-    """Of the information about the user's coefficients. Centring does not change it."""
-    reparam = optimum.reparam
+    """The log determinant of the information about the user's coefficients."""
+    reparam = optimum.reparam  # its centring does not change the determinant
     if reparam.mix is None:
         return factor.log_determinant()
     change = np.linalg.slogdet(reparam.mix[reparam.kept].toarray())[1]
     return factor.log_determinant() - 2 * optimum.problem.likelihood.predictors * float(change)
 
 
-def _why_no_errors(optimum: Optimum) -> str | None:
+def _explain_no_errors(optimum: Optimum) -> str | None:
     if optimum.settings.penalised:
         remedy = option("C", np.inf) + ("" if optimum.settings.bounds is None else " and no bounds")
         return "a penalty biases the estimates, so the usual formulas do not hold; use " + remedy
@@ -126,7 +127,7 @@ def _why_no_errors(optimum: Optimum) -> str | None:
     return None
 
 
-def _penalty(optimum: Optimum) -> str:
+def _describe_penalty(optimum: Optimum) -> str:
     settings = optimum.settings
     if not settings.penalised:
         return BOUNDS_ALONE if optimum.method == "penalized" else ""

@@ -1,4 +1,4 @@
-"""Average changes in probability, with standard errors by the delta method."""
+"""Average marginal effects on the probabilities, with standard errors by the delta method."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _NOTICEABLE = 0.1
 
 
 class Effect(NamedTuple):
-    """A value for each class reported, and for each its gradient in every predictor's terms."""
+    """An average for each class reported, with its gradient in every predictor's coefficients."""
 
     value: Floats
     gradient: Floats
@@ -46,7 +46,7 @@ def mean_errors(estimates: Estimates, gradients: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Averages:
-    """Means over the training rows, with their features altered. `share` sums to one."""
+    """Weighted means over the training rows, with their features altered. `share` sums to one."""
 
     result: Result
     share: Floats
@@ -67,7 +67,7 @@ class Averages:
         return Effect(np.full(shape[0], np.nan), np.full(shape, np.nan))
 
     def _gradients(self, eta: Floats) -> Floats:
-        """Of each reported class's probability in each linear predictor."""
+        """The derivative of each reported class's probability in each linear predictor."""
         family = self.result.family
         odds = np.exp(-np.abs(family.log_odds(eta)))
         variance = odds / np.square(1 + odds)
@@ -87,18 +87,22 @@ class Averages:
 
     @numeric_context()
     def slope(self, below: Features, at: Features, above: Features, width: Floats) -> Effect:
-        """Only the columns are differenced, so a steep model costs no accuracy."""
+        """The mean derivative of the probabilities `at` some features, which lie between `below`
+        and `above`. Only the columns are differenced, so a steep model costs no accuracy.
+        """
         estimates, family = self.result.estimates, self.result.family
         eta = linear_predictors(estimates, at, self.offset)
         ends = [linear_predictors(estimates, features, None) for features in (below, above)]
         change, gradients = (ends[1] - ends[0]) / width, self._gradients(eta)
-        bends = np.stack([family.slope_gradient(eta, k, change) for k in self.positions])
+        curvatures = np.stack([family.slope_gradient(eta, k, change) for k in self.positions])
         direct = self._mean(above, gradients / width) - self._mean(below, gradients / width)
-        return Effect((gradients * change).sum(axis=1) @ self.share, direct + self._mean(at, bends))
+        return Effect(
+            (gradients * change).sum(axis=1) @ self.share, direct + self._mean(at, curvatures)
+        )
 
     @numeric_context()
     def table(self, effects: Mapping[str, Effect], level: float) -> pd.DataFrame:
-        """A fit without standard errors gets the estimates alone."""
+        """The effects with their errors, intervals and p-values, if the fit has standard errors."""
         family, estimates = self.result.family, self.result.estimates
         z = self.result.critical_value(level)
         index: pd.Index = pd.Index(list(effects), name="variable")
@@ -109,4 +113,4 @@ class Averages:
             return pd.DataFrame({"estimate": value}, index)
         se = np.array([mean_errors(estimates, own.gradient) for own in effects.values()]).T.ravel()
         columns = {"estimate": value, "se": se, "lower": value - z * se, "upper": value + z * se}
-        return pd.DataFrame({**columns, "p_value": self.result.two_sided(value / se)}, index)
+        return pd.DataFrame({**columns, "p_value": self.result.p_values(value / se)}, index)

@@ -19,7 +19,7 @@ from logitkit.fitting.optimum import Optimum
 from logitkit.inference.numerics import norms, runs
 from logitkit.partitions import threads
 
-# A function has no robust error if the unmeasured directions move it by this share of its error.
+# A contrast has no robust error if the unmeasured directions move it by this share of its error.
 UNMEASURED = 1e-5
 
 
@@ -28,9 +28,9 @@ class Estimates:
     """A fit's parameters, and their covariance.
 
     The parameters, `centred`, are the coefficients of each linear predictor in turn, on the columns
-    `terms` less their `centre`, and then the family's extra parameters. On the columns as given, a
-    far origin would cancel their digits. A *function* is a row of weights on the coefficients as
-    the user sees them.
+    `terms` less their `centre`, and then the family's extra parameters. On uncentred columns, a far
+    origin would cancel their digits. A *contrast* is a row of weights on the coefficients as the
+    user sees them.
     """
 
     family: Family
@@ -38,7 +38,7 @@ class Estimates:
     intercept: bool
     centre: Floats
     centred: Floats
-    root: Floats | None  # the covariance of `centred` is root @ root.T
+    root: Floats | None  # a *root* of the covariance of `centred`, which is root @ root.T
     aliased: tuple[int, ...]  # columns
     infinite: dict[int, int]  # the sign of each coefficient that maximum likelihood sends away
     # Where `centred` only stands in for a limit, the columns here are the directions to it.
@@ -51,6 +51,7 @@ class Estimates:
 
     @classmethod
     def of(cls, optimum: Optimum, family: Family, working_root: Floats | None) -> Estimates:
+        """The estimates at an optimum, given the covariance's root in the solver's coordinates."""
         problem, reparam, separation = optimum.problem, optimum.reparam, optimum.separation
         count, predictors = problem.likelihood.predictors, len(family.predictors)
         skipped = int(problem.intercept and family.has_own_intercepts)
@@ -68,7 +69,7 @@ class Estimates:
             centred=centred,
             root=None if working_root is None else np.ascontiguousarray(mix @ working_root),
             aliased=tuple((optimum.aliased - skipped).tolist()),
-            infinite=_infinite(optimum, family),
+            infinite=_find_infinite(optimum, family),
             unbounded=None if separation is None or optimum.firth else mix @ separation.directions,
             collinearities=Collinearities.of(optimum),
         )
@@ -95,33 +96,36 @@ class Estimates:
     def centred_extras(self) -> Floats:
         return self.centred[self.n_coef :]
 
-    def given(self, centred: Floats) -> Floats:
-        """From the parameters to the user's coefficients, along the first axis."""
+    def uncentre(self, centred: Floats) -> Floats:
+        """The user's coefficients from the parameters, along the first axis."""
         return self.family.uncentre(centred, self.centre)
 
-    def on_centred(self, function: Floats) -> Floats:
-        """The same function as weights on the parameters."""
-        return self.family.centre_contrast(function, self.centre)
+    def centre_contrast(self, contrast: Floats) -> Floats:
+        """The same contrast as weights on the parameters."""
+        return self.family.centre_contrast(contrast, self.centre)
 
-    def on_engine(self, function: Floats) -> Floats:
-        """The same function as weights on the rows of `Optimum.to_given`."""
-        return np.asarray(function @ self.family.from_engine(self.size))
+    def to_engine(self, contrast: Floats) -> Floats:
+        """The same contrast as weights on the engine's parameters."""
+        return np.asarray(contrast @ self.family.from_engine(self.size))
 
-    def is_unmeasured(self, functions: Floats) -> Flags:
-        """Which functions of `centred`, along the last axis, have no robust error."""
+    def is_unmeasured(self, contrasts: Floats) -> Flags:
+        """Which contrasts of `centred`, along the last axis, have no robust error."""
         if self.unmeasured_directions is None or self.root is None:
-            return np.zeros(functions.shape[:-1], dtype=bool)
-        return norms(functions @ self.unmeasured_directions) > UNMEASURED * norms(
-            functions @ self.root
+            return np.zeros(contrasts.shape[:-1], dtype=bool)
+        return norms(contrasts @ self.unmeasured_directions) > UNMEASURED * norms(
+            contrasts @ self.root
         )
 
     def is_estimable(self, centred: Floats) -> bool:
-        """Whether a function of `centred` is the same whichever aliased columns are left out."""
+        """Whether a contrast of `centred` is the same whichever aliased columns are left out."""
         if self.collinearities is None:
             # A model file of format 1 names the aliased columns, but not the reasons.
             return not centred[: self.n_coef].reshape(self.predictors, -1)[:, self.aliased].any()
-        coef, first = centred[: self.n_coef].reshape(self.predictors, -1), int(self.intercept)
-        intercepts = coef[:, :first].sum(axis=1) - centred[self.n_coef :].sum()
+        # The collinearities are among the engine's columns, which may start with an intercept.
+        first = int(self.family.has_engine_intercept(self.intercept))
+        size = self.n_coef + self.predictors * (first - self.intercept)
+        coef = self.to_engine(centred)[:size].reshape(self.predictors, -1)
+        intercepts = coef[:, :first].sum(axis=1)
         return all(map(self.collinearities.is_estimable, intercepts, coef[:, first:]))
 
     def positions(self, columns: range) -> Integers:
@@ -141,8 +145,8 @@ class Estimates:
 
     @cached_property
     def coef(self) -> Floats:
-        """NaN if aliased. A limit is infinite by its sign, or NaN if it may go either way."""
-        coef = np.where(self.is_estimated, self.given(self.centred), np.nan)
+        """The user's coefficients: NaN if aliased, infinite if separated, NaN if of either sign."""
+        coef = np.where(self.is_estimated, self.uncentre(self.centred), np.nan)
         if self.unbounded is not None:
             for position, sign in self.infinite.items():
                 coef[position] = sign * np.inf
@@ -151,7 +155,7 @@ class Estimates:
     @cached_property
     def coef_root(self) -> Floats:
         assert self.root is not None
-        root = np.where(self.is_estimated[:, None], self.given(self.root), np.nan)
+        root = np.where(self.is_estimated[:, None], self.uncentre(self.root), np.nan)
         root[list(self.unmeasured)] = np.nan
         return root
 
@@ -161,38 +165,38 @@ class Estimates:
 
 
 def _to_centred(optimum: Optimum, family: Family) -> sparse.csr_array:
-    """From the coordinates that the solver worked in."""
+    """The matrix that turns the solver's coordinates into the parameters."""
     likelihood = optimum.problem.likelihood
-    parts = [optimum.reparam.mixing()] * likelihood.predictors
-    mix = sparse.block_diag([*parts, sparse.eye_array(likelihood.extras)])
+    blocks = [optimum.reparam.mixing()] * likelihood.predictors
+    mix = sparse.block_diag([*blocks, sparse.eye_array(likelihood.extras)])
     return sparse.csr_array(family.from_engine(optimum.to_given.shape[0]) @ mix)
 
 
-def _infinite(optimum: Optimum, family: Family) -> dict[int, int]:
+def _find_infinite(optimum: Optimum, family: Family) -> dict[int, int]:
     if (separation := optimum.separation) is None:
         return {}
     arrange = family.from_engine(optimum.to_given.shape[0])
-    functions = sparse.csr_array(arrange @ optimum.to_given)
-    if not len(which := np.flatnonzero(separation.moves(functions))):
+    contrasts = sparse.csr_array(arrange @ optimum.to_given)
+    if not len(which := np.flatnonzero(separation.moves(contrasts))):
         return {}
-    return dict(zip(which.tolist(), separation.signs(functions[which]).tolist(), strict=True))
+    return dict(zip(which.tolist(), separation.signs(contrasts[which]).tolist(), strict=True))
 
 
-def _aligned(estimates: Estimates, features: Features) -> tuple[Features, Floats]:
+def _align(estimates: Estimates, features: Features) -> tuple[Features, Floats]:
     return align_centre(features, estimates.centre[int(estimates.intercept) :])
 
 
 def centred_design(estimates: Estimates, features: Features) -> Design:
+    """The design matrix of these features, centred as in the fit."""
     intercept = estimates.family.has_engine_intercept(estimates.intercept)
-    return build_design(*_aligned(estimates, features), intercept)
+    return build_design(*_align(estimates, features), intercept)
 
 
 def linear_predictors(estimates: Estimates, features: Features, offset: Floats | None) -> Floats:
-    """A row's value depends on that row alone, to the last bit, so equal rows tie.
-
-    BLAS would not promise that, and the compiled kernels take a second to load.
+    """The linear predictors of some rows. Each depends on its own row alone, to the last bit, so
+    equal rows tie. BLAS would not promise that, and the compiled kernels take a second to load.
     """
-    features, centre = _aligned(estimates, features)
+    features, centre = _align(estimates, features)
     coef = estimates.centred_coef
     stored = np.zeros((estimates.predictors, features.stored_width))
     stored[:, features.order] = coef[:, int(estimates.intercept) :]
@@ -214,16 +218,16 @@ def linear_predictors(estimates: Estimates, features: Features, offset: Floats |
 
 
 def predictor_covariances(design: Design, root: Floats) -> Floats:
-    """Predictors by predictors by rows, where the coefficients have covariance root @ root.T."""
+    """The covariance of each row's linear predictors: predictors by predictors by rows."""
     if not design.columns:
         return np.zeros((1, 1, design.rows))
     predictors = len(root) // design.columns
-    parts = root.reshape(predictors, design.columns, -1).transpose(0, 2, 1)
-    directions = np.ascontiguousarray(parts).reshape(-1, design.columns)
+    blocks = root.reshape(predictors, design.columns, -1).transpose(0, 2, 1)
+    directions = np.ascontiguousarray(blocks).reshape(-1, design.columns)
 
     def of_run(run: slice) -> Floats:
-        scores = design.block(run).matvec(directions).reshape(predictors, root.shape[1], -1)
-        return np.asarray(np.einsum("kri,lri->kli", scores, scores))
+        etas = design.block(run).matvec(directions).reshape(predictors, root.shape[1], -1)
+        return np.asarray(np.einsum("kri,lri->kli", etas, etas))
 
     return np.concatenate(threads.run(of_run, runs(design.rows, len(directions))), axis=-1)
 

@@ -32,8 +32,11 @@ class Refit(NamedTuple):
 
 
 def refit_intercepts(firth: Optimum, root: Floats) -> Refit | None:
-    """None if the model has nothing that serves as an intercept. `root` is that of Firth's fit."""
-    if (constant := _constant(firth)) is None:
+    """Firth's fit with its intercepts refitted, or None if nothing serves as an intercept.
+
+    `root @ root.T` is the covariance of Firth's fit.
+    """
+    if (constant := _find_constant(firth)) is None:
         return None
     loss, predictors = firth.loss, firth.loss.rows.likelihood.predictors
     shifts = np.kron(np.eye(predictors), constant[:, None])
@@ -51,7 +54,7 @@ def refit_intercepts(firth: Optimum, root: Floats) -> Refit | None:
     return Refit(refitted, root, tuple(moved.tolist()))
 
 
-def _constant(optimum: Optimum) -> Floats | None:
+def _find_constant(optimum: Optimum) -> Floats | None:
     """The combination of columns that is one in every row, as a factor's are in `y ~ 0 + g`."""
     rows = optimum.loss.rows
     if optimum.problem.intercept:

@@ -1,4 +1,4 @@
-"""How much each row pulls on a fit (Pregibon, Annals of Statistics 1981).
+"""Leverage, Cook's distance and residuals (Pregibon, Annals of Statistics 1981).
 
 With several linear predictors a row's hat value is a small matrix, and its leverage the trace
 (Lesaffre and Albert, Applied Statistics 1989). A repeated row gets the values of one repeat.
@@ -20,30 +20,30 @@ from logitkit.partitions.threads import numeric_context
 
 
 class Deletion(NamedTuple):
-    """What one Newton step says of leaving out each row; NaN where its leverage is one."""
+    """The one-step approximation to leaving out each row; NaN where its leverage is one."""
 
     leverage: Floats
     scores: Floats  # predictors by rows: those of the row under the fit without it
     distance: Floats  # the squared move of the coefficients, in standard errors
 
 
-def row_scores(part: Blocks, coef: Floats, family: Family, outcomes: Outcomes) -> Floats:
-    """Predictors by rows of the table, for one repeat of each."""
-    scores = part.joined(lambda block: family.row_scores(block, coef))
+def row_scores(rows: Blocks, coef: Floats, family: Family, outcomes: Outcomes) -> Floats:
+    """The score of one repeat of each of the table's rows: predictors by rows."""
+    scores = rows.joined(lambda block: family.row_scores(block, coef))
     return outcomes.by_row(scores) / outcomes.repeats
 
 
-def deletion(
-    part: Blocks, coef: Floats, family: Family, outcomes: Outcomes, root: Floats
+def approximate_deletion(
+    rows: Blocks, coef: Floats, family: Family, outcomes: Outcomes, root: Floats
 ) -> Deletion:
-    information = outcomes.by_row(part.joined(lambda block: family.row_information(block, coef)))
-    covariances = predictor_covariances(part.design, family.expand_engine(root))
+    information = outcomes.by_row(rows.joined(lambda block: family.row_information(block, coef)))
+    covariances = predictor_covariances(rows.design, family.expand_engine(root))
     covariances, size = covariances[..., outcomes.first_cases], len(information)
     hat = np.einsum("kli,lmi->ikm", information / outcomes.repeats, covariances)
     rest = np.eye(size) - hat
     is_alone = ~(np.linalg.det(rest) > 1e-10)
     rest[is_alone] = np.eye(size)
-    scores = row_scores(part, coef, family, outcomes)
+    scores = row_scores(rows, coef, family, outcomes)
     scores = np.linalg.solve(rest, scores.T[..., None])[..., 0].T
     scores[:, is_alone] = np.nan
     distance = np.einsum("ki,kli,li->i", scores, covariances, scores)
@@ -54,9 +54,9 @@ def deletion(
 def influence(
     optimum: Optimum, family: Family, outcomes: Outcomes, eta: Floats
 ) -> dict[str, Floats]:
-    """Residuals take the event's side; with more than two classes they have no sign."""
+    """The columns of `Fit.influence`. With more than two classes, residuals have no sign."""
     whole, coef = optimum.loss.rows.partitions.whole(), optimum.solution.coef
-    without = deletion(whole, coef, family, outcomes, optimum.covariance_root())
+    without = approximate_deletion(whole, coef, family, outcomes, optimum.covariance_root())
     log_odds, share = family.log_odds(eta), outcomes.weights / outcomes.repeats
     if outcomes.trials is None:
         own = log_odds[outcomes.response, np.arange(len(outcomes))]

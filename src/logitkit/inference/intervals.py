@@ -1,4 +1,6 @@
-"""Intervals and p-values for single coefficients and their combinations: Wald's or profiled."""
+"""Wald and profile-likelihood intervals and p-values, for coefficients and contrasts, and
+delta-method intervals for probabilities.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +45,7 @@ class Significance(NamedTuple):
 
 @numeric_context()
 def tabulate(result: Result) -> Significance:
-    """Wald's numbers, but in a Firth fit the profile's for each row that has both of them."""
+    """What a table of estimates shows: Wald's numbers, or a Firth fit's profiled ones if known."""
     p_values, limits = _wald_p_values(result), _wald_limits(result, USUAL_LEVEL)
     is_profiled = np.zeros(len(p_values), dtype=bool)
     if result.method == "firth":
@@ -54,7 +56,7 @@ def tabulate(result: Result) -> Significance:
 
 
 def _wald_p_values(result: Result) -> Floats:
-    return result.two_sided(result.estimates.coef / result.estimates.se)
+    return result.p_values(result.estimates.coef / result.estimates.se)
 
 
 def _wald_limits(result: Result, level: float) -> Floats:
@@ -62,7 +64,7 @@ def _wald_limits(result: Result, level: float) -> Floats:
     return np.asarray(estimates.coef[:, None] + estimates.se[:, None] * [-z, z])
 
 
-def _figures(
+def _describe_contrast(
     estimate: float, se: float, lower: float, upper: float, p_value: float
 ) -> dict[str, float]:
     return {
@@ -79,7 +81,10 @@ def _figures(
 
 @dataclass(frozen=True)
 class CoefficientInference:
-    """`profiler` is called only when something must be profiled, since that takes the rows."""
+    """The intervals, p-values and contrasts of one fit.
+
+    `profiler` is called only when something must be profiled, since that takes the rows.
+    """
 
     result: Result
     profiler: Callable[[], Profiler]
@@ -87,7 +92,7 @@ class CoefficientInference:
 
     def _unit(self, position: int) -> Floats:
         estimates = self.result.estimates
-        return estimates.on_engine(np.eye(1, estimates.size, position).ravel())
+        return estimates.to_engine(np.eye(1, estimates.size, position).ravel())
 
     def _is_profiled(self, method: str | None, positions: Sequence[int]) -> bool:
         if method not in (None, "wald", "profile"):
@@ -99,7 +104,7 @@ class CoefficientInference:
             return False
         return self.result.method == "firth" if method is None else method == "profile"
 
-    def _profiled(self, method: str | None) -> list[int]:
+    def _to_profile(self, method: str | None) -> list[int]:
         estimates = self.result.estimates
         estimated = np.flatnonzero(estimates.is_estimated[: estimates.n_coef]).tolist()
         return [position for position in estimated if self._is_profiled(method, [position])]
@@ -132,9 +137,9 @@ class CoefficientInference:
 
     @numeric_context()
     def limits(self, level: float, method: str | None) -> Floats:
-        """A row of lower and upper for each coefficient, but not for thresholds."""
+        """A row of lower and upper for each coefficient, but not for extra parameters."""
         self.result.require_errors("intervals")
-        limits, profiled = _wald_limits(self.result, level), self._profiled(method)
+        limits, profiled = _wald_limits(self.result, level), self._to_profile(method)
         known = self.result.profile_limits if level == USUAL_LEVEL else {}
         unknown = [position for position in profiled if position not in known]
         skipped = set(unknown) if self._falls_back(method, unknown) else set()
@@ -147,21 +152,21 @@ class CoefficientInference:
     def p_values(self) -> Floats:
         self.result.require_errors("p-values")
         p_values = _wald_p_values(self.result)
-        for position in self._profiled(None):
+        for position in self._to_profile(None):
             p_values[position] = self.profile_p_value(position)
         return p_values
 
     @numeric_context()
-    def contrast(self, function: Floats, level: float, method: str | None) -> dict[str, float]:
+    def contrast(self, weights: Floats, level: float, method: str | None) -> dict[str, float]:
         self.result.require_errors("contrasts")
-        estimates, used = self.result.estimates, np.flatnonzero(function)
+        estimates, used = self.result.estimates, np.flatnonzero(weights)
         z = self.result.critical_value(level)
         assert estimates.root is not None
         for position in used.tolist():
             if position in estimates.infinite and not estimates.is_estimated[position]:
                 term = self.result.index[position]
                 raise NotValid(f"No contrast: {term!r} is infinite, so it has no estimate.")
-        centred = estimates.on_centred(function)
+        centred = estimates.centre_contrast(weights)
         if not estimates.is_estimable(centred):
             warnings.warn(
                 "The fit cannot determine this contrast: it involves an empty cell of an "
@@ -169,7 +174,7 @@ class CoefficientInference:
                 DataWarning,
                 stacklevel=4,
             )
-            return _figures(np.nan, np.nan, np.nan, np.nan, np.nan)
+            return _describe_contrast(np.nan, np.nan, np.nan, np.nan, np.nan)
         if estimates.is_unmeasured(centred) or (
             estimates.unmeasured_directions is None
             and set(used.tolist()) <= set(estimates.unmeasured)
@@ -180,20 +185,20 @@ class CoefficientInference:
             )
         estimate, se = centred @ estimates.centred, norms(centred @ estimates.root)
         if self._is_profiled(method, used.tolist()) and not self._falls_back(method, used.tolist()):
-            function = estimates.on_engine(function)
-            lower, upper = self.profiler().limits(function, z)
-            p_value = chi_square_test(self.profiler().rise(function[None]), 1)["p_value"]
+            weights = estimates.to_engine(weights)
+            lower, upper = self.profiler().limits(weights, z)
+            p_value = chi_square_test(self.profiler().rise(weights[None]), 1)["p_value"]
         else:
             lower, upper = float(estimate - z * se), float(estimate + z * se)
-            p_value = float(self.result.two_sided(estimate / se))
-        return _figures(float(estimate), float(se), lower, upper, p_value)
+            p_value = float(self.result.p_values(estimate / se))
+        return _describe_contrast(float(estimate), float(se), lower, upper, p_value)
 
     def profile_for_display(self, optimum: Optimum, only_if_quick: bool = False) -> None:
         """Profile what a table of Firth's estimates should show, as far as time allows."""
         estimates, loss = self.result.estimates, optimum.loss
         work = hessian_work(loss.rows) * loss.rows.entries + 1e5 * estimates.predictors**2
         work *= search_cost(optimum)
-        positions = self._profiled(None)
+        positions = self._to_profile(None)
         if work * len(positions) > _WORK_ON_EVERY_TERM:
             positions = [position for position in positions if position in estimates.infinite]
         if work * len(positions) > (
@@ -212,7 +217,7 @@ COLUMNS = ("prob", "lower", "upper", "link", "link_se")
 
 @numeric_context()
 def probability_intervals(result: Result, features: Features, eta: Floats, z: float) -> Floats:
-    """Classes by `COLUMNS` by rows.
+    """Wald intervals on the log odds, mapped to probabilities: classes by `COLUMNS` by rows.
 
     A row has no interval if its log odds are infinite, or rest on a single cluster.
     """

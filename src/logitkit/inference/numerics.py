@@ -1,4 +1,4 @@
-"""Arithmetic that every statistic shares."""
+"""Norms, slices of rows, quantiles and chi-square tests, which the statistics share."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def as_count(total: float) -> float:
 
 
 def runs(rows: int, width: int) -> list[slice]:
-    """Runs of rows short enough to write out at this width."""
+    """Slices of consecutive rows, each short enough to hold densely at this width."""
     length = max(_RUN_ENTRIES // max(width, 1), 64)
     return [slice(first, min(first + length, rows)) for first in range(0, rows, length)]
 
@@ -40,12 +40,8 @@ def critical_value(level: float, df: float = math.inf) -> float:
     return -float(special.ndtri(tail) if math.isinf(df) else special.stdtrit(df, tail))
 
 
-def two_sided(z: Floats) -> Floats:
-    return np.asarray(2 * special.ndtr(-np.abs(z)))
-
-
 def chi_square_test(chisq: float, df: int, residual_df: float = math.inf) -> dict[str, float]:
-    """With finite `residual_df`, the p-value is that of F = chisq / df."""
+    """A statistic with its p-value. With finite `residual_df`, that is from F = chisq / df."""
     chisq = float(np.maximum(chisq, 0.0)) if df > 0 else np.nan
     if math.isinf(residual_df):
         p_value = special.chdtrc(df, chisq)

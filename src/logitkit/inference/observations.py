@@ -1,4 +1,4 @@
-"""A fit's rows as the engine takes them, beside their outcomes and the totals of those."""
+"""A fit's rows as the engine takes them, with their outcomes and totals."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _MOST = np.iinfo(np.int64).max
 
 
 class OutcomeTotals(NamedTuple):
+    """Counts and sums of the outcomes, which add up over partitions."""
+
     rows: int
     repeats: float  # the observations that the rows stand for
     weight: float
@@ -46,7 +48,7 @@ class OutcomeTotals(NamedTuple):
             None if keys is None else (keys.min(initial=_MOST), keys.max(initial=-_MOST)),
         )
 
-    def plus(self, other: OutcomeTotals) -> OutcomeTotals:
+    def add(self, other: OutcomeTotals) -> OutcomeTotals:
         summed = self._fields[: self._fields.index("least_weight")]
         sums = {name: getattr(self, name) + getattr(other, name) for name in summed}
         if self.cluster_range and other.cluster_range:
@@ -66,7 +68,7 @@ class OutcomeTotals(NamedTuple):
 
 @dataclass(frozen=True)
 class Observations:
-    """The parts of `outcomes` match those of the problem."""
+    """The engine's problem, and the outcomes of each of its partitions."""
 
     problem: Problem
     outcomes: Partitions[Outcomes]
@@ -80,20 +82,20 @@ class Observations:
         intercept: bool,
         name: Callable[[int], str],
     ) -> Observations:
-        """Outside memory, this is the pass that stores the coded rows."""
+        """Build the cases. Outside memory, this is the pass that stores the coded rows."""
         intercept = family.has_engine_intercept(intercept)
         both = coded.map(lambda own: (family.build_cases(*own), own[1]))
-        both, notes = both.persist(partial(_noted, not coded.in_memory))
+        both, summaries = both.persist(partial(_summarise, not coded.in_memory))
         cases, outcomes = both.map(lambda own: own[0]), both.map(lambda own: own[1])
-        tally = reduce(OutcomeTotals.plus, [own for own, _ in notes])
+        totals = reduce(OutcomeTotals.add, [own for own, _ in summaries])
         if coded.in_memory:
-            return cls(Problem(cases, intercept, name), outcomes, tally)
-        problem = Problem.from_stats(cases, [stats for _, stats in notes], intercept, name)
-        filled = [number for number, (own, _) in enumerate(notes) if own.rows]
-        return cls(problem, outcomes.select(filled), tally)
+            return cls(Problem(cases, intercept, name), outcomes, totals)
+        problem = Problem.from_stats(cases, [stats for _, stats in summaries], intercept, name)
+        filled = [number for number, (own, _) in enumerate(summaries) if own.rows]
+        return cls(problem, outcomes.select(filled), totals)
 
 
-def _noted(
-    outlined: bool, part: tuple[Cases, Outcomes]
+def _summarise(
+    with_stats: bool, partition: tuple[Cases, Outcomes]
 ) -> tuple[OutcomeTotals, PartitionStats | None]:
-    return OutcomeTotals.of(part[1]), PartitionStats.of(*part[0]) if outlined else None
+    return OutcomeTotals.of(partition[1]), PartitionStats.of(*partition[0]) if with_stats else None

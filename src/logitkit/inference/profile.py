@@ -1,4 +1,4 @@
-"""Profile likelihood: limits and likelihood-ratio tests for linear functions of the coefficients.
+"""Profile likelihood: limits and likelihood-ratio tests for contrasts of the coefficients.
 
 Firth's objective keeps the penalty of the whole model (Heinze and Schemper, Statistics in
 Medicine 2002). It is not convex, so its profile is the least of several branches, and may fall
@@ -48,7 +48,10 @@ def search_cost(optimum: Optimum) -> float:
 
 
 class Profiler:
-    """Takes functions of the user's coefficients."""
+    """Profiles one fit's likelihood along contrasts: rows of weights on the engine's parameters.
+
+    `patience` is how many fruitless starts a search for a better branch may try.
+    """
 
     @numeric_context()
     def __init__(self, optimum: Optimum) -> None:
@@ -65,35 +68,39 @@ class Profiler:
         if isinstance(self.objective, FirthLoss):
             share = _WORK / (step_work(self.objective) * len(solution.coef))
             self.patience = int(np.clip(share, _least_patience(optimum), _MOST_PATIENCE))
-        self._profiles: dict[bytes, _Profile] = {}
+        self._profiles: dict[bytes, _ProfileLikelihood] = {}
 
-    def _profile(self, functions: Floats) -> _Profile:
-        if (key := functions.tobytes()) not in self._profiles:
+    def _profile(self, contrasts: Floats) -> _ProfileLikelihood:
+        if (key := contrasts.tobytes()) not in self._profiles:
             # Only the latest is kept, so that a p-value and its limits share their work.
-            self._profiles = {key: _Profile(self, functions @ self._to_given)}
+            self._profiles = {key: _ProfileLikelihood(self, contrasts @ self._to_given)}
         return self._profiles[key]
 
     @numeric_context()
-    def limits(self, function: Floats, z: float) -> tuple[float, float]:
+    def limits(self, contrast: Floats, z: float) -> tuple[float, float]:
         """The least and greatest values at which the deviance has risen by no more than z²."""
-        return self._profile(function[None]).limits(z)
+        return self._profile(contrast[None]).limits(z)
 
     @numeric_context()
-    def rise(self, functions: Floats) -> float:
-        """The rise in deviance when these functions are held at zero."""
-        if not len(functions):
+    def rise(self, contrasts: Floats) -> float:
+        """The rise in deviance when these contrasts are held at zero."""
+        if not len(contrasts):
             return 0.0
-        profile = self._profile(functions)
+        profile = self._profile(contrasts)
         return profile.rise(profile.null)
 
 
-class _Profile:
-    """The least value of the objective, given some functions. They are in standard errors."""
+class _ProfileLikelihood:
+    """The least value of the objective on each *plane* where some contrasts are held fixed.
 
-    def __init__(self, profiler: Profiler, functions: Floats) -> None:
+    The contrasts are measured in standard errors. A *branch* is a local minimum followed from plane
+    to plane.
+    """
+
+    def __init__(self, profiler: Profiler, contrasts: Floats) -> None:
         root = profiler.minima[0][2]
-        self._se = norms(functions @ root)
-        self._planes = Planes(profiler.objective, functions / self._se[:, None], norms(root))
+        self._se = norms(contrasts @ root)
+        self._planes = Planes(profiler.objective, contrasts / self._se[:, None], norms(root))
         self._best, *self._others = (self._planes.at(*minimum) for minimum in profiler.minima)
         self._patience = profiler.patience
         self._is_convex = not isinstance(profiler.objective, FirthLoss)
@@ -109,7 +116,7 @@ class _Profile:
         return self._planes.fixed @ minimum.coef
 
     def _place(self, minimum: Minimum) -> float:
-        """The value of the only function."""
+        """The value of the only contrast."""
         return float(self._values(minimum)[0])
 
     def _guess(self, near: Minimum, values: Floats) -> Floats:
@@ -144,9 +151,9 @@ class _Profile:
         least = minima[0]
         if not any(least is minimum for minimum in known):
             least = self._step(least, values, _FINE) or least
-        return self._checked(least)
+        return self._warn_if_better(least)
 
-    def _checked(self, minimum: Minimum) -> Minimum:
+    def _warn_if_better(self, minimum: Minimum) -> Minimum:
         if minimum.value < self._best.value - 10 * DISTINCT and not self._has_warned:
             self._has_warned = True
             warnings.warn(
@@ -159,7 +166,7 @@ class _Profile:
 
     @cached_property
     def null(self) -> Minimum:
-        """The least value where the functions are zero."""
+        """The least value where the contrasts are zero."""
         zero, near = np.zeros(len(self._se)), [self._best]
         if len(zero) == 1 and not self._is_convex and self._patience:
             # The branch on which the usual limit lies must be tried, or the two could disagree.
@@ -237,7 +244,7 @@ class _Profile:
                 latest, target = inside, min((start + outside) / 2, start + stride)
             error = min(max((z - height) ** 2 / 10, _FINE), _ROUGH)
             found = self._step(latest, np.array([side * target]), error)
-            gap = math.inf if found is None else self.rise(self._checked(found)) - z**2
+            gap = math.inf if found is None else self.rise(self._warn_if_better(found)) - z**2
             if found is not None and gap < -4 * found.error:
                 inside = found
             elif found is None or gap > 4 * found.error:

@@ -46,7 +46,7 @@ class Result:
     null_loglik: float
     saturated: float
     log_orderings: float
-    firth_penalty: float | None  # the peak of Firth's objective, less the ungrouped_loglik
+    firth_penalty: float | None  # the peak of Firth's objective, less `ungrouped_loglik`
     diagnoses: tuple[str, ...]
     # The name, chi-square and degrees of freedom for all terms together, and then for each.
     proportional_odds: tuple[tuple[str, float, int], ...] = ()
@@ -66,8 +66,8 @@ class Result:
         """How many standard errors a two-sided Wald interval reaches."""
         return critical_value(level, self.df)
 
-    def two_sided(self, ratio: Floats) -> Floats:
-        """The p-values of estimates that are these multiples of their standard errors."""
+    def p_values(self, ratio: Floats) -> Floats:
+        """The two-sided p-values of estimates that are these multiples of their standard errors."""
         tail = special.ndtr if self.n_clusters is None else partial(special.stdtr, self.df)
         return np.asarray(2 * tail(-np.abs(ratio)))
 
@@ -98,7 +98,7 @@ class Result:
     def is_robust(self) -> bool:
         return self.sampling or self.covariance != "model"
 
-    def criterion(self, name: str, per_parameter: float) -> float:
+    def _information_criterion(self, name: str, per_parameter: float) -> float:
         if self.method == "penalized":
             raise NotValid(f"No {name}: a penalised fit has no plain count of parameters.")
         if self.method == "firth":
@@ -111,7 +111,7 @@ class Result:
         return -2 * self.loglik + per_parameter * self.n_params
 
     def _require_rank(self, what: str) -> None:
-        """Just the fits that form a covariance find out which columns are aliased."""
+        """Refuse a fit with no covariance, since only forming one finds the aliased columns."""
         if self.no_errors is not None and not self.estimates.unmeasured:
             raise NotValid(
                 f"No {what}: the rank of the columns was not checked, so some may be aliased. "
@@ -119,7 +119,7 @@ class Result:
             )
 
     def pseudo_r2(self) -> dict[str, float]:
-        """Every trial counts as an observation, so grouping the rows changes nothing."""
+        """Three pseudo R². Every trial counts as an observation, so grouping changes nothing."""
         with np.errstate(all="ignore"):
             fitted, null = np.array([self.ungrouped_loglik, self.null_loglik]) / self.total_weight
             cox_snell = -np.expm1(2 * (null - fitted))
@@ -131,18 +131,20 @@ class Result:
 
     @property
     def aic(self) -> float:
-        return self.criterion("AIC", 2.0)
+        return self._information_criterion("AIC", 2.0)
 
     @property
     def bic(self) -> float:
         self.family.require("BIC")
-        return self.criterion("BIC", math.log(self.nobs))
+        return self._information_criterion("BIC", math.log(self.nobs))
 
     def require_errors(self, what: str) -> None:
+        """Raise NotValid, naming `what` was asked for, if there are no standard errors."""
         if self.no_errors is not None:
             raise NotValid(f"No {what}: {self.no_errors}.")
 
     def require_likelihood(self, what: str) -> None:
+        """Raise NotValid unless the likelihood describes the data, as its ratio tests need."""
         self.require_errors(what)
         if self.is_robust:
             cause = "sampling weights" if self.sampling else "robust covariance"
@@ -152,8 +154,9 @@ class Result:
             )
 
     def require_finite(self, what: str) -> None:
+        """Raise NotValid if some coefficients are infinite."""
         if self.estimates.unbounded is not None:
-            lacks_firth = self.is_robust or self.family.has_own_intercepts
+            lacks_firth = self.is_robust or not self.family.has_firth
             raise NotValid(
                 f"No {what}: the data are separated and some coefficients are infinite. Merge the "
                 "levels that separate with others, or leave their terms out"

@@ -15,7 +15,7 @@ from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.optimum import Optimum
-from logitkit.inference.analysis import submodel
+from logitkit.inference.analysis import fit_submodel
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import chi_square_test, norms
 from logitkit.inference.profile import Profiler
@@ -38,7 +38,7 @@ class Term(Hashable, Protocol):
     def factors(self) -> frozenset[str]: ...
 
 
-def _table(
+def _tabulate(
     terms: Sequence[Term], row: Callable[[Term], dict[str, float]], columns: Sequence[str]
 ) -> pd.DataFrame:
     index = pd.Index([term.name for term in terms], name="term")
@@ -49,10 +49,11 @@ def _table(
 def wald_tests(
     estimates: Estimates, terms: Sequence[Term], residual_df: float = math.inf
 ) -> pd.DataFrame:
-    """Type II, as car::Anova: the statistic for a term and those that contain it, less the
-    statistic for those alone. It is NaN where their covariance cannot say.
+    """Type II Wald tests, as in R's car::Anova.
 
-    With finite `residual_df`, the p-value is from F = chisq / df.
+    Each is the statistic for a term and those that contain it, less that for those alone, and is
+    NaN where their covariance is singular. With finite `residual_df`, the p-value is from F = chisq
+    / df.
     """
 
     def test(term: Term) -> dict[str, float]:
@@ -68,12 +69,12 @@ def wald_tests(
                 chisq = np.square(ratios[-len(own) :]).sum()
         return chi_square_test(chisq, len(own), residual_df)
 
-    return _table(terms, test, _TEST)
+    return _tabulate(terms, test, _TEST)
 
 
 @numeric_context()
 def lr_tests(result: Result, optimum: Optimum, terms: Sequence[Term]) -> pd.DataFrame:
-    """Type II: each term is tested in the model without the terms that contain it."""
+    """Type II likelihood-ratio tests: each term in the model without those that contain it."""
     estimates = result.estimates
     profiler = Profiler(optimum) if optimum.firth else None
 
@@ -86,21 +87,21 @@ def lr_tests(result: Result, optimum: Optimum, terms: Sequence[Term]) -> pd.Data
             fixed = np.concatenate([estimates.positions(term.columns) for term in dropped])
             return profiler.rise(np.eye(estimates.size)[fixed]), len(fixed)
         kept = [j for term in terms if term not in dropped for j in term.columns]
-        kernel, size = submodel(optimum.problem, np.array(kept, dtype=np.intp))
-        return 2 * (result.ungrouped_loglik - kernel), result.n_params - size
+        loglik, size = fit_submodel(optimum.problem, np.array(kept, dtype=np.intp))
+        return 2 * (result.ungrouped_loglik - loglik), result.n_params - size
 
     def test(term: Term) -> dict[str, float]:
         larger = without(tuple(other for other in terms if other.factors > term.factors))
         smaller = without(tuple(other for other in terms if other.factors >= term.factors))
         return chi_square_test(smaller[0] - larger[0], smaller[1] - larger[1])
 
-    return _table(terms, test, _TEST)
+    return _tabulate(terms, test, _TEST)
 
 
 @numeric_context()
 def gvif(estimates: Estimates, terms: Sequence[Term]) -> pd.DataFrame:
-    """Fox and Monette's (JASA 1992): the determinant of a term's block in the slopes' covariance,
-    times that of its block in the inverse.
+    """Generalised variance inflation (Fox and Monette, JASA 1992): the determinant of a term's
+    block in the slopes' covariance, times that of its block in the inverse.
     """
     slopes = estimates.positions(range(len(estimates.terms) - estimates.intercept))
     root = estimates.coef_root[slopes] / norms(estimates.coef_root[slopes])[:, None]
@@ -114,7 +115,7 @@ def gvif(estimates: Estimates, terms: Sequence[Term]) -> pd.DataFrame:
         volume = _log_volume(root[own]) + _log_volume(inverse_root[own])
         return {"gvif": float(np.exp(2 * volume)), "df": int(own.sum())}
 
-    return _table(terms, inflation, ("gvif", "df"))
+    return _tabulate(terms, inflation, ("gvif", "df"))
 
 
 def _log_volume(rows: Floats) -> float:
@@ -122,12 +123,15 @@ def _log_volume(rows: Floats) -> float:
 
 
 class Candidate(NamedTuple):
+    """One of two fits to compare, with its rows."""
+
     result: Result
     outcomes: Outcomes
     optimum: Optimum
 
 
 def require_comparable(first: Result, second: Result) -> None:
+    """Raise NotValid for what rules out `compare` and can be seen without the rows."""
     for result in (first, second):
         result.require_likelihood("likelihood-ratio test")
         if result.method == "firth":
@@ -149,8 +153,9 @@ def require_comparable(first: Result, second: Result) -> None:
 
 @numeric_context()
 def compare(first: Candidate, second: Candidate) -> dict[str, float]:
+    """The likelihood-ratio test of two nested fits, in either order."""
     small, large = sorted((first, second), key=lambda candidate: candidate.result.n_params)
-    if not _same_outcomes(small, large):
+    if not _has_same_outcomes(small, large):
         raise NotValid("The fits must have the same rows, response and weights, and they do not.")
     if not np.array_equal(small.outcomes.case_units, large.outcomes.case_units):  # type: ignore[arg-type]
         raise NotValid("The fits must have the same strata, and they do not.")
@@ -165,7 +170,7 @@ def compare(first: Candidate, second: Candidate) -> dict[str, float]:
     return chi_square_test(chisq, large.result.n_params - small.result.n_params)
 
 
-def _same_outcomes(one: Candidate, other: Candidate) -> bool:
+def _has_same_outcomes(one: Candidate, other: Candidate) -> bool:
     return (
         one.result.family.classes == other.result.family.classes
         and np.array_equal(one.outcomes.response, other.outcomes.response)
@@ -180,7 +185,9 @@ def _is_nested(small: Candidate, large: Candidate) -> bool:
 
 
 def _probes(small: Candidate, large: Candidate) -> Floats:
-    """A random mixture of the small model's columns, and the difference between the offsets."""
+    """Vectors that the large model spans if it nests the small one: a random mixture of the small
+    model's columns, and the difference between the offsets.
+    """
     rows = small.optimum.loss.rows.partitions.whole()
     sizes = np.sqrt(
         rows.total(lambda block: block.design.gram_diagonal(np.ones(block.design.rows)))

@@ -16,11 +16,10 @@ from logitkit.families.base import Family
 from logitkit.families.roles import Roles
 from logitkit.fitting.checks import check_numbers, check_weights
 from logitkit.fitting.settings import Settings
-from logitkit.formula.parser import formula_from_columns
+from logitkit.formula.parser import Formula, formula_from_columns
 from logitkit.messages import quote_all
-from logitkit.model.estimate import Task, fit_frames, settle_covariance, settle_method, warn_of_gaps
-from logitkit.model.matrices import encode_matrix, matrix_encoder
-from logitkit.model.prepare import CodedRows, choose_family, prepare
+from logitkit.model.estimate import fit_frames
+from logitkit.model.prepare import find_family
 from logitkit.model.response import ResponseOptions, check_order
 from logitkit.model.training_data import TrainingData
 from logitkit.partitions import InMemory
@@ -43,61 +42,50 @@ def fit_arrays(
     order: Iterable[object] | Literal[False] | None = None,
     missing: str | None = None,
 ) -> TrainingData:
-    """`X` is a pandas frame, or a sparse matrix, whose columns are called x0, x1 and so on.
+    """Fit `y` on `X`: a pandas frame, or a sparse matrix with columns called x0, x1 and so on.
 
-    The other arrays are matched to its rows by position. Tables given to the fit later hold them
-    as the columns `y` (or the name of a series), `weight`, `copies`, `cluster` and `offset`
-    (multinomial: `offset0`, `offset1`...), plus an underscore where a predictor has that name.
-    A multinomial offset has the classes in sorted order, as the estimator's has.
+    The other arrays are matched to its rows by position. Tables given to the fit later hold them as
+    the columns `y` (or the name of a series), `weight`, `copies`, `cluster` and `offset`
+    (multinomial: `offset0`, `offset1`...), plus an underscore where a predictor has that name. A
+    multinomial offset has the classes in sorted order, as the estimator's has.
     """
     is_sparse = sparse.issparse(X)
     names = [f"x{j}" for j in range(X.shape[1])] if is_sparse else [str(c) for c in X.columns]
-    beside = _Beside(X.shape[0], names)
+    others = _RoleColumns(X.shape[0], names)
     label = y.name if isinstance(getattr(y, "name", None), str) and y.name else "y"
     if weight is not None:
-        weight = check_weights(weight, "sample_weight", beside.rows)
+        weight = check_weights(weight, "sample_weight", others.rows)
     if copies is not None:
-        copies = check_weights(copies, "sample_weight", beside.rows)
+        copies = check_weights(copies, "sample_weight", others.rows)
     levels = order if order is None or order is False else check_order(order)
     response = ResponseOptions(reference=reference, order=levels)
     roles = Roles(
-        response=beside.add(label, beside.labels("y", y)),
-        weights=None if weight is None else beside.add("weight", weight),
+        response=others.add_labels(label, "y", y),
+        weights=None if weight is None else others.add("weight", weight),
         sampling=sampling,
-        copies=None if copies is None else beside.add("copies", copies),
-        offset=() if offset is None else beside.add_offsets(offset),
-        cluster=None
-        if cluster is None
-        else beside.add("cluster", beside.labels("cluster", cluster)),
+        copies=None if copies is None else others.add("copies", copies),
+        offset=() if offset is None else others.add_offsets(offset),
+        cluster=None if cluster is None else others.add_labels("cluster", "cluster", cluster),
     )
-    frame = pd.DataFrame(beside.columns, copy=True)
+    frame = pd.DataFrame(others.columns, copy=True)
     if len(roles.offset) > 2:
-        roles = _offsets_in_order(roles, choose_family(InMemory([frame]), roles, response))
-    if not is_sparse:
+        roles = _reorder_offsets(roles, find_family(InMemory([frame]), roles, response))
+    if is_sparse:
+        # The matrix has no gaps and needs no coding, so the formula has no terms of its own.
+        text = f"{roles.response} ~ .{'' if intercept else ' - 1'}"
+        formula = Formula(text, roles.response, (), intercept)
+    else:
         formula = formula_from_columns(roles.response, names, intercept=intercept)
         predictors = X.set_axis(names, axis=1).reset_index(drop=True).copy()
         frame = pd.concat([predictors, frame], axis=1).set_axis(X.index)
-        return fit_frames(formula, InMemory([frame]), roles, settings, cov, response, missing)
-    covariance, settings = settle_covariance(cov, roles, settings)
-    # The matrix has no gaps and needs no coding, so only the other columns are surveyed.
-    empty = formula_from_columns(roles.response, [], intercept=True)
-    survey = prepare(
-        empty, InMemory([frame]), roles, response=response, missing=missing, all_levels=False
+    matrix = sparse.csr_array(X) if is_sparse else None
+    return fit_frames(
+        formula, InMemory([frame]), roles, settings, cov, response, missing, matrix=matrix
     )
-    frame, family, dropped = survey.frames.whole(), survey.family, survey.dropped
-    warn_of_gaps(dropped, survey.rows)
-    settings = settle_method(family, settings)
-    encoder = matrix_encoder(names, intercept and not family.has_own_intercepts)
-    features = encode_matrix(encoder, sparse.csr_array(X)[frame.index.to_numpy()]).features
-    text = f"{roles.response} ~ .{'' if intercept else ' - 1'}"
-    task = Task(text, encoder, family, roles, dropped, covariance)
-    task.require_enough_rows(survey, settings)
-    coded = task.coded(InMemory([CodedRows.of(frame, encoder, family, roles, features)]), settings)
-    return task.fitted(coded, settings)
 
 
-def _offsets_in_order(roles: Roles, family: Family) -> Roles:
-    """From the sorted order of the classes to the model's."""
+def _reorder_offsets(roles: Roles, family: Family) -> Roles:
+    """Put the offsets, which follow the sorted classes, in the order of the model's classes."""
     classes = sorted(family.classes, key=lambda label: (isinstance(label, str), label))
     if len(family.predictors) == 1:
         return roles
@@ -108,7 +96,7 @@ def _offsets_in_order(roles: Roles, family: Family) -> Roles:
     return replace(roles, offset=tuple(roles.offset[classes.index(k)] for k in family.classes))
 
 
-def _exact(values: Any) -> Any:
+def _to_column(values: Any) -> Any:
     """A column that pandas can take, with its declared order and its long integers intact."""
     if isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
         values = pa.array(values)
@@ -127,19 +115,19 @@ def _exact(values: Any) -> Any:
     return array.astype(np.float64) if array.dtype.kind == "f" else array
 
 
-class _Beside:
-    """Columns to set beside the predictors, under names that those do not use."""
+class _RoleColumns:
+    """The response, weights and so on, as columns under names that no predictor has."""
 
     def __init__(self, rows: int, taken: Collection[str]) -> None:
         self.rows, self.taken = rows, set(taken)
         self.columns: dict[str, Any] = {}
 
-    def labels(self, name: str, values: Any) -> pd.Categorical:
-        if (shape := np.shape(column := _exact(values))) != (self.rows,):
+    def add_labels(self, name: str, argument: str, values: Any) -> str:
+        if (shape := np.shape(column := _to_column(values))) != (self.rows,):
             raise ValueError(
-                f"{name} has shape {shape}, but its length must be that of X, {self.rows}."
+                f"{argument} has shape {shape}, but its length must be that of X, {self.rows}."
             )
-        return pd.Categorical(column)
+        return self.add(name, pd.Categorical(column))
 
     def add(self, name: str, values: Any) -> str:
         while name in self.taken or name in self.columns:

@@ -1,4 +1,4 @@
-"""Coefficients as the user names them, turned into numbers for each coefficient."""
+"""The arguments of `Fit.contrast` and `odds_ratios(per=)`, as a number for each coefficient."""
 
 from __future__ import annotations
 
@@ -20,20 +20,20 @@ from logitkit.inference.result import Result
 
 
 def parse_contrast(result: Result, weights: Any) -> Floats:
-    """From a mapping by label, or a sequence with a weight for every coefficient."""
+    """A weight for each parameter, from a mapping by label or a full sequence."""
     labels = result.index.tolist()
     if isinstance(weights, Mapping | pd.Series):
-        function = _by_label(result, labels, dict(weights), 0.0)
+        contrast = _place_values(result, labels, dict(weights), 0.0)
     elif np.shape(weights) == (len(labels),):
-        function = check_numbers(weights, "The contrast", (len(labels),))
+        contrast = check_numbers(weights, "The contrast", (len(labels),))
     else:
         raise ValueError(
             f"A contrast maps coefficients to their weights, as in {{{labels[-1]!r}: 1}}, or "
             f"lists a weight for each of the {len(labels)}."
         )
-    if not function.any():
+    if not contrast.any():
         raise ValueError("A contrast needs a weight that is not zero.")
-    return function
+    return contrast
 
 
 def parse_per(result: Result, per: Mapping[str, float], encoder: Encoder) -> Floats:
@@ -43,7 +43,7 @@ def parse_per(result: Result, per: Mapping[str, float], encoder: Encoder) -> Flo
     if len(per):
         _check_single_ratios(result, encoder, list(per.keys()))
     estimates = result.estimates
-    by_term = _by_label(result, list(estimates.terms), dict(per.items()), 1.0)
+    by_term = _place_values(result, list(estimates.terms), dict(per.items()), 1.0)
     if not by_term.all():
         raise ValueError("per must give a change that is not zero.")
     return np.tile(by_term, estimates.predictors)
@@ -63,7 +63,7 @@ def _check_single_ratios(result: Result, encoder: Encoder, labels: list[str]) ->
         for name in changed:
             term, *others = uses[name]
             if others or term.is_curve:
-                raise ValueError(_no_single_ratio(result, name, [t.name for t in uses[name]]))
+                raise ValueError(_explain_no_ratio(result, name, [t.name for t in uses[name]]))
             if label not in term_of and len(term.columns):
                 columns = [encoder.names[j] for j in term.columns]
                 raise ValueError(
@@ -72,7 +72,7 @@ def _check_single_ratios(result: Result, encoder: Encoder, labels: list[str]) ->
                 )
 
 
-def _no_single_ratio(result: Result, name: str, terms: list[str]) -> str:
+def _explain_no_ratio(result: Result, name: str, terms: list[str]) -> str:
     compared = "odds from predict_proba() of two rows"
     if not result.family.has_independent_rows:
         compared = "probabilities from predict_proba() of two rows of one stratum"
@@ -84,11 +84,11 @@ def _no_single_ratio(result: Result, name: str, terms: list[str]) -> str:
     )
 
 
-def _by_label(
-    result: Result, labels: list[Hashable], given: Mapping[Any, Any], default: float
+def _place_values(
+    result: Result, labels: list[Hashable], by_label: Mapping[Any, Any], default: float
 ) -> Floats:
     position, values = {label: j for j, label in enumerate(labels)}, np.full(len(labels), default)
-    for label, value in given.items():
+    for label, value in by_label.items():
         if label not in position:
             hint = suggest(str(label), result.estimates.terms)
             if labels and isinstance(labels[-1], tuple):

@@ -1,4 +1,4 @@
-"""`C="cv"`: the C with the least log loss on held-out rows."""
+"""`C="cv"`: choosing C by the least log loss in stratified cross-validation."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ _STEPS = 40
 
 def choose_C(
     formula: Formula,
-    sample: CodedRows,
+    coded: CodedRows,
     roles: Roles,
     settings: Settings,
     missing: str,
 ) -> float:
-    """Choose C for a sample coded for a penalty, by folds that are the same in every run."""
-    folds, whole = _Folds(formula, sample, roles, missing), sample.problem(settings)
+    """Choose C for rows coded for a penalty, by folds that are the same in every run."""
+    folds, whole = _CaseFolds(formula, coded, roles, missing), coded.problem(settings)
     Cs = choose_grid(whole, [settings], _STEPS)
     unconverged: list[ConvergenceWarning] = []
     with bar("Cross-validating", len(folds.numbers) * len(np.unique(Cs))) as update:
@@ -43,32 +43,32 @@ def choose_C(
             return held_out_losses(path, held_out)
 
         by_fold = np.array(map_folds(losses, folds.numbers, whole))
-    for finding in unconverged[:1]:
-        warn(ConvergenceWarning(f"In cross-validation: {finding}"))
+    for warning in unconverged[:1]:
+        warn(ConvergenceWarning(f"In cross-validation: {warning}"))
     return float(Cs[choose(by_fold[:, None], Cs)[1]])
 
 
-class _Folds:
-    """Stratified folds of the sample's cases: its rows or, with trials, their two outcomes.
+class _CaseFolds:
+    """Stratified folds of the cases: the rows or, with trials, their two outcomes.
 
     Repeats and trials are shared out one by one, as if each had its own row. Clusters, matched
     sets and rows with sampling weights stay whole.
     """
 
-    def __init__(self, formula: Formula, sample: CodedRows, roles: Roles, missing: str) -> None:
-        self.formula, self.sample, self.missing = formula, sample, missing
+    def __init__(self, formula: Formula, coded: CodedRows, roles: Roles, missing: str) -> None:
+        self.formula, self.coded, self.missing = formula, coded, missing
         self.roles = replace(roles, cluster=None)
-        row, labels, weight = sample.outcomes.cases
-        random, units = np.random.default_rng(0), _units(sample.frame, roles)
+        row, labels, weight = coded.outcomes.cases
+        random, units = np.random.default_rng(0), _number_units(coded.frame, roles)
         self.divides = units is None and weight is not None
         self.weight = np.ones(len(row)) if weight is None else weight
         units = np.arange(len(row)) if units is None else pd.factorize(units[row])[0]
-        is_dealt = _dealt(units, labels, random) == np.arange(FOLDS)[:, None]
-        self.held: Floats = is_dealt * self.weight
+        is_assigned = _assign_folds(units, labels, random) == np.arange(FOLDS)[:, None]
+        self.held: Floats = is_assigned * self.weight
         if self.divides:
             # Equal shares would give the held-out rows the very proportions of the training rows.
             more = (np.floor(self.weight) - 1).clip(0, 2**53).astype(np.int64)
-            self.held = is_dealt * (self.weight - more)
+            self.held = is_assigned * (self.weight - more)
             self.held += random.multinomial(more, np.full(FOLDS, 1 / FOLDS)).T
         for held in self.held:
             # Every fold must train on every class.
@@ -84,40 +84,40 @@ class _Folds:
 
     def problems(self, number: int, settings: Settings) -> tuple[Problem, Problem]:
         """One fold's training rows and held-out rows."""
-        sample, held = self.sample, self.held[number]
-        outcomes, kept = sample.outcomes, (self.weight - held).clip(0.0)
+        coded, held = self.coded, self.held[number]
+        outcomes, kept = coded.outcomes, (self.weight - held).clip(0.0)
         by_row = partial(np.bincount, outcomes.cases.row, minlength=len(outcomes))
         share = by_row(kept) / outcomes.totals
-        encoder = sample.encoder.relearn(
-            self.formula, sample.frame, share * outcomes.repeats, self.missing
+        encoder = coded.encoder.relearn(
+            self.formula, coded.frame, share * outcomes.repeats, self.missing
         )
-        features, is_coded = sample.features, np.ones(len(share), dtype=bool)
-        if encoder is not sample.encoder:
-            encoded = encoder.encode(sample.frame)
+        features, is_coded = coded.features, np.ones(len(share), dtype=bool)
+        if encoder is not coded.encoder:
+            encoded = encoder.encode(coded.frame)
             features, is_coded = encoded.features, encoded.scorable
 
-        def part(weight: Floats) -> Problem:
+        def select(weight: Floats) -> Problem:
             rows: Flags = is_coded & (by_row(weight) > 0)
             chosen = features.take(np.flatnonzero(rows[is_coded]))
             problem = CodedRows.of(
-                sample.frame[rows], encoder, sample.family, self.roles, chosen
+                coded.frame[rows], encoder, coded.family, self.roles, chosen
             ).problem(settings)
             if not self.divides:
                 return problem
             weight = weight[rows[outcomes.cases.row]]
             return problem.with_rows(problem.features, replace(problem.likelihood, weight=weight))  # type: ignore[type-var]
 
-        return part(kept), part(held)
+        return select(kept), select(held)
 
 
-def _units(frame: pd.DataFrame, roles: Roles) -> Integers | None:
+def _number_units(frame: pd.DataFrame, roles: Roles) -> Integers | None:
     """For each row, the number of the unit that must stay whole, if there are such."""
     if roles.groups:
         return pd.factorize(frame[roles.groups[0]])[0]
     return np.arange(len(frame)) if roles.sampling else None
 
 
-def _dealt(units: Integers, labels: Integers, random: np.random.Generator) -> Integers:
+def _assign_folds(units: Integers, labels: Integers, random: np.random.Generator) -> Integers:
     """Each case's fold. The units are shuffled, sorted by their mean label and dealt in turn."""
     mean_label = np.bincount(units, labels) / np.bincount(units)
     order = np.lexsort((random.random(len(mean_label)), mean_label))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,9 @@ from logitkit.formula.encoder import Encoded, Encoder
 from logitkit.formula.schema import Coding, Numeric, Schema, Variable
 
 
-def matrix_encoder(names: Sequence[str], intercept: bool) -> Encoder:
+def matrix_encoder(matrix: Any, intercept: bool) -> Encoder:
+    """An encoder whose terms are the matrix's columns, called x0, x1 and so on."""
+    names = [f"x{j}" for j in range(matrix.shape[1])]
     schema = Schema(
         {name: Variable(name, "number") for name in names},
         tuple(Numeric(name, ("column", name)) for name in names),
@@ -27,7 +28,7 @@ def matrix_encoder(names: Sequence[str], intercept: bool) -> Encoder:
 
 
 def frame_of_array(encoder: Encoder, array: Any) -> pd.DataFrame:
-    """Only a model that was fitted to an array takes its columns by position."""
+    """An array as a frame. Only a model fitted to an array takes its columns by position."""
     names = list(encoder.variables)
     if names != [f"x{j}" for j in range(len(names))]:
         raise ValueError("This model finds its columns by name, so it needs a table, not an array.")
@@ -43,7 +44,7 @@ def _require_width(matrix: Any, columns: int) -> None:
 
 
 def encode_matrix(encoder: Encoder, matrix: Any) -> Encoded:
-    """Columns are matched by position. The result is a copy."""
+    """A copy of a sparse matrix as features. Columns are matched by position."""
     names = encoder.names
     if names != tuple(encoder.variables):
         raise ValueError("This model codes or transforms its columns, so it needs a table.")

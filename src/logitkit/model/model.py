@@ -39,6 +39,8 @@ class Dropped:
 
 @dataclass(frozen=True)
 class Model:
+    """A fitted model: how to read and encode new rows, and the result of the fit."""
+
     formula: str
     encoder: Encoder
     roles: Roles
@@ -56,7 +58,7 @@ class Model:
         else:
             trials = f"{result.total_weight:,.10g} trials"
             yield "Response", f"{roles.response}: events out of {roles.trials} ({trials})"
-        yield "Rows", self._rows()
+        yield "Rows", self._describe_rows()
         if roles.weights is not None:
             repeats = f"frequency; {result.nobs:,.10g} observations"
             kind = f"{roles.weights} ({'sampling' if roles.sampling else repeats})"
@@ -70,7 +72,7 @@ class Model:
         if references := self.encoder.reference_levels:
             yield "Reference", "; ".join(f"{name} = {level}" for name, level in references.items())
 
-    def _rows(self) -> str:
+    def _describe_rows(self) -> str:
         dropped, text = self.dropped, f"{self.result.n_rows:,} used"
         if dropped.missing:
             text += f", {dropped.missing:,} dropped for missing values ({dropped.causes()})"
@@ -90,11 +92,9 @@ class Model:
 
     @classmethod
     def from_struct(cls, saved: structs.Model) -> Model:
-        encoder, result = (
-            Encoder(read_schema(saved.encoding)),
-            read_result(saved.result, saved.roles.strata),
-        )
-        roles = copy_fields(saved.roles, Roles)
+        """The reverse of `to_struct`. Fields that disagree raise a ValueError."""
+        encoder, roles = Encoder(read_schema(saved.encoding)), copy_fields(saved.roles, Roles)
+        result = read_result(saved.result, roles)
         estimates, family = result.estimates, result.family
         terms = ("Intercept",) * encoder.intercept + encoder.names
         require(estimates.terms == terms and estimates.intercept == encoder.intercept, "terms")

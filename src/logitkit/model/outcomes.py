@@ -1,4 +1,4 @@
-"""The columns that are not predictors, and how they become `Outcomes`."""
+"""Reading a frame's response, weights, offsets and clusters as `Outcomes`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def read_weights(roles: Roles, frame: pd.DataFrame) -> Floats | None:
 
 
 def read_offsets(roles: Roles, frame: pd.DataFrame, family: Family) -> Floats | None:
-    """A row for each linear predictor."""
+    """The offsets, with a row for each linear predictor, or None if there are none."""
     if not roles.offset:
         return None
     if len(roles.offset) != family.n_offsets:
@@ -34,26 +34,26 @@ def read_offsets(roles: Roles, frame: pd.DataFrame, family: Family) -> Floats | 
                 "one offset added to them all would cancel."
             )
         raise ValueError(f"In this {family.name} fit, " + option("offset") + need)
-    return family.relate_offsets(np.array([_finite(frame, name) for name in roles.offset]))
+    return family.relate_offsets(np.array([_read_finite(frame, name) for name in roles.offset]))
 
 
 def read_outcomes(
     roles: Roles, frame: pd.DataFrame, family: Family, labels: Integers | None
 ) -> Outcomes:
-    """Of rows that are complete and present. Without `labels` the response counts successes."""
+    """The outcomes of complete rows. Without `labels`, the response counts successes."""
     trials = cluster = None
     if labels is None:
         labels, trials = _read_counts(roles, frame)
     if roles.cluster is not None:
-        cluster = _keys(frame[roles.cluster])
+        cluster = _number_groups(frame[roles.cluster])
     offset, weight = read_offsets(roles, frame, family), read_weights(roles, frame)
-    copies = None if roles.copies is None else _finite(frame, roles.copies)
+    copies = None if roles.copies is None else _read_finite(frame, roles.copies)
     return Outcomes(labels, trials, weight, roles.sampling, offset, cluster, copies)
 
 
 def _read_counts(roles: Roles, frame: pd.DataFrame) -> tuple[Integers, Integers]:
     assert roles.trials is not None
-    successes, trials = (_whole(frame, name) for name in (roles.response, roles.trials))
+    successes, trials = (_read_whole(frame, name) for name in (roles.response, roles.trials))
     for row in np.flatnonzero(successes > trials)[:1]:
         raise ValueError(
             f"Column {roles.response!r} counts more successes ({successes[row]}) than "
@@ -62,8 +62,8 @@ def _read_counts(roles: Roles, frame: pd.DataFrame) -> tuple[Integers, Integers]
     return successes, trials
 
 
-def _keys(groups: pd.Series) -> Integers:
-    """A number for each group. A table's parts share their categories, and so these numbers."""
+def _number_groups(groups: pd.Series) -> Integers:
+    """A number for each group. Partitions share their categories, and so these numbers."""
     if isinstance(groups.dtype, pd.CategoricalDtype):
         return groups.cat.codes.to_numpy(np.int64)
     if groups.dtype.kind == "f":
@@ -71,12 +71,12 @@ def _keys(groups: pd.Series) -> Integers:
     return groups.to_numpy(np.int64) if groups.dtype.kind == "i" else pd.factorize(groups)[0]
 
 
-def _finite(frame: pd.DataFrame, name: str) -> Floats:
+def _read_finite(frame: pd.DataFrame, name: str) -> Floats:
     return check_numbers(read_numbers(name, frame[name]), f"Column {name!r}", (len(frame),))
 
 
-def _whole(frame: pd.DataFrame, name: str) -> Integers:
-    values = _finite(frame, name)
+def _read_whole(frame: pd.DataFrame, name: str) -> Integers:
+    values = _read_finite(frame, name)
     for value in values[(values < 0) | (values > 2**53) | (values != np.floor(values))][:1]:
         raise ValueError(
             f"With trials, column {name!r} must hold counts: whole numbers from 0, not {value:g}."

@@ -1,4 +1,7 @@
-"""Predictions for whatever the user passes: a matrix, a table in parts or a Dask frame."""
+"""Predictions for a matrix, a table or a Dask frame, and warnings about rows that get none.
+
+A `view` is the method of `PredictedRows` that gives the caller's output, such as `probabilities`.
+"""
 
 from __future__ import annotations
 
@@ -30,87 +33,88 @@ from logitkit.partitions import Budget, Partitions
 from logitkit.partitions.dask_types import is_dask_frame
 from logitkit.sources import Table
 
-Rows = TypeVar("Rows", pd.Series, pd.DataFrame)
+Output = TypeVar("Output", pd.Series, pd.DataFrame)
 
 
 def predict(
-    model: Model, data: object, view: Callable[[PredictedRows], Rows], memory: object = None
-) -> Rows:
-    """`view` of all the rows; for a Dask frame, a lazy collection of it."""
+    model: Model, data: object, view: Callable[[PredictedRows], Output], memory: object = None
+) -> Output:
+    """Predict all the rows. A Dask frame gives a lazy collection."""
     if memory is not None:
         memory = Budget.of(memory)
     if isinstance(data, np.ndarray):
         data = frame_of_array(model.encoder, data)
     if sparse.issparse(data):
-        views = [_view_of_matrix(model, view, data)]
+        views = [_predict_matrix(model, view, data)]
     elif is_dask_frame(data):
-        return _lazy(model, view, data)  # type: ignore[no-any-return]
+        return _predict_dask(model, view, data)  # type: ignore[no-any-return]
     else:
         with open_data(data, memory) as table:
             frames = read_partitions(model, table, (), "predictions")
-            views = frames.each(partial(_view_of_frame, model, view))
-    _warn(model, [account for _, account in views])
+            views = frames.each(partial(_predict_frame, model, view))
+    _warn(model, [skipped for _, skipped in views])
     pieces = [rows for rows, _ in views if len(rows)] or [views[0][0]]
     return pieces[0] if len(pieces) == 1 else pd.concat(pieces)
 
 
 def predict_partitions(
-    model: Model, table: Table, view: Callable[[PredictedRows], Rows]
-) -> tuple[Partitions[Rows], int]:
-    """`view` of each part, and the number of rows. All are scored before any is returned, so an
-    error or a warning comes before the caller's output.
+    model: Model, table: Table, view: Callable[[PredictedRows], Output]
+) -> tuple[Partitions[Output], int]:
+    """The predictions for each partition, and the number of rows.
+
+    All are made before any is returned, so an error or a warning comes before the caller's output.
     """
     frames = read_partitions(model, table, (), "predictions")
-    views, accounts = frames.map(partial(_view_of_frame, model, view)).persist(lambda pair: pair[1])
-    _warn(model, accounts)
-    return views.map(lambda pair: pair[0]), sum(account.rows for account in accounts)
+    views, counts = frames.map(partial(_predict_frame, model, view)).persist(lambda pair: pair[1])
+    _warn(model, counts)
+    return views.map(lambda pair: pair[0]), sum(skipped.rows for skipped in counts)
 
 
-def _view_of_frame(
-    model: Model, view: Callable[[PredictedRows], Rows], frame: pd.DataFrame
-) -> tuple[Rows, SkippedRows]:
-    scored = score_rows(model, frame)
-    return view(scored.condition(frame, scored.scorable)), scored.skipped
+def _predict_frame(
+    model: Model, view: Callable[[PredictedRows], Output], frame: pd.DataFrame
+) -> tuple[Output, SkippedRows]:
+    predicted = score_rows(model, frame)
+    return view(predicted.condition(frame, predicted.scorable)), predicted.skipped
 
 
-def _view_of_matrix(
-    model: Model, view: Callable[[PredictedRows], Rows], matrix: object
-) -> tuple[Rows, SkippedRows]:
+def _predict_matrix(
+    model: Model, view: Callable[[PredictedRows], Output], matrix: object
+) -> tuple[Output, SkippedRows]:
     for name in (*model.roles.offset, *model.result.family.columns):
         needed = "an offset" if name in model.roles.offset else f"the column {name!r}"
         raise ValueError(f"The model was fitted with {needed}: pass a table that holds it.")
     encoded = encode_matrix(model.encoder, matrix)
-    scored = score_rows(model, pd.DataFrame(index=pd.RangeIndex(len(encoded.scorable))), encoded)
-    return view(scored), scored.skipped
+    predicted = score_rows(model, pd.DataFrame(index=pd.RangeIndex(len(encoded.scorable))), encoded)
+    return view(predicted), predicted.skipped
 
 
-def _warn(model: Model, accounts: list[SkippedRows]) -> None:
-    account = SkippedRows.combine(model, accounts)
-    warn_of(account.notes)
-    if account.causes:
-        lost = pluralise(account.lost, "row")
+def _warn(model: Model, counts: list[SkippedRows]) -> None:
+    skipped = SkippedRows.combine(model, counts)
+    warn_of(skipped.notes)
+    if skipped.causes:
+        lost = pluralise(skipped.lost, "row")
         note = model.result.family.probability_note
         warn_of(
-            [f"No prediction for {lost} of {account.rows:,}: {account.reasons}. {note}".strip()]
+            [f"No prediction for {lost} of {skipped.rows:,}: {skipped.reasons}. {note}".strip()]
         )
 
 
-def _lazy(model: Model, view: Callable[[PredictedRows], Rows], frame: Any) -> Any:
+def _predict_dask(model: Model, view: Callable[[PredictedRows], Output], frame: Any) -> Any:
     if not (family := model.result.family).has_independent_rows:
         raise NeedsMemory(f"predictions of a {family.name} model")
-    task = partial(_view_of_partition, model, view)
+    task = partial(_predict_dask_partition, model, view)
     # Scoring no rows gives the types, and refuses a missing column before anything is computed.
     return frame.map_partitions(task, meta=task(frame._meta))
 
 
-def _view_of_partition(
-    model: Model, view: Callable[[PredictedRows], Rows], frame: pd.DataFrame
-) -> Rows:
+def _predict_dask_partition(
+    model: Model, view: Callable[[PredictedRows], Output], frame: pd.DataFrame
+) -> Output:
     # A table needs a row, so one of missing values stands in for none.
     with open_data(frame if len(frame) else frame.reset_index(drop=True).reindex([0])) as table:
-        rows, account = _view_of_frame(model, view, read_columns(model, table, ()))
+        rows, skipped = _predict_frame(model, view, read_columns(model, table, ()))
     if len(frame):
-        _warn(model, [account])
+        _warn(model, [skipped])
     else:
         rows = rows.iloc[:0].set_axis(frame.index)
     # Labels need one type in all partitions, and any of them may have a gap.
@@ -119,10 +123,11 @@ def _view_of_partition(
 
 @dataclass(frozen=True)
 class SkippedRows:
-    """`lost` of `rows` went unused. A cause that is no column's is given as a phrase.
+    """The rows that got no prediction, and why: `lost` out of `rows`.
 
-    `notes` are sentences on levels that were matched despite their letter case. `unseen`
-    counts the rows that were scored despite a new level; the sum of the parts makes it a note.
+    A cause that is no column's is a phrase. `notes` are sentences on levels that were matched
+    despite their letter case. `unseen` counts the rows that were predicted despite a new level, and
+    `combine` makes it a note.
     """
 
     rows: int
@@ -132,18 +137,18 @@ class SkippedRows:
     unseen: tuple[Unscorable, ...] = ()
 
     @classmethod
-    def combine(cls, model: Model, accounts: Sequence[SkippedRows]) -> SkippedRows:
-        """As if the parts were one. Each example is from the first part that has one."""
-        causes = [cause for account in accounts for cause in account.causes]
-        counted = _in_order(model, (cause for cause in causes if not isinstance(cause, str)))
+    def combine(cls, model: Model, counts: Sequence[SkippedRows]) -> SkippedRows:
+        """Add up the partitions' counts. Each example is from the first partition that has one."""
+        causes = [cause for skipped in counts for cause in skipped.causes]
+        counted = _add_causes(model, (cause for cause in causes if not isinstance(cause, str)))
         notes: dict[str, str] = {}
-        for note in (note for account in accounts for note in account.notes):
-            # One note for a column, whichever of its levels each part goes on to list.
+        for note in (note for skipped in counts for note in skipped.notes):
+            # One note for a column, whichever of its levels each partition goes on to list.
             notes.setdefault(note.partition(" were matched: ")[0], note)
-        unseen = _in_order(model, (own for account in accounts for own in account.unseen))
+        unseen = _add_causes(model, (own for skipped in counts for own in skipped.unseen))
         return cls(
-            sum(account.rows for account in accounts),
-            sum(account.lost for account in accounts),
+            sum(skipped.rows for skipped in counts),
+            sum(skipped.lost for skipped in counts),
             (*counted, *(cause for cause in causes if isinstance(cause, str))),
             (*notes.values(), *([unseen_note(unseen)] if unseen else [])),
         )
@@ -153,8 +158,8 @@ class SkippedRows:
         return "; ".join(map(str, self.causes))
 
 
-def _in_order(model: Model, causes: Iterable[Unscorable]) -> list[Unscorable]:
-    """Added up, in the model's order of columns and not that in which the parts met them."""
+def _add_causes(model: Model, causes: Iterable[Unscorable]) -> list[Unscorable]:
+    """Add up the causes, in the model's order of columns whichever partition met them first."""
     schema, roles = model.encoder.schema, model.roles
     names = [*schema.variables, *(own.name for own in schema.components), *roles.columns]
     place = {name: j for j, name in enumerate(dict.fromkeys(names))}
@@ -167,7 +172,7 @@ def _in_order(model: Model, causes: Iterable[Unscorable]) -> list[Unscorable]:
 
 @dataclass(frozen=True)
 class PredictedRows:
-    """A model's `prediction` for the rows marked `scorable`, and the `account` of the others."""
+    """A model's `prediction` for a frame's `scorable` rows, and why the others were `skipped`."""
 
     model: Model
     index: pd.Index[Any]
@@ -176,24 +181,26 @@ class PredictedRows:
     skipped: SkippedRows
 
     def condition(self, frame: pd.DataFrame, rows: Flags) -> PredictedRows:
-        """Keep these scorable rows, and let the family set them against each other."""
+        """Keep these scorable rows, and condition each on its stratum if the family has strata."""
         model, alone, kept = self.model, self.prediction, rows[self.scorable]
         if not kept.all():
             alone = Prediction(
                 alone.family, alone.eta[:, kept], alone.features.take(np.flatnonzero(kept))
             )
         if rows.any():
-            alone = alone.family.condition(alone, partial(_linear, model, frame, rows), frame, rows)
+            alone = alone.family.condition(
+                alone, partial(_linear_predictors, model, frame, rows), frame, rows
+            )
         return replace(self, scorable=rows, prediction=alone)
 
-    def _spread(self, values: Floats, columns: pd.Index[Any]) -> pd.DataFrame:
+    def _fill_frame(self, values: Floats, columns: pd.Index[Any]) -> pd.DataFrame:
         everywhere = np.full((len(values), len(self.index)), np.nan)
         everywhere[:, self.scorable] = values
         return pd.DataFrame(everywhere.T, self.index, columns)
 
     def probabilities(self) -> pd.DataFrame:
         family = self.model.result.family
-        return self._spread(family.probabilities(self.prediction.eta), pd.Index(family.classes))
+        return self._fill_frame(family.probabilities(self.prediction.eta), pd.Index(family.classes))
 
     def labels(self) -> pd.Series:
         family = self.model.result.family
@@ -210,20 +217,22 @@ class PredictedRows:
         features, eta = self.prediction.gradients(), self.prediction.eta
         values = probability_intervals(result, features, eta, result.critical_value(level))
         if family.event is not None:
-            return self._spread(values[family.event], pd.Index(COLUMNS))
+            return self._fill_frame(values[family.event], pd.Index(COLUMNS))
         columns = pd.MultiIndex.from_product([COLUMNS, family.classes])
-        return self._spread(np.concatenate(values.transpose(1, 0, 2)), columns)
+        return self._fill_frame(np.concatenate(values.transpose(1, 0, 2)), columns)
 
 
 @np.errstate(all="ignore")
-def _linear(model: Model, frame: pd.DataFrame, rows: Flags, features: Features) -> Floats:
+def _linear_predictors(
+    model: Model, frame: pd.DataFrame, rows: Flags, features: Features
+) -> Floats:
     offsets = frame.loc[rows, list(dict.fromkeys(model.roles.offset))]
     offset = read_offsets(model.roles, offsets, model.result.family)
     return linear_predictors(model.result.estimates, features, offset)
 
 
 def score_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = None) -> PredictedRows:
-    """`encoded` is given only where the columns come from a matrix, and not from the frame."""
+    """Predict each row of a frame by itself. `encoded` is for columns that come from a matrix."""
     if encoded is None:
         encoded = model.encoder.encode(frame, unseen_as_zero=model.result.is_penalised)
     scorable, features, gaps = encoded.scorable.copy(), encoded.features, []
@@ -246,20 +255,22 @@ def score_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = None
     if collinearities is not None and scorable.any():
         broken = family.find_undetermined(collinearities.broken_by, features, frame, scorable)
         if broken.any():
-            causes.append(Unscorable(_collinear_terms(model), "undetermined", int(broken.sum())))
+            causes.append(
+                Unscorable(_name_collinear_terms(model), "undetermined", int(broken.sum()))
+            )
             scorable[scorable] = ~broken
             features = features.take(np.flatnonzero(~broken))
-    eta = _linear(model, frame, scorable, features)
+    eta = _linear_predictors(model, frame, scorable, features)
     if (overflows := np.isnan(eta).any(axis=0)).any():
         causes.append(Unscorable("linear predictor", "not finite", int(overflows.sum()), "NaN"))
         scorable[scorable] = ~overflows
         features, eta = features.take(np.flatnonzero(~overflows)), eta[:, ~overflows]
     lost = int(np.count_nonzero(~scorable))
-    account = SkippedRows(len(frame), lost, tuple(causes), encoded.notes, encoded.unseen)
-    return PredictedRows(model, frame.index, scorable, Prediction(family, eta, features), account)
+    skipped = SkippedRows(len(frame), lost, tuple(causes), encoded.notes, encoded.unseen)
+    return PredictedRows(model, frame.index, scorable, Prediction(family, eta, features), skipped)
 
 
-def _collinear_terms(model: Model) -> str:
+def _name_collinear_terms(model: Model) -> str:
     assert model.result.estimates.collinearities is not None
     columns = set(model.result.estimates.collinearities.columns.tolist())
     return quote_all(

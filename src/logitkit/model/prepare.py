@@ -1,4 +1,6 @@
-"""The first look at the data: the usable rows, the classes, and how the predictors are coded."""
+"""The first pass over the data, which finds the usable rows, the family and the encoder; and then
+the coded rows.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +16,6 @@ import pandas as pd
 from logitkit.arrays import Flags, Integers
 from logitkit.design.features import Features
 from logitkit.families.base import Family
-from logitkit.families.nominal import Nominal
 from logitkit.families.outcomes import Outcomes
 from logitkit.families.roles import Roles
 from logitkit.fitting.checks import check_weights
@@ -32,7 +33,7 @@ from logitkit.inference.observations import Observations
 from logitkit.messages import mention, option, pluralise, quote
 from logitkit.model.model import Dropped
 from logitkit.model.outcomes import read_outcomes
-from logitkit.model.response import Labels, ResponseOptions, locate_classes
+from logitkit.model.response import Labels, ResponseOptions, choose_family, locate_classes
 from logitkit.partitions import InMemory, Partitions
 
 _TRIALS = {True: "succeed", False: "fail"}
@@ -40,7 +41,7 @@ _TRIALS = {True: "succeed", False: "fail"}
 
 @dataclass(frozen=True)
 class Prepared:
-    """`frames` hold only the usable rows, of which there are `rows`.
+    """What the first pass found. `frames` hold only the usable rows, of which there are `rows`.
 
     `trials` counts each as often as its frequency weight and its number of trials.
     """
@@ -62,42 +63,44 @@ def prepare(
     missing: str | None,
     all_levels: bool,
 ) -> Prepared:
-    """Takes one pass, and more only for transforms that have state.
+    """Make the first pass, and more passes only for transforms that learn from the data.
 
-    With `missing=None`, incomplete rows are dropped only if they are no more than half.
-    Outside memory, a term such as `log(x)` is not computed here. `CodedRows.of` refuses the first
-    part in which it is not finite.
+    With `missing=None`, incomplete rows are dropped only if they are no more than half. Outside
+    memory, a term such as `log(x)` is not computed here. `CodedRows.of` refuses the first partition
+    in which it is not finite.
     """
     policy = "drop" if missing is None else missing
     if policy not in ("drop", "indicator"):
         raise ValueError(option("missing") + f" must be 'drop' or 'indicator', not {policy!r}.")
     required = formula.variables if policy == "drop" else ()
-    screened = frames.map(partial(_Screened.of, roles, required, formula.variables))
-    found = screened.total(partial(_Findings.of, formula, roles, policy))
+    marked = frames.map(partial(_MarkedRows.of, roles, required, formula.variables))
+    found = marked.total(partial(_FirstPass.of, formula, roles, policy))
     dropped, used = found.counts.dropped(roles, required), found.counts.used
     if missing is None and dropped.missing > used:
         raise ValueError(
             f"{dropped.missing:,} of {dropped.missing + used:,} rows have missing "
             f"values ({dropped.causes()}), so the fit would describe only a minority. "
-            + _gap_remedies(dropped, used, roles)
+            + _advise_on_gaps(dropped, used, roles)
             + f" To fit the {used:,} complete rows alone, "
             + mention("pass {missing}.", missing="drop")
         )
-    family = _family(found.labels, screened, dropped, roles, response)
+    family = _choose_family(found.labels, marked, dropped, roles, response)
     if roles.weights is not None and not roles.sampling:
         check_weights([found.weights.low, found.weights.high], f"Column {roles.weights!r}", 2)
     if family.has_own_intercepts:
         # Factors are coded as they are beside an intercept, though the model will have none.
         formula = replace(formula, intercept=True)
-    schema = learn_schema(formula, found.stats, screened.map(lambda part: part.rows), all_levels)
+    schema = learn_schema(
+        formula, found.stats, marked.map(lambda partition: partition.rows), all_levels
+    )
     if family.has_own_intercepts:
         schema = replace(schema, intercept=False)
-    usable = _usable(frames, screened, dropped)
+    usable = _select_usable(frames, marked, dropped)
     return Prepared(usable, dropped, family, Encoder(schema), used, found.counts.trials)
 
 
 def is_absent(frame: pd.DataFrame, roles: Roles) -> Flags:
-    """A row of zero weight, or with no successes in no trials, is absent whatever else it holds."""
+    """The rows of zero weight, or with no successes in no trials, whatever else they hold."""
     absent = np.zeros(len(frame), dtype=bool)
     if roles.weights is not None:
         absent |= read_numbers(roles.weights, frame[roles.weights]) == 0
@@ -111,30 +114,31 @@ def usable_rows(
     frames: Partitions[pd.DataFrame], roles: Roles, required: Sequence[str]
 ) -> tuple[Partitions[pd.DataFrame], Dropped]:
     """The rows that are present, and complete in the roles and the `required` predictors."""
-    screened = frames.map(partial(_Screened.of, roles, required, ()))
-    dropped = screened.total(lambda part: part.counts).dropped(roles, required)
-    return _usable(frames, screened, dropped), dropped
+    marked = frames.map(partial(_MarkedRows.of, roles, required, ()))
+    dropped = marked.total(lambda partition: partition.counts).dropped(roles, required)
+    return _select_usable(frames, marked, dropped), dropped
 
 
-def choose_family(
+def find_family(
     frames: Partitions[pd.DataFrame],
     roles: Roles,
     response: ResponseOptions | None = None,
 ) -> Family:
-    """The model of the response, from those rows that are usable whatever the predictors hold."""
-    screened = frames.map(partial(_Screened.of, roles, (), ()))
-    dropped = screened.total(lambda part: part.counts).dropped(roles, ())
-    labels = screened.total(lambda part: part.labels(roles))
-    return _family(labels, screened, dropped, roles, response or ResponseOptions())
+    """The family alone, from the rows that are usable whatever the predictors hold."""
+    marked = frames.map(partial(_MarkedRows.of, roles, (), ()))
+    dropped = marked.total(lambda partition: partition.counts).dropped(roles, ())
+    labels = marked.total(lambda partition: partition.labels(roles))
+    return _choose_family(labels, marked, dropped, roles, response or ResponseOptions())
 
 
-def _family(
+def _choose_family(
     labels: Labels,
-    screened: Partitions[_Screened],
+    marked: Partitions[_MarkedRows],
     dropped: Dropped,
     roles: Roles,
     response: ResponseOptions,
 ) -> Family:
+    """`choose_family`, after refusing a response of one class with the reason for it."""
     name = roles.response
     if roles.trials is not None:
         for chosen in response.chosen:
@@ -145,7 +149,7 @@ def _family(
             )
     if len(labels.values.levels) == 1:
         (only,) = labels.distinct(name)
-        absent, incomplete = screened.total(partial(_rows_of_other_classes, roles, only)).tolist()
+        absent, incomplete = marked.total(partial(_count_other_classes, roles, only)).tolist()
         causes = [f"a weight of zero in {roles.weights!r}"] * bool(absent)
         causes += [f"missing values ({dropped.causes()})"] * bool(incomplete)
         lost = f" Another class is in {pluralise(absent + incomplete, 'row')}, left out for "
@@ -154,34 +158,32 @@ def _family(
             f"The response {name!r} has only one class, {what}, in the rows used. A fit needs at "
             "least two."
             + (f"{lost}{' or '.join(causes)}." if causes else "")
-            + (" " + _gap_remedies(dropped, labels.rows, roles) if incomplete else "")
+            + (" " + _advise_on_gaps(dropped, labels.rows, roles) if incomplete else "")
         )
-    if roles.trials is not None:
-        return Nominal((0, 1))
-    return labels.family(name, response, roles.strata)
+    return choose_family(labels, roles, response)
 
 
 def _successes_and_failures(frame: pd.DataFrame, roles: Roles) -> tuple[Flags, Flags]:
-    """Which rows have some of each. Counts that are not valid are refused later, by `Roles`."""
+    """Which rows have some of each. Counts that are not valid are refused later."""
     assert roles.trials is not None
     successes, trials = (read_numbers(c, frame[c]) for c in (roles.response, roles.trials))
     known = ~(np.isnan(successes) | np.isnan(trials))
     return known & (successes != 0), known & (successes != trials)
 
 
-def _rows_of_other_classes(roles: Roles, label: Level, part: _Screened) -> Integers:
+def _count_other_classes(roles: Roles, label: Level, partition: _MarkedRows) -> Integers:
     """How many rows with another label are absent, and how many are not."""
     if roles.trials is None:
-        codes, labels = read_codes(roles.response, part.frame[roles.response])
+        codes, labels = read_codes(roles.response, partition.frame[roles.response])
         is_other = np.array([*(j < 0 for j in match_levels(labels, [label])[0]), False])[codes]
     else:
-        is_other = _successes_and_failures(part.frame, roles)[int(label)]
-    absent = is_absent(part.frame, roles)
+        is_other = _successes_and_failures(partition.frame, roles)[int(label)]
+    absent = is_absent(partition.frame, roles)
     return np.array([(is_other & absent).sum(), (is_other & ~absent).sum()])
 
 
-def _gap_remedies(dropped: Dropped, used: int, roles: Roles) -> str:
-    """An indicator can stand in only for a predictor, and only for one that has some values."""
+def _advise_on_gaps(dropped: Dropped, used: int, roles: Roles) -> str:
+    """What to do about missing values. An indicator serves only a predictor with some values."""
     gaps = [count for name, count in dropped.by_column.items() if name not in roles.columns]
     if not gaps:
         return "Fill in the gaps."
@@ -196,15 +198,17 @@ def _gap_remedies(dropped: Dropped, used: int, roles: Roles) -> str:
 
 
 @dataclass(frozen=True)
-class _Counts:
+class _RowCounts:
+    """How many rows are usable and why the others are not, with the `gaps` in each column."""
+
     used: int
     incomplete: int
     absent: int
     gaps: Counter[str]
     trials: float
 
-    def __add__(self, other: _Counts) -> _Counts:
-        return _Counts(
+    def __add__(self, other: _RowCounts) -> _RowCounts:
+        return _RowCounts(
             self.used + other.used,
             self.incomplete + other.incomplete,
             self.absent + other.absent,
@@ -222,23 +226,23 @@ class _Counts:
         if not self.used:
             raise ValueError(
                 f"No row is complete. Missing values by column: {dropped.causes()}. "
-                + _gap_remedies(dropped, 0, roles)
+                + _advise_on_gaps(dropped, 0, roles)
             )
         return dropped
 
 
 @dataclass(frozen=True)
-class _Screened:
-    """A part with its usable rows marked."""
+class _MarkedRows:
+    """A partition with its usable rows marked."""
 
     frame: pd.DataFrame
     rows: TrainingRows
-    counts: _Counts
+    counts: _RowCounts
 
     @classmethod
     def of(
         cls, roles: Roles, required: Sequence[str], others: Sequence[str], frame: pd.DataFrame
-    ) -> _Screened:
+    ) -> _MarkedRows:
         present = ~is_absent(frame, roles)
         scan = Scan(frame, [*roles.columns, *required, *others])
         weight = None
@@ -250,7 +254,7 @@ class _Screened:
             repeats = read_numbers(name, frame[name])[used] * (1.0 if repeats is None else repeats)
         trials = float(n_used if repeats is None else repeats.sum())
         n_present, gaps = int(np.count_nonzero(present)), Counter(rows.gaps)
-        counts = _Counts(n_used, n_present - n_used, len(frame) - n_present, gaps, trials)
+        counts = _RowCounts(n_used, n_present - n_used, len(frame) - n_present, gaps, trials)
         return cls(frame, rows, counts)
 
     def labels(self, roles: Roles) -> Labels:
@@ -264,27 +268,34 @@ class _Screened:
         return self.frame if self.rows.count == len(self.frame) else self.frame[self.rows.used]
 
 
-def _usable(
-    frames: Partitions[pd.DataFrame], screened: Partitions[_Screened], dropped: Dropped
+def _select_usable(
+    frames: Partitions[pd.DataFrame], marked: Partitions[_MarkedRows], dropped: Dropped
 ) -> Partitions[pd.DataFrame]:
-    return screened.map(_Screened.usable) if dropped.missing or dropped.absent else frames
+    return marked.map(_MarkedRows.usable) if dropped.missing or dropped.absent else frames
 
 
 @dataclass(frozen=True)
-class _Findings:
-    counts: _Counts
+class _FirstPass:
+    """All that the first pass adds up over partitions."""
+
+    counts: _RowCounts
     labels: Labels
     weights: Extent
     stats: TableStats
 
     @classmethod
-    def of(cls, formula: Formula, roles: Roles, missing: str, part: _Screened) -> _Findings:
-        rows = part.rows
+    def of(cls, formula: Formula, roles: Roles, missing: str, partition: _MarkedRows) -> _FirstPass:
+        rows = partition.rows
         weights = Extent(math.inf, -math.inf) if rows.weight is None else Extent.of(rows.weight)
-        return cls(part.counts, part.labels(roles), weights, TableStats.of(rows, formula, missing))
+        return cls(
+            partition.counts,
+            partition.labels(roles),
+            weights,
+            TableStats.of(rows, formula, missing),
+        )
 
-    def __add__(self, other: _Findings) -> _Findings:
-        return _Findings(
+    def __add__(self, other: _FirstPass) -> _FirstPass:
+        return _FirstPass(
             self.counts + other.counts,
             self.labels + other.labels,
             self.weights + other.weights,
@@ -294,7 +305,10 @@ class _Findings:
 
 @dataclass(frozen=True)
 class CodedRows:
-    """The rows used, or a part of them. None of it shares memory with the user's data."""
+    """A partition of usable rows, with their features and outcomes.
+
+    None of it shares memory with the user's data.
+    """
 
     frame: pd.DataFrame
     encoder: Encoder
@@ -325,12 +339,14 @@ class CodedRows:
         return cls(frame, encoder, family, features, outcomes)
 
     def problem(self, settings: Settings) -> Problem:
+        """These rows alone as the engine's problem."""
         observed = collect_observations(InMemory([self]), self.encoder, self.family)
         return self.family.adapt(observed.problem, observed.outcomes, settings)
 
 
 def collect_observations(
-    samples: Partitions[CodedRows], encoder: Encoder, family: Family
+    partitions: Partitions[CodedRows], encoder: Encoder, family: Family
 ) -> Observations:
-    coded = samples.map(lambda sample: (sample.features, sample.outcomes))
+    """The coded rows as the engine takes them."""
+    coded = partitions.map(lambda rows: (rows.features, rows.outcomes))
     return Observations.of(coded, family, encoder.intercept, encoder.names.__getitem__)

@@ -1,4 +1,4 @@
-"""From whatever the user passes as data to the columns that a model needs."""
+"""Opening the user's data, and reading from it the columns that a fit needs."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ def warn_of(notes: Iterable[str]) -> None:
 
 
 def pass_on_notes(table: Table) -> None:
+    """Turn what the table noted while reading into warnings, unless it shows them itself."""
     if not table.shows_own_notes:
         warn_of(table.notes)
         table.notes.clear()
@@ -63,9 +64,8 @@ def naming_read() -> Iterator[None]:
 
 
 def with_booleans(frame: pd.DataFrame, response: str | None = None) -> pd.DataFrame:
-    """A table gives booleans as two levels, but to a formula they are the numbers 0 and 1.
-
-    A response that declares True before False keeps that order.
+    """The frame with its categoricals of True and False as booleans, which a formula takes for 0
+    and 1. A response that declares True before False keeps that order.
     """
     for name, dtype in frame.dtypes.items():
         if (
@@ -94,22 +94,22 @@ def read_for_fit(
     # Grades may mix numbers and words, as in 1, 2, 3+.
     labels += [roles.response] * is_ordered
     numbers = roles.numbers + [roles.response] * (roles.trials is not None)
-    wishes: dict[str, Any] = {"numbers": numbers, "labels": labels}
-    wishes["response"] = roles.response if roles.trials is None else None
+    options: dict[str, Any] = {"numbers": numbers, "labels": labels}
+    options["response"] = roles.response if roles.trials is None else None
     if needs_whole is None:
         frames = table.partitions(
-            names, extra_row_bytes=fitting_bytes(formula, len(names)), **wishes
+            names, extra_row_bytes=fitting_bytes(formula, len(names)), **options
         )
     else:
         with name_refusal(needs_whole):
-            frames = InMemory([table.read(names, **wishes)])
+            frames = InMemory([table.read(names, **options)])
     deep, groups = frames.in_memory and not table.paths, roles.groups
 
-    def prepare(frame: pd.DataFrame) -> pd.DataFrame:
+    def finish(frame: pd.DataFrame) -> pd.DataFrame:
         require_exact_groups(frame, groups)
         return with_booleans(frame.copy(deep), roles.response)
 
-    return frames.map(prepare)
+    return frames.map(finish)
 
 
 def learn_conventions(table: Table, frames: Partitions[pd.DataFrame]) -> Conventions:
@@ -144,7 +144,7 @@ def require_exact_groups(frame: pd.DataFrame, groups: Iterable[str]) -> None:
 
 @contextmanager
 def name_refusal(purpose: str) -> Iterator[None]:
-    """A refusal to hold all the rows names what the user asked for, not the step that met it."""
+    """Make a NeedsMemory name what the user asked for, and not the step that raised it."""
     try:
         yield
     except NeedsMemory:

@@ -1,4 +1,4 @@
-"""The classes of a response column, and each row's place among them."""
+"""The classes of a response column, and the rule that chooses the family of model."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from logitkit.families.base import Family
 from logitkit.families.conditional import Matched
 from logitkit.families.nominal import Nominal
 from logitkit.families.ordinal import ProportionalOdds
+from logitkit.families.roles import Roles
 from logitkit.fitting.checks import refuse_lookalikes
 from logitkit.formula.column_stats import ColumnStats, levels_of
 from logitkit.formula.frames import read_codes
@@ -30,6 +31,7 @@ _MOST_COUNTED = 10_000
 
 
 def check_order(order: object) -> list[Level]:
+    """The option `order` as a list of levels."""
     if isinstance(order, str | bytes | Set | Mapping) or not isinstance(order, Iterable):
         raise ValueError(
             option("order") + f" must list the labels from low to high; got {order!r}."
@@ -64,7 +66,7 @@ class ResponseOptions:
 
 @dataclass(frozen=True)
 class Labels:
-    """What the response holds in some rows, none of which lacks it."""
+    """The distinct values of the response in some rows, which add up over partitions."""
 
     values: ColumnStats = field(default_factory=ColumnStats)
     rows: int = 0
@@ -78,34 +80,6 @@ class Labels:
     def __add__(self, other: Labels) -> Labels:
         return Labels(self.values + other.values, self.rows + other.rows, self.dtype)
 
-    def family(self, name: str, options: ResponseOptions, strata: str | None) -> Family:
-        """The model for these labels, of which there are at least two."""
-        is_numeric, labels = self.values.is_number(name), self.distinct(name, options.sort)
-        if strata is not None:
-            return _match(name, labels, options, strata)
-        order = options.order
-        if order is None and self.dtype is not None and self.dtype.ordered and len(labels) > 2:
-            order = labels
-        if not order:
-            _require_classes(name, labels, is_numeric, self.rows)
-        elif len(labels) > _MOST_CLASSES:
-            raise _too_many(name, labels, self.rows)
-        refuse_lookalikes(name, labels, options.keep_case)
-        if not order:
-            return Nominal(tuple(labels), _baseline(name, tuple(labels), options))
-        for chosen in options.chosen:
-            nominal = f" or, if the classes of {name!r} have no order, pass " + option(
-                "order", False
-            )
-            raise ValueError(
-                "Ordered classes have no one event or baseline, so "
-                + option(chosen)
-                + " does not apply. Leave it out"
-                + (nominal if options.order is None else "")
-                + "."
-            )
-        return ProportionalOdds(_in_order(name, labels, order))
-
     def distinct(self, name: str, sort: bool = False) -> list[Level]:
         """The labels that some row has: in the order of their categories, or else sorted."""
         found, is_declared = self.values.levels, self.dtype is not None and not sort
@@ -118,35 +92,62 @@ class Labels:
         return labels if is_declared else sorted(labels, key=lambda x: (isinstance(x, str), x))
 
 
-def _match(name: str, labels: list[Level], options: ResponseOptions, strata: str) -> Matched:
+def choose_family(found: Labels, roles: Roles, options: ResponseOptions) -> Family:
+    """The kind of model that the roles and options ask for, given two labels or more."""
+    if roles.trials is not None:
+        return Nominal((0, 1))
+    name = roles.response
+    is_numeric, labels = found.values.is_number(name), found.distinct(name, options.sort)
+    if (strata := roles.strata) is not None:
+        refuse_lookalikes(name, labels, options.keep_case)
+        if len(labels) > 2:
+            raise ValueError(
+                option("strata")
+                + f" needs a response of two classes, but {name!r} has {len(labels)}: "
+                f"{quote_all(labels)}. For choices, give each alternative a row and mark the "
+                "chosen one."
+            )
+        return Matched(tuple(labels), _choose_baseline(name, tuple(labels), options), strata)
+    order = options.order
+    if order is None and found.dtype is not None and found.dtype.ordered and len(labels) > 2:
+        order = labels
+    if not order:
+        _require_classes(name, labels, is_numeric, found.rows)
+    elif len(labels) > _MOST_CLASSES:
+        raise _too_many(name, labels, found.rows)
     refuse_lookalikes(name, labels, options.keep_case)
-    if len(labels) > 2:
+    if not order:
+        return Nominal(tuple(labels), _choose_baseline(name, tuple(labels), options))
+    for chosen in options.chosen:
+        nominal = f" or, if the classes of {name!r} have no order, pass " + option("order", False)
         raise ValueError(
-            option("strata") + f" needs a response of two classes, but {name!r} has {len(labels)}: "
-            f"{quote_all(labels)}. For choices, give each alternative a row and mark the chosen "
-            "one."
+            "Ordered classes have no one event or baseline, so "
+            + option(chosen)
+            + " does not apply. Leave it out"
+            + (nominal if options.order is None else "")
+            + "."
         )
-    return Matched(tuple(labels), _baseline(name, tuple(labels), options), strata)
+    return ProportionalOdds(_order_labels(name, labels, order))
 
 
-def _in_order(name: str, labels: list[Level], order: list[Level]) -> tuple[Level, ...]:
-    """The labels as the data spell them. A grade that no row has is left out."""
+def _order_labels(name: str, labels: list[Level], order: list[Level]) -> tuple[Level, ...]:
+    """The labels in the user's order, as the data spell them. One that no row has is left out."""
     found = [j for j in match_levels(order, labels)[0] if j >= 0]
-    faults = []
+    errors = []
     if unlisted := [labels[j] for j in sorted(set(range(len(labels))) - set(found))]:
-        faults.append(f"it lacks {quote_all(unlisted)}")
+        errors.append(f"it lacks {quote_all(unlisted)}")
     if repeated := [labels[j] for j, count in Counter(found).items() if count > 1]:
-        faults.append(f"it repeats {quote_all(repeated)}")
-    if faults:
+        errors.append(f"it repeats {quote_all(repeated)}")
+    if errors:
         raise ValueError(
             option("order")
-            + f" must name each label of {name!r} once, but {' and '.join(faults)}. "
+            + f" must name each label of {name!r} once, but {' and '.join(errors)}. "
             f"It is: {quote_all(order)}."
         )
     return tuple(labels[j] for j in found)
 
 
-def _baseline(name: str, classes: tuple[Level, ...], options: ResponseOptions) -> int:
+def _choose_baseline(name: str, classes: tuple[Level, ...], options: ResponseOptions) -> int:
     def position(chosen: str) -> int:
         label = getattr(options, chosen)
         (found,), _ = match_levels([as_level(label)], classes)
@@ -165,8 +166,7 @@ def _baseline(name: str, classes: tuple[Level, ...], options: ResponseOptions) -
             option("positive")
             + f" names the event of two classes, but {name!r} has {len(classes)}: "
             f"{quote_all(classes)}. Leave it out for a multinomial fit, whose baseline class is "
-            "set "
-            "by " + option("reference", ...) + ", or recode the response."
+            "set by " + option("reference", ...) + ", or recode the response."
         )
     event = position("positive")
     if options.reference is not None and position("reference") == event:
@@ -182,7 +182,8 @@ def _require_classes(name: str, labels: list[Level], is_numeric: bool, rows: int
     has_fractions = any(isinstance(label, float) for label in labels)
     if is_numeric and count > (2 if has_fractions else _MOST_NUMERIC_CLASSES):
         raise ValueError(
-            f"The response {name!r} looks continuous: it has {_counted(labels)} different numbers. "
+            f"The response {name!r} looks continuous: it has {_format_count(labels)} different "
+            "numbers. "
             + mention(
                 "For counts of successes, name the column of {trials}; for ordered grades, "
                 "give their {order}; if the numbers are labels of classes, make the column "
@@ -196,12 +197,12 @@ def _require_classes(name: str, labels: list[Level], is_numeric: bool, rows: int
 
 def _too_many(name: str, labels: list[Level], rows: int) -> ValueError:
     return ValueError(
-        f"The response {name!r} has {_counted(labels)} different labels in {rows:,} rows, which is "
-        f"too many classes: the limit is {_MOST_CLASSES:,}, with two rows each on average."
+        f"The response {name!r} has {_format_count(labels)} different labels in {rows:,} rows, "
+        f"which is too many classes: the limit is {_MOST_CLASSES:,}, with two rows each on average."
     )
 
 
-def _counted(labels: list[Level]) -> str:
+def _format_count(labels: list[Level]) -> str:
     return f"more than {_MOST_COUNTED:,}" if len(labels) > _MOST_COUNTED else f"{len(labels):,}"
 
 

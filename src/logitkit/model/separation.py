@@ -1,4 +1,4 @@
-"""What to blame for separation: the levels, cells and 0/1 flags that lack some outcome.
+"""The cause of separation: the levels, cells and 0/1 flags that lack some outcome.
 
 The infinite coefficients do not say. When a reference level has no events, every other level's
 coefficient is infinite and its own does not exist. So the outcomes are cross-tabulated by level.
@@ -18,6 +18,7 @@ import numpy as np
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
+from logitkit.families.base import Family
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Cases, Problem
 from logitkit.fitting.warnings import SeparationCause, infinite_columns, is_on_host
@@ -26,7 +27,6 @@ from logitkit.formula.expressions import plain_column
 from logitkit.formula.schema import MISSING_LABEL, Factor, Schema
 from logitkit.messages import pluralise, quote
 from logitkit.objective.likelihoods.classes import ClassLikelihood
-from logitkit.objective.likelihoods.ordinal import Ordinal
 from logitkit.partitions import InMemory, Partitions
 
 _MOST_CROSSED = 4
@@ -39,26 +39,27 @@ Labelled: TypeAlias = tuple[Features, Integers]
 def explain_separation(
     optimum: Optimum,
     encoder: Encoder | None,
-    classes: Sequence[object],
+    family: Family,
     in_strata: Labelled | None = None,
 ) -> SeparationCause:
-    """The cause of a fit's separation. `classes` are in the engine's order: the baseline first.
+    """The levels that separate a fit's classes, and its infinite terms.
 
     Without an `encoder` each column is a term. A conditional fit holds only differences between
     rows, so it must give the rows of its informative strata.
     """
     problem, infinite = optimum.problem, infinite_columns(optimum)
-    is_ordinal = isinstance(problem.likelihood, Ordinal)
     features = {j - problem.intercept for j in infinite if j >= problem.intercept}
-    # An ordinal fit's intercept stands for its thresholds, which its caller names.
-    terms = ["Intercept"] if len(features) < len(infinite) and not is_ordinal else []
-    terms += map(problem.name, sorted(features)) if encoder is None else _terms(encoder, features)
-    suspects = None if optimum.separation is None else features
-    return SeparationCause(separating_levels(problem, encoder, classes, suspects, in_strata), terms)
+    # A family's own intercepts are among its extra parameters, which the caller names.
+    terms = ["Intercept"] if len(features) < len(infinite) and not family.has_own_intercepts else []
+    terms += (
+        map(problem.name, sorted(features)) if encoder is None else _name_terms(encoder, features)
+    )
+    candidates = None if optimum.separation is None else features
+    return SeparationCause(_describe_levels(problem, encoder, family, candidates, in_strata), terms)
 
 
-def _terms(encoder: Encoder, infinite: set[int]) -> Iterator[str]:
-    """A term's infinite columns are named only if they are a few among others."""
+def _name_terms(encoder: Encoder, infinite: set[int]) -> Iterator[str]:
+    """The infinite terms. Their columns are named only if they are a few among others."""
     for term in encoder.terms:
         own, width = [j for j in term.columns if j in infinite], len(term.columns)
         if len(own) == width > 1:
@@ -69,39 +70,40 @@ def _terms(encoder: Encoder, infinite: set[int]) -> Iterator[str]:
             yield from (encoder.names[j] for j in own)
 
 
-def separating_levels(
+def _describe_levels(
     problem: Problem,
     encoder: Encoder | None,
-    classes: Sequence[object],
-    suspects: Collection[int] | None = None,
-    in_strata: Labelled | None = None,
+    family: Family,
+    candidates: Collection[int] | None,
+    in_strata: Labelled | None,
 ) -> list[str]:
     """A clause for each level that separates. It takes one pass.
 
     Reference levels come first, since no coefficient names them, and then those with most rows.
-    Only terms with a column among the `suspects` are examined; without any, only factors are.
+    Only terms with a column among the `candidates` are examined; without any, only factors are.
     """
     crossings: list[Crossing]
     if encoder is None:
-        crossings = [(_flag(problem.name(j), np.array([j])),) for j in sorted(suspects or ())]
+        crossings = [
+            (_decode_flag(problem.name(j), np.array([j])),) for j in sorted(candidates or ())
+        ]
     else:
-        crossings = list(_crossings(encoder, suspects))
+        crossings = list(_list_crossings(encoder, candidates))
     if not crossings or not is_on_host(problem):
         return []
     rows: Partitions[Labelled] = (
-        problem.cases.map(_labelled) if in_strata is None else InMemory([in_strata])
+        problem.cases.map(_with_labels) if in_strata is None else InMemory([in_strata])
     )
-    tables = rows.fold(partial(_tables, crossings, len(classes)), _added)
-    is_ordinal = isinstance(problem.likelihood, Ordinal)
+    tables = rows.fold(partial(_cross_tabulate, crossings, len(family.classes)), _add_tables)
     where = "" if in_strata is None else " in informative strata"
     found = []
     for crossing, table in zip(crossings, tables, strict=True):
         if table is None:
             continue
-        for cell in np.argwhere(_separates(table, is_ordinal)).tolist():
+        for cell in np.argwhere(_find_separating(table, family)).tolist():
             members, counts = list(zip(crossing, cell, strict=True)), table[tuple(cell)]
             levels = " with ".join(own.labels[k] for own, k in members)
-            outcome, size = _outcome(counts > 0, classes, is_ordinal), int(counts.sum())
+            outcome, size = _describe_outcome(counts > 0, family), int(counts.sum())
             has_column = all(k != own.omitted for own, k in members)
             clause = f"{levels} has {outcome} in its {pluralise(size, 'row')}{where}"
             found.append((has_column, -size, clause))
@@ -110,9 +112,10 @@ def separating_levels(
 
 @dataclass(frozen=True, eq=False)
 class _Decoder:
-    """A row's position in `labels` is `constant` plus these columns times their `weights`.
+    """Reads each row's level of a factor or flag back from its coded columns.
 
-    `omitted` is the position of the level that has no column named after it.
+    The position in `labels` is `constant` plus the `columns` times their `weights`. `omitted` is
+    the position of the level that has no column named after it.
     """
 
     labels: Sequence[str]
@@ -123,23 +126,24 @@ class _Decoder:
     is_flag: bool = False
 
     def codes(self, features: Features) -> Integers | None:
-        """None if a supposed flag holds something other than 0 and 1."""
+        """Each row's level, or None if a supposed flag holds something other than 0 and 1."""
         x = features.select(self.columns).compact()[0].matvec(self.weights[None])[:, 0]
         if self.is_flag and not ((x == 0) | (x == 1)).all():
             return None
         return np.asarray(np.rint(x + self.constant), dtype=np.intp)
 
 
+# The factors and flags of one cross-tabulation.
 Crossing: TypeAlias = tuple[_Decoder, ...]
 
 
-def _flag(name: str, columns: Integers) -> _Decoder:
+def _decode_flag(name: str, columns: Integers) -> _Decoder:
     labels = [f"{name} = 0", f"{name} = 1"]
     return _Decoder(labels, columns, np.ones(len(columns)), omitted=0, is_flag=True)
 
 
-def _factor(factor: Factor, reduced: bool, columns: Integers, places: Integers) -> _Decoder:
-    """`places` say which of the factor's own columns each of the `columns` repeats."""
+def _decode_factor(factor: Factor, reduced: bool, columns: Integers, places: Integers) -> _Decoder:
+    """A factor's decoder. `places` say which of its own columns each of the `columns` repeats."""
     name = plain_column(factor.expression) or factor.name
     levels = [quote(level) if isinstance(level, str) else str(level) for level in factor.levels]
     labels = [f"{name} = {level}" for level in levels + [MISSING_LABEL] * factor.missing_level]
@@ -154,9 +158,9 @@ def _factor(factor: Factor, reduced: bool, columns: Integers, places: Integers) 
     return _Decoder(labels, columns, solved[1:][places], solved[0], omitted)
 
 
-def _decoders(schema: Schema) -> dict[int, _Decoder]:
-    """By component. One can be read from a block whose other members are factors with a column
-    for every level, since those columns add up to one.
+def _build_decoders(schema: Schema) -> dict[int, _Decoder]:
+    """A decoder for each component that has one. It can be read from a block whose other members
+    are factors with a column for every level, since those columns add up to one.
     """
     decoders: dict[int, _Decoder] = {}
     start = 0
@@ -171,31 +175,33 @@ def _decoders(schema: Schema) -> dict[int, _Decoder]:
             if index in decoders or not all(is_full[:k] + is_full[k + 1 :]):
                 continue
             if isinstance(member, Factor):
-                decoders[index] = _factor(member, reduced, columns, places[k])
+                decoders[index] = _decode_factor(member, reduced, columns, places[k])
             elif member.basis is None:
-                decoders[index] = _flag(member.name, columns)
+                decoders[index] = _decode_flag(member.name, columns)
     return decoders
 
 
-def _crossings(encoder: Encoder, suspects: Collection[int] | None) -> Iterator[Crossing]:
-    """The sets of components to tabulate: those of each suspect term, alone and together."""
-    decoders = _decoders(encoder.schema)
-    if suspects is None:
+def _list_crossings(encoder: Encoder, candidates: Collection[int] | None) -> Iterator[Crossing]:
+    """The sets of components to tabulate: those of each candidate term, alone and together."""
+    decoders = _build_decoders(encoder.schema)
+    if candidates is None:
         decoders = {index: own for index, own in decoders.items() if not own.is_flag}
     seen: set[tuple[int, ...]] = set()
     for term, coding in zip(encoder.terms, encoder.schema.codings, strict=True):
-        if suspects is None or any(j in suspects for j in term.columns):
+        if candidates is None or any(j in candidates for j in term.columns):
             members = sorted(decoders.keys() & coding.members)
             for size in range(1, min(len(members), _MOST_CROSSED) + 1):
                 seen.update(combinations(members, size))
     return (tuple(decoders[index] for index in members) for members in sorted(seen))
 
 
-def _labelled(cases: Cases) -> Labelled:
+def _with_labels(cases: Cases) -> Labelled:
     return cases.features, cast(ClassLikelihood, cases.likelihood).labels
 
 
-def _tables(crossings: Sequence[Crossing], classes: int, rows: Labelled) -> list[Integers | None]:
+def _cross_tabulate(
+    crossings: Sequence[Crossing], classes: int, rows: Labelled
+) -> list[Integers | None]:
     """For each crossing, counts of rows: an axis for each member, and a last for the class."""
     features, labels = rows
     tables: list[Integers | None] = []
@@ -210,26 +216,25 @@ def _tables(crossings: Sequence[Crossing], classes: int, rows: Labelled) -> list
     return tables
 
 
-def _added(these: list[Integers | None], those: list[Integers | None]) -> list[Integers | None]:
+def _add_tables(
+    these: list[Integers | None], those: list[Integers | None]
+) -> list[Integers | None]:
     return [None if a is None or b is None else a + b for a, b in zip(these, those, strict=True)]
 
 
-def _separates(table: Integers, is_ordinal: bool) -> Flags:
+def _find_separating(table: Integers, family: Family) -> Flags:
     """The cells that separate, but for those that only repeat what is true of a margin."""
     has = table > 0
-    if is_ordinal:
-        lacks = ~has[..., 1:].any(axis=-1) | ~has[..., :-1].any(axis=-1)
-    else:
-        lacks = ~has.all(axis=-1)
+    lacks = family.find_separating(has)
     for axis in range(table.ndim - 1):
         lacks &= (has != has.any(axis=axis, keepdims=True)).any(axis=-1)
     return np.asarray(lacks & has.any(axis=-1))
 
 
-def _outcome(has: Flags, classes: Sequence[object], is_ordinal: bool) -> str:
-    if len(classes) == 2 and not is_ordinal:
+def _describe_outcome(has: Flags, family: Family) -> str:
+    if family.event is not None:
         return "only events" if has[1] else "no events"
-    present, absent = ([*map(quote, compress(classes, own))] for own in (has, ~has))
+    present, absent = ([*map(quote, compress(family.engine_classes, own))] for own in (has, ~has))
     if len(present) == 1:
         return f"only {present[0]}"
     return f"no {' or '.join(absent)}" if len(absent) < 3 else f"only {len(present)} of the classes"

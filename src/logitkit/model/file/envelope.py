@@ -1,4 +1,4 @@
-"""The envelope of a model file: its format, version and checksum."""
+"""Reading and writing a model file, whose envelope holds a format, version and checksum."""
 
 from __future__ import annotations
 
@@ -28,12 +28,13 @@ class NeedsUpgrade(ValueError):
 
 
 def checksum(model: object) -> str:
-    """Of the content, not its layout. It shows accidents and edits, and proves no origin."""
+    """A SHA-256 of the content, not its layout. It shows accidents and edits, not origin."""
     text = json.dumps(model, sort_keys=True, separators=(",", ":"), allow_nan=False)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def write_model(path: str | os.PathLike[str], saved: structs.Model) -> None:
+    """Write a model file. One that exists is replaced only on success."""
     model = structs.to_data(saved)
     try:
         document = {"format": FORMAT, "version": VERSION, "checksum": checksum(model)}

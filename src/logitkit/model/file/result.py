@@ -10,7 +10,9 @@ from scipy import sparse
 
 from logitkit.arrays import Floats
 from logitkit.families.base import Family
+from logitkit.families.ordinal import ProportionalOdds
 from logitkit.families.registry import FAMILIES
+from logitkit.families.roles import Roles, StrataCounts
 from logitkit.fitting.collinearity import Collinearities
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import as_count
@@ -57,15 +59,17 @@ def _write_collinearities(found: Collinearities | None) -> tuple[structs.Colline
     )
 
 
-def read_result(saved: structs.Result, strata: str | None) -> Result:
+def read_result(saved: structs.Result, roles: Roles) -> Result:
     if (kind := saved.family.kind) not in FAMILIES:
         raise NeedsUpgrade(f"this one knows no model of the kind {kind[:40]!r}.")
     require(len(set(saved.family.classes)) == len(saved.family.classes) > 1, "classes")
-    family = FAMILIES[kind].load(saved.family, strata, saved.strata)
-    estimates = _estimates(saved.estimates, family)
+    family = FAMILIES[kind].load(saved.family, roles, saved.strata and StrataCounts(*saved.strata))
+    estimates = _read_estimates(saved.estimates, family)
     require((saved.no_errors is None) != (estimates.root is None), "no_errors")
     require(saved.strata == family.counts, "strata")
-    require(family.extras or not saved.proportional_odds, "proportional_odds")
+    require(
+        isinstance(family, ProportionalOdds) or not saved.proportional_odds, "proportional_odds"
+    )
     profiled = [row[0] for row in (*saved.profile_limits, *saved.profile_p_values)]
     require(max([*profiled, *saved.refitted_intercepts], default=-1) < estimates.size, "a position")
     return copy_fields(
@@ -79,12 +83,14 @@ def read_result(saved: structs.Result, strata: str | None) -> Result:
     )
 
 
-def _estimates(saved: structs.Estimates, family: Family) -> Estimates:
+def _read_estimates(saved: structs.Estimates, family: Family) -> Estimates:
     columns, predictors, first = len(saved.terms), len(family.predictors), int(saved.intercept)
     size, centre = predictors * columns + len(family.extras), np.array(saved.centre)
     require(not saved.intercept or (columns and not family.has_own_intercepts), "intercept")
     require(len(centre) == columns, "centre")
-    require(family.extras or not centre[: first or None].any(), "centre")
+    # Columns are centred only where the engine has an intercept to absorb the shift.
+    is_centred = family.has_engine_intercept(saved.intercept)
+    require(not centre[: first if is_centred else None].any(), "centre")
     require(len(saved.centred) == size, "centred")
     require(max(saved.aliased, default=-1) < columns, "aliased")
     require(max([*dict(saved.infinite), *saved.unmeasured], default=-1) < size, "a position")
@@ -94,15 +100,17 @@ def _estimates(saved: structs.Estimates, family: Family) -> Estimates:
         family=family,
         centre=centre,
         centred=np.array(saved.centred),
-        root=_matrix(saved.root, size, "root"),
+        root=_read_matrix(saved.root, size, "root"),
         infinite=dict(saved.infinite),
-        unbounded=_matrix(saved.unbounded, size, "unbounded"),
-        unmeasured_directions=_matrix(saved.unmeasured_directions, size, "unmeasured_directions"),
-        collinearities=_collinearities(saved.collinearities, centre[first:]),
+        unbounded=_read_matrix(saved.unbounded, size, "unbounded"),
+        unmeasured_directions=_read_matrix(
+            saved.unmeasured_directions, size, "unmeasured_directions"
+        ),
+        collinearities=_read_collinearities(saved.collinearities, centre[first:]),
     )
 
 
-def _matrix(rows: structs.Matrix | None, length: int, name: str) -> Floats | None:
+def _read_matrix(rows: structs.Matrix | None, length: int, name: str) -> Floats | None:
     if rows is None:
         return None
     widths = set(map(len, rows))
@@ -110,7 +118,7 @@ def _matrix(rows: structs.Matrix | None, length: int, name: str) -> Floats | Non
     return np.array(rows, dtype=np.float64).reshape(length, max(widths, default=0))
 
 
-def _collinearities(
+def _read_collinearities(
     saved: tuple[structs.Collinearity, ...], centre: Floats
 ) -> Collinearities | None:
     if not saved:

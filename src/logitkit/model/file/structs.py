@@ -142,6 +142,6 @@ def _field_names(kind: Any) -> set[str]:
 
 
 def require(holds: object, what: str) -> None:
-    """For what types cannot say: that a field agrees with the others."""
+    """Refuse a field that disagrees with the others, which its type alone cannot show."""
     if not holds:
         raise ValueError(f"{what} is not valid.")
