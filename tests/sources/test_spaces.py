@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+import logitkit as lk
 from logitkit.sources import write_scored
 
 pytestmark = pytest.mark.usefixtures("parser", "also_streamed")
@@ -111,3 +112,5 @@ def test_separator_of_hive(opened, values):
 def test_missing_column_names_the_separator(opened):
     with pytest.raises(ValueError, match=r"no column 'y'.*separator="):
         opened("x:y\n1:0\n2:1\n").read(["y"])
+    with pytest.raises(ValueError, match=r"no column 'died'.*separator="):
+        lk.fit("died ~ age", opened("age:sex:smoker:died\n1:m:0:1\n2:f:1:0\n"))

@@ -49,7 +49,10 @@ def test_each_format_fits_as_the_frame(kind, save, survey):
         TEXT=np.resize(["a", "b", ""], 5000), AGE=survey.AGE.mask(survey.index > 4990)
     )
     path, expected = save(frame, kind), lk.fit("Y ~ .", frame, missing="drop").coef.to_dict()
-    for memory in (None, "100kB"):
+    for memory in (None, "500kB"):
+        assert open_table(path, memory=memory).partitions(extra_row_bytes=128).in_memory == (
+            memory is None
+        )
         fit = lk.fit("Y ~ .", path, missing="drop", memory=memory)
         assert fit.coef.to_dict() == pytest.approx(expected)
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from logitkit.arrays import Flags, Integers
 from logitkit.formula.levels import Level, as_level, as_number
+from logitkit.messages import mention, quote_all
 from logitkit.sources.types.levels import is_blank
 from logitkit.sources.types.non_factors import make_dates_error
 from logitkit.sources.types.typed import classify
@@ -27,7 +28,13 @@ def suggest(name: str, known: Collection[str]) -> str:
 
 
 def unknown_column(name: str, columns: Collection[str]) -> ValueError:
-    return ValueError(f"The data has no column {name!r}.{suggest(name, columns)}")
+    """The error for a name in a formula that is not among these columns."""
+    hint = suggest(name, columns)
+    if not hint and len(columns) <= 2:
+        hint = f" It has only {quote_all(columns)}. " + mention(
+            "If it is a text file with more columns, pass its {separator}.", separator=...
+        )
+    return ValueError(f"The data has no column {name!r}." + hint)
 
 
 def duplicate_column(name: str) -> ValueError:
@@ -56,7 +63,8 @@ def match_columns(
         if not candidates:
             candidates = folded[name.casefold()]
             if len(candidates) != 1 or spellings[name.casefold()] > 1:
-                raise unknown_column(name, labels.keys() - set(names))
+                hint = suggest(name, labels.keys() - set(names))
+                raise ValueError(f"The data has no column {name!r}.{hint}")
             notes.append(
                 f"Column {candidates[0]!r} was read as {name!r}, which differs only in letter case."
             )

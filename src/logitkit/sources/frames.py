@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,6 @@ from logitkit.sources.types.levels import Column, DictionaryColumn, without_blan
 from logitkit.sources.types.non_factors import TEXT, TIMES, mark_undeclared
 from logitkit.sources.types.partitioned import (
     ColumnType,
-    RawColumn,
     Slice,
     Summary,
     TypeInference,
@@ -63,12 +63,6 @@ class TypedTable(Table):
         """Whether every partition is known to give the same type, which saves a pass."""
         return False
 
-    def _select(
-        self, slices: Partitions[Slice], demands: Mapping[str, Demand], rows: int
-    ) -> Partitions[Slice]:
-        """The same partitions, for a pass that uses only these columns."""
-        return slices
-
     def _convert(self, name: str, series: "pd.Series[Any]", demand: Demand) -> Column:
         """Convert a whole column to what `read` gives."""
         if isinstance(series.dtype, pd.CategoricalDtype):
@@ -76,11 +70,9 @@ class TypedTable(Table):
         is_uniform = is_plain(series.dtype, demand, self.options)
         contents = Contents() if is_uniform else find_contents(series, demand)
         raw = to_raw_column(name, series, demand, contents, self.options)
-        return (
-            self._convert_text(name, demand, [contents], raw)[0]
-            if isinstance(raw, DictionaryColumn)
-            else raw
-        )
+        if not isinstance(raw, DictionaryColumn):
+            return raw
+        return self._convert_text(name, demand, [contents], raw)[0]
 
     def _convert_text(
         self, name: str, demand: Demand, all_contents: Sequence[Contents], column: DictionaryColumn
@@ -92,24 +84,21 @@ class TypedTable(Table):
             return infer_type(name, column, demand, context)
         read = partial(without_blanks, missing=spellings(self.options.na or ()))
         levels = replace(column, values=read(column.values)).categorical()
-        return levels if demand else mark_undeclared(
-            levels, TIMES if kind == "time" else TEXT
-        ), read
+        origin = TIMES if kind == "time" else TEXT
+        return levels if demand else mark_undeclared(levels, origin), read
 
     def _infer_types(
         self, demands: dict[str, Demand], rows: int, candidates: Collection[str]
     ) -> tuple[Partitions[Slice], dict[str, ColumnType]]:
         slices = self._slices(demands, rows)
-        unknown = {
-            name: demand for name, demand in demands.items() if not self._is_uniform(name, demand)
-        }
-        narrow = self._select(slices, unknown, rows)
+        unknown = {name: own for name, own in demands.items() if not self._is_uniform(name, own)}
+        # The first pass reads only the columns that need it.
+        narrow = self._slices(unknown, rows) if 0 < len(unknown) < len(demands) else slices
         inferences, all_contents = self._summarise_all(narrow, unknown, {}, candidates)
         shared = {name: whole for name in unknown if (whole := join_contents(all_contents[name]))}
-        again, _ = self._summarise_all(
-            narrow, {name: unknown[name] for name in shared}, shared, candidates
-        )
-        inferences |= again
+        # Columns whose partitions hold different kinds are summarised again, as one kind.
+        again = {name: unknown[name] for name in shared}
+        inferences |= self._summarise_all(narrow, again, shared, candidates)[0]
         types = {}
         for name, demand in unknown.items():
             found = [shared[name]] if name in shared else []
@@ -146,33 +135,27 @@ class TypedTable(Table):
         return inferences, all_contents
 
 
-def _to_raw(
-    demands: Mapping[str, Demand],
-    all_contents: Mapping[str, Contents],
-    options: ReadOptions,
-    partition: Slice,
-) -> Slice:
-    raws: dict[str, RawColumn] = {}
+def _convert_each(
+    demands: Mapping[str, Demand], known: Mapping[str, Contents], options: ReadOptions, rows: Slice
+) -> Iterator[tuple[str, "Column | DictionaryColumn", Contents]]:
+    """Each column's name, raw form and contents, which are found here unless they are `known`."""
     for name, demand in demands.items():
-        series = partition.columns[name]
-        contents = all_contents.get(name) or find_contents(series, demand)
-        is_blank = contents.kind == "empty"
-        raws[name] = None if is_blank else to_raw_column(name, series, demand, contents, options)
-    return Slice(raws, partition.labels)
+        contents = known.get(name) or find_contents(rows.columns[name], demand)
+        yield name, to_raw_column(name, rows.columns[name], demand, contents, options), contents
+
+
+def _to_raw(
+    demands: Mapping[str, Demand], known: Mapping[str, Contents], options: ReadOptions, rows: Slice
+) -> Slice:
+    found = _convert_each(demands, known, options, rows)
+    return Slice({n: None if own.kind == "empty" else raw for n, raw, own in found}, rows.labels)
 
 
 def _summarise(
-    demands: Mapping[str, Demand],
-    all_contents: Mapping[str, Contents],
-    options: ReadOptions,
-    partition: Slice,
+    demands: Mapping[str, Demand], known: Mapping[str, Contents], options: ReadOptions, rows: Slice
 ) -> tuple[int, dict[str, tuple[Summary, Contents]]]:
-    found = {}
-    for name, demand in demands.items():
-        series = partition.columns[name]
-        contents = all_contents.get(name) or find_contents(series, demand)
-        found[name] = summarise(to_raw_column(name, series, demand, contents, options)), contents
-    return len(partition.labels), found
+    found = _convert_each(demands, known, options, rows)
+    return len(rows.labels), {name: (summarise(raw), own) for name, raw, own in found}
 
 
 class ColumnarTable(TypedTable):
@@ -299,8 +282,8 @@ class PartitionsTable(_UncountedTable):
         self, frames: Partitions[pd.DataFrame], options: ReadOptions, budget: Budget
     ) -> None:
         with hide_passes():
-            (dtypes,) = frames.select([0]).each(_dtypes)
-        super().__init__(Origin(), dtypes, options, budget)
+            (dtypes,) = frames.select([0]).each(attrgetter("dtypes"))
+        super().__init__(Origin(), dtypes.index, options, budget)
         self._frames, self._dtypes = frames, dtypes
 
     def _all_frames(self) -> Partitions[pd.DataFrame]:
@@ -314,7 +297,7 @@ class PartitionsTable(_UncountedTable):
         return self._frames.map(lambda frame: Slice({n: frame[n] for n in names}, frame.index))
 
     def _is_uniform(self, name: str, demand: Demand) -> bool:
-        dtype = self._dtypes[name]
+        dtype = self._dtypes.iloc[self._position[name]]
         if isinstance(dtype, pd.CategoricalDtype):
             return demand != "numbers" and name not in self.options.merge_case
         return is_plain(dtype, demand, self.options)
@@ -354,10 +337,6 @@ class DaskTable(_UncountedTable):
         starts = list(accumulate(lengths, initial=0))[:-1]
         filled = [number for number, length in enumerate(lengths) if length]
         return frames.with_values(starts).select(filled).map(partial(_number_rows, names))
-
-
-def _dtypes(frame: pd.DataFrame) -> dict[str, Any]:
-    return {str(name): dtype for name, dtype in frame.dtypes.items()}
 
 
 def _as_text(frame: pd.DataFrame) -> list[list[pa.Array]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
-from logitkit.messages import option
+from logitkit.messages import mention, option
 
 # What a column must be read as. `Table.read` explains each; "classes" is for its `response`.
 Demand: TypeAlias = Literal["text", "numbers", "labels", "classes"] | None
@@ -64,11 +64,7 @@ class ReadOptions:
             raise ValueError(option("decimal") + f" takes '.' or ',', not {self.decimal!r}.")
         if both := sorted(set(self.merge_case) & set(self.keep_case)):
             raise ValueError(
-                f"Column {both[0]!r} is under both "
-                + option("merge_case")
-                + " and "
-                + option("keep_case")
-                + "."
+                f"Column {both[0]!r} is under " + mention("both {merge_case} and {keep_case}.")
             )
         try:
             "".encode(self.encoding or "utf-8")

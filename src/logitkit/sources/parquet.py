@@ -167,11 +167,6 @@ class ParquetTable(ColumnarTable):
                 row_bytes += _TEXT_BYTES + 4 * stored // rows
         return Size(rows, row_bytes)
 
-    def _select(
-        self, slices: Partitions[Slice], demands: Mapping[str, Demand], rows: int
-    ) -> Partitions[Slice]:
-        return self._slices(demands, rows) if demands else slices
-
     def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
         fields, spans = [self._field(name) for name in demands], list(self._spans(rows))
         if self._origin.client is not None:

@@ -30,14 +30,15 @@ from logitkit.sources.types.levels import (
 )
 from logitkit.sources.types.non_factors import mark_undeclared
 
-# One partition of a column before inference: numbers, declared levels, text, or None
-# for nothing but missing values of no type.
-RawColumn: TypeAlias = "Column | DictionaryColumn | None"
 InferText: TypeAlias = Callable[[DictionaryColumn], tuple[Column, CellReader]]
 
 
 class Slice(NamedTuple):
-    """Some rows of a table, with columns in any form."""
+    """A partition whose columns do not have their final types yet.
+
+    They start as series, and are then made raw: numbers, a categorical, dictionary-encoded text,
+    or None for nothing but missing values.
+    """
 
     columns: dict[str, Any]
     labels: "pd.Index[Any]"
