@@ -19,7 +19,7 @@ from logitkit.model.estimate import fit_frames
 from logitkit.model.file import structs
 from logitkit.model.file.envelope import read_model, write_model
 from logitkit.model.model import Model
-from logitkit.model.progress import showing_passes
+from logitkit.model.progress import show_passes
 from logitkit.model.reading import (
     HOW_TO_READ,
     READ_OPTIONS,
@@ -50,7 +50,7 @@ class Fit(Results):
         return f"<Fit {self.formula[:200]!r}: {self.method}, {self._result.n_rows:,} rows>"
 
     def __getstate__(self) -> dict[str, Any]:
-        self._recall.profile_for_keeping()
+        self._training.profile_for_saving()
         return {"version": structs.VERSION, "model": structs.to_data(self.model.to_struct())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -59,7 +59,7 @@ class Fit(Results):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON model file for `load`. An existing file is replaced only on success."""
-        self._recall.profile_for_keeping()
+        self._training.profile_for_saving()
         write_model(path, self.model.to_struct())
 
     def to_sql(self, table: str, dialect: str = "duckdb") -> str:
@@ -76,7 +76,7 @@ class Fit(Results):
         """
         from logitkit.report import write_report  # matplotlib is slow to import
 
-        fit = self if data is None else Fit(self.model, self._recall.training(data))
+        fit = self if data is None else Fit(self.model, self._training.get(data))
         write_report(fit, path, test)
 
 
@@ -130,7 +130,7 @@ def fit(
             by cross-validation), `l1_ratio`, `standardize`, `solver`, `tol` and so on.
     """
     tunes = isinstance(options.get("C"), str) and options["C"] == "cv"
-    settings = _settings(firth=firth, **(options | {"C": 1.0} if tunes else options))
+    settings = _make_settings(firth=firth, **(options | {"C": 1.0} if tunes else options))
     if weights is not None and sampling_weights is not None:
         raise ValueError(mention("Give {weights} or {sampling_weights}, not both."))
     levels = order if order is None or order is False else check_order(order)
@@ -142,7 +142,7 @@ def fit(
             )
     offsets = tuple(offset) if isinstance(offset, list | tuple) else (offset,)
     named = {"weights": weights, "sampling_weights": sampling_weights, "trials": trials}
-    reserved = _column_names(
+    reserved = _check_column_names(
         [
             *named.items(),
             ("cluster", cluster),
@@ -152,7 +152,7 @@ def fit(
     )
     needs_whole = option("C", "cv") if tunes else strata and mention("{strata} (conditional logit)")
     with (
-        showing_passes(bool(settings.verbose)),
+        show_passes(bool(settings.verbose)),
         open_data(data, memory, scheduler) as table,
         nullcontext() if table is data else free_on_error(),
     ):
@@ -236,7 +236,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
     return Fit(read_model(path, Model.from_struct))
 
 
-def _settings(**options: Any) -> Settings:
+def _make_settings(**options: Any) -> Settings:
     known = [field.name for field in fields(Settings)]
     for name in options.keys() - known:
         hint = suggest(name, [*known, *fit.__annotations__])
@@ -245,7 +245,7 @@ def _settings(**options: Any) -> Settings:
     return Settings(**options)
 
 
-def _column_names(options: Sequence[tuple[str, object]]) -> list[str]:
+def _check_column_names(options: Sequence[tuple[str, object]]) -> list[str]:
     for name, value in options:
         if not isinstance(value, str | None):
             raise ValueError(f"{name} must be a column's name, not {type(value).__name__}.")

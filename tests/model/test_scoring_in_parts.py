@@ -11,7 +11,6 @@ from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 import logitkit as lk
 from logitkit.diagnoses import NeedsMemory
 from logitkit.partitions.progress import watch_passes
-from logitkit.plots.predictions import Predictions
 
 MEMORY = "150kB"
 MODELS = {
@@ -98,7 +97,7 @@ def test_areas_sorted_on_disk_are_exact(formula, tmp_path):
     figures = fit.evaluate(FRAME, memory=MEMORY)
     assert_allclose(figures.auc, roc_auc_score(y_score=p, **truth), 1e-12)
     assert_allclose(figures.log_loss, log_loss(FRAME["y"], p, sample_weight=FRAME["w"]), 1e-12)
-    with Predictions.of(fit, None, "curves") as own:
+    with fit.performance() as own:
         assert len(own.forecasts) > 1
         ranking = own.rankings[1]
     assert_allclose(ranking.auc, figures.auc, 1e-12)

@@ -13,7 +13,7 @@ from sklearn import metrics
 import logitkit as lk
 from logitkit import plots
 from logitkit.diagnoses import NotValid
-from logitkit.metrics.curves import SHARES, THRESHOLDS, rankings
+from logitkit.metrics.curves import SHARES, THRESHOLDS, rank_classes
 from logitkit.metrics.score_counts import ScoreCounts
 from logitkit.partitions import InMemory
 
@@ -76,8 +76,8 @@ def test_curves_equal_scikit_learns(fit, data):
 
 def ranking_of(*columns, parts):
     runs = uneven_runs(len(columns[0]), parts) if parts else [slice(None)]
-    tallies = [[ScoreCounts.of(*(column[run] for column in columns))[0]] for run in runs]
-    return rankings(in_parts(tallies, "10kB") if parts else InMemory(tallies))[0]
+    counts = [[ScoreCounts.of(*(column[run] for column in columns))[0]] for run in runs]
+    return rank_classes(in_parts(counts, "10kB") if parts else InMemory(counts))[0]
 
 
 @pytest.mark.parametrize("parts", [0, 7])
@@ -116,18 +116,18 @@ def test_a_thinned_ranking_stays_near_the_whole_and_keeps_its_figures(parts):
     score = rng.normal(y - 2.0, 1.5)
     p = special.expit(score)
     ranking = ranking_of(score, p, y, np.ones(len(y)), parts=parts)
-    kept = ranking.outline
+    kept = ranking.drawn_points
     assert len(kept) <= 603
     assert len(ranking.threshold) < 1000
     alarms, hits, _ = metrics.roc_curve(y, score, drop_intermediate=False)
     drawn = (ranking.events + ranking.others)[kept]
     before = kept[np.searchsorted(drawn, np.arange(len(y) + 1), side="right") - 1]
     assert (hits - ranking.recall[before]).max() <= 2 / 300
-    assert (alarms - ranking.false_alarms[before]).max() <= 2 / 300
+    assert (alarms - ranking.false_positive_rate[before]).max() <= 2 / 300
     close(ranking.ks, np.abs(hits - alarms).max())
     close(ranking.auc, metrics.roc_auc_score(y, score))
     close(ranking.average_precision, metrics.average_precision_score(y, score))
-    close(ranking.captured(SHARES), hits[500::500])
+    close(ranking.gains(SHARES), hits[500::500])
     close(ranking.at(THRESHOLDS).true_positives, [y[p >= t].sum() for t in THRESHOLDS])
     close(ranking.at(THRESHOLDS).flagged, [np.mean(p >= t) for t in THRESHOLDS])
     tenths = np.argsort(score).reshape(10, -1)

@@ -12,8 +12,8 @@ from typer.core import TyperCommand
 
 from logitkit import __version__
 from logitkit.cli import demo, evaluate, export, fit, predict
-from logitkit.cli.options import with_groups
-from logitkit.cli.running import guarded
+from logitkit.cli.options import expand_groups
+from logitkit.cli.running import guard
 
 
 class _Command(TyperCommand):
@@ -32,7 +32,7 @@ class _Command(TyperCommand):
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode="rich")
 for _command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate, export.export):
-    app.command(cls=_Command)(guarded(with_groups(_command)))
+    app.command(cls=_Command)(guard(expand_groups(_command)))
 
 
 def _print_version(wanted: bool) -> None:

@@ -8,12 +8,13 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from logitkit.cli.console import WIDTH, show, working
+from logitkit.cli.console import show, working
 from logitkit.cli.fit import fit
-from logitkit.cli.options import Choice, Holdout, Method, Reading, Roles, flag
+from logitkit.cli.options import Choice, Holdout, Method, Reading, RoleFlags, flag
 from logitkit.cli.outputs import check_writable
 from logitkit.diagnoses import ConvergenceWarning
 from logitkit.files import replace_atomically
+from logitkit.terminal import WIDTH
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,11 +42,11 @@ def demo(
 ) -> None:
     """Fit the iris flowers, compare two solvers and save the plots. Needs no file."""
     with working("Loading the flowers"):
-        flowers = _iris()
+        flowers = _load_flowers()
         pair = flowers[flowers["species"] != "setosa"]
         _fill_folder(output, {ALL_SPECIES: _csv(flowers), TWO_SPECIES: _csv(pair)})
         petals, species = pair[list(PETALS)].rename(columns=PETALS), pair["species"]
-        models = _both_solvers(petals, species)
+        models = _fit_both_solvers(petals, species)
 
     _heading("1. Fit a file")
     _show_fit(output / TWO_SPECIES, models["Default solver"])
@@ -53,7 +54,7 @@ def demo(
     _compare(models, petals, species)
     _heading("3. Pictures")
     with working("Drawing"):
-        for name, figure in zip(PICTURES, _figures(models, petals, species), strict=True):
+        for name, figure in zip(PICTURES, _draw_figures(models, petals, species), strict=True):
             _save(output / name, _png(figure))
     for name, subject in PICTURES.items():
         show(f"  {output / name}{' ' * (14 - len(name))}{subject}")
@@ -73,7 +74,7 @@ def _show_fit(file: Path, same_model: "LogisticRegression") -> None:
     )
     formula = f"species ~ {' + '.join(PETALS)}"
     show(f"  $ logitkit fit {shlex.quote(str(file))} \\\n      --formula {shlex.quote(formula)}\n")
-    fit(str(file), Choice(formula=formula), Holdout(), Roles(), Method(), Reading())
+    fit(str(file), Choice(formula=formula), Holdout(), RoleFlags(), Method(), Reading())
     show()
     length, width = (math.exp(coef / 10) for coef in same_model.coef_[0])
     _paragraph(
@@ -82,7 +83,7 @@ def _show_fit(file: Path, same_model: "LogisticRegression") -> None:
     )
 
 
-def _iris() -> "pd.DataFrame":
+def _load_flowers() -> "pd.DataFrame":
     import pandas as pd
     from sklearn.datasets import load_iris
 
@@ -114,7 +115,9 @@ def _fill_folder(folder: Path, tables: dict[str, bytes]) -> None:
         _save(folder / name, content)
 
 
-def _both_solvers(petals: "pd.DataFrame", species: "pd.Series") -> "dict[str, LogisticRegression]":
+def _fit_both_solvers(
+    petals: "pd.DataFrame", species: "pd.Series"
+) -> "dict[str, LogisticRegression]":
     from logitkit.estimator import LogisticRegression
 
     descent = LogisticRegression(C=math.inf, solver="gd", max_iter=DESCENT_STEPS)
@@ -147,10 +150,10 @@ def _compare(
     )
 
 
-def _figures(
+def _draw_figures(
     models: "dict[str, LogisticRegression]", petals: "pd.DataFrame", species: "pd.Series"
 ) -> "list[Figure]":
-    """In the order of `PICTURES`."""
+    """Draw the figures, in the order of `PICTURES`."""
     from matplotlib.figure import Figure
 
     from logitkit import plots

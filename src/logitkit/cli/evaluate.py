@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from logitkit.cli.console import show, show_json, working
 from logitkit.cli.options import AsJson, Cluster, DataFile, Memory, ModelFile, Reading
-from logitkit.cli.source import opened
+from logitkit.cli.source import open_source
 
 if TYPE_CHECKING:
     from logitkit.metrics.evaluation import Evaluation
@@ -24,38 +24,40 @@ def evaluate(
         from logitkit.api import load
 
         fitted = load(model)
-    with opened(file, reading, memory, scheduler) as source, source.working(f"Evaluating {file}"):
+    with (
+        open_source(file, reading, memory, scheduler) as source,
+        source.working(f"Evaluating {file}"),
+    ):
         evaluation = fitted.evaluate(source.table)
     if as_json:
         show_json({"positive": fitted.positive, **evaluation.to_dict()})
         return
     event = "" if fitted.positive is None else f" The event is {fitted.positive!r}."
-    if fitted.strata is not None:
-        event += "\nProbabilities are within the stratum, given one event in it."
+    family = fitted.model.result.family
+    event += f"\n{family.probability_note}".rstrip()
     show(f"Rows: {evaluation.n_used:,} used, {evaluation.n_skipped:,} skipped.{event}\n")
-    show(figures_text(evaluation, in_full=True, in_strata=fitted.strata is not None))
+    show(format_figures(evaluation, family.accuracy_note, in_full=True))
 
 
-def figures_text(evaluation: "Evaluation", *, in_full: bool, in_strata: bool = False) -> str:
+def format_figures(evaluation: "Evaluation", accuracy_note: str, *, in_full: bool) -> str:
     lower, upper = evaluation.auc_ci
     remarks = [f"95% interval {lower:.4f} to {upper:.4f}"] if math.isfinite(lower) else []
     if len(evaluation.by_class) > 1:
         remarks.insert(0, "mean over the classes")
-    hit_rate = "  (hit rate: strata whose likeliest row is the event)" * in_strata
     figures = {
-        "Accuracy": _figure(evaluation.accuracy) + hit_rate,
-        "Log loss": _figure(evaluation.log_loss),
-        "AUC": _figure(evaluation.auc) + (f"  ({'; '.join(remarks)})" if remarks else ""),
+        "Accuracy": _format(evaluation.accuracy) + (accuracy_note and f"  ({accuracy_note})"),
+        "Log loss": _format(evaluation.log_loss),
+        "AUC": _format(evaluation.auc) + (f"  ({'; '.join(remarks)})" if remarks else ""),
     }
     if in_full:
         figures |= {
-            "Brier score": _figure(evaluation.brier),
-            "Calibration slope": _figure(evaluation.calibration_slope),
-            "Calibration intercept": _figure(evaluation.calibration_intercept),
+            "Brier score": _format(evaluation.brier),
+            "Calibration slope": _format(evaluation.calibration_slope),
+            "Calibration intercept": _format(evaluation.calibration_intercept),
         }
     width = max(map(len, figures))
     return "\n".join(f"{name:<{width}} {figure}" for name, figure in figures.items())
 
 
-def _figure(value: float) -> str:
+def _format(value: float) -> str:
     return " not defined on these rows" if math.isnan(value) else f"{value: z.4f}"

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from logitkit.cli.console import WIDTH, say, show, show_json
-from logitkit.cli.evaluate import figures_text
+from logitkit.cli.console import say, show, show_json
+from logitkit.cli.evaluate import format_figures
 from logitkit.cli.options import (
     AsJson,
     Choice,
@@ -19,18 +19,19 @@ from logitkit.cli.options import (
     Memory,
     Method,
     Reading,
-    Roles,
+    RoleFlags,
     flag,
     given,
     in_flags,
 )
 from logitkit.cli.outputs import check_not_input, check_writable
-from logitkit.cli.source import opened
+from logitkit.cli.source import open_source
 from logitkit.diagnoses import AliasingWarning, ConvergenceWarning, DataWarning, SeparationWarning
+from logitkit.terminal import WIDTH
 
 if TYPE_CHECKING:
     from logitkit.api import Fit
-    from logitkit.cli.training import HeldOut, Training
+    from logitkit.cli.training import FitInput, HeldOut
     from logitkit.metrics.evaluation import Evaluation
 
 
@@ -38,7 +39,7 @@ def fit(
     file: DataFile,
     choice: Choice,
     testing: Holdout,
-    roles: Roles,
+    roles: RoleFlags,
     method: Method,
     reading: Reading,
     output: Annotated[
@@ -62,25 +63,27 @@ def fit(
         raise ValueError(
             f"{needs_whole} needs all the rows in memory at once, so it cannot go with --scheduler."
         )
-    with opened(file, reading, memory, scheduler) as source:
+    with open_source(file, reading, memory, scheduler) as source:
         with source.working(f"Reading {file}"):
-            from logitkit.cli.records import fit_record
+            from logitkit.cli.fit_json import describe_fit
             from logitkit.cli.training import prepare
 
             for path in outputs:
                 check_not_input(path, source.table.paths)
             training = prepare(source.table, choice, roles, testing, needs_whole)
-        with source.working("Fitting", _compiling):
-            fitted = _fitted(training, roles, method)
+        with source.working("Fitting", _mention_compiling):
+            fitted = _run_fit(training, roles, method)
         with source.working("Summarising" if training.held_out is None else "Testing"):
-            tested = None if training.held_out is None else _tested(fitted, training.held_out)
-            record = fit_record(fitted, training, testing, tested) if as_json else None
-            text = "" if as_json else _text(fitted, training, testing, roles, tested)
+            evaluation = (
+                None if training.held_out is None else _evaluate_held_out(fitted, training.held_out)
+            )
+            record = describe_fit(fitted, training, testing, evaluation) if as_json else None
+            text = "" if as_json else _format_fit(fitted, training, testing, roles, evaluation)
         # Saved before anything is printed, so that a closed pipe cannot cost the model. The report
         # goes first: if that long step is interrupted, neither file has changed.
         if report is not None:
             with source.working("Writing the report"):
-                _report(fitted, training, report)
+                _write_report(fitted, training, report)
         if output is not None:
             fitted.save(output)
     if record is None:
@@ -95,20 +98,20 @@ def fit(
         say(f"Wrote the report to {report}.")
 
 
-def _compiling() -> str:
-    """Only a large fit loads the compiler, and importing it here to ask would slow small ones."""
+def _mention_compiling() -> str:
+    """Explain a wait once the compiler is loaded. Importing it to ask would slow small fits."""
     is_large = "numba" in sys.modules
     return " (the first large fit also compiles its kernels, for 10 to 20 seconds)" * is_large
 
 
-def _report(fitted: "Fit", training: "Training", path: Path) -> None:
+def _write_report(fitted: "Fit", training: "FitInput", path: Path) -> None:
     rows = None if training.held_out is None else training.held_out.rows
     # Whatever is amiss in these rows was said when they were fitted or evaluated.
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         fitted.report(path, test=rows)
 
 
-def _fitted(training: "Training", roles: Roles, method: Method) -> "Fit":
+def _run_fit(training: "FitInput", roles: RoleFlags, method: Method) -> "Fit":
     from logitkit import api
 
     with warnings.catch_warnings(), redirect_stdout(sys.stderr):
@@ -118,7 +121,7 @@ def _fitted(training: "Training", roles: Roles, method: Method) -> "Fit":
         return api.fit(training.formula, training.rows, **given(roles), **method.options())
 
 
-def _tested(fitted: "Fit", held_out: "HeldOut") -> "Evaluation":
+def _evaluate_held_out(fitted: "Fit", held_out: "HeldOut") -> "Evaluation":
     with warnings.catch_warnings(record=True) as caught:
         evaluation = fitted.evaluate(held_out.rows)
     for warning in caught:
@@ -126,8 +129,12 @@ def _tested(fitted: "Fit", held_out: "HeldOut") -> "Evaluation":
     return evaluation
 
 
-def _text(
-    fitted: "Fit", training: "Training", testing: Holdout, roles: Roles, tested: "Evaluation | None"
+def _format_fit(
+    fitted: "Fit",
+    training: "FitInput",
+    testing: Holdout,
+    roles: RoleFlags,
+    evaluation: "Evaluation | None",
 ) -> str:
     from logitkit.model.page import Summary
 
@@ -135,15 +142,14 @@ def _text(
     diagnoses, notes = ([*map(in_flags, texts)] for texts in (page.diagnoses, page.notes))
     facts = [(name, in_flags(text) if name == "Weights" else text) for name, text in page.facts]
     summary = Summary(replace(page, diagnoses=diagnoses, facts=facts, notes=notes))
-    if tested is None or training.held_out is None:
+    if evaluation is None or training.held_out is None:
         return summary
     held, rest = training.held_out.n_held, training.held_out.n_rest
-    unit = "" if roles.strata is None else "in whole strata, "
-    unit = unit if roles.cluster is None else "in whole clusters, "
-    account = (
+    unit = next((f"in whole {groups}, " for groups in roles.groups()), "")
+    sentence = (
         f"Held out {held:,} of {rest + held:,} rows ({unit}stratified, seed "
         f"{testing.seed or 0}). The model above, and any saved copy, was fitted on the other "
         f"{rest:,} rows alone. On the held-out rows:"
     )
-    figures = figures_text(tested, in_full=False, in_strata=roles.strata is not None)
-    return f"{summary}\n\n{textwrap.fill(account, WIDTH)}\n\n{textwrap.indent(figures, '  ')}"
+    figures = format_figures(evaluation, fitted.model.result.family.accuracy_note, in_full=False)
+    return f"{summary}\n\n{textwrap.fill(sentence, WIDTH)}\n\n{textwrap.indent(figures, '  ')}"

@@ -1,7 +1,7 @@
 """Flags that come in groups. To add one, add a field to its group.
 
-A command asks for a group by annotating a parameter with its class. The fields of `Roles` and
-`Method` go to `logitkit.fit` under their own names, and those of `Reading` to `ReadOptions`.
+A command asks for a group by annotating a parameter with its class. The fields of `RoleFlags`
+and `Method` go to `logitkit.fit` under their own names, and those of `Reading` to `ReadOptions`.
 """
 
 import inspect
@@ -17,7 +17,7 @@ from logitkit.messages import Message, Option, message_of
 
 
 def flag(*names: str, value: str = " ", help: str, panel: str | None = None) -> Any:
-    """`value` is what the help calls the flag's value; a switch has none."""
+    """Declare a flag. `value` is what the help calls its value; a switch has none."""
     return typer.Option(*names, metavar=value, help=help, rich_help_panel=panel, show_default=False)
 
 
@@ -81,6 +81,8 @@ class Choice:
 
 @dataclass(frozen=True)
 class Holdout:
+    """The rows to hold out for testing."""
+
     test_size: Annotated[
         float | None, flag(value="SHARE", help="Hold out this share of the rows, and test on it.")
     ] = None
@@ -98,7 +100,7 @@ class Holdout:
 
 
 @dataclass(frozen=True)
-class Roles:
+class RoleFlags:
     """Columns that are not predictors."""
 
     weights: Annotated[str | None, _role("How many times each row counts.")] = None
@@ -110,6 +112,11 @@ class Roles:
     cluster: Annotated[str | None, _role("Groups of rows, for clustered errors.")] = None
     strata: Annotated[str | None, _role("Matched sets, for conditional logit.")] = None
 
+    def groups(self) -> dict[str, str]:
+        """The columns that group the rows, by their groups' name. Strata nest within clusters."""
+        named = {"clusters": self.cluster, "strata": self.strata}
+        return {groups: column for groups, column in named.items() if column is not None}
+
     def columns(self) -> Iterator[tuple[str, str]]:
         """Each role with each column that has it."""
         for role, named in given(self).items():
@@ -118,7 +125,7 @@ class Roles:
 
 @dataclass(frozen=True)
 class Method:
-    """None leaves the choice to `logitkit.fit`."""
+    """How to fit. None leaves the choice to `logitkit.fit`."""
 
     positive: Annotated[
         str | None, _method("LABEL", "The event. Default: the second class, as declared or sorted.")
@@ -172,7 +179,7 @@ class Method:
             raise ValueError("Pass --order or --no-order, not both.")
 
     def options(self) -> dict[str, Any]:
-        """As `logitkit.fit` takes them."""
+        """The same choices as arguments of `logitkit.fit`."""
         options = given(self)
         if options.pop("no_order", False):
             options["order"] = False
@@ -181,7 +188,7 @@ class Method:
 
 @dataclass(frozen=True)
 class Reading:
-    """None leaves the choice to the reader."""
+    """How to read the file. None leaves the choice to the reader."""
 
     encoding: Annotated[str | None, _reading("CODEC", "Such as cp1252. Default: UTF-8.")] = None
     separator: Annotated[
@@ -210,8 +217,8 @@ def given(group: object) -> dict[str, Any]:
     return {name: value for name, value in vars(group).items() if value not in (None, [])}
 
 
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer must see it: with a parameter for each field of each group."""
+def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command for Typer, with a parameter for each field of each group."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
     parameters: list[inspect.Parameter] = []

@@ -1,4 +1,4 @@
-"""Whether an output can be written, asked before the work that would fill it."""
+"""Checks that an output can be written, made before the work that would fill it."""
 
 import os
 import stat

@@ -4,19 +4,17 @@ import io
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from logitkit.cli.console import InertBytes, say
+from logitkit.cli.console import EscapingStream, say
 from logitkit.cli.options import Cluster, DataFile, Memory, ModelFile, Reading, flag
 from logitkit.cli.outputs import check_not_input, check_writable
-from logitkit.cli.source import opened
+from logitkit.cli.source import open_source
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from logitkit.model.predict import PredictedRows
     from logitkit.sources import Table
 
 # Other programs trust these endings, and could not open a CSV file that had one.
@@ -50,45 +48,27 @@ def predict(
                 "Give --output a name that ends in .csv."
             )
     from logitkit.api import load
-    from logitkit.model.predict import predict_partitions
+    from logitkit.model.scored_table import score_table
     from logitkit.sources import write_scored
 
     fitted = load(model)
     if threshold is not None and fitted.positive is None:
         raise ValueError(f"--threshold needs two classes; this model has {len(fitted.classes)}.")
-    if fitted.strata is not None:
-        say("Note: Probabilities are within the stratum, given one event in it.")
-    with opened(file, reading, memory, scheduler) as source:
+    if note := fitted.model.result.family.probability_note:
+        say(f"Note: {note}")
+    with open_source(file, reading, memory, scheduler) as source:
         table = source.table
         check_not_input(output, [model, *table.paths])
         table.keep_text()
         with source.working(f"Scoring {file}"):
-            parts, rows = predict_partitions(
-                fitted.model, table, partial(_added_columns, threshold)
-            )
-        added = parts.results(lambda frame: frame)
+            partitions, rows = score_table(fitted.model, table, threshold)
+        added = partitions.results(lambda frame: frame)
         if output is None:
             _print_scored(table, added)
             return
         with source.working(f"Writing {output}"):
             write_scored(table, added, output)
     say(f"Wrote {rows:,} row{'s' * (rows != 1)} to {output}.")
-
-
-def _added_columns(threshold: float | None, scored: "PredictedRows") -> "pd.DataFrame":
-    import numpy as np
-    import pandas as pd
-
-    family, probabilities = scored.model.result.family, scored.probabilities()
-    added = probabilities.set_axis([f"probability_{label}" for label in family.classes], axis=1)
-    if threshold is None or (event := family.event) is None:
-        added.insert(0, "prediction", scored.labels())
-        return added
-    codes = np.where(probabilities.iloc[:, event] >= threshold, event, 1 - event)
-    codes[~scored.scorable] = -1
-    labels = pd.Index([str(label) for label in family.classes])
-    added.insert(0, "prediction", pd.Series(pd.Categorical.from_codes(codes, labels), added.index))
-    return added
 
 
 def _print_scored(table: "Table", added: Iterable["pd.DataFrame"]) -> None:
@@ -98,5 +78,5 @@ def _print_scored(table: "Table", added: Iterable["pd.DataFrame"]) -> None:
         write_scored(table, added)
         return
     # A terminal would obey any escape sequence in the cells.
-    with io.TextIOWrapper(InertBytes(sys.stdout)) as stand_in, redirect_stdout(stand_in):
+    with io.TextIOWrapper(EscapingStream(sys.stdout)) as stand_in, redirect_stdout(stand_in):
         write_scored(table, added)

@@ -18,7 +18,9 @@ _SIGNALS = [sign for sign in signal.Signals if sign.name in ("SIGINT", "SIGTERM"
 _CLOSED_PIPE = 141
 
 
-def guarded(command: Callable[..., None]) -> Callable[..., None]:
+def guard(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command so that it ends with a sentence and an exit status, not a traceback."""
+
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         try:

@@ -1,4 +1,4 @@
-"""A command's open table, and what the user is told of the work on it."""
+"""A command's open table, and the notes and progress that the user sees of it."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Source:
-    """`scheduler` is the address of the cluster that holds the rows, if one does."""
+    """An open table. `scheduler` is the address of the cluster that holds it, if one does."""
 
     def __init__(self, table: "Table", scheduler: str | None) -> None:
         self.table, self._scheduler = table, scheduler
@@ -38,16 +38,16 @@ class Source:
         self._notes_told = len(self.table.notes)
 
     def tell_pass(self, number: int, share: float) -> None:
-        """Only data that are not in memory make passes."""
+        """Report progress in a pass, which only data that are not in memory make."""
         self._progress = f": pass {number}, {share:.0%}"
         if share > 0:
             return
         if number == 1:
-            say(f"Note: {self._whereabouts()}")
+            say(f"Note: {self._describe_storage()}")
         if not self._has_spinner:
             say(f"{self._activity}: pass {number}")
 
-    def _whereabouts(self) -> str:
+    def _describe_storage(self) -> str:
         if self._scheduler is not None:
             return f"The data are spread over the cluster at {self._scheduler}."
         budget = self.table.budget
@@ -58,7 +58,7 @@ class Source:
 
 
 @contextmanager
-def opened(
+def open_source(
     file: str, reading: Reading, memory: Memory = None, scheduler: Cluster = None
 ) -> Iterator[Source]:
     with ExitStack() as stack:

@@ -1,7 +1,9 @@
-"""A seeded split of the rows that keeps the share of each class, and keeps clusters whole.
+"""A seeded train-test split, stratified by class, that keeps groups of rows whole.
 
-The split is the same however the rows are cut into parts. Beyond memory it takes about a byte
-for each row.
+A group is a cluster or a matched set. "Stratum" in this module always means a sampling stratum:
+the units that share a class, and never the matched sets of `--strata`.
+
+The split is the same however the rows are partitioned. Beyond memory it takes about a byte a row.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -19,14 +21,14 @@ from logitkit.sources.table import FILE_POSITION
 
 _RUN = 2**17
 
-# Each row's position among its part's distinct values, or -1, and those values.
+# Each row's position among its partition's distinct values, or -1, and those values.
 _Coded: TypeAlias = "tuple[Integers, pd.Index[Any]]"
-# A part's outcomes, and its clusters if there are any.
+# A partition's outcomes, and its groups if there are any.
 Keys: TypeAlias = "tuple[pd.Series[Any], pd.Series[Any] | None]"
 
 
 class Split(NamedTuple):
-    """The rows to fit on keep their positions, by which a report names the influential ones."""
+    """The rows to fit on and those held out. Both keep their positions in the file."""
 
     rest: Partitions[pd.DataFrame]
     held: Partitions[pd.DataFrame]
@@ -37,36 +39,36 @@ class Split(NamedTuple):
 def split(
     frames: Partitions[pd.DataFrame], keys: Callable[[pd.DataFrame], Keys], share: float, seed: int
 ) -> Split:
-    """A row without an outcome or a cluster is never held out.
+    """Hold out `share` of the rows, but never one without an outcome or a group.
 
-    Rows, or clusters, are drawn within the rarest class that each contains. Every such stratum
-    keeps one to fit on and, if it has two, gives one to test on.
+    Rows, or groups, are drawn within the rarest class that each contains. Every such sampling
+    stratum keeps one to fit on and, if it has two, gives one to test on.
     """
-    units = _Units(frames.map(lambda frame: [_coded(x) for x in keys(frame) if x is not None]))
-    shuffled = _shuffled(units.count, seed, frames.in_memory)
+    units = _Units(frames.map(lambda frame: [_factorize(x) for x in keys(frame) if x is not None]))
+    shuffled = _permute(units.count, seed, frames.in_memory)
     strata, drawn = units.strata(), units.n_strata
     _draw(strata, shuffled, share, drawn)
-    marks = [np.packbits((strata[unit] == drawn) & known) for _, unit, known in units]
-    n_held = sum(int(np.bitwise_count(own).sum()) for own in marks)
-    marked = frames.with_values(marks)
-    rest, held = (marked.map(partial(_side, is_held)) for is_held in (False, True))
+    held_bits = [np.packbits((strata[unit] == drawn) & known) for _, unit, known in units]
+    n_held = sum(int(np.bitwise_count(own).sum()) for own in held_bits)
+    with_bits = frames.with_values(held_bits)
+    rest, held = (with_bits.map(partial(_take_side, is_held)) for is_held in (False, True))
     return Split(rest, held, sum(units.lengths) - n_held, n_held)
 
 
-def _side(is_held: bool, part: tuple[pd.DataFrame, NDArray[np.uint8]]) -> pd.DataFrame:
-    frame, marks = part
-    is_taken: Flags = np.unpackbits(marks, count=len(frame)) == is_held
+def _take_side(is_held: bool, partition: tuple[pd.DataFrame, NDArray[np.uint8]]) -> pd.DataFrame:
+    frame, held_bits = partition
+    is_taken: Flags = np.unpackbits(held_bits, count=len(frame)) == is_held
     return frame[is_taken].rename_axis(FILE_POSITION)
 
 
-def _coded(column: "pd.Series[Any]") -> _Coded:
+def _factorize(column: "pd.Series[Any]") -> _Coded:
     codes, values = pd.factorize(column)
-    # All parts share their categories, so the codes stand for them.
+    # All partitions share their categories, so the codes stand for them.
     return codes, pd.Index(values.codes if isinstance(values, pd.CategoricalIndex) else values)
 
 
 class _Numbering:
-    """Numbers for values, in the order in which they first appear in any part."""
+    """Numbers for values, in the order in which they first appear in any partition."""
 
     def __init__(self) -> None:
         self.values: pd.Index[Any] = pd.Index([], dtype=np.int64)
@@ -81,11 +83,11 @@ class _Numbering:
 
 
 class _Units:
-    """What is drawn: clusters or, without them, rows."""
+    """The sampling units: groups or, without them, rows."""
 
     def __init__(self, coded: Partitions[list[_Coded]]) -> None:
         self._coded, self.lengths = coded.persist(lambda own: len(own[0][0]))
-        self._classes, self._clusters = _Numbering(), _Numbering()
+        self._classes, self._groups = _Numbering(), _Numbering()
         sizes, self.count = np.zeros(0, np.intp), 1
         for classes, units, known in self:
             earlier, sizes = sizes, np.bincount(classes[known], None, len(self._classes.values))
@@ -96,16 +98,16 @@ class _Units:
         self.n_strata = len(sizes) + 1
 
     def __iter__(self) -> Iterator[tuple[Integers, Integers, Flags]]:
-        """For each part: its rows' classes and units, and whether both are known."""
+        """For each partition: its rows' classes and units, and whether both are known."""
         first = 0
-        for outcome, *cluster in self._coded.results(list):
+        for outcome, *group in self._coded.results(list):
             classes = self._classes(outcome)
-            units = self._clusters(*cluster) if cluster else first + np.arange(len(classes))
+            units = self._groups(*group) if group else first + np.arange(len(classes))
             first += len(classes)
             yield classes, units, (classes >= 0) & (units >= 0)
 
     def strata(self) -> Integers:
-        """Each unit's, in the narrowest type that can also hold `n_strata`."""
+        """Each unit's sampling stratum, in the narrowest type that also holds `n_strata`."""
         strata = np.full(self.count, self.n_strata - 1, np.min_scalar_type(self.n_strata))
         for classes, units, known in self:
             np.minimum.at(strata, units[known], self._rarity[classes[known]].astype(strata.dtype))
@@ -116,7 +118,7 @@ def _runs(count: int) -> list[slice]:
     return [slice(first, min(first + _RUN, count)) for first in range(0, count, _RUN)]
 
 
-def _shuffled(count: int, seed: int, in_memory: bool) -> Iterable[Integers]:
+def _permute(count: int, seed: int, in_memory: bool) -> Iterable[Integers]:
     """`permutation(count)` of the seed, in runs.
 
     A shuffle makes the same swaps whatever it moves. So beyond memory the positions are shuffled

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from logitkit.cli import split
-from logitkit.cli.options import Choice, Holdout, Roles
+from logitkit.cli.options import Choice, Holdout, RoleFlags
 from logitkit.formula.frames import suggest
 from logitkit.formula.parser import Formula, formula_from_columns, parse_formula
 from logitkit.messages import quote, quote_all
@@ -29,8 +29,8 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class Training:
-    """`left_out` gives the reason for each column that was not taken as a predictor."""
+class FitInput:
+    """What to fit. `left_out` gives the reason for each column that is not a predictor."""
 
     formula: Formula
     rows: Table
@@ -39,39 +39,38 @@ class Training:
 
 
 def prepare(
-    table: Table, choice: Choice, roles: Roles, testing: Holdout, needs_whole: str | None
-) -> Training:
-    """`needs_whole` is the flag, if any, that takes all the rows in memory."""
+    table: Table, choice: Choice, roles: RoleFlags, testing: Holdout, needs_whole: str | None
+) -> FitInput:
+    """Read and split the rows. `needs_whole` is the flag, if any, that needs them in memory."""
     _check_names(table, choice, roles)
-    formula = _formula(table, choice, roles)
+    formula = _build_formula(table, choice, roles)
     categorical = choice.categorical or []
     numbers = [name for role, name in roles.columns() if role in _NUMERIC_ROLES]
     numbers += [formula.response] * (roles.trials is not None)
     columns = [formula.response, *formula.variables, *(name for _, name in roles.columns())]
     candidates = [name for name in formula.variables if name not in categorical]
-    groups = [name for name in (roles.cluster, roles.strata) if name is not None]
-    labels = label_columns(formula, groups)
-    wishes: dict[str, Any] = {"text": categorical, "numbers": numbers, "labels": labels}
-    wishes["response"] = formula.response if roles.trials is None else None
+    labels = label_columns(formula, list(roles.groups().values()))
+    column_types: dict[str, Any] = {"text": categorical, "numbers": numbers, "labels": labels}
+    column_types["response"] = formula.response if roles.trials is None else None
     if needs_whole is None:
         screened = [] if choice.target is None else candidates
         work = fitting_bytes(formula, len(columns))
-        rows = table.partitions(columns, extra_row_bytes=work, candidates=screened, **wishes)
+        rows = table.partitions(columns, extra_row_bytes=work, candidates=screened, **column_types)
     else:
         with name_refusal(needs_whole):
-            rows = InMemory([table.read(columns, **wishes)])
+            rows = InMemory([table.read(columns, **column_types)])
     held_out, n_held = None, 0
     if testing.test_size is not None:
-        keys = partial(_keys, formula.response, roles)
+        keys = partial(_split_keys, formula.response, roles)
         rows, held, n_rest, n_held = split.split(rows, keys, testing.test_size, testing.seed or 0)
         if not n_held:
             raise ValueError("--test-size found nothing to hold out: too few rows or clusters.")
         held_out = HeldOut(_as_table(held, table), n_held, n_rest)
     left_out: dict[str, str] = {}
     if choice.target is not None and not (rows.in_memory and rows.whole().empty):
-        formula, left_out = _screened(formula, rows, candidates, table, n_held)
+        formula, left_out = _drop_unfit_columns(formula, rows, candidates, table, n_held)
         rows = rows.map(lambda frame: frame.drop(columns=list(left_out)))
-    return Training(formula, _as_table(rows, table), held_out, left_out)
+    return FitInput(formula, _as_table(rows, table), held_out, left_out)
 
 
 def _as_table(rows: Partitions[pd.DataFrame], origin: Table) -> Table:
@@ -82,16 +81,15 @@ def _as_table(rows: Partitions[pd.DataFrame], origin: Table) -> Table:
     return table
 
 
-def _keys(response: str, roles: Roles, frame: pd.DataFrame) -> split.Keys:
+def _split_keys(response: str, roles: RoleFlags, frame: pd.DataFrame) -> split.Keys:
     outcome = frame[response]
     if roles.trials is not None:
-        outcome = _none_some_or_all(outcome, frame[roles.trials])
-    # Strata nest within clusters, so whole clusters keep them whole too.
-    unit = roles.strata if roles.cluster is None else roles.cluster
-    return outcome, None if unit is None else frame[unit]
+        outcome = _classify_counts(outcome, frame[roles.trials])
+    # Keeping the outermost groups whole keeps any others whole too.
+    return outcome, next((frame[column] for column in roles.groups().values()), None)
 
 
-def _screened(
+def _drop_unfit_columns(
     formula: Formula,
     rows: Partitions[pd.DataFrame],
     candidates: Sequence[str],
@@ -113,7 +111,7 @@ def _screened(
     return formula_from_columns(formula.response, predictors), left_out
 
 
-def _formula(table: Table, choice: Choice, roles: Roles) -> Formula:
+def _build_formula(table: Table, choice: Choice, roles: RoleFlags) -> Formula:
     dropped = choice.drop or []
     with_role = [name for _, name in roles.columns()]
     reserved = {*dropped, *with_role, *table.row_labels}
@@ -128,7 +126,7 @@ def _formula(table: Table, choice: Choice, roles: Roles) -> Formula:
     return formula
 
 
-def _check_names(table: Table, choice: Choice, roles: Roles) -> None:
+def _check_names(table: Table, choice: Choice, roles: RoleFlags) -> None:
     named = [
         *([] if choice.target is None else [("target", choice.target)]),
         *(("drop", name) for name in choice.drop or []),
@@ -147,7 +145,7 @@ def _check_names(table: Table, choice: Choice, roles: Roles) -> None:
             )
 
 
-def _none_some_or_all(successes: pd.Series, trials: pd.Series) -> pd.Series:
-    """Strata for counts, whose own values are too many to serve."""
+def _classify_counts(successes: pd.Series, trials: pd.Series) -> pd.Series:
+    """Class counts as none, some or all of their trials: they have too many values to stratify."""
     counts = pd.to_numeric(successes.astype(object), errors="coerce")
     return ((counts > 0).astype(int) + (counts == trials)).where(counts.notna())

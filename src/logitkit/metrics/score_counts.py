@@ -1,7 +1,8 @@
-"""The weight of events and of others at each distinct score, put in order across parts.
+"""The weight of events and of non-events at each distinct score, sorted across partitions.
 
-This is a distribution sort. Each part merges its ties and is cut at the same scores, and the
-pieces of one range of scores meet in a group. So a tie is never split, however heavy it is.
+The method is a sample sort. Each partition merges its ties and is cut at the same scores, which
+are quantiles of a sample. The pieces of one range of scores then meet in a group, so a tie is
+never split, however many rows it holds.
 """
 
 from __future__ import annotations
@@ -18,13 +19,15 @@ from logitkit.arrays import Flags, Floats, Integers
 from logitkit.partitions import Partitions
 
 _SAMPLED = 64
-# Four numbers an entry, and as many again while pieces are merged.
+# Four numbers an entry, and as many again while pieces are merge.
 _ENTRY_BYTES = 64
 
 
 class ScoreCounts(NamedTuple):
-    """From the highest score down. `weights` has a row for events and a row for others, and
-    `ahead` is what they sum to at scores above the first.
+    """The weights at each distinct score of one class, from the highest score down.
+
+    `weights` has a row for events and a row for non-events. `ahead` is their sum over all higher
+    scores, which other pieces hold.
     """
 
     score: Floats
@@ -36,25 +39,25 @@ class ScoreCounts(NamedTuple):
     def of(
         cls, score: Floats, probability: Floats, is_event: Flags, weight: Floats
     ) -> tuple[ScoreCounts, Integers]:
-        """The tally of some rows, and the entry of each."""
+        """Count some rows, and give the position of each row's score in the result."""
         sides = (weight * is_event, weight * ~is_event)
-        return _without_ties(score, probability, sides, np.zeros(2))
+        return _merge_ties(score, probability, sides, np.zeros(2))
 
     @classmethod
-    def merged(cls, pieces: Sequence[ScoreCounts]) -> tuple[ScoreCounts, Integers]:
-        """One tally for a range of scores, and the entry of each of the pieces' entries."""
+    def merge(cls, pieces: Sequence[ScoreCounts]) -> tuple[ScoreCounts, Integers]:
+        """Join the pieces of one range of scores, and give each entry's new position."""
         if len(pieces) == 1:
             return pieces[0], np.arange(len(pieces[0].score))
         score, probability, weights, ahead = zip(*pieces, strict=True)
         sides = list(np.hstack(weights))
-        return _without_ties(np.hstack(score), np.hstack(probability), sides, np.sum(ahead, axis=0))
+        return _merge_ties(np.hstack(score), np.hstack(probability), sides, np.sum(ahead, axis=0))
 
     def cumulative(self) -> Floats:
-        """`weights` at each score and above."""
+        """The weights at each score and above."""
         return np.asarray(self.ahead[:, None] + np.cumsum(self.weights, axis=1))
 
     def cut(self, edges: Floats) -> list[ScoreCounts]:
-        """A piece above, between and below these descending scores."""
+        """Cut into a piece above, between and below these descending scores."""
         ends = [0, *np.searchsorted(-self.score, -edges).tolist(), len(self.score)]
         pieces, ahead = [], self.ahead
         for run in (slice(*pair) for pair in pairwise(ends)):
@@ -64,7 +67,7 @@ class ScoreCounts(NamedTuple):
         return pieces
 
 
-def _without_ties(
+def _merge_ties(
     score: Floats, probability: Floats, sides: Sequence[Floats], ahead: Floats
 ) -> tuple[ScoreCounts, Integers]:
     negated, entry = np.unique(-score, return_inverse=True)
@@ -75,42 +78,42 @@ def _without_ties(
 
 
 class ScoreSample(NamedTuple):
-    """A small random sample of the scores in a part's tallies, and how many it was drawn from."""
+    """A small random sample of a partition's scores, and how many it was drawn from."""
 
     sample: Floats
     entries: int
 
     @classmethod
-    def of(cls, tallies: Sequence[ScoreCounts]) -> ScoreSample:
-        score = np.hstack([tally.score for tally in tallies])
-        # Parts of one length must not all give the same quantiles.
+    def of(cls, counts: Sequence[ScoreCounts]) -> ScoreSample:
+        score = np.hstack([own.score for own in counts])
+        # Partitions of one length must not all give the same quantiles.
         rng = np.random.default_rng(score[:4].view(np.uint64))
         return cls(rng.choice(score, min(len(score), _SAMPLED)), len(score))
 
 
 def group_by_score(
-    tallies: Partitions[list[ScoreCounts]], spreads: Sequence[ScoreSample]
+    counts: Partitions[list[ScoreCounts]], samples: Sequence[ScoreSample]
 ) -> Partitions[list[list[ScoreCounts]]]:
-    """From a tally for each class in every part, to groups from the highest scores down.
+    """Regroup each partition's counts into ranges of scores, the highest first.
 
-    A group holds every part's piece of each tally, by part and then by class.
+    A group holds every partition's piece of that range, by partition and then by class.
     """
-    edges = _edges(spreads, tallies.partition_bytes)
-    return tallies.shuffle(partial(_pieces, edges), len(edges) + 1)
+    edges = _choose_edges(samples, counts.partition_bytes)
+    return counts.shuffle(partial(_cut_all, edges), len(edges) + 1)
 
 
-def _pieces(edges: Floats, tallies: list[ScoreCounts]) -> list[list[ScoreCounts]]:
-    return [list(group) for group in zip(*(tally.cut(edges) for tally in tallies), strict=True)]
+def _cut_all(edges: Floats, counts: list[ScoreCounts]) -> list[list[ScoreCounts]]:
+    return [list(group) for group in zip(*(own.cut(edges) for own in counts), strict=True)]
 
 
-def _edges(spreads: Sequence[ScoreSample], partition_bytes: int | None) -> Floats:
-    """Scores that cut the entries into even groups, never more of them than there are parts."""
-    entries = sum(spread.entries for spread in spreads)
+def _choose_edges(samples: Sequence[ScoreSample], partition_bytes: int | None) -> Floats:
+    """Scores that cut the entries into even groups, never more groups than partitions."""
+    entries = sum(own.entries for own in samples)
     wanted = 1 if partition_bytes is None else math.ceil(entries * _ENTRY_BYTES / partition_bytes)
-    if (count := min(wanted, len(spreads))) <= 1:
+    if (count := min(wanted, len(samples))) <= 1:
         return np.empty(0)
-    sample = np.hstack([spread.sample for spread in spreads])
-    stands_for = np.hstack([np.full(len(own), n / max(len(own), 1)) for own, n in spreads])
+    sample = np.hstack([own.sample for own in samples])
+    stands_for = np.hstack([np.full(len(own), n / max(len(own), 1)) for own, n in samples])
     order = np.argsort(sample)
     places = np.searchsorted(np.cumsum(stands_for[order]), np.arange(1, count) * entries / count)
     return np.unique(sample[order][places])[::-1]

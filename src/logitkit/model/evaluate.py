@@ -1,7 +1,9 @@
-"""New rows that have an outcome, beside what the model says of them."""
+"""A model's predictions for rows that have an outcome, ready for the metrics."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +17,8 @@ from logitkit.families.roles import Roles
 from logitkit.formula.components import Unscorable
 from logitkit.formula.frames import complete_cases
 from logitkit.messages import pluralise
-from logitkit.metrics.evaluation import Evaluation, Forecasts, evaluate
+from logitkit.metrics.evaluation import Evaluation, Forecasts
+from logitkit.metrics.performance import Performance
 from logitkit.model.model import Model
 from logitkit.model.new_data import read_partitions
 from logitkit.model.outcomes import read_outcomes
@@ -23,52 +26,70 @@ from logitkit.model.predict import SkippedRows, score_rows
 from logitkit.model.prepare import is_absent
 from logitkit.model.reading import open_data, warn_of
 from logitkit.model.response import locate_classes
-from logitkit.partitions import Partitions
+from logitkit.model.training_data import TrainingSource
 from logitkit.sources import Table
 
 
-class LabelledForecasts(NamedTuple):
-    """The rows that have both a prediction and an outcome, and the account of the others.
+@contextmanager
+def open_performance(source: TrainingSource, data: object) -> Iterator[Performance]:
+    """Predict the labelled rows of `data` or, if it is None, the training rows.
 
-    `no_interval` says why the clusters that the AUC's error needs are unknown, if they are.
+    Use the result within the block, after which the table's cluster may be gone.
     """
-
-    forecasts: Partitions[Forecasts]
-    account: SkippedRows
-    no_interval: str | None
-
-    def warn_of_skipped(self) -> None:
-        if (account := self.account).lost:
-            skipped = pluralise(account.lost, "row")
-            warn_of([f"Skipped {skipped} of {account.rows:,}: {account.reasons}."])
+    model, is_training, purpose = source.model, data is None, "performance figures"
+    if is_training:
+        if model.result.family.has_independent_rows:
+            yield Performance(model.result.family, source.forecasts())
+            return
+        # Rows that come in sets are predicted against each other, as new rows are.
+        data = source.in_memory(f"{purpose} of the training rows", None).rows.frame
+    with open_data(data) as table:
+        performance, skipped = _forecast_table(model, table, purpose)
+        if not is_training:
+            _warn_of_skipped(skipped)
+            performance = replace(performance, training_loss=partial(_training_loss, source))
+        yield performance
 
 
 def evaluate_model(model: Model, data: object, memory: object = None) -> Evaluation:
     with open_data(data, memory) as table:
-        rows = forecast(model, table, "evaluation")
-        rows.warn_of_skipped()
-        if rows.no_interval is not None:
-            warn_of([rows.no_interval])
-        family, with_error = model.result.family, rows.no_interval is None
-        return evaluate(family, rows.forecasts, rows.account.lost, with_error)
+        performance, skipped = _forecast_table(model, table, "evaluation")
+        _warn_of_skipped(skipped)
+        if performance.no_interval is not None:
+            warn_of([performance.no_interval])
+        return performance.evaluate()
 
 
-def forecast(
-    model: Model, table: Table, purpose: str, with_clusters: bool = True
-) -> LabelledForecasts:
-    """This is the only pass over the table: what it gives is kept."""
-    # A conditional model's AUC has no error, with clusters or without.
-    cluster = (
-        model.roles.cluster if with_clusters and model.result.family.has_independent_rows else None
-    )
-    roles = _roles_at_hand(replace(model.roles, cluster=cluster), table)
+def _warn_of_skipped(skipped: SkippedRows) -> None:
+    if skipped.lost:
+        rows = pluralise(skipped.lost, "row")
+        warn_of([f"Skipped {rows} of {skipped.rows:,}: {skipped.reasons}."])
+
+
+def _training_loss(source: TrainingSource) -> tuple[int, float]:
+    """The count and the mean log loss that evaluating the training rows would give."""
+    result = source.model.result
+    if not result.family.has_independent_rows and source.own is not None:
+        with suppress(NotValid), open_performance(source, None) as own:
+            return own.totals.rows, own.log_loss
+    return result.n_rows, -result.ungrouped_loglik / result.total_weight
+
+
+def _forecast_table(model: Model, table: Table, purpose: str) -> tuple[Performance, SkippedRows]:
+    """Predict the table's labelled rows in one pass, and keep the predictions."""
+    family = model.result.family
+    # The AUC of rows that come in sets has no error, with clusters or without.
+    cluster = model.roles.cluster if family.has_independent_rows else None
+    roles = _drop_absent_roles(replace(model.roles, cluster=cluster), table)
     frames = read_partitions(model, table, roles.columns, purpose)
-    kept, notes = frames.map(partial(_judged_part, model, roles)).persist(lambda part: part[1:])
-    accounts, unclustered = zip(*notes, strict=True)
-    account = SkippedRows.combine(model, list(accounts))
-    warn_of(account.notes)
-    if not (filled := [j for j, own in enumerate(accounts) if own.lost < own.rows]):
-        raise NotValid(f"No row can be evaluated: {account.reasons or 'every weight is zero'}.")
+    kept, notes = frames.map(partial(_forecast_partition, model, roles)).persist(
+        lambda partition: partition[1:]
+    )
+    each_skipped, unclustered = zip(*notes, strict=True)
+    skipped = SkippedRows.combine(model, list(each_skipped))
+    warn_of(skipped.notes)
+    if not (filled := [j for j, own in enumerate(each_skipped) if own.lost < own.rows]):
+        raise NotValid(f"No row can be evaluated: {skipped.reasons or 'every weight is zero'}.")
     no_interval = None
     if cluster != roles.cluster:
         no_interval = f"the data have no column of clusters, {cluster!r}. Add it"
@@ -76,21 +97,22 @@ def forecast(
         no_interval = f"the cluster {cluster!r} is missing in {pluralise(gaps, 'row')}. Fill it in"
     if no_interval is not None:
         no_interval = f"The AUC has no standard error or interval: {no_interval} to get them."
-    return LabelledForecasts(kept.select(filled).map(_forecasts), account, no_interval)
+    forecasts = kept.select(filled).map(_get_forecasts)
+    return Performance(family, forecasts, skipped.lost, no_interval), skipped
 
 
-class _JudgedPart(NamedTuple):
+class _ForecastPartition(NamedTuple):
     forecasts: Forecasts | None
-    account: SkippedRows
+    skipped: SkippedRows
     unclustered: int = 0  # rows that count, though their cluster is missing
 
 
-def _forecasts(part: _JudgedPart) -> Forecasts:
-    assert part.forecasts is not None
-    return part.forecasts
+def _get_forecasts(partition: _ForecastPartition) -> Forecasts:
+    assert partition.forecasts is not None
+    return partition.forecasts
 
 
-def _judged_part(model: Model, roles: Roles, frame: pd.DataFrame) -> _JudgedPart:
+def _forecast_partition(model: Model, roles: Roles, frame: pd.DataFrame) -> _ForecastPartition:
     family = model.result.family
     if (absent := is_absent(frame, roles)).any():
         frame = frame[~absent]
@@ -105,13 +127,13 @@ def _judged_part(model: Model, roles: Roles, frame: pd.DataFrame) -> _JudgedPart
         labels = locate_classes(roles.response, frame[roles.response], family)
         causes += _unseen_labels(frame[roles.response], labels)
         used &= labels >= 0
-        if (unfit := family.find_unevaluable(labels[used], frame, used)).any():
-            causes.append(f"{pluralise(int(unfit.sum()), 'row')} {family.unevaluable_note}")
-            used[used] = ~unfit
+        if (unevaluable := family.find_unevaluable(labels[used], frame, used)).any():
+            causes.append(f"{pluralise(int(unevaluable.sum()), 'row')} {family.unevaluable_note}")
+            used[used] = ~unevaluable
         labels = labels[used]
-    account = replace(scored.skipped, lost=int(np.count_nonzero(~used)), causes=tuple(causes))
+    skipped = replace(scored.skipped, lost=int(np.count_nonzero(~used)), causes=tuple(causes))
     if not used.any():
-        return _JudgedPart(None, account)
+        return _ForecastPartition(None, skipped)
     rows = frame.loc[used, list(dict.fromkeys(roles.columns))]
     if unclustered := 0 if roles.cluster is None else int(rows[roles.cluster].isna().sum()):
         roles = replace(roles, cluster=None)
@@ -119,8 +141,8 @@ def _judged_part(model: Model, roles: Roles, frame: pd.DataFrame) -> _JudgedPart
         read_outcomes(roles, rows, family, labels),
         scored.condition(frame, used).prediction,
     )
-    return _JudgedPart(
-        Forecasts(outcomes, prediction.eta, prediction.choices()), account, unclustered
+    return _ForecastPartition(
+        Forecasts(outcomes, prediction.eta, prediction.choices()), skipped, unclustered
     )
 
 
@@ -131,8 +153,8 @@ def _unseen_labels(response: pd.Series, labels: Integers) -> list[Unscorable]:
     return [Unscorable(str(response.name), "unseen level", int(unseen.sum()), example)]
 
 
-def _roles_at_hand(roles: Roles, table: Table) -> Roles:
-    """New rows may come without clusters or weights."""
+def _drop_absent_roles(roles: Roles, table: Table) -> Roles:
+    """Drop the roles whose columns the table lacks: new rows need no clusters or weights."""
     columns = {name.casefold() for name in table.columns}
     if roles.copies is not None and roles.copies.casefold() not in columns:
         roles = replace(roles, copies=None)

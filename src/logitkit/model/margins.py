@@ -1,4 +1,8 @@
-"""Marginal effects by variable: the training rows are coded again with one column altered."""
+"""Average marginal effects: the training rows are coded again with one variable changed.
+
+A level's effect is a difference of mean predictions, and a number's is a mean derivative. Standard
+errors come from the delta method.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ import pandas as pd
 
 from logitkit.design.features import Features
 from logitkit.diagnoses import NotValid
+from logitkit.formula.encoder import Encoded, Encoder
 from logitkit.formula.frames import is_missing, read_numbers
 from logitkit.formula.schema import MISSING_LABEL, Variable
 from logitkit.inference.effects import Averages, Effect
@@ -22,23 +27,24 @@ _RELATIVE_STEP = 1e-4
 
 
 def marginal_effects(
-    result: Result, sample: CodedRows, level: float, derivative: bool
+    result: Result, coded: CodedRows, level: float, derivative: bool
 ) -> pd.DataFrame:
-    if not sample.encoder.variables.keys() <= set(sample.frame.columns):
+    """Build the table of `Fit.marginal_effects`."""
+    if not coded.encoder.variables.keys() <= set(coded.frame.columns):
         raise NotValid("No marginal effects: they need a table, and this fit had a sparse matrix.")
-    totals = sample.outcomes.totals
-    averages = Averages(result, totals / totals.sum(), sample.outcomes.offset)
+    totals = coded.outcomes.totals
+    averages = Averages(result, totals / totals.sum(), coded.outcomes.offset)
     effects: dict[str, Effect] = {}
     undetermined = []
-    for name, variable in sample.encoder.variables.items():
-        altering = _Altering(sample, averages, variable)
+    for name, variable in coded.encoder.variables.items():
+        own = _VariableEffects(coded, averages, variable)
         if variable.kind == "factor":
-            effects.update(altering.by_level())
+            effects.update(own.by_level())
         elif variable.binary and not derivative:
-            effects[name] = altering.at(1.0).less(altering.at(0.0))
+            effects[name] = own.at(1.0).less(own.at(0.0))
         else:
-            effects[name] = altering.slope()
-        if altering.left_the_span:
+            effects[name] = own.slope()
+        if own.is_undetermined:
             undetermined.append(name)
     if undetermined:
         warn_of(
@@ -50,37 +56,47 @@ def marginal_effects(
     return averages.table(effects, level)
 
 
-class _Altering:
+def repeat_values(values: list[Any], rows: int) -> pd.Categorical:
+    """A column that holds each value `rows` times in turn. None, which comes last, is missing."""
+    known = pd.Index([value for value in values if value is not None] or [0])
+    codes = np.array([-1 if value is None else k for k, value in enumerate(values)], np.int8)
+    return pd.Categorical.from_codes(np.repeat(codes, rows), known)
+
+
+def encode_with(encoder: Encoder, frame: pd.DataFrame, name: str, column: Any) -> Encoded:
+    """Code the rows with one column replaced."""
+    frame = frame.copy(deep=False)
+    frame[name] = column
+    return encoder.encode(frame)
+
+
+class _VariableEffects:
     """The effects of one variable, averaged over the rows in which it was observed.
 
     An effect is undefined if the altered column leaves one of them without a probability.
     """
 
-    def __init__(self, sample: CodedRows, averages: Averages, variable: Variable) -> None:
-        self.encoder, self.averages, self.variable = sample.encoder, averages, variable
-        self.frame, self.features = sample.frame, sample.features
+    def __init__(self, coded: CodedRows, averages: Averages, variable: Variable) -> None:
+        self.encoder, self.averages, self.variable = coded.encoder, averages, variable
+        self.frame, self.features = coded.frame, coded.features
         if variable.fill is not None or variable.missing_level:
-            rows = np.flatnonzero(~is_missing(sample.frame[variable.name]))
+            rows = np.flatnonzero(~is_missing(coded.frame[variable.name]))
             self.frame, self.features = self.frame.iloc[rows], self.features.take(rows)
             self.averages = averages.among(rows)
         self.collinearities = averages.result.estimates.collinearities
-        self.left_the_span = False  # of the training rows
+        self.is_undetermined = False  # whether a change broke a collinearity of those rows
 
     def _features(self, values: Any) -> Features | None:
-        frame = self.frame.copy(deep=False)
-        frame[self.variable.name] = values
-        encoded = self.encoder.encode(frame)
+        encoded = encode_with(self.encoder, self.frame, self.variable.name, values)
         return None if encoded.unscorable else encoded.features
 
     def _undetermined(self) -> Effect:
-        self.left_the_span = True
+        self.is_undetermined = True
         return self.averages.undefined()
 
     def at(self, value: object) -> Effect:
-        codes = np.full(len(self.frame), -1 if value is None else 0, dtype=np.int8)
-        features = self._features(
-            pd.Categorical.from_codes(codes, pd.Index([0 if value is None else value]))
-        )
+        """The mean prediction with the variable set to `value` in every row."""
+        features = self._features(repeat_values([value], len(self.frame)))
         if features is None:
             return self.averages.undefined()
         if self.collinearities and self.collinearities.broken_by(features).any():
@@ -96,7 +112,7 @@ class _Altering:
                 yield f"{variable.name}[T.{label}]", self.at(level).less(reference)
 
     def slope(self) -> Effect:
-        """By central differences of the columns."""
+        """The mean derivative, by central differences of the columns."""
         name, schema = self.variable.name, self.encoder.schema
         x = read_numbers(name, self.frame[name]).astype(np.float64)
         deviations = np.abs(x - np.median(x))

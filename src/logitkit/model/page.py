@@ -1,20 +1,20 @@
-"""A page of facts and tables, as 80 columns of text and as HTML. Users' text stays text in both."""
+"""The layout of a summary, as 80 columns of text and as HTML. Users' text stays text in both."""
 
 from __future__ import annotations
 
 import html
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-WIDTH = 80
+from logitkit.terminal import WIDTH, escape_controls, measure_width
+
 _GAP = "  "
 
 
 @dataclass(frozen=True)
 class Page:
-    """`tables` maps a caption to rows, each a name and then a cell under each other heading."""
+    """The content of a summary. `tables` maps a caption to rows of cells, a name first."""
 
     title: str
     diagnoses: Sequence[str]
@@ -25,12 +25,12 @@ class Page:
 
 
 class Summary(str):
-    """Text for a terminal that a notebook shows as tables."""
+    """A summary as text for a terminal, which a notebook shows as HTML tables."""
 
     page: Page
 
     def __new__(cls, page: Page) -> Self:
-        summary = super().__new__(cls, "\n".join(line.rstrip() for line in _lines(page)))
+        summary = super().__new__(cls, "\n".join(line.rstrip() for line in _write_text(page)))
         summary.page = page
         return summary
 
@@ -41,32 +41,18 @@ class Summary(str):
         return str(self)
 
     def _repr_html_(self) -> str:
-        return "\n".join(_html(self.page))
+        return "\n".join(_write_html(self.page))
 
 
-def escape_controls(text: str) -> str:
-    """Control and direction characters written out as escapes, so that no terminal obeys them."""
-    return "".join(
-        c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text
-    )
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    visible = (c for c in text if unicodedata.category(c) not in ("Mn", "Me"))
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
-
-
-def _wrapped(text: str, first: str = "", rest: str = "") -> Iterator[str]:
-    """Lines broken at spaces, or anywhere within a word that is longer than a line."""
+def _wrap(text: str, first: str = "", rest: str = "") -> Iterator[str]:
+    """Break text at spaces, or anywhere within a word that is longer than a line."""
     line, is_empty = first, True
     for word in escape_controls(text).split(" "):
-        if not is_empty and _width(line) + 1 + _width(word) > WIDTH:
+        if not is_empty and measure_width(line) + 1 + measure_width(word) > WIDTH:
             yield line
             line, is_empty = rest, True
         for character in word if is_empty else " " + word:
-            if _width(line + character) > WIDTH:
+            if measure_width(line + character) > WIDTH:
                 yield line
                 line = rest
             line += character
@@ -74,41 +60,42 @@ def _wrapped(text: str, first: str = "", rest: str = "") -> Iterator[str]:
     yield line
 
 
-def _lines(page: Page) -> Iterator[str]:
+def _write_text(page: Page) -> Iterator[str]:
     for diagnosis in page.diagnoses:
-        yield from _wrapped(diagnosis)
+        yield from _wrap(diagnosis)
         yield ""
-    yield from _wrapped(page.title)
+    yield from _wrap(page.title)
     indent = max(len(label) for label, _ in page.facts) + len(_GAP)
     for label, fact in page.facts:
-        yield from _wrapped(fact, label.ljust(indent), " " * indent)
+        yield from _wrap(fact, label.ljust(indent), " " * indent)
     rows = [page.headings, *(row for table in page.tables.values() for row in table)]
     widths = [
-        max(_width(escape_controls(row[j])) for row in rows) for j in range(len(page.headings))
+        max(measure_width(escape_controls(row[j])) for row in rows)
+        for j in range(len(page.headings))
     ]
     cells = sum(widths[1:]) + len(_GAP) * len(widths[1:])
     widths[0] = min(widths[0], WIDTH - cells)
     for caption, table in page.tables.items():
         yield ""
         if caption:
-            yield from _wrapped(caption)
-        yield from _row(page.headings, widths)
+            yield from _wrap(caption)
+        yield from _write_row(page.headings, widths)
         yield "-" * (widths[0] + cells)
         for row in table:
-            yield from _row(row, widths)
+            yield from _write_row(row, widths)
     if page.notes:
         yield ""
     for note in page.notes:
-        yield from _wrapped(note)
+        yield from _wrap(note)
 
 
-def _row(row: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
+def _write_row(row: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
     name = escape_controls(row[0])
-    if _width(name) > widths[0]:
-        yield from _wrapped(row[0], rest=_GAP)
+    if measure_width(name) > widths[0]:
+        yield from _wrap(row[0], rest=_GAP)
         name = ""
     cells = (cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=True))
-    yield _GAP.join([name + " " * (widths[0] - _width(name)), *cells])
+    yield _GAP.join([name + " " * (widths[0] - measure_width(name)), *cells])
 
 
 def _tag(name: str, text: str, attributes: str = "") -> str:
@@ -117,7 +104,7 @@ def _tag(name: str, text: str, attributes: str = "") -> str:
     return f"<{name}{attributes}>{content}</{name}>"
 
 
-def _html(page: Page) -> Iterator[str]:
+def _write_html(page: Page) -> Iterator[str]:
     left = ' style="text-align:left"'
     yield '<div class="tex2jax_ignore mathjax_ignore">'
     yield from (f"<p>{_tag('strong', diagnosis)}</p>" for diagnosis in page.diagnoses)

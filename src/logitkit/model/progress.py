@@ -9,22 +9,20 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 
 from logitkit.partitions import progress
+from logitkit.terminal import get_console
 
 _QUIET_SECONDS = 1.0
 
 
 @contextmanager
 def bar(title: str, total: float) -> Iterator[Callable[..., None]]:
-    """Gives a function that takes `advance`, `completed` or `description`."""
+    """Show a progress bar, and yield its update, which takes `advance` or `completed`."""
     if not getattr(sys.stderr, "isatty", bool)():
         yield lambda **_: None
         return
-    from rich.console import Console
     from rich.progress import Progress
 
-    # A spinner that is already live has taken over stderr; on its console, the two are stacked.
-    console = getattr(sys.stderr, "_FileProxy__console", None) or Console(stderr=True)
-    shown = Progress(console=console, transient=True, redirect_stdout=False)
+    shown = Progress(console=get_console(), transient=True, redirect_stdout=False)
     task = shown.add_task(title, total=total)
     timer = threading.Timer(_QUIET_SECONDS, shown.start)
     timer.start()
@@ -38,8 +36,8 @@ def bar(title: str, total: float) -> Iterator[Callable[..., None]]:
 
 
 @contextmanager
-def showing_passes(verbose: bool) -> Iterator[None]:
-    """A bar for each pass over rows that are not in memory or, if `verbose`, a line on stderr."""
+def show_passes(verbose: bool) -> Iterator[None]:
+    """Show a bar for each pass over rows not in memory or, if `verbose`, a line on stderr."""
     if progress.is_watched():
         yield
         return

@@ -5,7 +5,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -18,16 +19,23 @@ from logitkit.families.base import Label
 from logitkit.families.roles import StrataCounts
 from logitkit.inference import proportional_odds, tests
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.influence import influence
 from logitkit.inference.numerics import chi_square_test
 from logitkit.metrics.evaluation import Evaluation
+from logitkit.metrics.performance import Performance
 from logitkit.model import contrasts
-from logitkit.model.evaluate import evaluate_model
+from logitkit.model.evaluate import evaluate_model, open_performance
+from logitkit.model.influential_rows import (
+    InfluentialRows,
+    find_influential_rows,
+    measure_influence,
+    read_rows,
+)
 from logitkit.model.margins import marginal_effects
 from logitkit.model.model import Model
 from logitkit.model.page import Summary
+from logitkit.model.partial_dependence import PartialDependence, compute_partial_dependence
 from logitkit.model.predict import PredictedRows, predict
-from logitkit.model.summary import summarise
+from logitkit.model.summary import summarise, tabulate_coefficients
 from logitkit.model.training_data import TrainingData, TrainingSource
 from logitkit.partitions.threads import numeric_context
 
@@ -37,7 +45,7 @@ class Results:
 
     def __init__(self, model: Model, training: TrainingData | None = None) -> None:
         self.model, self._result = model, model.result
-        self._recall = TrainingSource(model, training)
+        self._training = TrainingSource(model, training)
 
     # What the fit found. None of these reads any rows.
 
@@ -48,12 +56,12 @@ class Results:
 
     @property
     def family(self) -> str:
-        """One of "binary", "multinomial", "ordinal" and "conditional"."""
+        """The kind of model: "binary", "multinomial", "ordinal" or "conditional"."""
         return self._result.family.name
 
     @property
     def method(self) -> str:
-        """One of "ml", "firth" and "penalized"."""
+        """How it was estimated: "ml", "firth" or "penalized"."""
         return self._result.method
 
     @property
@@ -79,12 +87,14 @@ class Results:
 
     @property
     def aliased(self) -> list[str]:
-        """The terms that repeat what earlier ones hold, and so have no estimate."""
+        """The terms that are linear combinations of earlier ones, and so have no estimate."""
         return [self._result.estimates.terms[j] for j in self._result.estimates.aliased]
 
     @property
     def infinite(self) -> dict[Any, Any]:
-        """`{term: sign}` where maximum likelihood is infinite; multinomial: that for each class."""
+        """The terms whose maximum-likelihood estimate is infinite, as `{term: sign}`. A
+        multinomial fit has such a dictionary for each class.
+        """
         estimates = self._result.estimates
         if estimates.predictors == 1:
             return {self._result.index[j]: sign for j, sign in estimates.infinite.items()}
@@ -96,7 +106,9 @@ class Results:
 
     @property
     def coef(self) -> pd.Series | pd.DataFrame:
-        """By term; multinomial: a column for each class but the first. NaN where aliased."""
+        """The coefficients by term, NaN where aliased. A multinomial fit has a column for each
+        class but the baseline.
+        """
         return self._result.label(self._result.estimates.coef, "coef")
 
     @property
@@ -118,7 +130,7 @@ class Results:
 
     @property
     def strata(self) -> StrataCounts | None:
-        """For a conditional fit: how many `strata`, `informative` ones and `informative_rows`."""
+        """A conditional fit's counts of `strata`, `informative` ones and `informative_rows`."""
         counts: StrataCounts | None = self._result.family.counts
         return counts
 
@@ -137,8 +149,8 @@ class Results:
 
     @property
     def penalized_loglik(self) -> float:
-        """The peak that Firth's fit reached: the log-likelihood plus half the information's log
-        determinant, before any refit of the intercepts.
+        """The maximum of Firth's objective: the log-likelihood plus half the log determinant
+        of the information, before any refit of the intercepts.
         """
         if self._result.firth_penalty is None:
             raise NotValid("No penalized_loglik: it belongs to a converged Firth fit.")
@@ -166,7 +178,7 @@ class Results:
 
     @property
     def pseudo_r2(self) -> pd.Series:
-        """`mcfadden`, `cox_snell` and `nagelkerke`."""
+        """The pseudo R-squared of `mcfadden`, `cox_snell` and `nagelkerke`."""
         return pd.Series(self._result.pseudo_r2(), name="pseudo_r2")
 
     @property
@@ -189,8 +201,8 @@ class Results:
 
     def _by_threshold(self, values: Floats, name: str) -> pd.Series:
         estimates = self._result.estimates
-        if self.family != "ordinal":
-            advice = " Give order=." if self.family == "multinomial" else ""
+        if not estimates.family.extras:
+            advice = " Give order=." if self.positive is None else ""
             raise NotValid(f"No thresholds: this fit is {self.family}, not ordinal.{advice}")
         index = pd.Index(estimates.family.extras, name="threshold")
         return pd.Series(values[estimates.n_coef :], index, name=name, copy=True)
@@ -198,27 +210,41 @@ class Results:
     # Inference, which may need the training rows
 
     @property
+    def has_training_data(self) -> bool:
+        """Whether the fit can reach its training rows. A loaded or unpickled one cannot."""
+        return self._training.own is not None
+
+    @property
     def p_value(self) -> pd.Series | pd.DataFrame:
-        """Wald's; for Firth's fit, from penalised likelihood ratios, computed when first asked."""
+        """Wald p-values or, for a Firth fit, those of penalised likelihood-ratio tests."""
         return self.p_values()
 
     def p_values(self, *, data: object = None) -> pd.Series | pd.DataFrame:
         """`p_value`, for a loaded fit that needs its training rows to give it."""
-        return self._result.label(self._recall.coefficients(data).p_values(), "p_value")
+        return self._result.label(self._training.coefficients(data).p_values(), "p_value")
 
     def summary(self, *, data: object = None) -> Summary:
         """Any diagnosis, the facts of the fit and its odds ratios, for a terminal or notebook."""
-        self._recall.profile_for_display(data)
-        return summarise(self._result, list(self.model.facts()))
+        return summarise(self._result, self.coef_table(data=data), list(self.model.facts()))
+
+    def coef_table(self, *, data: object = None) -> pd.DataFrame:
+        """The numbers of `summary`, with a row for each coefficient and then each threshold.
+
+        The columns are `kind` ("intercept", "term" or "threshold"), `separates`, `coef` and
+        `odds_ratio`. A fit with standard errors adds `se`, `p_value`, the 95% limits `lower`,
+        `upper`, `odds_ratio_lower` and `odds_ratio_upper`, and `inference` ("wald" or "profile").
+        """
+        self._training.profile_for_display(data)
+        return tabulate_coefficients(self._result)
 
     def confint(
         self, level: float = 0.95, method: str | None = None, *, data: object = None
     ) -> pd.DataFrame:
-        """`lower` and `upper`, by `method` "wald" or "profile".
+        """Confidence intervals, as `lower` and `upper`, by `method` "wald" or "profile".
 
         The default is Wald's, but the profile for a Firth fit. Refitted intercepts get Wald's.
         """
-        limits = self._recall.coefficients(data).limits(level, method)
+        limits = self._training.coefficients(data).limits(level, method)
         return pd.DataFrame(limits, self._result.index[: len(limits)], ["lower", "upper"])
 
     def odds_ratios(
@@ -234,13 +260,11 @@ class Results:
         `per={"age": 10}` gives a term's ratio for that change instead of one unit. It is
         refused for a variable that is in several terms, or in a spline or polynomial.
         """
-        result, units = (
-            self._result,
-            contrasts.parse_per(self._result, {} if per is None else per, self.model.encoder),
-        )
+        result = self._result
+        units = contrasts.parse_per(result, {} if per is None else per, self.model.encoder)
         columns = {"odds_ratio": result.estimates.coef[: len(units)] * units}
         if result.no_errors is None:
-            limits = self._recall.coefficients(data).limits(level, method).T * units
+            limits = self._training.coefficients(data).limits(level, method).T * units
             columns["lower"], columns["upper"] = np.where(units > 0, limits, limits[::-1])
         with numeric_context():
             ratios = {name: np.exp(x) for name, x in columns.items()}
@@ -253,7 +277,7 @@ class Results:
         interval, p-value and odds ratio. Multinomial coefficients are named `(class, term)`.
         """
         function = contrasts.parse_contrast(self._result, weights)
-        return pd.Series(self._recall.coefficients(data).contrast(function, level, method))
+        return pd.Series(self._training.coefficients(data).contrast(function, level, method))
 
     def wald_tests(self) -> pd.DataFrame:
         """Type II Wald tests of each term: `chisq`, `df` and `p_value`.
@@ -266,7 +290,7 @@ class Results:
     def lr_tests(self, *, data: object = None) -> pd.DataFrame:
         """Type II likelihood-ratio tests of each term: `chisq`, `df` and `p_value`."""
         self._result.require_likelihood("likelihood-ratio tests")
-        optimum = self._recall.training(data).optimum
+        optimum = self._training.get(data).optimum
         return tests.lr_tests(self._result, optimum, self.model.encoder.terms)
 
     def proportional_odds_test(self) -> pd.DataFrame:
@@ -283,10 +307,9 @@ class Results:
         if not isinstance(other, Results):
             raise ValueError(f"compare takes another Fit, not {type(other).__name__}.")
         tests.require_comparable(self._result, other._result)
-        trainings = [fit._recall.in_memory("comparing two fits", data) for fit in (self, other)]
+        trainings = [fit._training.in_memory("comparing two fits", data) for fit in (self, other)]
         both = [
-            tests.Candidate(rows.model.result, rows.sample.outcomes, rows.optimum)
-            for rows in trainings
+            tests.Candidate(own.model.result, own.rows.outcomes, own.optimum) for own in trainings
         ]
         return pd.Series(tests.compare(*both))
 
@@ -298,7 +321,7 @@ class Results:
         if not (estimates.intercept or result.family.has_own_intercepts):
             raise NotValid("No GVIF: it is defined only for a model with an intercept.")
         if result.covariance != "model":
-            optimum = self._recall.training(data).optimum
+            optimum = self._training.get(data).optimum
             with numeric_context():
                 estimates = Estimates.of(optimum, result.family, optimum.covariance_root())
         return tests.gvif(estimates, self.model.encoder.terms)
@@ -313,17 +336,34 @@ class Results:
         """
         self._result.family.require("marginal effects")
         self._result.require_finite("marginal effects")
-        rows = self._recall.in_memory("marginal effects", data)
-        return marginal_effects(self._result, rows.sample, level, derivative)
+        rows = self._training.in_memory("marginal effects", data).rows
+        return marginal_effects(self._result, rows, level, derivative)
+
+    def partial_dependence(
+        self, variables: str | Iterable[str] | None = None, *, most: int = 18, data: object = None
+    ) -> dict[str, PartialDependence]:
+        """The training rows' mean probability with a variable set to each value in turn, by
+        variable. Each has `values`, `classes`, `probability` and, for two classes, 95% `limits`.
+
+        By default the variables are the `most` that move the odds most. Of many rows, a seeded
+        sample is averaged.
+        """
+        names = [variables] if isinstance(variables, str) else variables
+        return compute_partial_dependence(self._training, names, most, data)
 
     def influence(self, *, data: object = None) -> pd.DataFrame:
         """`leverage`, `cooks_distance`, `resid_deviance` and `resid_pearson` of each row used."""
-        self._result.family.require("influence measures")
-        self._result.require_errors("influence measures")
-        self._result.require_finite("influence measures")
-        rows = self._recall.in_memory("influence measures", data)
-        columns = influence(rows.optimum, self._result.family, rows.sample.outcomes, rows.eta)
-        return pd.DataFrame(columns, rows.sample.frame.index)
+        return measure_influence(read_rows(self._training, data))
+
+    def influential_rows(
+        self, *, data: object = None, only_if_quick: bool = False
+    ) -> InfluentialRows:
+        """The ten rows of largest Cook's distance: their positions (`worst`) and `values`, beside
+        the `measures` of `influence` by row number from 1.
+
+        With `only_if_quick`, a fit for which this would be slow raises `NotValid`.
+        """
+        return find_influential_rows(read_rows(self._training, data), only_if_quick)
 
     # New rows
 
@@ -333,13 +373,13 @@ class Results:
         A conditional fit predicts one event in each stratum: its likeliest row, or the first of
         those that tie.
 
-        Data past the budget `memory`, such as "500MB", are read in parts; the result is whole.
+        Data past the budget `memory`, such as "500MB", are read in partitions; the result is whole.
         A Dask frame gives a lazy Dask series, whose partitions each warn of their own rows.
         """
         return predict(self.model, data, PredictedRows.labels, memory)
 
     def predict_proba(self, data: object, *, memory: str | float | None = None) -> pd.DataFrame:
-        """A column for each class. A row that cannot be scored gets NaN, and a warning says why.
+        """Each class's probability. A row that cannot be scored gets NaN, and a warning says why.
 
         A conditional fit gives probabilities within the stratum, given one event in it.
         `memory` and Dask frames are as in `predict`.
@@ -364,7 +404,10 @@ class Results:
         """
         return evaluate_model(self.model, data, memory)
 
+    def performance(self, data: object = None) -> AbstractContextManager[Performance]:
+        """The curves (`rankings`) and `confusion` counts that the performance plots draw, for the
+        labelled rows of `data` or else the training rows.
 
-def recall_of(fit: Results) -> TrainingSource:
-    """A fit's training rows, for the plots and the report."""
-    return fit._recall
+        Use it as `with fit.performance(test) as found:`. Figures are computed as they are read.
+        """
+        return open_performance(self._training, data)

@@ -1,17 +1,20 @@
-"""What a summary says: any diagnosis, how the fit was made, and the table of estimates."""
+"""The coefficient table of a fit, and the summary that shows it beside the facts of the fit."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from logitkit.diagnoses import NotValid
-from logitkit.inference.intervals import Significance, tabulate
+from logitkit.inference.intervals import tabulate
 from logitkit.inference.numerics import chi_square_test
 from logitkit.inference.result import Result
+from logitkit.metrics.performance import find_largest
 from logitkit.model.page import Page, Summary
 from logitkit.partitions.threads import numeric_context
 
@@ -20,30 +23,59 @@ _PROFILED = "*"
 
 
 @numeric_context()
-def summarise(result: Result, facts: Sequence[tuple[str, str]]) -> Summary:
-    """`facts` are what the caller knows of the data, as labels and text."""
-    estimates, family = result.estimates, result.family
-    tables, table = {}, tabulate(result) if result.no_errors is None else None
-    for k, label in enumerate(family.predictors):
-        first, caption = k * len(estimates.terms), f"Class {label}" * (estimates.predictors > 1)
-        rows = enumerate(estimates.terms, first)
-        tables[caption] = [[term, *_cells(result, table, position)] for position, term in rows]
-    if extras := list(enumerate(family.extras, estimates.n_coef)):
-        tables[family.extras_title] = [
-            [name, *_extra_cells(result, table, j)] for j, name in extras
-        ]
+def tabulate_coefficients(result: Result) -> pd.DataFrame:
+    """Build the table of `Fit.coef_table`, with whatever has been profiled so far."""
+    estimates, positions = result.estimates, np.arange(result.estimates.size)
+    is_extra = positions >= estimates.n_coef
+    kind = np.where(is_extra, "threshold", "term").astype(object)
+    if estimates.intercept:
+        kind[: estimates.n_coef : len(estimates.terms)] = "intercept"
+    # An extra parameter has no odds ratio, and zero is no special value for it.
+    blank = np.where(is_extra, np.nan, 0.0)
+    columns = {
+        "kind": kind,
+        "separates": np.isin(positions, list(estimates.infinite)),
+        "coef": estimates.coef,
+        "odds_ratio": np.exp(estimates.coef + blank),
+    }
+    if result.no_errors is None:
+        p_values, limits, is_profiled = tabulate(result)
+        lower, upper = limits.T + blank
+        columns |= {"se": estimates.se, "p_value": p_values + blank, "lower": lower, "upper": upper}
+        columns |= {"odds_ratio_lower": np.exp(lower), "odds_ratio_upper": np.exp(upper)}
+        columns["inference"] = np.where(is_profiled, "profile", "wald")
+    return pd.DataFrame(columns, result.index)
+
+
+def find_strongest(table: pd.DataFrame, most: int) -> tuple[list[int], str]:
+    """Pick the rows of a coefficient table to show where not all fit, and name the criterion."""
+    size = (table["coef"] / table.get("se", 1.0)).abs().fillna(-1.0)
+    positions = find_largest(np.where(table["separates"], np.inf, size), most)
+    return positions, "largest |z|" if "se" in table else "largest |coefficient|"
+
+
+@numeric_context()
+def summarise(result: Result, table: pd.DataFrame, facts: Sequence[tuple[str, str]]) -> Summary:
+    """Lay out a coefficient table below the `facts` about the data and those of the fit."""
+    family, terms, tables = result.family, result.estimates.terms, {}
+    cells = (_format_row(row, result.method == "firth") for row in table.to_dict("records"))
+    for label in family.predictors:
+        caption = f"Class {label}" * (len(family.predictors) > 1)
+        tables[caption] = [[term, *next(cells)] for term in terms]
+    if family.extras:
+        tables[family.extras_title] = [[name, *next(cells)] for name in family.extras]
     page = Page(
         title=f"{family.name.capitalize()} logistic regression",
         diagnoses=result.diagnoses,
-        facts=[*facts, *_facts(result)],
+        facts=[*facts, *_describe_fit(result)],
         headings=_HEADINGS if result.no_errors is None else ("Term", "Coef", "Odds ratio"),
         tables={caption: rows for caption, rows in tables.items() if rows},
-        notes=[*filter(None, [family.coefficient_note]), *_notes(result, table)],
+        notes=[*filter(None, [family.coefficient_note]), *_write_notes(result, table)],
     )
     return Summary(page)
 
 
-def _number(value: float) -> str:
+def _format_number(value: float) -> str:
     if not math.isfinite(value):
         return "" if math.isnan(value) else str(value)
     if value == 0 or 1000 <= abs(value) < 1e6:
@@ -51,33 +83,24 @@ def _number(value: float) -> str:
     return f"{value:#.4g}" if 1e-3 <= abs(value) < 1000 else f"{value:.2e}"
 
 
-def _p_value(value: float) -> str:
+def _format_p_value(value: float) -> str:
     if math.isnan(value):
         return ""
     return f"{value:.4f}" if value >= 1e-4 else f"{value:.0e}" if value >= 1e-99 else "<1e-99"
 
 
-def _cells(result: Result, table: Significance | None, position: int) -> list[str]:
-    estimates = result.estimates
-    coef = estimates.coef[position]
-    shown, ratio = _number(coef), _number(np.exp(coef))
-    if math.isnan(coef):
-        shown = "+/-inf" if position in estimates.infinite else "aliased"
-    if table is None:
-        return [shown, ratio]
-    mark = _PROFILED if table.is_profiled[position] else " " * (result.method == "firth")
-    p_value = _p_value(table.p_values[position]) + mark
-    limits = (_number(limit) + mark for limit in np.exp(table.limits[position]))
-    return [shown, _number(estimates.se[position]), p_value, ratio, *limits]
+def _format_row(row: dict[Any, Any], may_profile: bool) -> list[str]:
+    coef, ratio = _format_number(row["coef"]), _format_number(row["odds_ratio"])
+    if math.isnan(row["coef"]):
+        coef = "+/-inf" if row["separates"] else "aliased"
+    if "se" not in row:
+        return [coef, ratio]
+    mark = _PROFILED if row["inference"] == "profile" else " " * may_profile
+    limits = (_format_number(row[end]) + mark for end in ("odds_ratio_lower", "odds_ratio_upper"))
+    return [coef, _format_number(row["se"]), _format_p_value(row["p_value"]) + mark, ratio, *limits]
 
 
-def _extra_cells(result: Result, table: Significance | None, position: int) -> list[str]:
-    """An extra parameter has no odds ratio, and zero is no special value for it."""
-    cells, shown = _cells(result, table, position), 1 if table is None else 2
-    return cells[:shown] + [""] * len(cells[shown:])
-
-
-def _facts(result: Result) -> Iterator[tuple[str, str]]:
+def _describe_fit(result: Result) -> Iterator[tuple[str, str]]:
     methods = {
         "ml": "maximum likelihood",
         "firth": "Firth's penalised likelihood",
@@ -88,7 +111,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
         method += f", {_intercepts(result)} refitted"
     yield "Method", method + ("" if result.converged else ", not converged")
     if result.no_errors is None:
-        yield "Covariance", _covariance(result)
+        yield "Covariance", _describe_covariance(result)
     name = "pseudo log-likelihood" if result.sampling else "log-likelihood"
     figures = [f"{name} {result.loglik:.2f}"]
     with suppress(NotValid):
@@ -98,12 +121,12 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     share = f"McFadden's pseudo R2 {result.pseudo_r2()['mcfadden']:z.3f}"
     yield "Deviance", f"{result.deviance:z.2f}, null {result.null_deviance:z.2f}; {share}"
     for _, chisq, df in result.proportional_odds[:1]:
-        p_value = _p_value(chi_square_test(chisq, df)["p_value"]) or "undefined"
+        p_value = _format_p_value(chi_square_test(chisq, df)["p_value"]) or "undefined"
         test = f"chi-square {chisq:.2f} on {df} df, p {p_value}"
         yield "Assumption", f"score test of proportional odds: {test}"
 
 
-def _covariance(result: Result) -> str:
+def _describe_covariance(result: Result) -> str:
     if result.n_clusters is not None:
         return f"cluster-robust ({result.covariance}), {result.n_clusters:,} clusters"
     if result.covariance != "model":
@@ -115,10 +138,11 @@ def _intercepts(result: Result) -> str:
     return "intercepts" if len(result.refitted_intercepts) > 1 else "intercept"
 
 
-def _notes(result: Result, table: Significance | None) -> Iterator[str]:
-    if table is None:
-        yield "No standard errors, p-values or intervals: " + (result.no_errors or "") + "."
-    elif table.is_profiled.any():
+def _write_notes(result: Result, table: pd.DataFrame) -> Iterator[str]:
+    is_profiled = np.asarray(table.get("inference")) == "profile"
+    if result.no_errors is not None:
+        yield "No standard errors, p-values or intervals: " + result.no_errors + "."
+    elif is_profiled.any():
         yield (
             f"{_PROFILED} From the penalised likelihood: a likelihood-ratio p-value and profile "
             "limits. Unmarked rows are Wald's."
@@ -132,7 +156,7 @@ def _notes(result: Result, table: Significance | None) -> Iterator[str]:
             "likelihood (FLIC), so that the mean probabilities match the observed rates."
         )
     separating = list(result.estimates.infinite.keys() - result.refitted_intercepts)
-    if result.method == "firth" and table is not None and not table.is_profiled[separating].all():
+    if result.method == "firth" and result.no_errors is None and not is_profiled[separating].all():
         yield (
             "Wald's are unreliable for the separating terms. Profiling those takes the "
             "training rows and some time: in Python, call confint() and p_values()."

@@ -39,12 +39,17 @@ Opener = Callable[[], AbstractContextManager[Table]]
 
 
 class CodedData(NamedTuple):
+    """Training rows coded as features, and the fitting problem that they make."""
+
     samples: Partitions[CodedRows]
     observed: Observations
 
 
 class TrainingData:
-    """Given an `Opener` in place of rows, it holds no memory or disk space until they are used."""
+    """A fit's training rows, and what is computed from them.
+
+    Given an `Opener` in place of rows, it holds no memory or disk space until they are used.
+    """
 
     def __init__(
         self, model: Model, rows: CodedData | Opener, optimum: Optimum | None = None
@@ -53,103 +58,104 @@ class TrainingData:
         self._opener = None if isinstance(rows, CodedData) else rows
 
     @classmethod
-    def recovered(cls, model: Model, data: object) -> TrainingData:
+    def read(cls, model: Model, data: object) -> TrainingData:
+        """Read `data`, and refuse it unless it holds the rows that the model was fitted to."""
         training = cls(model, partial(open_data, data))
-        training._coded()
+        training._get_coded()
         return training
 
     @cached_property
     def loaded(self) -> TrainingData:
-        """Rows that are not in memory, read into it if their table allows that."""
+        """The same rows read into memory, if their table allows that."""
         if self._opener is None:
             raise NeedsMemory("a result for each training row")
         with self._opener() as table:
             frame = read_columns(self.model, table, self.model.roles.columns)
-        return TrainingData(self.model, _recovered(self.model, InMemory([frame])))
+        return TrainingData(self.model, _code_training_rows(self.model, InMemory([frame])))
 
     @property
     def in_memory(self) -> bool:
         return isinstance(self._rows, CodedData) and self._rows.samples.in_memory
 
     @property
-    def samples(self) -> Partitions[CodedRows]:
-        return self._coded().samples
+    def partitions(self) -> Partitions[CodedRows]:
+        return self._get_coded().samples
 
     @property
-    def sample(self) -> CodedRows:
-        """Of rows in memory."""
-        return self.samples.whole()
+    def rows(self) -> CodedRows:
+        """All the coded rows, which must be in memory."""
+        return self.partitions.whole()
 
     @cached_property
     def eta(self) -> Floats:
-        estimates, sample = self.model.result.estimates, self.sample
+        estimates, rows = self.model.result.estimates, self.rows
         with numeric_context():
-            return linear_predictors(estimates, sample.features, sample.outcomes.offset)
+            return linear_predictors(estimates, rows.features, rows.outcomes.offset)
 
     @property
     def optimum(self) -> Optimum:
-        """Only unpenalised fits are asked for theirs, so the default settings find it again."""
+        """The optimum, found again if need be. Only unpenalised fits ask, so defaults serve."""
         if self._optimum is None:
             settings = Settings(firth=self.model.result.method == "firth")
-            self._optimum = fit(self._coded().observed.problem, settings)
+            self._optimum = fit(self._get_coded().observed.problem, settings)
         return self._optimum
 
     @cached_property
     def profiler(self) -> Profiler:
         return Profiler(self.optimum)
 
-    def _coded(self) -> CodedData:
+    def _get_coded(self) -> CodedData:
         if not isinstance(self._rows, CodedData):
             with ExitStack() as stack:
                 model, table = self.model, stack.enter_context(self._rows())
                 frames = read_partitions(model, table, model.roles.columns, "the training rows")
-                self._rows = _recovered(model, frames)
+                self._rows = _code_training_rows(model, frames)
                 if not self.in_memory:
                     # Rows on a cluster last only as long as the table's connection.
                     weakref.finalize(self, stack.pop_all().close)
         return self._rows
 
 
-def _recovered(model: Model, frames: Partitions[pd.DataFrame]) -> CodedData:
-    """The rows are known by their count, weight and likelihood, so their order is free."""
+def _code_training_rows(model: Model, frames: Partitions[pd.DataFrame]) -> CodedData:
+    """Code the rows, and check their count, weight and likelihood; their order is free."""
     result, roles, encoder = model.result, model.roles, model.encoder
     variables = encoder.variables.values()
     required = [v.name for v in variables if v.fill is None and not v.missing_level]
     try:
         usable, _ = usable_rows(frames, roles, required)
-        samples = usable.map(
+        partitions = usable.map(
             partial(CodedRows.of, encoder=encoder, family=result.family, roles=roles)
         )
-        observed = collect_observations(samples, encoder, result.family)
+        observed = collect_observations(partitions, encoder, result.family)
     except ValueError as error:
         raise ValueError(f"{_OTHER_DATA}. {error}") from None
     rows, total = observed.totals.rows, observed.totals.weight
     if rows != result.n_rows:
         raise ValueError(f"{_OTHER_DATA}: {result.n_rows:,} rows, not {rows:,}.")
-    kernel = observed.problem.cases.zip(observed.outcomes).total(partial(_kernel, result))
+    kernel = observed.problem.cases.zip(observed.outcomes).total(partial(_log_likelihood, result))
     # A separated row is left within 1e-13 of its limit.
     same_kernel = math.isclose(kernel, result.ungrouped_loglik, abs_tol=1e-12 * total)
     if not (same_kernel and math.isclose(total, result.total_weight)):
         raise ValueError(f"{_OTHER_DATA}, and some of these values differ.")
-    return CodedData(samples, observed)
+    return CodedData(partitions, observed)
 
 
 @numeric_context()
-def _kernel(result: Result, part: tuple[Cases, Outcomes]) -> float:
-    eta = linear_predictors(result.estimates, part[0].features, None)
-    return result.family.log_likelihood(*part, eta)
+def _log_likelihood(result: Result, partition: tuple[Cases, Outcomes]) -> float:
+    eta = linear_predictors(result.estimates, partition[0].features, None)
+    return result.family.log_likelihood(*partition, eta)
 
 
 @dataclass(frozen=True)
 class TrainingSource:
-    """`own` is None for a fit that was loaded or unpickled."""
+    """Where a fit finds its training rows: in a caller's `data`, or else in its `own`."""
 
     model: Model
-    own: TrainingData | None
+    own: TrainingData | None  # None for a fit that was loaded or unpickled
 
-    def training(self, data: object) -> TrainingData:
+    def get(self, data: object) -> TrainingData:
         if data is not None:
-            return TrainingData.recovered(self.model, data)
+            return TrainingData.read(self.model, data)
         if self.own is None:
             raise ValueError(
                 "This needs the training rows, which a saved or pickled fit does not hold. Pass "
@@ -158,43 +164,44 @@ class TrainingSource:
         return self.own
 
     def in_memory(self, purpose: str, data: object) -> TrainingData:
-        """For a `purpose` that takes all the rows at once."""
+        """The rows in memory. If they do not fit, the refusal names the `purpose`."""
         with name_refusal(purpose):
-            training = self.training(data)
+            training = self.get(data)
             return training if training.in_memory else training.loaded
 
     def forecasts(self) -> Partitions[Forecasts]:
-        """Of its own rows, wherever they are. No part is empty."""
-        samples, estimates = self.training(None).samples, self.model.result.estimates
-        kept, rows = samples.map(partial(_forecasts, estimates)).persist(
+        """The fit's own rows with their linear predictors, in partitions that are not empty."""
+        partitions, estimates = self.get(None).partitions, self.model.result.estimates
+        kept, rows = partitions.map(partial(_forecast, estimates)).persist(
             lambda own: len(own.outcomes)
         )
         return kept.select([number for number, count in enumerate(rows) if count])
 
     def coefficients(self, data: object) -> CoefficientInference:
-        profiler = cache(lambda: self.training(data).profiler)
+        profiler = cache(lambda: self.get(data).profiler)
         return CoefficientInference(
             self.model.result, profiler, data is not None or self.own is not None
         )
 
     def profile_for_display(self, data: object) -> None:
+        """Profile the coefficients that a Firth fit's table should show, if there are rows."""
         if data is not None or self.own is not None:
             self._profile(data, only_if_quick=False)
 
-    def profile_for_keeping(self) -> None:
-        """Saving never reads the source again."""
+    def profile_for_saving(self) -> None:
+        """Do the same only if it is quick: saving never reads the source again."""
         if self.own is not None and self.own.in_memory:
             self._profile(None, only_if_quick=True)
 
     def _profile(self, data: object, only_if_quick: bool) -> None:
         result = self.model.result
         if result.method == "firth" and result.no_errors is None:
-            rows = self.training(data)
+            rows = self.get(data)
             coefficients = CoefficientInference(result, lambda: rows.profiler)
             coefficients.profile_for_display(rows.optimum, only_if_quick)
 
 
 @numeric_context()
-def _forecasts(estimates: Estimates, sample: CodedRows) -> Forecasts:
-    outcomes = sample.outcomes
-    return Forecasts(outcomes, linear_predictors(estimates, sample.features, outcomes.offset))
+def _forecast(estimates: Estimates, rows: CodedRows) -> Forecasts:
+    outcomes = rows.outcomes
+    return Forecasts(outcomes, linear_predictors(estimates, rows.features, outcomes.offset))

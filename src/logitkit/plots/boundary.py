@@ -1,4 +1,4 @@
-"""Two features, the rows, and the regions in which a classifier predicts each class."""
+"""The decision boundary of a classifier with two features."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from logitkit.arrays import Floats, Integers
-from logitkit.plots.canvas import add_legend, given_or_new, literal
+from logitkit.plots.canvas import add_legend, ensure_axes, escape_label
 
 GRID_SIDE = 300
 MARKERS = "os^Dv<>"
@@ -26,7 +26,7 @@ def decision_boundary(model: Any, X: Any, y: ArrayLike, *, ax: Axes | None = Non
             "decision_boundary needs a fitted classifier with classes_ and predict_proba; "
             f"this {type(model).__name__} is not one."
         )
-    points = _points(X)
+    points = _check_points(X)
     codes = _class_codes(y, model.classes_, len(points))
     fitted_names = getattr(model, "feature_names_in_", None)
     names = getattr(X, "columns", fitted_names)
@@ -36,22 +36,22 @@ def decision_boundary(model: Any, X: Any, y: ArrayLike, *, ax: Axes | None = Non
         grid if fitted_names is None else pd.DataFrame(grid, columns=names)
     )
 
-    ax = given_or_new(ax)
+    ax = ensure_axes(ax)
     handles = []
-    for code, lead in enumerate(_leads(np.asarray(probabilities))):
+    for code, margin in enumerate(_margins(np.asarray(probabilities))):
         colour = colormaps["tab10"](code % 10)
-        _shade(ax, across, up, lead.reshape(across.shape), colour)
+        _shade(ax, across, up, margin.reshape(across.shape), colour)
         marker = MARKERS[code % len(MARKERS)]
         rows = points[codes == code]
         style: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.5, "zorder": 3}
         handles.append(ax.scatter(rows[:, 0], rows[:, 1], color=colour, marker=marker, **style))
-    xlabel, ylabel = ("Feature 1", "Feature 2") if names is None else map(literal, names)
+    xlabel, ylabel = ("Feature 1", "Feature 2") if names is None else map(escape_label, names)
     ax.set(xlabel=xlabel, ylabel=ylabel, xlim=across[0, [0, -1]], ylim=up[[0, -1], 0])
     add_legend(ax, handles, model.classes_)
     return ax
 
 
-def _points(X: Any) -> Floats:
+def _check_points(X: Any) -> Floats:
     shape = np.shape(X)
     if len(shape) != 2 or shape[1] != 2 or shape[0] == 0:
         raise ValueError(f"decision_boundary draws rows of two features; X has shape {shape}.")
@@ -81,7 +81,7 @@ def _span(column: Floats) -> Floats:
     return np.linspace(low - margin, high + margin, GRID_SIDE)
 
 
-def _leads(probabilities: Floats) -> Floats:
+def _margins(probabilities: Floats) -> Floats:
     """Per class, its log probability less that of its best rival: zero on its boundary.
 
     Log odds are linear in a logistic model, so the contour is straight even between grid points.
@@ -91,8 +91,8 @@ def _leads(probabilities: Floats) -> Floats:
     return np.asarray(logs - np.where(logs == best, second, best))
 
 
-def _shade(ax: Axes, across: Floats, up: Floats, lead: Floats, colour: Any) -> None:
-    if lead.max() > 0:
-        ax.contourf(across, up, lead, levels=[0, lead.max()], colors=[colour], alpha=0.15)
-    if lead.min() < 0 < lead.max():
-        ax.contour(across, up, lead, levels=[0], colors="0.25", linewidths=1)
+def _shade(ax: Axes, across: Floats, up: Floats, margin: Floats, colour: Any) -> None:
+    if margin.max() > 0:
+        ax.contourf(across, up, margin, levels=[0, margin.max()], colors=[colour], alpha=0.15)
+    if margin.min() < 0 < margin.max():
+        ax.contour(across, up, margin, levels=[0], colors="0.25", linewidths=1)

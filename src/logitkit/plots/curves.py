@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import expit
 
-from logitkit.plots.canvas import given_or_new
+from logitkit.plots.canvas import ensure_axes
 
 
 def sigmoid(*, ax: Axes | None = None) -> Axes:
     """Draw the function that turns a linear predictor into a probability."""
-    ax = given_or_new(ax)
+    ax = ensure_axes(ax)
     eta = np.linspace(-8, 8, 321)
     ax.plot(eta, expit(eta), label=r"$p = 1\,/\,(1 + e^{-\eta})$")
     ax.axhline(0.5, color="grey", linewidth=0.8, linestyle=":")
@@ -21,7 +21,7 @@ def sigmoid(*, ax: Axes | None = None) -> Axes:
 
 def loss_curves(*, ax: Axes | None = None) -> Axes:
     """Draw what a predicted probability costs when the event happens, and when it does not."""
-    ax = given_or_new(ax)
+    ax = ensure_axes(ax)
     # Even steps in log odds put the points where the curves are steep.
     probability = expit(np.linspace(-5, 5, 201))
     ax.plot(probability, -np.log(probability), label=r"$y = 1$: $-\log\,p$")

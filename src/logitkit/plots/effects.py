@@ -1,13 +1,21 @@
-"""The effect of one variable on the probability."""
+"""Partial dependence plots: the effect of one variable on the probability."""
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from logitkit.model.partial_dependence import PartialDependence
 from logitkit.model.results import Results
-from logitkit.plots.canvas import COLOURS, add_legend, given_or_new, literal, room, shortened
-from logitkit.plots.profiles import Profile, Profiler
+from logitkit.plots.canvas import (
+    COLOURS,
+    add_legend,
+    check_fit,
+    count_characters,
+    ensure_axes,
+    escape_label,
+    shorten,
+)
 
 
 def effect_plot(
@@ -18,54 +26,58 @@ def effect_plot(
     The variable acts through all its interactions and transforms, while the others keep their
     values. `data` is a loaded fit's training table.
     """
-    profile = Profiler(fit, data).profile(variable)
-    ax = given_or_new(ax)
-    lines = draw_effect(profile, ax)
-    name_axis = ax.set_xlabel if profile.levels is None else ax.set_ylabel
-    name_axis(literal(shortened(variable, 40) + levels_drawn(profile)))
+    effect = check_fit(fit).partial_dependence([variable], data=data)[variable]
+    ax = ensure_axes(ax)
+    lines = draw_effect(effect, ax)
+    name_axis = ax.set_xlabel if effect.levels is None else ax.set_ylabel
+    name_axis(escape_label(shorten(variable, 40) + describe_levels(effect)))
     if len(lines) > 1:
-        add_legend(ax, lines, (shortened(name, 24) for name in profile.classes), "best")
+        add_legend(ax, lines, (shorten(name, 24) for name in effect.classes), "best")
     return ax
 
 
-def levels_drawn(profile: Profile) -> str:
-    if profile.levels in (None, len(profile.values)):
+def describe_levels(effect: PartialDependence) -> str:
+    """Say, after a variable's name, if only some of its levels are drawn."""
+    if effect.levels in (None, len(effect.values)):
         return ""
-    return f" (commonest {len(profile.values)} of {profile.levels:,} levels)"
+    return f" (commonest {len(effect.values)} of {effect.levels:,} levels)"
 
 
-def draw_effect(profile: Profile, ax: Axes, top: float | None = None) -> list[Artist]:
-    """An artist for each class. `top` ends the axis of probability."""
+def draw_effect(effect: PartialDependence, ax: Axes, top: float | None = None) -> list[Artist]:
+    """Draw it, and return an artist for each class. `top` ends the axis of probability."""
     label = "Probability"
-    if len(profile.classes) == 1:
-        label += f" of {literal(shortened(profile.classes[0], 14))}"
-    if profile.levels is None:
-        lines = _along_numbers(profile, ax)
+    if len(effect.classes) == 1:
+        label += f" of {escape_label(shorten(effect.classes[0], 14))}"
+    if effect.levels is None:
+        lines = _draw_curves(effect, ax)
         ax.set(ylabel=label, ylim=(0, top))
     else:
-        lines = _by_level(profile, ax)
+        lines = _draw_levels(effect, ax)
         ax.set(xlabel=label, xlim=(0, top))
     return lines
 
 
-def _along_numbers(profile: Profile, ax: Axes) -> list[Artist]:
-    x, lines = profile.values, list[Artist]()
-    for probability, colour in zip(profile.probability, COLOURS, strict=False):
+def _draw_curves(effect: PartialDependence, ax: Axes) -> list[Artist]:
+    x, lines = effect.values, list[Artist]()
+    for probability, colour in zip(effect.probability, COLOURS, strict=False):
         lines += ax.plot(x, probability, color=colour, marker="o" * (len(x) <= 12), markersize=4)
-    if profile.limits is not None:
-        ax.fill_between(x, *profile.limits, color=COLOURS[0], alpha=0.16, linewidth=0)
+    if effect.limits is not None:
+        ax.fill_between(x, *effect.limits, color=COLOURS[0], alpha=0.16, linewidth=0)
     is_whole = all(value.is_integer() for value in x)
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=is_whole))
     return lines
 
 
-def _by_level(profile: Profile, ax: Axes) -> list[Artist]:
-    places, lines = np.arange(len(profile.values)), list[Artist]()
-    for probability, colour in zip(profile.probability, COLOURS, strict=False):
+def _draw_levels(effect: PartialDependence, ax: Axes) -> list[Artist]:
+    places, lines = np.arange(len(effect.values)), list[Artist]()
+    for probability, colour in zip(effect.probability, COLOURS, strict=False):
         lines += ax.plot(probability, places, "o", color=colour, markersize=5, clip_on=False)
-    if profile.limits is not None:
-        ax.hlines(places, *profile.limits, color=COLOURS[0], linewidth=1.6)
-    ax.set_yticks(places, [literal(shortened(level, room(ax, 0.36))) for level in profile.values])
+    if effect.limits is not None:
+        ax.hlines(places, *effect.limits, color=COLOURS[0], linewidth=1.6)
+    ax.set_yticks(
+        places,
+        [escape_label(shorten(level, count_characters(ax, 0.36))) for level in effect.values],
+    )
     ax.set_ylim(len(places) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     return lines

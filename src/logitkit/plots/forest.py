@@ -1,4 +1,4 @@
-"""Odds ratios and their intervals, a line for each term."""
+"""The forest plot: odds ratios and their intervals, a line for each term."""
 
 from __future__ import annotations
 
@@ -6,15 +6,23 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
-from logitkit.inference.intervals import tabulate
-from logitkit.model.results import Results, recall_of
-from logitkit.plots.canvas import COLOURS, GUIDE, given_or_new, literal, room, shortened
-from logitkit.plots.predictions import checked, commonest
+from logitkit.model.results import Results
+from logitkit.model.summary import find_strongest
+from logitkit.plots.canvas import (
+    COLOURS,
+    GUIDE,
+    check_fit,
+    count_characters,
+    ensure_axes,
+    escape_label,
+    shorten,
+)
 
 MOST_TERMS = 40
 # The axis goes no further than this in log odds, so that one term cannot flatten the others.
@@ -26,52 +34,31 @@ def forest_plot(fit: Results, *, data: object = None, ax: Axes | None = None) ->
 
     Of more than 40 terms, the strongest are drawn. `data` is a loaded fit's training table.
     """
-    return draw_forest(Forest.of(fit, data), ax)
-
-
-def strength(fit: Results) -> Floats:
-    """Each coefficient's claim to a place where not all fit; `criterion` puts it in words."""
-    result, estimates = fit.model.result, fit.model.result.estimates
-    with np.errstate(all="ignore"):
-        size = np.abs(estimates.coef / (estimates.se if result.no_errors is None else 1.0))
-    size[np.isnan(size)] = -1.0
-    size[list(estimates.infinite)] = np.inf
-    return np.asarray(size)
-
-
-def criterion(fit: Results) -> str:
-    return "largest " + ("|z|" if fit.model.result.no_errors is None else "|coefficient|")
+    return draw_forest(Forest.of(check_fit(fit).coef_table(data=data)), ax)
 
 
 @dataclass(frozen=True)
 class Forest:
-    """In log odds. A name is a term, after its class if any. `total` could have been drawn."""
+    """The rows of a coefficient table that a forest plot draws, in log odds."""
 
-    names: list[tuple[object, ...]]
+    names: list[tuple[object, ...]]  # each a term, after its class if any
     coef: Floats
     limits: Floats | None
-    total: int
+    total: int  # how many terms could have been drawn
 
     @classmethod
-    def of(cls, fit: Results, data: object) -> Forest:
-        result, estimates = checked(fit).model.result, fit.model.result.estimates
-        terms, coef = (
-            np.tile(estimates.terms, estimates.predictors),
-            estimates.coef[: estimates.n_coef],
-        )
-        candidates = np.flatnonzero(np.isin(terms, fit.model.encoder.names) & ~np.isnan(coef))
-        if not len(candidates):
+    def of(cls, table: pd.DataFrame) -> Forest:
+        terms = table[(table["kind"] == "term") & table["coef"].notna()]
+        if terms.empty:
             raise NotValid("No forest plot: no term but the intercept has an estimate.")
-        kept = candidates[commonest(strength(fit)[candidates], MOST_TERMS)]
-        limits = None
-        if result.no_errors is None:
-            recall_of(fit).profile_for_display(data)
-            limits = tabulate(result).limits[kept]
-        names = [x if isinstance(x, tuple) else (x,) for x in result.index[kept]]
-        return cls(names, coef[kept], limits, len(candidates))
+        kept = terms.iloc[find_strongest(terms, MOST_TERMS)[0]]
+        limits = kept[["lower", "upper"]].to_numpy() if "lower" in kept else None
+        names = [name if isinstance(name, tuple) else (name,) for name in kept.index]
+        return cls(names, kept["coef"].to_numpy(), limits, len(terms))
 
     @property
     def runs_off(self) -> bool:
+        """Whether an estimate or a limit lies beyond the axis."""
         low, high = _span(self)
         return bool(((self.ends < low) | (self.ends > high)).any())
 
@@ -82,7 +69,7 @@ class Forest:
 
 
 def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
-    ax = given_or_new(ax)
+    ax = ensure_axes(ax)
     places, (low, high) = np.arange(len(forest.names)), _span(forest)
     ax.set_xscale("log")
     is_inside = (low <= forest.coef) & (forest.coef <= high)
@@ -96,7 +83,7 @@ def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
             at_edge = np.full(len(rows), math.exp(edge))
             ax.plot(at_edge, rows, marker, color=COLOURS[1], markersize=6, clip_on=False)
     ax.axvline(1, **GUIDE)
-    ax.set_yticks(places, [_label(name, room(ax, 0.5)) for name in forest.names])
+    ax.set_yticks(places, [_label(name, count_characters(ax, 0.5)) for name in forest.names])
     ax.tick_params(axis="y", length=0)
     label = "Odds ratio" if forest.limits is None else "Odds ratio, 95% interval"
     if len(places) < forest.total:
@@ -107,8 +94,8 @@ def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
 
 
 def _label(name: tuple[object, ...], width: int) -> str:
-    prefix = "".join(f"{shortened(label, width // 3)}: " for label in name[:-1])
-    return literal(prefix + shortened(name[-1], width - len(prefix)))
+    prefix = "".join(f"{shorten(label, width // 3)}: " for label in name[:-1])
+    return escape_label(prefix + shorten(name[-1], width - len(prefix)))
 
 
 def _span(forest: Forest) -> tuple[float, float]:
@@ -119,7 +106,7 @@ def _span(forest: Forest) -> tuple[float, float]:
 
 
 def _mark_ratios(ax: Axes, decades: float) -> None:
-    most = room(ax, 0.45) // 7 + 1
+    most = count_characters(ax, 0.45) // 7 + 1
     if decades < 0.7:
         ax.xaxis.set_major_locator(MaxNLocator(most - 1, steps=[1, 2, 5, 10]))
     elif 3 * decades <= most + 1:

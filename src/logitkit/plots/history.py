@@ -1,4 +1,4 @@
-"""The loss by iteration."""
+"""The plot of a solver's loss by iteration."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from logitkit.arrays import Floats
-from logitkit.plots.canvas import add_legend, given_or_new
+from logitkit.plots.canvas import add_legend, ensure_axes
 
 # Up to here the steps are few enough to mark one by one.
 FEW_STEPS = 30
@@ -24,7 +24,7 @@ def loss_history(
     """
     histories = _histories(models)
     names = _names(labels, len(histories))
-    ax = given_or_new(ax)
+    ax = ensure_axes(ax)
     lines = [
         ax.plot(losses, marker="o" if len(losses) <= FEW_STEPS else None, markersize=4)[0]
         for losses in histories

@@ -1,13 +1,13 @@
-"""Coefficients and held-out scores as C grows."""
+"""Plots along a regularisation path: coefficients and held-out scores as C grows."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from logitkit.arrays import Floats, Integers
 from logitkit.fitting.path import mean_and_error
-from logitkit.plots.canvas import add_legend, given_or_new, literal
+from logitkit.plots.canvas import add_legend, ensure_axes, escape_label
 
 MOST_NAMED = 10
 MOST_DRAWN = 300
@@ -25,15 +25,14 @@ def coefficient_path(path: Any, *, label: object = None, ax: Axes | None = None)
     Cs, coefs = path.Cs[steps], path.coefs[steps, row]
     size = np.abs(coefs).max(axis=0)
     drawn = np.argsort(-size, kind="stable")[: min(np.count_nonzero(size), MOST_DRAWN)]
-    ax = given_or_new(ax)
+    ax = ensure_axes(ax)
     ax.axhline(0.0, color="black", linewidth=0.6)
     ax.plot(Cs, coefs[:, drawn[MOST_NAMED:]], color="0.8", linewidth=0.7)
     lines = ax.plot(Cs, coefs[:, drawn[:MOST_NAMED]], marker="o" if len(Cs) == 1 else None)
-    of_class = "" if path.coefs.shape[1] == 1 else f" for {literal(path.classes[row])}"
+    of_class = "" if path.coefs.shape[1] == 1 else f" for {escape_label(path.classes[row])}"
     ax.set(xscale="log", xlabel=_C_LABEL, ylabel=f"Coefficient{of_class}")
     if lines:
-        add_legend(ax, lines, path.terms[drawn[:MOST_NAMED]])
-        _move_legend(ax, "upper left")
+        add_legend(ax, lines, path.terms[drawn[:MOST_NAMED]], "upper left")
     return ax
 
 
@@ -48,7 +47,7 @@ def cross_validation_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         scores = np.atleast_3d(next(iter(scores.values()))).swapaxes(1, 2)
     is_loss = model.scoring in (None, "neg_log_loss")
     means, errors = mean_and_error(-scores[..., steps] if is_loss else scores[..., steps])
-    ax, Cs, handles = given_or_new(ax), model.Cs_[steps], []
+    ax, Cs, handles = ensure_axes(ax), model.Cs_[steps], []
     for mean, error in zip(means, errors, strict=True):
         handles += ax.plot(Cs, mean, marker="o", markersize=3)
         color = handles[-1].get_color()
@@ -62,13 +61,12 @@ def cross_validation_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         "log loss" if is_loss else model.scoring if isinstance(model.scoring, str) else "score"
     )
     ax.set(xscale="log", xlabel=_C_LABEL, ylabel=f"Held-out {measure}")
-    add_legend(ax, handles, names)
-    _move_legend(ax, "best")
+    add_legend(ax, handles, names, "best")
     return ax
 
 
 def _finite_steps(Cs: Floats) -> Integers:
-    """In ascending order. A log scale has no place for inf."""
+    """The positions of the finite Cs, in ascending order. A log scale has no place for inf."""
     if not np.isfinite(Cs).any():
         raise ValueError("There is no finite value of C to draw.")
     return np.argsort(Cs)[: np.count_nonzero(np.isfinite(Cs))]
@@ -81,8 +79,3 @@ def _row_of(path: Any, label: object) -> int:
     if label not in drawable:
         raise ValueError(f"label must name the class to draw, out of {drawable}; got {label!r}.")
     return int(drawable.index(label))
-
-
-def _move_legend(ax: Axes, place: Literal["upper left", "best"]) -> None:
-    if legend := ax.get_legend():
-        legend.set_loc(place)

@@ -1,28 +1,29 @@
-"""How well a fit's probabilities rank and match outcomes.
+"""Plots of how well a fit's probabilities rank and match outcomes.
 
-Each plot judges the rows of `data` or, without it, the training rows. With more than two classes
+Each plot describes the rows of `data` or, without it, the training rows. With more than two classes
 there is a curve for each of the commonest, against the rest. `data` may be beyond memory.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from logitkit.metrics.curves import SHARES, Ranking
+from logitkit.metrics.performance import Performance
 from logitkit.model.results import Results
 from logitkit.plots.canvas import (
     COLOURS,
     GUIDE,
     add_legend,
-    amount,
-    given_or_new,
-    literal,
-    room,
-    shortened,
+    check_fit,
+    count_characters,
+    ensure_axes,
+    escape_label,
+    format_weight,
+    shorten,
 )
-from logitkit.plots.predictions import Predictions
 
 _UNIT = (-0.02, 1.02)
 _NAME_WIDTH = 16
@@ -30,66 +31,67 @@ _NAME_WIDTH = 16
 
 def roc_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw the share of events flagged against the share of others flagged, over all thresholds."""
-    with Predictions.of(fit, data, "a ROC curve") as predictions:
-        return draw_roc(predictions, ax)
+    return _plot(draw_roc, fit, data, ax)
 
 
 def precision_recall_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw precision against recall, over all thresholds."""
-    with Predictions.of(fit, data, "a precision-recall curve") as predictions:
-        return draw_precision_recall(predictions, ax)
+    return _plot(draw_precision_recall, fit, data, ax)
 
 
 def calibration_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw the observed share of events against the mean probability, in ten groups of rows."""
-    with Predictions.of(fit, data, "a calibration curve") as predictions:
-        return draw_calibration(predictions, ax)
+    return _plot(draw_calibration, fit, data, ax)
 
 
 def ks_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw the shares of events and of others at or above each threshold, and their widest gap."""
-    with Predictions.of(fit, data, "a KS curve") as predictions:
-        return draw_ks(predictions, ax)
+    return _plot(draw_ks, fit, data, ax)
 
 
 def lift_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw the event rate among the highest-scoring rows, as a multiple of the overall rate."""
-    with Predictions.of(fit, data, "a lift curve") as predictions:
-        return draw_lift(predictions, ax)
+    return _plot(draw_lift, fit, data, ax)
 
 
 def confusion_matrix(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
     """Draw observed against predicted classes, shaded by each cell's share of its row."""
-    with Predictions.of(fit, data, "a confusion matrix") as predictions:
-        return draw_confusion(predictions, ax)
+    return _plot(draw_confusion, fit, data, ax)
 
 
-def _curves(predictions: Predictions, what: str) -> list[tuple[Ranking, str, str]]:
+def _plot(
+    draw: Callable[[Performance, Axes | None], Axes], fit: Results, data: object, ax: Axes | None
+) -> Axes:
+    with check_fit(fit).performance(data) as performance:
+        return draw(performance, ax)
+
+
+def _curves(performance: Performance, what: str) -> list[tuple[Ranking, str, str]]:
     """Each ranking, with its colour and its class's name."""
-    classes, drawn = predictions.family.classes, predictions.drawn
+    classes, drawn = performance.family.classes, performance.shown
     return [
-        (ranking, COLOURS[drawn.index(k)], shortened(classes[k], _NAME_WIDTH))
-        for k, ranking in predictions.contested(what).items()
+        (ranking, COLOURS[drawn.index(k)], shorten(classes[k], _NAME_WIDTH))
+        for k, ranking in performance.require_curves(what).items()
     ]
 
 
-def draw_roc(predictions: Predictions, ax: Axes | None) -> Axes:
-    curves, lines = _curves(predictions, "ROC curve"), []
-    ax = given_or_new(ax)
+def draw_roc(performance: Performance, ax: Axes | None) -> Axes:
+    curves, lines = _curves(performance, "ROC curve"), []
+    ax = ensure_axes(ax)
     for ranking, colour, _ in curves:
-        kept = ranking.outline
-        lines += ax.plot(ranking.false_alarms[kept], ranking.recall[kept], color=colour)
+        kept = ranking.drawn_points
+        lines += ax.plot(ranking.false_positive_rate[kept], ranking.recall[kept], color=colour)
     ax.plot([0, 1], [0, 1], **GUIDE)
     ax.set(xlabel="False positive rate", ylabel="True positive rate", xlim=_UNIT, ylim=_UNIT)
     add_legend(ax, lines, (f"{name}: AUC {r.auc:.3f}" for r, _, name in curves), "lower right")
     return ax
 
 
-def draw_precision_recall(predictions: Predictions, ax: Axes | None) -> Axes:
-    curves, lines = _curves(predictions, "precision-recall curve"), []
-    ax = given_or_new(ax)
+def draw_precision_recall(performance: Performance, ax: Axes | None) -> Axes:
+    curves, lines = _curves(performance, "precision-recall curve"), []
+    ax = ensure_axes(ax)
     for ranking, colour, _ in curves:
-        kept = ranking.outline
+        kept = ranking.drawn_points
         recall, precision = ranking.recall[kept], ranking.precision[kept]
         lines += ax.plot(recall, precision, color=colour, drawstyle="steps-pre")
     if len(curves) == 1:
@@ -101,9 +103,9 @@ def draw_precision_recall(predictions: Predictions, ax: Axes | None) -> Axes:
     return ax
 
 
-def draw_calibration(predictions: Predictions, ax: Axes | None) -> Axes:
-    curves, lines, top = _curves(predictions, "calibration curve"), [], 0.0
-    ax = given_or_new(ax)
+def draw_calibration(performance: Performance, ax: Axes | None) -> Axes:
+    curves, lines, top = _curves(performance, "calibration curve"), [], 0.0
+    ax = ensure_axes(ax)
     for ranking, colour, _ in curves:
         predicted, observed, _ = ranking.bins
         lines += ax.plot(predicted, observed, color=colour, marker="o", markersize=4)
@@ -116,45 +118,45 @@ def draw_calibration(predictions: Predictions, ax: Axes | None) -> Axes:
     return ax
 
 
-def draw_ks(predictions: Predictions, ax: Axes | None) -> Axes:
-    curves = _curves(predictions, "KS curve")
-    ax = given_or_new(ax)
-    if predictions.family.event is None:
-        labels = list(_gaps(ax, curves))
+def draw_ks(performance: Performance, ax: Axes | None) -> Axes:
+    curves = _curves(performance, "KS curve")
+    ax = ensure_axes(ax)
+    if performance.family.event is None:
+        labels = list(_draw_gaps(ax, curves))
     else:
-        labels = _distributions(ax, curves[0][0], predictions)
+        labels = _draw_distributions(ax, curves[0][0], performance)
     ax.set(xlabel="Threshold", ylim=(min(ax.get_ylim()[0], _UNIT[0]), _UNIT[1]))
     add_legend(ax, list(ax.lines[-len(labels) :]), labels, "best")
     return ax
 
 
-def _gaps(ax: Axes, curves: list[tuple[Ranking, str, str]]) -> Iterator[str]:
+def _draw_gaps(ax: Axes, curves: list[tuple[Ranking, str, str]]) -> Iterator[str]:
     ax.set_ylabel("True less false positive rate")
     for ranking, colour, name in curves:
-        kept = ranking.outline
-        gap = (ranking.recall - ranking.false_alarms)[kept]
+        kept = ranking.drawn_points
+        gap = (ranking.recall - ranking.false_positive_rate)[kept]
         ax.plot(ranking.threshold[kept], gap, color=colour, drawstyle="steps-post")
         yield f"{name}: KS {ranking.ks:.3f}"
 
 
-def _distributions(ax: Axes, ranking: Ranking, predictions: Predictions) -> list[str]:
-    kept, widest, (event,) = ranking.outline, ranking.widest, predictions.drawn
-    threshold, shares = ranking.threshold, (ranking.recall, ranking.false_alarms)
+def _draw_distributions(ax: Axes, ranking: Ranking, performance: Performance) -> list[str]:
+    kept, widest, (event,) = ranking.drawn_points, ranking.ks_position, performance.shown
+    threshold, shares = ranking.threshold, (ranking.recall, ranking.false_positive_rate)
     for share, colour in zip(shares, COLOURS, strict=False):
         ax.plot(threshold[kept], share[kept], color=colour, drawstyle="steps-post")
     ax.plot([threshold[widest]] * 2, [share[widest] for share in shares], ":", color="0.15")
     ax.set_ylabel("Share at or above the threshold")
     # The highest probability ends the axis, so that rare events fill it too.
     ax.set_xlim(*np.multiply(_UNIT, max(threshold[1], 1e-12)))
-    names = (shortened(predictions.family.classes[k], _NAME_WIDTH) for k in (event, 1 - event))
+    names = (shorten(performance.family.classes[k], _NAME_WIDTH) for k in (event, 1 - event))
     return [*names, f"KS {ranking.ks:.3f}"]
 
 
-def draw_lift(predictions: Predictions, ax: Axes | None) -> Axes:
-    curves, lines = _curves(predictions, "lift curve"), []
-    ax = given_or_new(ax)
+def draw_lift(performance: Performance, ax: Axes | None) -> Axes:
+    curves, lines = _curves(performance, "lift curve"), []
+    ax = ensure_axes(ax)
     for ranking, colour, _ in curves:
-        lines += ax.plot(SHARES, ranking.captured(SHARES) / SHARES, color=colour)
+        lines += ax.plot(SHARES, ranking.gains(SHARES) / SHARES, color=colour)
     ax.axhline(1, **GUIDE)
     ax.set(xlabel="Highest-scoring share of rows", ylabel="Lift", xlim=_UNIT, ylim=(0, None))
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -162,20 +164,26 @@ def draw_lift(predictions: Predictions, ax: Axes | None) -> Axes:
     return ax
 
 
-def draw_confusion(predictions: Predictions, ax: Axes | None) -> Axes:
-    names, counts = predictions.confusion()
+def draw_confusion(performance: Performance, ax: Axes | None) -> Axes:
+    names, counts = performance.confusion_labels, performance.confusion.matrix
     totals, places = counts.sum(axis=1, keepdims=True), np.arange(len(names))
     shares, is_small = counts / np.where(totals > 0, totals, 1), len(names) <= 3
-    ax = given_or_new(ax)
+    ax = ensure_axes(ax)
     ax.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if shares[row, column] > 0.65 else "0.1"
         size = "large" if is_small else "small" if len(names) <= 6 else "xx-small"
         ax.text(
-            column, row, amount(float(count)), ha="center", va="center", color=colour, fontsize=size
+            column,
+            row,
+            format_weight(float(count)),
+            ha="center",
+            va="center",
+            color=colour,
+            fontsize=size,
         )
-    labels = [literal(shortened(name, room(ax, 0.2))) for name in names]
-    is_level = max(map(len, labels)) * len(labels) <= room(ax, 0.4)
+    labels = [escape_label(shorten(name, count_characters(ax, 0.2))) for name in names]
+    is_level = max(map(len, labels)) * len(labels) <= count_characters(ax, 0.4)
     ax.set_xticks(places, labels, rotation=0 if is_level else 40, rotation_mode="anchor")
     for label in ax.get_xticklabels():
         label.set_horizontalalignment("center" if is_level else "right")

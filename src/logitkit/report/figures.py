@@ -41,8 +41,10 @@ _STYLE: dict[str, Any] = {
 }
 
 
-def drawing(draw: Callable[[Axes], object], name: str, size: tuple[float, float] = PANEL) -> Html:
-    """`name` describes the drawing, and keeps its ids apart from those of others on the page."""
+def render_svg(
+    draw: Callable[[Axes], object], name: str, size: tuple[float, float] = PANEL
+) -> Html:
+    """Render a plot. `name` describes it, and keeps its ids apart from those of other plots."""
     style = {**_STYLE, "svg.hashsalt": f"{zlib.crc32(ascii(name).encode())}{size}"}
     written = io.StringIO()
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():
@@ -53,10 +55,10 @@ def drawing(draw: Callable[[Axes], object], name: str, size: tuple[float, float]
         unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         canvas.savefig(written, format="svg", metadata=unsigned, transparent=True)
     box = f"0 0 {72 * size[0]:g} {72 * size[1]:g}"
-    return tag("svg", _shapes(written.getvalue()), viewBox=box, role="img", aria_label=name)
+    return tag("svg", _strip_svg(written.getvalue()), viewBox=box, role="img", aria_label=name)
 
 
-def _shapes(svg: str) -> Html:
+def _strip_svg(svg: str) -> Html:
     """What the root element holds, less ids that would repeat and digits that no screen shows."""
     inner = svg[svg.index(">", svg.index("<svg")) + 1 : svg.rindex("</svg>")]
     inner = re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", inner)

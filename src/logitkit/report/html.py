@@ -5,28 +5,28 @@ from __future__ import annotations
 import html
 from collections.abc import Collection, Iterable, Sequence
 
-from logitkit.model.page import escape_controls
+from logitkit.terminal import escape_controls
 
 
 class Html(str):
     """Markup that is safe to include as it is."""
 
 
-def joined(parts: Iterable[str]) -> Html:
+def join(parts: Iterable[str]) -> Html:
     return Html(
         "".join(p if isinstance(p, Html) else html.escape(escape_controls(p)) for p in parts)
     )
 
 
 def tag(name: str, *content: str, **attributes: str) -> Html:
-    """`kind` is the element's class."""
+    """Build an element. The attribute `kind` is written as its class."""
     written = "".join(
         f" {'class' if key == 'kind' else key.replace('_', '-')}="
         f'"{html.escape(escape_controls(value))}"'
         for key, value in attributes.items()
         if value
     )
-    return Html(f"<{name}{written}>{joined(content)}</{name}>")
+    return Html(f"<{name}{written}>{join(content)}</{name}>")
 
 
 def note(text: str) -> Html:
@@ -34,6 +34,7 @@ def note(text: str) -> Html:
 
 
 def left_out(reason: object) -> Html:
+    """Build the paragraph that stands in for something left out, and says why."""
     return tag("p", str(reason), kind="left-out")
 
 
@@ -43,7 +44,7 @@ def table(
     caption: str = "",
     marked: Collection[int] = (),
 ) -> Html:
-    """Each row starts with its name. A table too wide for the page scrolls by itself."""
+    """Build a table whose rows each start with a name. If too wide, it scrolls by itself."""
     head = tag("tr", *(tag("th", heading, scope="col") for heading in headings))
     body = (
         tag(
@@ -55,4 +56,4 @@ def table(
         for number, (name, *cells) in enumerate(rows)
     )
     whole = tag("div", tag("table", tag("thead", head), tag("tbody", *body)), kind="scroll")
-    return joined([tag("h3", caption), whole]) if caption else whole
+    return join([tag("h3", caption), whole]) if caption else whole

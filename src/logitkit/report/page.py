@@ -1,23 +1,22 @@
-"""The page as a whole: what it holds, in what order, and which rows its figures are of."""
+"""The report as a whole: its sections in order, and which rows its figures describe."""
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from importlib.resources import files
 
 from logitkit.diagnoses import NeedsMemory, NotValid
 from logitkit.files import replace_atomically
 from logitkit.messages import pluralise
+from logitkit.metrics.performance import Performance
 from logitkit.model.page import Page
-from logitkit.model.results import Results, recall_of
-from logitkit.plots.canvas import amount, shortened
-from logitkit.plots.predictions import Predictions
+from logitkit.model.results import Results
+from logitkit.plots.canvas import format_weight, shorten
 from logitkit.report import model
-from logitkit.report.html import Html, joined, left_out, tag
-from logitkit.report.performance import headline, performance
+from logitkit.report.html import Html, join, left_out, tag
+from logitkit.report.performance import describe_performance, headline
 
 _HEAD = Html(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -33,32 +32,32 @@ def write_report(fit: Results, path: str | os.PathLike[str], test: object) -> No
 
     An existing file is replaced only on success.
     """
-    document = _document(fit, test)
+    document = _build_document(fit, test)
     with replace_atomically(path) as draft:
         draft.write_text(document, encoding="utf-8")
 
 
-def _document(fit: Results, test: object) -> str:
+def _build_document(fit: Results, test: object) -> str:
     page, has_test = fit.summary().page, test is not None
-    overview, judged = _judgement(fit, test)
+    overview, measured = _measure(fit, test)
     sections = {
         "Model": [_facts(page)],
         "Odds ratios": list(model.odds_ratios(fit, page)),
-        "Performance": judged,
+        "Performance": measured,
         "Effects": _from_rows(fit, "effects on the probability", lambda: model.effects(fit)),
         "Influential rows": _from_rows(
             fit, "influence measures", lambda: model.influential_rows(fit, has_test)
         ),
     }
     anchors = {title: title.lower().replace(" ", "-") for title in sections}
-    title = f"Model of {shortened(fit.model.roles.response, 120)}"
+    title = f"Model of {shorten(fit.model.roles.response, 120)}"
     body = tag(
         "main",
         tag("header", tag("p", page.title, kind="kicker"), tag("h1", title)),
         _diagnosis(page),
         *overview,
         tag("nav", *(tag("a", name, href=f"#{anchor}") for name, anchor in anchors.items())),
-        *(tag("section", tag("h2", n), *parts, id=anchors[n]) for n, parts in sections.items()),
+        *(tag("section", tag("h2", n), *content, id=anchors[n]) for n, content in sections.items()),
         tag("footer", "Made with logitkit"),
     )
     style = Html(files("logitkit.report").joinpath("style.css").read_text(encoding="utf-8"))
@@ -69,64 +68,55 @@ def _document(fit: Results, test: object) -> str:
 def _diagnosis(page: Page) -> Html:
     if not page.diagnoses:
         return tag("p", "The fit converged, with no warnings.", kind="diagnosis clear")
-    return joined(tag("p", text, kind="diagnosis") for text in page.diagnoses)
+    return join(tag("p", text, kind="diagnosis") for text in page.diagnoses)
 
 
 def _facts(page: Page) -> Html:
-    pairs = ((tag("dt", a), tag("dd", shortened(b, _MOST_CHARACTERS))) for a, b in page.facts)
-    return tag("dl", *map(joined, pairs), kind="facts")
+    pairs = ((tag("dt", a), tag("dd", shorten(b, _MOST_CHARACTERS))) for a, b in page.facts)
+    return tag("dl", *map(join, pairs), kind="facts")
 
 
-def _from_rows(fit: Results, what: str, parts: Callable[[], Iterable[Html]]) -> list[Html]:
-    if recall_of(fit).own is None:
+def _from_rows(fit: Results, what: str, content: Callable[[], Iterable[Html]]) -> list[Html]:
+    """Build a section that needs the training rows, or say why it is left out."""
+    if not fit.has_training_data:
         return [left_out(f"No {what}: {_NO_ROWS}.")]
     try:
-        return list(parts())
+        return list(content())
     except (NotValid, NeedsMemory) as reason:
         return [left_out(reason)]
 
 
-def _judgement(fit: Results, test: object) -> tuple[list[Html], list[Html]]:
-    """The headline figures, and the section on performance. Each says which rows it is of."""
-    if test is None and recall_of(fit).own is None:
+def _measure(fit: Results, test: object) -> tuple[list[Html], list[Html]]:
+    """Build the headline figures and the performance section. Each names the rows it describes."""
+    if test is None and not fit.has_training_data:
         return [], [left_out(f"No performance figures: {_NO_ROWS}, or held-out rows as test=.")]
     with ExitStack() as stack:
         try:
-            predictions = stack.enter_context(
-                Predictions.of(fit, test, "performance figures", with_clusters=True)
-            )
+            performance = stack.enter_context(fit.performance(test))
         except (NotValid, NeedsMemory) as reason:
             return [], [left_out(reason)]
-        basis = _basis(predictions, test is not None and not _are_training_rows(fit, predictions))
-        overview = [basis, headline(predictions)]
-        if predictions.no_interval is not None:
-            overview.append(left_out(predictions.no_interval))
-        return overview, [basis, *performance(predictions)]
+        basis = _describe_rows(performance)
+        overview = [basis, headline(performance)]
+        if performance.no_interval is not None:
+            overview.append(left_out(performance.no_interval))
+        return overview, [basis, *describe_performance(performance)]
 
 
-def _are_training_rows(fit: Results, predictions: Predictions) -> bool:
-    """They are known by their count and likelihood, in any order."""
-    result = fit.model.result
-    known = result.n_rows, -result.ungrouped_loglik / result.total_weight
-    if not result.family.has_independent_rows and recall_of(fit).own is not None:
-        with suppress(NotValid), Predictions.of(fit, None, "performance figures") as own:
-            known = own.census.rows, own.log_loss
-    return predictions.census.rows == known[0] and math.isclose(predictions.log_loss, known[1])
-
-
-def _basis(predictions: Predictions, is_held_out: bool) -> Html:
-    census = predictions.census
-    rows = pluralise(census.rows, "row")
-    if is_held_out:
+def _describe_rows(performance: Performance) -> Html:
+    totals = performance.totals
+    rows = pluralise(totals.rows, "row")
+    if not performance.in_sample:
         badge, text = "Held out", f"Measured on {rows} set aside for testing."
     else:
         badge = "In sample"
         text = f"Measured on {rows} that the model was fitted to, so new rows may do worse."
     lacks = "with no prediction or no outcome"
-    text = f"{text} {predictions.family.probability_note}".strip()
-    lacks = ", or ".join(filter(None, [lacks, predictions.family.unevaluable_note]))
-    if predictions.skipped:
-        text += f" Skipped {pluralise(predictions.skipped, 'row')} {lacks}."
-    if census.unit is not None:
-        text += f" Rows count by their {census.unit}, {amount(census.weights.sum())} in all."
-    return tag("p", tag("b", badge, kind="held" * is_held_out), " ", text, kind="basis")
+    text = f"{text} {performance.family.probability_note}".strip()
+    lacks = ", or ".join(filter(None, [lacks, performance.family.unevaluable_note]))
+    if performance.skipped:
+        text += f" Skipped {pluralise(performance.skipped, 'row')} {lacks}."
+    if totals.unit is not None:
+        text += f" Rows count by their {totals.unit}, {format_weight(totals.weights.sum())} in all."
+    return tag(
+        "p", tag("b", badge, kind="held" * (not performance.in_sample)), " ", text, kind="basis"
+    )

@@ -1,4 +1,4 @@
-"""The part of the page that judges the probabilities against outcomes."""
+"""The report's headline figures, and its section on how well the model predicts."""
 
 from __future__ import annotations
 
@@ -9,13 +9,11 @@ from functools import partial
 import numpy as np
 
 from logitkit.diagnoses import NotValid
-from logitkit.families.conditional import Matched
 from logitkit.metrics.curves import BINS, THRESHOLDS, Ranking
-from logitkit.metrics.evaluation import evaluate
+from logitkit.metrics.performance import FEW_CLASSES, Performance
 from logitkit.plots import performance as plots
-from logitkit.plots.canvas import amount
-from logitkit.plots.predictions import FEW_CLASSES, Predictions
-from logitkit.report.figures import drawing, figure
+from logitkit.plots.canvas import format_weight
+from logitkit.report.figures import figure, render_svg
 from logitkit.report.html import Html, left_out, note, table, tag
 
 _PANELS = (
@@ -62,31 +60,30 @@ def _percent(share: float) -> str:
     return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{share:.1%}"
 
 
-def headline(predictions: Predictions) -> Html:
+def headline(performance: Performance) -> Html:
     tiles = (
         tag("div", tag("dt", name), tag("dd", value), tag("dd", remark, kind="remark"))
-        for name, value, remark in _headline_figures(predictions)
+        for name, value, remark in _headline_figures(performance)
     )
     return tag("dl", *tiles, kind="tiles")
 
 
-def _headline_figures(predictions: Predictions) -> Iterator[tuple[str, ...]]:
-    family, weights = predictions.family, predictions.census.weights
+def _headline_figures(performance: Performance) -> Iterator[tuple[str, ...]]:
+    family, weights = performance.family, performance.totals.weights
     commonest = f"largest class {_percent(weights.max() / weights.sum())}"
     if len(family.classes) > FEW_CLASSES:
-        yield "Accuracy", _percent(predictions.verdicts.hits.sum() / weights.sum()), commonest
-        yield "Log loss", _decimal(predictions.log_loss), "lower is better"
+        yield "Accuracy", _percent(performance.confusion.accuracy(family)), commonest
+        yield "Log loss", _decimal(performance.log_loss), "lower is better"
         return
-    with_error = predictions.no_interval is None
-    figures = evaluate(family, predictions.forecasts, predictions.skipped, with_error)
+    figures = performance.evaluate()
     remark = "95%: {:.3f} to {:.3f}".format(*figures.auc_ci)
     remark = "chance is 0.5" if math.isnan(figures.auc_se) else remark
     mean = "Mean " * (family.event is None)
     yield f"{mean}AUC", _decimal(figures.auc), remark
-    if family.event is not None and (ranking := predictions.rankings[family.event]).has_both:
+    if family.event is not None and (ranking := performance.rankings[family.event]).has_both:
         yield "KS", _decimal(ranking.ks), f"Gini {_decimal(2 * figures.auc - 1)}"
-    if isinstance(family, Matched):
-        commonest = f"hit rate; chance is {_percent(_chance_hit_rate(predictions))}"
+    if (chance := performance.chance_hit_rate) is not None:
+        commonest = f"hit rate; chance is {_percent(chance)}"
     yield "Accuracy", _percent(figures.accuracy), commonest
     yield "Log loss", _decimal(figures.log_loss), "lower is better"
     yield "Brier score", _decimal(figures.brier), "lower is better"
@@ -94,44 +91,36 @@ def _headline_figures(predictions: Predictions) -> Iterator[tuple[str, ...]]:
     yield f"{mean}calibration slope".capitalize(), _decimal(figures.calibration_slope, 2), shift
 
 
-def _chance_hit_rate(predictions: Predictions) -> float:
-    """That of a model in which all the rows of a stratum tie."""
-    outcomes, _, choices = predictions.forecasts.whole()
-    assert choices is not None
-    events = outcomes.weights * (outcomes.response == predictions.family.event)
-    return float(np.average(choices.by_chance, weights=events))
-
-
-def performance(predictions: Predictions) -> Iterator[Html]:
-    family = predictions.family
+def describe_performance(performance: Performance) -> Iterator[Html]:
+    family, chooses_in_sets = performance.family, performance.chance_hit_rate is not None
     if family.event is None:
-        yield note(_classes_drawn(predictions))
+        yield note(_describe_classes(performance))
     panels, reasons = [], []
     for title, draw, explanation in _PANELS:
-        if draw is plots.draw_confusion and isinstance(family, Matched):
+        if draw is plots.draw_confusion and chooses_in_sets:
             explanation = _CONFUSION_IN_STRATA
         try:
-            panels.append(figure(title, drawing(partial(draw, predictions), title), explanation))
+            panels.append(figure(title, render_svg(partial(draw, performance), title), explanation))
         except NotValid as reason:
             reasons.append(left_out(reason))
     yield tag("div", *panels, kind="grid")
     yield from reasons
     if family.event is None:
-        yield _by_class(predictions)
+        yield _by_class(performance)
         yield left_out("No threshold table: with several classes, the likeliest is predicted.")
-    elif isinstance(family, Matched):
+    elif chooses_in_sets:
         yield left_out("No threshold table: each stratum's likeliest row is predicted.")
-        yield _gains(predictions.rankings[family.event])
-    elif (ranking := predictions.rankings[family.event]).has_both:
+        yield _gains(performance.rankings[family.event])
+    elif (ranking := performance.rankings[family.event]).has_both:
         yield from _thresholds(ranking, str(family.classes[family.event]))
         yield _gains(ranking)
     else:
         yield left_out("No threshold or lift table: these rows all have the same outcome.")
 
 
-def _classes_drawn(predictions: Predictions) -> str:
+def _describe_classes(performance: Performance) -> str:
     text = "Each curve sets one class against all the others."
-    drawn, total = len(predictions.drawn), len(predictions.family.classes)
+    drawn, total = len(performance.shown), len(performance.family.classes)
     if drawn < total:
         text += f" Only the commonest {drawn} of {total:,} classes are shown."
     if total > FEW_CLASSES:
@@ -139,25 +128,30 @@ def _classes_drawn(predictions: Predictions) -> str:
     return text
 
 
-def _by_class(predictions: Predictions) -> Html:
-    rows, verdicts = [], predictions.verdicts
-    for k, ranking in predictions.rankings.items():
-        chosen, hits, areas = verdicts.chosen[k], verdicts.hits[k], [math.nan] * 4
+def _by_class(performance: Performance) -> Html:
+    rows, confusion = [], performance.confusion
+    for k, ranking in performance.rankings.items():
+        chosen, hits, areas = confusion.predicted[k], confusion.correct[k], [math.nan] * 4
         if ranking.has_both:
-            lift = ranking.captured(np.array([0.1]))[0] / 0.1
+            lift = ranking.gains(np.array([0.1]))[0] / 0.1
             areas = [ranking.auc, ranking.average_precision, ranking.ks, lift]
         with np.errstate(invalid="ignore"):
             shares = map(_percent, [ranking.rate, hits / chosen, hits / ranking.events[-1]])
-        rows.append([str(predictions.family.classes[k]), *shares, *map(_decimal, areas)])
+        rows.append([str(performance.family.classes[k]), *shares, *map(_decimal, areas)])
     headings = ["Class", "Share", "Precision", "Recall", "AUC", "AP", "KS", "Lift in top 10%"]
     return table(headings, rows, "By class")
 
 
 def _thresholds(ranking: Ranking, event: str) -> Iterator[Html]:
-    best, least = _short_threshold(ranking), min(ranking.rate / 4, 0.1)
+    best, least = ranking.ks_threshold, min(ranking.rate / 4, 0.1)
     thresholds = sorted({best, *THRESHOLDS[least <= THRESHOLDS].tolist()})
     rows = [
-        [f"{threshold:.15g}", _percent(row[0]), *map(amount, row[1:5]), *map(_percent, row[5:])]
+        [
+            f"{threshold:.15g}",
+            _percent(row[0]),
+            *map(format_weight, row[1:5]),
+            *map(_percent, row[5:]),
+        ]
         for threshold, row in zip(thresholds, ranking.at(np.array(thresholds)).values, strict=True)
     ]
     headings = ["Threshold", "Flagged", "True pos.", "False pos.", "False neg.", "True neg."]
@@ -173,18 +167,11 @@ def _thresholds(ranking: Ranking, event: str) -> Iterator[Html]:
     )
 
 
-def _short_threshold(ranking: Ranking) -> float:
-    """The threshold of fewest digits that flags the same rows as the one that attains KS."""
-    exact, below = np.append(ranking.threshold, 0.0)[ranking.widest :][:2].tolist()
-    shorter = (math.floor(exact * 10**places) / 10**places for places in range(1, 16))
-    return float(next((value for value in shorter if below < value <= exact), exact))
-
-
 def _gains(ranking: Ranking) -> Html:
     shares = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0])
     rows = [
         [f"{share:.0%}", _percent(found), _percent(lift * ranking.rate), _decimal(lift, 2)]
-        for share, found in zip(shares, ranking.captured(shares), strict=True)
+        for share, found in zip(shares, ranking.gains(shares), strict=True)
         for lift in [found / share]
     ]
     headings = ["Top rows", "Events found", "Event rate", "Lift"]
