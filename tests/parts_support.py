@@ -1,4 +1,4 @@
-"""Parts for tests: quick stand-ins for a streamed file and for a cluster."""
+"""Partitions for tests: quick stand-ins for a streamed file and for a cluster."""
 
 import pickle
 from itertools import pairwise
@@ -8,24 +8,24 @@ import cloudpickle
 from logitkit.partitions import Budget, Streamed
 
 
-def _shipped(value):
+def _ship(value):
     return pickle.loads(cloudpickle.dumps(value))
 
 
 class Shipped(Streamed):
-    """Streamed parts that, like a cluster's, pickle every task and result and cannot be pickled."""
+    """Partitions that, like a cluster's, pickle each task and result but not themselves."""
 
     def __reduce__(self):
         raise TypeError("A task refers to the parts themselves.")
 
     def results(self, task):
-        return map(_shipped, super().results(_shipped(task)))
+        return map(_ship, super().results(_ship(task)))
 
-    def _spooled(self, store):
-        return Streamed(self._loaders, len(self), self.budget)._spooled(store)
+    def _store_each(self, store):
+        return Streamed(self._loaders, len(self), self.budget)._store_each(store)
 
     def map(self, change):
-        return _as_shipped(super().map(_shipped(change)))
+        return _as_shipped(super().map(_ship(change)))
 
     def zip(self, other):
         return _as_shipped(super().zip(other))
@@ -34,11 +34,11 @@ class Shipped(Streamed):
         return _as_shipped(super().select(numbers))
 
     def persist(self, note):
-        parts, notes = super().persist(_shipped(note))
-        return _as_shipped(parts), _shipped(notes)
+        parts, notes = super().persist(_ship(note))
+        return _as_shipped(parts), _ship(notes)
 
     def shuffle(self, split, count):
-        return _as_shipped(super().shuffle(_shipped(split), count))
+        return _as_shipped(super().shuffle(_ship(split), count))
 
 
 def _as_shipped(parts):

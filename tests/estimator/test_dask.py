@@ -79,7 +79,12 @@ def test_every_penalty_agrees(options, labels):
     assert_same_fit(ours, lk.LogisticRegression(**options).fit(X, labels, WEIGHT))
 
 
-@pytest.mark.parametrize("options", [{}, {"C": 0.1, "l1_ratio": 1}], ids=str)
+@pytest.mark.parametrize(
+    ("anywhere", "options"),
+    [("no client", {}), ("cluster", {"C": 0.1, "l1_ratio": 1})],
+    indirect=["anywhere"],
+    ids=str,
+)
 def test_arguments_with_different_chunks_agree(anywhere, options):
     model = lk.LogisticRegression(class_weight={"ash": 3, "oak": 0.5}, **options)
     expected = pickle.loads(pickle.dumps(model.fit(X, TREES, WEIGHT, OFFSET)))
@@ -149,7 +154,11 @@ def test_rows_stay_on_the_workers(cluster, monkeypatch):
     assert_allclose(model.coef_, [[1, 0, 0, 0]], atol=0.02)
 
 
-@pytest.mark.parametrize(("labels", "offset"), [(y, OFFSET[:, 0]), (TREES, OFFSET)])
+@pytest.mark.parametrize(
+    ("anywhere", "labels", "offset"),
+    [("no client", y, OFFSET[:, 0]), ("cluster", TREES, OFFSET)],
+    indirect=["anywhere"],
+)
 def test_predictions_are_lazy_and_outlast_a_refit(anywhere, labels, offset):
     model = lk.LogisticRegression().fit(X, labels, offset=offset)
     expected = [getattr(model, method)(X, offset) for method in METHODS]

@@ -18,14 +18,14 @@ X = rng.normal(size=(ROWS, 2))
 y = (2 * X[:, 0] + rng.logistic(size=ROWS) > 0) * 1
 ARGUMENTS = {"X": X, "y": y, "sample_weight": 1.0 + y, "offset": X[:, 1]}
 MODEL = lk.LogisticRegression().fit(X, y)
-DOORS = {
+ENTRY_POINTS = {
     "fit": lk.LogisticRegression().fit,
     "cv": lk.LogisticRegressionCV(Cs=2, cv=2).fit,
     "path": lambda **given: lk.logistic_path(**given, Cs=2),
     "infer": lk.LogisticRegression().infer,
     "score": MODEL.score,
 }
-EVERY_DOOR = pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
+EVERY_DOOR = pytest.mark.parametrize("entry_point", ENTRY_POINTS.values(), ids=ENTRY_POINTS)
 DAYS = np.arange(ROWS) % 5 * np.timedelta64(1, "D").astype("m8[us]")
 DATES = np.datetime64("2024-01-01") + DAYS
 
@@ -36,17 +36,17 @@ def masked(values, count=1):
 
 @EVERY_DOOR
 @pytest.mark.parametrize("name", ARGUMENTS)
-def test_masked_entries_are_refused(door, name):
+def test_masked_entries_are_refused(entry_point, name):
     with pytest.raises(ValueError, match=rf"{name} has masked entries \(1\)"):
-        door(**ARGUMENTS | {name: masked(ARGUMENTS[name])})
-    door(**ARGUMENTS | {name: masked(ARGUMENTS[name], 0)})
+        entry_point(**ARGUMENTS | {name: masked(ARGUMENTS[name])})
+    entry_point(**ARGUMENTS | {name: masked(ARGUMENTS[name], 0)})
 
 
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_masked_chunks_are_refused(name):
     lazy = ARGUMENTS | {"X": da.from_array(X, (150, 2))}
     with pytest.raises(ValueError, match=f"{name} has masked"):
-        DOORS["fit"](**lazy | {name: da.from_array(masked(ARGUMENTS[name]), 150)})
+        ENTRY_POINTS["fit"](**lazy | {name: da.from_array(masked(ARGUMENTS[name]), 150)})
 
 
 @pytest.mark.parametrize("predict", [MODEL.predict_proba, MODEL.infer(X, y).predict_proba])
@@ -73,15 +73,15 @@ def test_predictions_refuse_masks_and_dates(predict):
     ids=["array", "list", "pandas", "polars", "arrow"],
 )
 @pytest.mark.filterwarnings("ignore:X has feature names")
-def test_dates_and_durations_are_refused(door, table, times):
+def test_dates_and_durations_are_refused(entry_point, table, times):
     with pytest.raises(ValueError, match=r"(X|'when') holds dates or durations"):
-        door(X=table(times), y=y)
+        entry_point(X=table(times), y=y)
 
 
 @pytest.mark.parametrize("name", ["sample_weight", "offset"])
 def test_a_duration_is_no_weight_or_offset(name):
     with pytest.raises(ValueError, match=f"{name} holds dates or durations"):
-        DOORS["fit"](X, y, **{name: pd.Series(DAYS)})
+        ENTRY_POINTS["fit"](X, y, **{name: pd.Series(DAYS)})
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_a_duration_is_no_weight_or_offset(name):
 )
 def test_columns_that_are_no_factors_are_refused(table, column, message):
     with pytest.raises(ValueError, match=message):
-        DOORS["fit"](table(pd.DataFrame({"x": X[:, 1], "c": column})), y)
+        ENTRY_POINTS["fit"](table(pd.DataFrame({"x": X[:, 1], "c": column})), y)
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [7.5, 2.0], [("a", 1), ("a", 2)], ["0", "1"]], ids=str)
@@ -129,13 +129,13 @@ def indexed(values, index):
 
 @EVERY_DOOR
 @pytest.mark.parametrize("name", ["y", "sample_weight", "offset"])
-def test_one_index_in_two_orders_is_warned_of(door, name):
+def test_one_index_in_two_orders_is_warned_of(entry_point, name):
     index = pd.Index(np.arange(ROWS) // 2).astype(str)
     given = {key: indexed(own, index) for key, own in ARGUMENTS.items()}
     with pytest.warns(lk.DataWarning, match=f"X and {name} have the same index") as caught:
-        door(**given | {name: given[name][::-1]})
+        entry_point(**given | {name: given[name][::-1]})
     assert [warning.filename for warning in caught] == [__file__]
-    door(**given | {name: given[name].reset_index(drop=True)})
+    entry_point(**given | {name: given[name].reset_index(drop=True)})
 
 
 def test_the_index_of_clusters_groups_and_new_offsets_is_compared():
@@ -143,18 +143,18 @@ def test_the_index_of_clusters_groups_and_new_offsets_is_compared():
     with pytest.warns(lk.DataWarning, match="X and cluster have the same index"):
         lk.LogisticRegression(C=np.inf).infer(frame, y, cluster=other)
     with pytest.warns(lk.DataWarning, match="X and groups have the same index"):
-        DOORS["cv"](frame, y, groups=other)
+        ENTRY_POINTS["cv"](frame, y, groups=other)
     with pytest.warns(lk.DataWarning, match="X and offset have the same index"):
         MODEL.predict(frame, other)
 
 
-@pytest.mark.parametrize("door", [DOORS["fit"], MODEL.score])
+@pytest.mark.parametrize("entry_point", [ENTRY_POINTS["fit"], MODEL.score])
 @pytest.mark.parametrize("labels", [pd.Series, lambda own: dd.from_pandas(own, 3, sort=False)])
-def test_the_index_of_a_dask_frame_is_compared(door, labels):
+def test_the_index_of_a_dask_frame_is_compared(entry_point, labels):
     frame = dd.from_pandas(pd.DataFrame(X), 2)
-    door(frame, labels(pd.Series(y)))
+    entry_point(frame, labels(pd.Series(y)))
     with pytest.warns(lk.DataWarning, match="X and y have the same index"):
-        door(frame, labels(pd.Series(y)[::-1]))
+        entry_point(frame, labels(pd.Series(y)[::-1]))
 
 
 TABLE = pd.DataFrame(X, columns=["a", "b"]).assign(
@@ -179,13 +179,13 @@ def test_arrays_from_a_shuffled_frame_are_paired(shuffle):
     assert_allclose(np.sort(eta), np.sort(MODEL.decision_function(X, X[:, 1])))
 
 
-@pytest.mark.parametrize("door", [DOORS["fit"], MODEL.score])
-def test_shuffled_rows_cannot_go_with_rows_in_memory(door):
+@pytest.mark.parametrize("entry_point", [ENTRY_POINTS["fit"], MODEL.score])
+def test_shuffled_rows_cannot_go_with_rows_in_memory(entry_point):
     frame = dd.from_pandas(TABLE, 4).shuffle("g")
     with pytest.raises(ValueError, match=r"X comes from a Dask shuffle.*persist"):
-        door(frame[["a", "b"]].values, frame.y.compute())
+        entry_point(frame[["a", "b"]].values, frame.y.compute())
     with pytest.raises(ValueError, match="y comes from a Dask shuffle"):
-        door(frame[["a", "b"]].compute().to_numpy(), frame.y)
+        entry_point(frame[["a", "b"]].compute().to_numpy(), frame.y)
 
 
 @pytest.mark.parametrize(
@@ -225,5 +225,12 @@ def test_a_cluster_pairs_shuffled_arrays(cluster, method):
 def test_indexes_of_any_type_are_compared(labels):
     frame = pd.DataFrame(X, None if isinstance(labels, np.ndarray) else labels)
     with pytest.warns(lk.DataWarning, match="same index in different orders"):
-        DOORS["fit"](frame, pd.Series(y, labels[::-1]))
-    DOORS["fit"](pd.DataFrame(X, labels), pd.Series(y, np.arange(ROWS) + 1))
+        ENTRY_POINTS["fit"](frame, pd.Series(y, labels[::-1]))
+    ENTRY_POINTS["fit"](pd.DataFrame(X, labels), pd.Series(y, np.arange(ROWS) + 1))
+
+
+def test_an_arrow_union_is_refused():
+    kinds = pa.array(np.arange(ROWS) % 2, pa.int8())
+    union = pa.UnionArray.from_sparse(kinds, [pa.array(range(ROWS)), pa.array(["a"] * ROWS)])
+    with pytest.raises(ValueError, match="'c' is an Arrow union"):
+        ENTRY_POINTS["fit"](pd.DataFrame({"c": pd.arrays.ArrowExtensionArray(union)}), y)

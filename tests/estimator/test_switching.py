@@ -1,6 +1,7 @@
 """Programs written for scikit-learn's estimators."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone, config_context, metrics
@@ -42,10 +43,37 @@ def test_a_penalty_that_overrules_nothing_is_quiet(options):
     assert_array_equal(model.coef_, lk.LogisticRegression(l1_ratio=1).fit(X, y).coef_)
 
 
-@pytest.mark.parametrize(("options", "axis"), [({}, ()), ({"l1_ratios": (0.0,)}, (1,))])
-def test_only_given_ratios_get_a_legacy_axis(options, axis):
-    model = clone(lk.LogisticRegressionCV(Cs=4, cv=3, use_legacy_attributes=True, **options))
-    assert model.fit(X, y).scores_[1].shape == (3, 4, *axis)
+@pytest.mark.parametrize("value", [True, "warn", None])
+def test_legacy_attributes_are_refused(value):
+    with pytest.raises(ValueError, match=r"use_legacy_attributes must be False.*Leave it out"):
+        lk.LogisticRegressionCV(use_legacy_attributes=value).fit(X, y)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("ratios", [None, [0, 0.5]])
+def test_a_pickle_with_legacy_attributes_gets_the_present_shapes(classes, ratios):
+    labels = np.arange(len(y)) % classes
+    frame = pd.DataFrame({"x": X[:, 0], "kind": np.where(y, "a", "b")})
+    model = lk.LogisticRegressionCV(Cs=4, cv=3, l1_ratios=ratios).fit(frame, labels)
+
+    def by_C(values):
+        return values[:, 0] if ratios is None else values.swapaxes(1, 2)
+
+    keys = model.classes_[-len(model.coef_) :]
+    legacy = {
+        "use_legacy_attributes": True,
+        "C_": np.full(len(keys), model.C_),
+        "l1_ratio_": np.full(len(keys), model.l1_ratio_),
+        "scores_": dict.fromkeys(keys, by_C(model.scores_)),
+        "coefs_paths_": {k: by_C(model.coefs_paths_[..., i, :]) for i, k in enumerate(keys)},
+        "n_iter_": by_C(model.n_iter_)[None],
+    }
+    loaded, state = lk.LogisticRegressionCV(), model.__getstate__() | legacy
+    del state["_penalised"]
+    loaded.__setstate__(state)
+    for name in legacy:
+        assert_array_equal(getattr(loaded, name), getattr(model, name), strict=True)
+    assert_array_equal(clone(loaded).fit(frame, labels).coef_, model.coef_)
 
 
 def test_a_scorer_judges_a_fold_whose_class_was_not_trained_on():

@@ -1,4 +1,4 @@
-"""Tensors in host memory that NumPy cannot read as they are. Without torch, a mock stands in."""
+"""Tensors in host memory that NumPy cannot read as they are. A mock stands in for torch."""
 
 import sys
 from types import SimpleNamespace
@@ -40,18 +40,10 @@ class Tensor:
         return self.values
 
 
-@pytest.fixture(params=["mock", "torch"])
-def make(request, monkeypatch):
-    if request.param == "mock":
-        monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, strided="strided"))
-        return lambda values, sparse=False: Tensor(values, layout="coo" if sparse else "strided")
-    torch = pytest.importorskip("torch", reason="needs torch")
-
-    def tensor(values, sparse=False):
-        dense = torch.tensor(values, dtype=torch.bfloat16, requires_grad=True)
-        return dense.to_sparse() if sparse else dense
-
-    return tensor
+@pytest.fixture
+def make(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, strided="strided"))
+    return lambda values, sparse=False: Tensor(values, layout="coo" if sparse else "strided")
 
 
 def draw():

@@ -45,8 +45,8 @@ def stored_rows(count, rows=1000):
     return Distributed.of([partial(drawn, seed, rows) for seed in range(count)]).persist(type)[0]
 
 
-def column_sums(part):
-    return part.X.sum(axis=0)
+def column_sums(partition):
+    return partition.X.sum(axis=0)
 
 
 def soon(condition):
@@ -71,19 +71,19 @@ def tasks(cluster, local_cluster):
 
 
 @pytest.mark.parametrize("count", [1, 8, 9, 70])
-def test_results_come_in_the_order_of_the_parts(cluster, count):
-    parts, expected = spread(range(count)), [str(k) for k in range(count)]
-    assert parts.each(str) == list(parts.results(str)) == expected
-    assert parts.map(str).fold(lambda text: [text], list.__add__) == expected
-    assert parts.total(int) == count * (count - 1) // 2
+def test_results_come_in_the_order_of_the_partitions(cluster, count):
+    partitions, expected = spread(range(count)), [str(k) for k in range(count)]
+    assert partitions.each(str) == list(partitions.results(str)) == expected
+    assert partitions.map(str).fold(lambda text: [text], list.__add__) == expected
+    assert partitions.total(int) == count * (count - 1) // 2
 
 
-def test_no_parts_give_no_results(cluster):
+def test_no_partitions_give_no_results(cluster):
     none = spread(VALUES).select([])
     assert none.each(len) == list(none.results(len)) == none.persist(len)[1] == []
 
 
-def test_changes_fuse_into_one_task_for_each_part(cluster, tasks):
+def test_changes_fuse_into_one_task_for_each_partition(cluster, tasks):
     first, second = spread(VALUES).map(len).persist(int)[0], spread(VALUES).map(min).persist(int)[0]
     pairs = first.zip(second.map(int)).with_values("abcdefg").select([1, 4]).map(list)
 
@@ -103,7 +103,7 @@ def test_values_that_look_like_dask_tasks_stay_values(cluster):
 def test_tasks_run_on_the_workers_and_keep_to_their_thread(cluster):
     seen = spread(range(4)).each(lambda _: (os.getpid(), threads._inside_task.get()))
     workers = cluster.run(os.getpid).values()
-    assert all(pid in workers and alone for pid, alone in seen)
+    assert all(pid in workers and run_alone for pid, run_alone in seen)
 
 
 def test_regrouping_sends_each_piece_to_its_group(cluster):
@@ -112,7 +112,7 @@ def test_regrouping_sends_each_piece_to_its_group(cluster):
     np.testing.assert_equal(groups.each(np.concatenate), [whole[whole % 3 == k] for k in range(3)])
 
 
-def test_kept_parts_are_made_once_and_go_with_their_last_reference(tasks):
+def test_kept_partitions_are_made_once_and_go_with_their_last_reference(tasks):
     kept, notes = Distributed.of([partial(os.urandom, 8)] * 5).persist(bytes.hex)
     changed = kept.map(bytes.hex)
     del kept
@@ -121,19 +121,21 @@ def test_kept_parts_are_made_once_and_go_with_their_last_reference(tasks):
     soon(lambda: not tasks)
 
 
-def test_dask_knows_the_size_of_kept_parts(cluster, tasks):
-    parts = stored_rows(3, rows=10_000)
-    sizes = [size for key, size in cluster.nbytes(summary=False).items() if "-part-" in key[0]]
-    assert sizes == pytest.approx([800_000] * len(parts), rel=0.01)
+def test_dask_knows_the_size_of_kept_partitions(cluster, tasks):
+    partitions = stored_rows(3, rows=10_000)
+    sizes = [size for key, size in cluster.nbytes(summary=False).items() if "-partition-" in key[0]]
+    assert sizes == pytest.approx([800_000] * len(partitions), rel=0.01)
 
 
 @pytest.mark.parametrize("length", [10, 100_000])
 def test_passes_move_no_rows_and_a_large_function_once(cluster, length):
-    parts, coef = stored_rows(12, rows=20_000), np.ones(length)
+    partitions, coef = stored_rows(12, rows=20_000), np.ones(length)
     expected = sum(drawn(seed, 20_000).X.sum() for seed in range(12))
     before = transfers(cluster)
     for _ in range(3):
-        assert parts.total(lambda part: (part.X @ coef[:10]).sum()) == pytest.approx(expected)
+        assert partitions.total(lambda partition: (partition.X @ coef[:10]).sum()) == pytest.approx(
+            expected
+        )
     large = [key[0] for _, key, size in transfers(cluster) - before if size > 10_000]
     assert all("-function-" in name for name in large)
     assert len(large) == len(set(large)) == (3 if length > 10 else 0)
@@ -146,26 +148,30 @@ def test_a_function_past_dasks_warning_size_is_sent_quietly(cluster):
 
 def test_a_worker_killed_in_a_pass_changes_no_digit(cluster, tmp_path):
     def sums_after_one_death(numbered):
-        part, number = numbered
+        partition, number = numbered
         if number == 11 and not (tmp_path / "killed").exists():
             (tmp_path / "killed").write_text(str(os.getpid()))
             os.kill(os.getpid(), signal.SIGKILL)
-        return column_sums(part)
+        return column_sums(partition)
 
-    groups = stored_rows(4).shuffle(lambda part: np.array_split(part.X, 20), 20)
-    parts = groups.map(lambda pieces: Rows(np.concatenate(pieces))).persist(type)[0]
+    groups = stored_rows(4).shuffle(lambda partition: np.array_split(partition.X, 20), 20)
+    partitions = groups.map(lambda pieces: Rows(np.concatenate(pieces))).persist(type)[0]
     del groups
-    before = parts.total(column_sums)
+    before = partitions.total(column_sums)
     np.testing.assert_allclose(before, sum(column_sums(drawn(seed)) for seed in range(4)))
-    np.testing.assert_array_equal(parts.with_values(range(20)).total(sums_after_one_death), before)
+    np.testing.assert_array_equal(
+        partitions.with_values(range(20)).total(sums_after_one_death), before
+    )
     assert int((tmp_path / "killed").read_text()) not in cluster.run(os.getpid).values()
-    np.testing.assert_array_equal(parts.total(column_sums), before)
+    np.testing.assert_array_equal(partitions.total(column_sums), before)
 
 
-def test_the_order_of_a_fold_is_fixed_by_the_number_of_parts(cluster):
+def test_the_order_of_a_fold_is_fixed_by_the_number_of_partitions(cluster):
     def bracketed(delays):
         numbered = spread(delays).with_values(range(len(delays)))
-        return numbered.fold(lambda part: time.sleep(part[0]) or part[1], lambda *pair: pair)
+        return numbered.fold(
+            lambda partition: time.sleep(partition[0]) or partition[1], lambda *pair: pair
+        )
 
     left, right = (((0, 1), 2), 3), ((((4, 5), 6), 7), 8)
     assert bracketed([0.1] + [0] * 8) == bracketed([0] * 8 + [0.1]) == (left, right)
@@ -183,22 +189,22 @@ def test_a_slow_reader_holds_back_the_workers(tasks, tmp_path):
 @pytest.mark.parametrize(
     "run",
     [
-        lambda parts, task: parts.each(task),
-        lambda parts, task: list(parts.results(task)),
-        lambda parts, task: parts.total(task),
-        lambda parts, task: parts.persist(task),
-        lambda parts, task: parts.shuffle(lambda part: [task(part)], 1),
+        lambda partitions, task: partitions.each(task),
+        lambda partitions, task: list(partitions.results(task)),
+        lambda partitions, task: partitions.total(task),
+        lambda partitions, task: partitions.persist(task),
+        lambda partitions, task: partitions.shuffle(lambda partition: [task(partition)], 1),
     ],
 )
 def test_an_error_arrives_as_it_is_and_leaves_nothing_behind(tasks, run):
-    parts = spread([*"123", "three", *"456789"])
+    partitions = spread([*"123", "three", *"456789"])
     with pytest.raises(ValueError, match=r"^invalid literal for int.*'three'$") as caught:
-        run(parts, int)
+        run(partitions, int)
     soon(lambda: not tasks)
     assert caught.type is ValueError
 
 
-def test_an_error_does_not_wait_for_the_other_parts(cluster, tmp_path):
+def test_an_error_does_not_wait_for_the_other_partitions(cluster, tmp_path):
     def task(number):
         if number:
             raise KeyError(number)
@@ -234,19 +240,24 @@ def test_ctrl_c_cancels_the_rest_of_the_pass(tasks, tmp_path):
 
 
 def test_each_pass_is_reported_from_start_to_end(cluster):
-    seen, parts = [], spread([1, 2])
+    seen, partitions = [], spread([1, 2])
     with watch_passes(lambda number, share: seen.append((number, share))):
-        parts.total(int), parts.each(int), list(parts.results(int)), parts.persist(int)
-        parts.shuffle(lambda k: [k, k], 2)
+        (
+            partitions.total(int),
+            partitions.each(int),
+            list(partitions.results(int)),
+            partitions.persist(int),
+        )
+        partitions.shuffle(lambda k: [k, k], 2)
     assert seen == [(number, share) for number in range(1, 6) for share in (0, 0.5, 1)]
 
 
-def test_the_parts_cannot_be_pickled_or_used_in_a_task(cluster):
-    parts = spread(VALUES)
+def test_the_partitions_cannot_be_pickled_or_used_in_a_task(cluster):
+    partitions = spread(VALUES)
     with pytest.raises(TypeError, match="cannot be pickled"):
-        pickle.dumps(parts)
+        pickle.dumps(partitions)
     with pytest.raises(TypeError, match="cannot be pickled"):
-        parts.each(lambda _: len(parts))
+        partitions.each(lambda _: len(partitions))
 
 
 @pytest.fixture(params=[Distributed, Streamed])
@@ -258,20 +269,20 @@ def kind(request):
 
 
 def test_loaders_run_with_or_without_a_cluster(kind):
-    parts = spread(VALUES)
-    assert isinstance(parts, kind)
-    assert not parts.in_memory
-    assert parts.total(len) == 49
+    partitions = spread(VALUES)
+    assert isinstance(partitions, kind)
+    assert not partitions.in_memory
+    assert partitions.total(len) == 49
 
 
 @pytest.mark.parametrize("persisted", [False, True])
-def test_the_blocks_of_an_array_become_parts(kind, persisted):
+def test_the_blocks_of_an_array_become_partitions(kind, persisted):
     X = da.arange(40, chunks=7) * 2
     X = X.persist() if persisted else X
-    parts = Distributed.of_collection(X.to_delayed())
+    partitions = Distributed.of_collection(X.to_delayed())
     del X
-    assert isinstance(parts, kind)
-    assert parts.fold(list, list.__add__) == list(range(0, 80, 2))
+    assert isinstance(partitions, kind)
+    assert partitions.fold(list, list.__add__) == list(range(0, 80, 2))
 
 
 def test_a_shuffled_frame_is_computed_once_for_all_passes(kind, tmp_path):
@@ -280,7 +291,9 @@ def test_a_shuffled_frame_is_computed_once_for_all_passes(kind, tmp_path):
         return pd.DataFrame({"row": np.arange(50) + 50 * number, "key": np.arange(50) % 7})
 
     frame = dd.from_map(load, range(4), meta={"row": int, "key": int}).shuffle("key")
-    rows = Distributed.of_collection(frame.to_delayed()).map(lambda part: list(part["row"]))
+    rows = Distributed.of_collection(frame.to_delayed()).map(
+        lambda partition: list(partition["row"])
+    )
     assert rows.total(list) == rows.total(list)
     assert sorted(rows.total(list)) == list(range(200))
 

@@ -1,4 +1,4 @@
-"""Exact quantiles in parts, against NumPy, and the sharing of passes."""
+"""Exact quantiles in partitions, against NumPy, and the sharing of passes."""
 
 import operator
 import tracemalloc
@@ -33,10 +33,10 @@ def cut(*arrays):
     return [tuple(array[run] for array in arrays) for run in runs]
 
 
-def run(inquiry, parts):
+def run(inquiry, partitions):
     passes = set()
     with watch_passes(lambda number, _: passes.add(number)):
-        return run_passes(inquiry, parts), len(passes)
+        return run_passes(inquiry, partitions), len(passes)
 
 
 def interpolated(x, shares):
@@ -51,8 +51,8 @@ def test_quantiles_are_those_of_repeated_rows(shape):
     x, repeats = SHAPES[shape](random.normal(size=ROWS)), random.integers(1, 5, ROWS)
     expected = interpolated(x.repeat(repeats), SHARES)
     np.testing.assert_allclose(expected, np.quantile(x.repeat(repeats), SHARES), rtol=1e-12)
-    for parts in (InMemory([(x, 1.0 * repeats)]), in_parts(cut(x, 1.0 * repeats), "10kB")):
-        found, passes = run(quantiles(SHARES, parts.partition_bytes), parts)
+    for partitions in (InMemory([(x, 1.0 * repeats)]), in_parts(cut(x, 1.0 * repeats), "10kB")):
+        found, passes = run(quantiles(SHARES, partitions.partition_bytes), partitions)
         np.testing.assert_array_equal(found, expected)
     assert passes <= {"few values": 1, "constant": 1, "cluster in a spread": 3}.get(shape, 2)
 
@@ -60,8 +60,8 @@ def test_quantiles_are_those_of_repeated_rows(shape):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_quantiles_of_distinct_values(shape):
     x = SHAPES[shape](np.random.default_rng(1).normal(size=ROWS))
-    for parts in (InMemory([x]), in_parts([own for (own,) in cut(x)], "10kB")):
-        found = run_passes(distinct_quantiles(SHARES, parts.partition_bytes), parts)
+    for partitions in (InMemory([x]), in_parts([own for (own,) in cut(x)], "10kB")):
+        found = run_passes(distinct_quantiles(SHARES, partitions.partition_bytes), partitions)
         np.testing.assert_array_equal(found, interpolated(np.unique(x), SHARES))
 
 
@@ -69,21 +69,23 @@ def test_fractional_weights_give_one_answer_however_the_rows_are_cut():
     random = np.random.default_rng(2)
     x, weight = random.normal(size=ROWS), random.choice([0.9, 1.1, 1.3], ROWS)
     weight, shares = round_for_exact_sums(weight, weight.sum()), np.linspace(0, 1, 200)
-    parts = in_parts(cut(x, weight), "10kB")
+    partitions = in_parts(cut(x, weight), "10kB")
     whole = run_passes(quantiles(shares, None), InMemory([(x, weight)]))
     np.testing.assert_array_equal(
-        run_passes(quantiles(shares, parts.partition_bytes), parts), whole
+        run_passes(quantiles(shares, partitions.partition_bytes), partitions), whole
     )
 
 
 def test_memory_is_flat():
-    def part(seed):
+    def partition(seed):
         return np.random.default_rng(seed).normal(size=10_000), None
 
     def peak(count):
-        parts = Streamed.of([partial(part, seed) for seed in range(count)], Budget.of("1MB"))
+        partitions = Streamed.of(
+            [partial(partition, seed) for seed in range(count)], Budget.of("1MB")
+        )
         tracemalloc.start()
-        run_passes(quantiles(SHARES, parts.partition_bytes), parts)
+        run_passes(quantiles(SHARES, partitions.partition_bytes), partitions)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
@@ -97,9 +99,9 @@ def spread():
 
 
 def test_inquiries_share_passes():
-    parts = in_parts([np.array([1, 2]), np.array([3, 10])])
+    partitions = in_parts([np.array([1, 2]), np.array([3, 10])])
     inquiry = gather(spread(), fold(len, operator.add), apply_to(np.square, spread()), gather())
-    assert run(inquiry, parts) == ([6, 4, 71.5, []], 2)
+    assert run(inquiry, partitions) == ([6, 4, 71.5, []], 2)
 
 
 def test_the_first_inquiry_to_be_listed_gives_the_error():

@@ -73,14 +73,14 @@ def test_the_last_thread_to_leave_restores_blas_though_another_came_first(two_bl
 
 def test_the_user_can_still_limit_blas_after_work_on_another_thread(two_blas_threads):
     with ThreadPoolExecutor(1) as other:
-        other.submit(pool.alone, abs, 1).result()
+        other.submit(pool.run_alone, abs, 1).result()
         with threadpoolctl.threadpool_limits(1, user_api="blas"):
             assert set(blas_threads()) == {1}
 
 
 def test_blas_is_limited_while_the_users_thread_owns_the_limit(two_blas_threads):
     with threadpoolctl.threadpool_limits(2, user_api="blas"), ThreadPoolExecutor(1) as other:
-        assert other.submit(pool.alone, lambda _: set(blas_threads()), None).result() == {1}
+        assert other.submit(pool.run_alone, lambda _: set(blas_threads()), None).result() == {1}
         assert set(blas_threads()) == {2}
 
 

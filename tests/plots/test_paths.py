@@ -43,11 +43,9 @@ def test_very_many_coefficients_or_none(ax, l1_ratio, lines):
     assert len(ax.lines) == 1 + lines
 
 
-@pytest.mark.parametrize("legacy", [False, True])
-def test_the_curve_is_the_mean_loss_and_its_error(ax, legacy):
+def test_the_curve_is_the_mean_loss_and_its_error(ax):
     model = lk.LogisticRegressionCV(Cs=[1, 0.01, np.inf], l1_ratios=[0, 1], cv=3)
     losses = -model.fit(X, y == 1).scores_[:, :, [1, 0]]
-    model.set_params(use_legacy_attributes=legacy).fit(X, y == 1)
     assert cross_validation_curve(model, ax=ax) is ax
     assert legend_of(ax)[:2] == ["l1_ratio = 0", "l1_ratio = 1"]
     assert_allclose([line.get_ydata() for line in ax.lines[:2]], losses.mean(axis=0))

@@ -1,1 +1,1 @@
-"""Storage of the columns, behind a few products."""
+"""The design matrix: dense, sparse and categorical storage behind a few products."""

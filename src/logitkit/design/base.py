@@ -1,45 +1,42 @@
-"""The few products through which the rest of the engine sees the columns."""
+"""The design matrix as the solvers see it: a few products, whatever the storage."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from logitkit.arrays import Floats, Integers
 
-if TYPE_CHECKING:
-    from logitkit.design.fused import FusedLosses
-
 
 class Design(ABC):
-    """A matrix X of centred columns, the intercept's column of ones first if there is one.
+    """A design matrix X of centred columns, after the intercept's column of ones if there is one.
 
-    Coefficients, scores and residuals have a row for each linear predictor. Products are
-    float64 whatever is stored, and run on one thread: callers share out `block`s.
+    Coefficients, linear predictors and residuals have a row for each linear predictor. Products are
+    float64 whatever is stored, and run on one thread: callers give each thread a `block`.
     """
 
     rows: int
     columns: int
     row_entries: float  # numbers stored per row, on average
-    shares_out_columns = False  # whether `sums` is quicker whole than block by block
-    is_one_block = False  # whether it shares out its own rows, so that threads would only hinder
+    shares_out_columns = False  # whether `rmatvec` is quicker whole than block by block
+    is_one_block = False  # whether it parallelises itself, so that threads would only hinder
 
     @property
     def fused(self) -> FusedLosses | None:
-        """Kernels that take a loss and its gradient in one read of this storage, if it has any."""
+        """This storage's fused kernels, if it has any."""
         return None
 
     @abstractmethod
     def matvec(self, coef: Floats) -> Floats:
-        """coef X'."""
+        """The linear predictors, coef X'."""
 
     @abstractmethod
     def rmatvec(self, residual: Floats) -> Floats:
-        """residual X."""
+        """The product residual X, which is the gradient of a loss with these residuals."""
 
     @abstractmethod
     def gram(self, weight: Floats) -> Floats:
-        """X' diag(weight) X, for weights that are not negative."""
+        """The Gram matrix X' diag(weight) X, for weights that are not negative."""
 
     @abstractmethod
     def gram_diagonal(self, weight: Floats) -> Floats:
@@ -56,7 +53,7 @@ class Design(ABC):
 
     @abstractmethod
     def block(self, rows: slice) -> Design:
-        """A run of rows, on the same storage."""
+        """A view of consecutive rows."""
 
     @abstractmethod
     def take(self, rows: Integers) -> Design:
@@ -64,7 +61,7 @@ class Design(ABC):
 
     @abstractmethod
     def select(self, columns: Integers) -> Design:
-        """Some columns; the intercept, if kept, stays first."""
+        """The design of some columns; the intercept, if kept, stays first."""
 
     @abstractmethod
     def replace(self, columns: Integers, values: Floats) -> Design:
@@ -72,4 +69,37 @@ class Design(ABC):
 
     @abstractmethod
     def toarray(self) -> Floats:
-        """Every entry: for a few rows or columns at a time."""
+        """X as a dense array. Use it on a few rows or columns at a time."""
+
+
+class FusedLosses(Protocol):
+    """Kernels that compute a log loss and its derivatives in one read of the rows."""
+
+    @property
+    def expands(self) -> bool:
+        """Whether `binary_expansion` is available: a Hessian from the same read is then cheap."""
+
+    def binary_loss(
+        self, coef: Floats, labels: Integers, weight: Floats | None, offset: Floats | None
+    ) -> tuple[float, Floats]:
+        """The loss and its gradient."""
+
+    def binary_expansion(
+        self, coef: Floats, labels: Integers, weight: Floats | None, offset: Floats | None
+    ) -> tuple[float, Floats, Floats]:
+        """The loss, its gradient and its Hessian."""
+
+    def multinomial_loss(
+        self,
+        coef: Floats,
+        classes: int,
+        labels: Integers,
+        weight: Floats | None,
+        offset: Floats | None,
+    ) -> tuple[float, Floats]:
+        """The loss and its gradient."""
+
+    def multinomial_product(
+        self, probabilities: Floats, weight: Floats | None, vector: Floats
+    ) -> Floats:
+        """The Hessian's product with `vector`."""

@@ -1,4 +1,4 @@
-"""Where to centre each column, so that a large origin costs no digits."""
+"""Chooses a centre for each column, so that values far from zero lose no digits."""
 
 from collections.abc import Callable
 
@@ -40,7 +40,7 @@ def _round_median(ascending: Floats) -> Floats:
 
 
 def _centre_far_columns(sample: sparse.csr_array, centre: Floats) -> None:
-    """Only a column with hardly any zeros can lie far from zero, so little is written out."""
+    """Centre the sparse columns that lie far from zero. Only nearly full ones can."""
     full = np.flatnonzero(np.bincount(sample.indices) > 0.9 * sample.shape[0])
     if len(full):
         values = np.sort(sample[:, full].toarray(), axis=0)
@@ -49,7 +49,7 @@ def _centre_far_columns(sample: sparse.csr_array, centre: Floats) -> None:
 
 
 def align_centre(features: Features, centre: Floats) -> tuple[Features, Floats]:
-    """The features with every column that has a centre dense, and the dense ones' centres."""
+    """The features with every centred column made dense, and the centres of the dense columns."""
     if features.indexed is not None:
         far = np.flatnonzero((centre != 0) & (features.order >= features.dense.shape[1]))
         if len(far):
@@ -60,7 +60,7 @@ def align_centre(features: Features, centre: Floats) -> tuple[Features, Floats]:
 
 
 def weighted_median(values: Floats, weights: Floats) -> Floats:
-    """Of each column of the parts' values, leaving out NaN. It is one of those values."""
+    """The lower weighted median of each column, leaving out NaN."""
     order = np.argsort(values, axis=0)
     running = np.take_along_axis(weights * ~np.isnan(values), order, axis=0).cumsum(axis=0)
     middle = np.argmax(running >= running[-1] / 2, axis=0)

@@ -1,4 +1,4 @@
-"""Small designs, written out in float64 and multiplied by NumPy or SciPy.
+"""Small design matrices, copied to float64 and multiplied by NumPy or SciPy.
 
 They need no compiler, whose start-up would cost far more than their whole fit.
 """
@@ -10,10 +10,11 @@ from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
 from logitkit.design.base import Design
+from logitkit.design.features import Features
 
 
 class ExplicitDense(Design):
-    """Held transposed, so that NumPy's inner loops run along the rows."""
+    """A dense design matrix, stored transposed so that NumPy's inner loops are long."""
 
     def __init__(self, transposed: Floats) -> None:
         self.transposed = transposed
@@ -56,6 +57,8 @@ class ExplicitDense(Design):
 
 
 class ExplicitSparse(Design):
+    """A design matrix in compressed sparse rows."""
+
     def __init__(self, matrix: sparse.csr_array) -> None:
         self.matrix = matrix
         self.rows, self.columns = matrix.shape
@@ -78,11 +81,10 @@ class ExplicitSparse(Design):
         runs = (self.matrix[first : first + step] for first in range(0, self.rows, step))
         return np.concatenate([run.multiply(run @ matrix).sum(axis=1) for run in runs])
 
-    def block(self, rows: slice) -> Design:
+    def take(self, rows: Integers | slice) -> Design:
         return ExplicitSparse(self.matrix[rows])
 
-    def take(self, rows: Integers) -> Design:
-        return ExplicitSparse(self.matrix[rows])
+    block = take
 
     def select(self, columns: Integers) -> Design:
         return ExplicitSparse(self.matrix[:, columns])
@@ -95,3 +97,23 @@ class ExplicitSparse(Design):
 
     def toarray(self) -> Floats:
         return np.asarray(self.matrix.toarray())
+
+
+def to_transposed(features: Features, centre: Floats, intercept: bool) -> Floats:
+    """The design matrix as a dense array with a row per column."""
+    rows, columns = features.shape
+    transposed = np.empty((intercept + columns, rows))
+    transposed[: int(intercept)] = 1.0
+    body, order = transposed[int(intercept) :], features.order
+    if features.indexed is None:
+        if features.dense.flags.f_contiguous and features.dense.dtype == np.float64:
+            features.dense.T.take(order, axis=0, out=body, mode="clip")
+        else:
+            body[:] = features.dense.T[order]
+        body -= centre[order, None]
+    else:
+        is_dense = order < features.dense.shape[1]
+        body[is_dense] = features.dense.T[order[is_dense]] - centre[order[is_dense], None]
+        indexed = features.indexed.tocsr()[:, order[~is_dense] - features.dense.shape[1]]
+        body[~is_dense] = indexed.toarray().T
+    return transposed

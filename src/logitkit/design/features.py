@@ -1,4 +1,4 @@
-"""The columns of a model as a door hands them to the engine."""
+"""The predictors' values, as the entry points hand them to the engine."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Codes:
 
 @dataclass(frozen=True)
 class Features:
-    """Rows by columns, without the intercept.
+    """The model's columns without the intercept, before centring.
 
     The stored columns are those of `dense` (float32 or float64, possibly none) and then those
     of `indexed`. Column `j` of the model is stored column `order[j]`; stored columns that `order`
@@ -70,11 +70,11 @@ class Features:
 
     @property
     def single(self) -> Flags:
-        """The columns that are stored as float32."""
+        """Which columns are stored in single precision."""
         return self.order < (self.dense.shape[1] if self.dense.dtype == np.float32 else 0)
 
     def own_design(self, centre: Floats, intercept: bool) -> Design | None:
-        """The design of features that are not in host memory, which bring their own storage."""
+        """A design matrix for features that are not in host memory; otherwise None."""
         return None
 
     def dense_rows(self, rows: Integers) -> Floats:
@@ -126,7 +126,7 @@ class Features:
         return eta
 
     def not_finite(self) -> Iterator[tuple[int, int, float]]:
-        """The row, stored column and value of the first such entry in each run of rows."""
+        """The row, stored column and value of the first NaN or infinity in each run of rows."""
         for first in range(0, len(self.dense), 2**14):
             run = self.dense[first : first + 2**14]
             if not (finite := np.isfinite(run)).all():
@@ -138,9 +138,9 @@ class Features:
                 yield row, self.dense.shape[1] + matrix.indices[place], float(matrix.data[place])
 
     def toarray(self) -> Floats:
-        """Every entry, as float64: for a few rows or columns at a time."""
+        """The columns as a dense float64 array. Use it on a few rows or columns at a time."""
         compact, _ = self.compact()
-        parts = [compact.dense.astype(np.float64)]
+        blocks = [compact.dense.astype(np.float64)]
         if compact.indexed is not None:
-            parts.append(compact.indexed.tocsr().toarray())
-        return np.hstack(parts)[:, compact.order]
+            blocks.append(compact.indexed.tocsr().toarray())
+        return np.hstack(blocks)[:, compact.order]

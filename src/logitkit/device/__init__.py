@@ -1,4 +1,4 @@
-"""Rows that live on a GPU, or on any device with an array-API library.
+"""A design matrix and likelihoods for arrays on a GPU or another array-API device.
 
-This supplies a storage and its likelihoods. The solvers stay on the host and receive sums.
+The solvers stay on the host, and receive only sums over rows.
 """

@@ -1,4 +1,4 @@
-"""Where an array lives, and the only ways by which values get there and back."""
+"""Finds the device of an array, and copies values between it and the host."""
 
 from __future__ import annotations
 
@@ -36,19 +36,19 @@ def is_on_device(values: Any) -> bool:
 
 
 def to_host(array: Array) -> NDArray[Any]:
-    """A copy that the caller may write into."""
+    """Copy an array to a writable NumPy array."""
     if compat.is_torch_array(array) or compat.is_cupy_array(array):
-        return np.array(np.asarray(compat.to_device(detached(array), "cpu")))
+        return np.array(np.asarray(compat.to_device(detach(array), "cpu")))
     return np.array(np.from_dlpack(array, device="cpu"))
 
 
-def detached(array: Array) -> Array:
-    """Without torch's record for automatic gradients, which would keep every temporary alive."""
+def detach(array: Array) -> Array:
+    """The array without torch's autograd graph, which would keep every temporary alive."""
     return array.detach() if compat.is_torch_array(array) else array
 
 
-def computing_beside(values: Any) -> AbstractContextManager[Any]:
-    """CuPy computes on its current card, whichever card holds the arrays."""
+def use_device_of(values: Any) -> AbstractContextManager[Any]:
+    """Make the array's GPU the current one, since CuPy computes there wherever the arrays are."""
     context: AbstractContextManager[Any] = nullcontext()
     return values.device if compat.is_cupy_array(values) else context
 
@@ -68,11 +68,15 @@ class Place:
         return is_on_device(values) and Place.of(values) == self
 
     def put(self, values: NDArray[Any] | Array) -> Array:
-        """A NumPy array's copy here. An array that is here already is returned as it is."""
+        """Copy a NumPy array to this device. Any other value is returned as it is."""
         if not isinstance(values, np.ndarray):
             return values
         # torch refuses negative strides, and warns of memory that is read-only.
         return self.xp.asarray(np.require(values, requirements=["C", "W"]), device=self.device)
+
+    def take(self, values: NDArray[Any] | Array, indices: NDArray[Any] | Array) -> Array:
+        """`values[indices]` along the first axis. Either may be on the host."""
+        return self.xp.take(self.put(values), self.put(indices), axis=0)
 
     def floats(self, array: Array) -> Array:
         return self.xp.astype(array, self.xp.float64, copy=False)

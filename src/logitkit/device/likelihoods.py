@@ -1,4 +1,4 @@
-"""Labels, weights and offsets on a device: what its binary and multinomial likelihoods share."""
+"""The binary and multinomial likelihoods, for labels, weights and offsets on a device."""
 
 from __future__ import annotations
 
@@ -24,9 +24,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Weights:
-    """Row weights. The questions that every fit asks of them are answered on the device; for
-    any other, NumPy fetches them.
-    """
+    """Row weights on a device. `sum` and `all` run there; any other NumPy use fetches them."""
 
     def __init__(self, array: Array) -> None:
         self.array, self._place = array, Place.of(array)
@@ -42,7 +40,7 @@ class Weights:
 
 
 def class_totals(labels: Array, weight: Array | None, classes: int) -> Floats:
-    """`np.bincount`, which the array API lacks."""
+    """Each class's total weight. This is `np.bincount`, which the array API lacks."""
     xp = Place.of(labels).xp
     if weight is None:
         totals = [xp.count_nonzero(labels == k) for k in range(classes)]
@@ -53,8 +51,9 @@ def class_totals(labels: Array, weight: Array | None, classes: int) -> Floats:
 
 @dataclass(frozen=True)
 class DeviceLikelihood(ClassLikelihood):
-    """Newton's method is served on the device. The search for the cause of a failed fit needs
-    a value for each row, and gets it from the same likelihood on the host.
+    """A likelihood that computes its value, gradient and curvature on the device.
+
+    Diagnosing a failed fit needs values per row, which come from a copy on the host.
     """
 
     labels: Array
@@ -74,13 +73,11 @@ class DeviceLikelihood(ClassLikelihood):
         return None if self.weight is None else self.weight.array
 
     @abstractmethod
-    def _on_host(
-        self, labels: Any, weight: Floats | None, offset: Floats | None
-    ) -> ClassLikelihood:
-        """A likelihood of this kind, of NumPy arrays."""
+    def _on_host(self, labels: Any, weight: Any, offset: Any) -> ClassLikelihood:
+        """The same kind of likelihood, for NumPy arrays."""
 
     @abstractmethod
-    def _predictor(self, run: slice, scores: Array, with_offset: bool = True) -> Array:
+    def _predictor(self, run: slice, product: Array, with_offset: bool = True) -> Array:
         """The linear predictor of two classes, or a row of them for each of more."""
 
     @abstractmethod
@@ -88,27 +85,22 @@ class DeviceLikelihood(ClassLikelihood):
         """The margins of a `_predictor` in any order, perhaps with some zeros among them."""
 
     @abstractmethod
-    def _terms(self, run: slice, scores: Array) -> tuple[Array, Array]:
+    def _terms(self, run: slice, product: Array) -> tuple[Array, Array]:
         """Each row's loss, and its residuals with a row per predictor; neither is weighted."""
 
     @cached_property
-    def _fetched(self) -> ClassLikelihood:
+    def _host_copy(self) -> ClassLikelihood:
         weight, offset = (None if x is None else to_host(x) for x in (self._weights, self.offset))
         return self._on_host(to_host(self.labels), weight, offset)
 
-    def weighted(self, values: Floats | Array) -> Array:
+    def weighted(self, values: Floats | Array, run: slice = slice(None)) -> Array:
         values = self.place.put(values)
-        return values if self.weight is None else values * self.weight.array
-
-    def _weighted_run(self, run: slice, values: Array) -> Array:
         return values if self.weight is None else values * self.weight.array[run]
 
     def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
-        def terms(run: slice, scores: Array) -> tuple[Array, Array]:
-            loss, residual = self._terms(run, scores)
-            return self.place.xp.sum(self._weighted_run(run, loss)), self._weighted_run(
-                run, residual
-            )
+        def terms(run: slice, product: Array) -> tuple[Array, Array]:
+            loss, residual = self._terms(run, product)
+            return self.place.xp.sum(self.weighted(loss, run)), self.weighted(residual, run)
 
         return cast(DeviceDesign, design).sweep(coef.reshape(self.predictors, -1), terms)
 
@@ -129,57 +121,60 @@ class DeviceLikelihood(ClassLikelihood):
         return stand_in.start(columns, intercept)
 
     def take(self, rows: slice | Integers | Array) -> Self:
-        def taken(values: Array | None) -> Array | None:
+        def select(values: Array | None) -> Array | None:
             if values is None or isinstance(rows, slice):
                 return None if values is None else values[..., rows]
             return self.place.xp.take(values, self.place.put(rows), axis=values.ndim - 1)
 
-        weight, offset = taken(self._weights), taken(self.offset)
-        return replace(self, labels=taken(self.labels), weight=weight, offset=offset)
+        weight, offset = select(self._weights), select(self.offset)
+        return replace(self, labels=select(self.labels), weight=weight, offset=offset)
 
     def sampling_rates(self, size: int, counts: Integers | None) -> Floats:
         counts = class_totals(self.labels, None, self.classes).astype(np.intp)
         return super().sampling_rates(size, counts)
 
     def thinned(self, rates: Floats, seed: int) -> tuple[Array, Self]:
-        """The array API has no random numbers, and an even spread serves as well."""
+        """A weighted sample of the rows.
+
+        The array API has no random numbers, so it draws by the golden ratio's low-discrepancy
+        sequence.
+        """
         xp, rows = self.place.xp, self.labels.shape[0]
-        chance = self.weighted(xp.take(self.place.put(rates), self.labels, axis=0))
+        chance = self.weighted(self.place.take(rates, self.labels))
         draws = xp.arange(seed, seed + rows, dtype=xp.float64, device=self.place.device) * _GOLDEN
         (chosen,) = xp.nonzero(draws - xp.floor(draws) < chance)
         sample, chance = self.take(chosen), xp.take(chance, chosen, axis=0)
-        return chosen, replace(
-            sample, weight=sample.weighted(xp.where(chance < 1, 1 / chance, 1.0))
-        )
+        weight = sample.weighted(xp.where(chance < 1, 1 / chance, 1.0))
+        return chosen, replace(sample, weight=weight)
 
     @property
     def margin_count(self) -> int:
         return int(self.labels.shape[0]) * (self.classes - 1)
 
     def residuals(self, design: Design, coef: Floats) -> Floats:
-        return self._fetched.residuals(design, coef)
+        return self._host_copy.residuals(design, coef)
 
     def probabilities(self, design: Design, coef: Floats) -> Floats:
-        return self._fetched.probabilities(design, coef)
+        return self._host_copy.probabilities(design, coef)
 
     def row_curvature(self, design: Design, coef: Floats) -> Floats:
-        return self._fetched.row_curvature(design, coef)
+        return self._host_copy.row_curvature(design, coef)
 
     def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
-        return self._fetched.margins(design, coef, with_offset)
+        return self._host_copy.margins(design, coef, with_offset)
 
     def margin_gram(self, design: Design, chosen: Flags) -> Floats:
-        return self._fetched.margin_gram(design, chosen)
+        return self._host_copy.margin_gram(design, chosen)
 
     def in_limit(self, separated: Flags) -> Self:
-        return replace(self, offset=self.place.put(self._fetched.in_limit(separated).offset))
+        return replace(self, offset=self.place.put(self._host_copy.in_limit(separated).offset))
 
     def largest_move(self, design: Design, limit: float, start: Floats, end: Floats) -> float:
         xp, half, moves = self.place.xp, self.predictors, []
         both = np.concatenate([start, end - start]).reshape(2 * half, -1)
-        for run, scores in cast(DeviceDesign, design).scores_by_run(both):
-            before = self._margins(run, self._predictor(run, scores[:half, :]))
-            change = self._margins(run, self._predictor(run, scores[half:, :], with_offset=False))
+        for run, product in cast(DeviceDesign, design).matvec_by_run(both):
+            before = self._margins(run, self._predictor(run, product[:half, :]))
+            change = self._margins(run, self._predictor(run, product[half:, :], with_offset=False))
             is_saturated = (before > SATURATED) & (before + change > SATURATED)
             moves.append(xp.max(xp.where(is_saturated, 0.0, xp.abs(change))))
         return float(xp.max(xp.stack(moves)))
@@ -188,14 +183,14 @@ class DeviceLikelihood(ClassLikelihood):
 def device_likelihood(
     labels: Array, classes: int, weight: Array | None, offset: Array | None
 ) -> DeviceLikelihood:
-    """A multinomial `offset` has a column for each class."""
+    """The binary or multinomial likelihood. A multinomial `offset` has a column for each class."""
     if classes == 2:
         return DeviceBinary(labels, weight, offset)
     return DeviceMultinomial(labels, weight, None if offset is None else offset.T, classes)
 
 
 def softmax(eta: Array) -> Array:
-    """Probabilities from scores, both with a row for each class."""
+    """Probabilities from linear predictors, both with a row for each class."""
     xp = Place.of(eta).xp
     odds = xp.exp(eta - xp.max(eta, axis=0))
     return odds / xp.sum(odds, axis=0)
@@ -206,25 +201,25 @@ class DeviceBinary(DeviceLikelihood, Binary):
     def _on_host(self, labels: Any, weight: Floats | None, offset: Floats | None) -> Binary:
         return Binary(labels, weight, offset)
 
-    def _predictor(self, run: slice, scores: Array, with_offset: bool = True) -> Array:
-        eta = scores[0, :]
+    def _predictor(self, run: slice, product: Array, with_offset: bool = True) -> Array:
+        eta = product[0, :]
         return eta + self.offset[run] if with_offset and self.offset is not None else eta
 
     def _margins(self, run: slice, eta: Array) -> Array:
         return self.place.xp.where(self.labels[run] == 1, eta, -eta)
 
-    def _terms(self, run: slice, scores: Array) -> tuple[Array, Array]:
+    def _terms(self, run: slice, product: Array) -> tuple[Array, Array]:
         xp = self.place.xp
         # Minus the margin's sign, so that `against` is how far the row is on its wrong side.
         signs = 1.0 - 2.0 * self.place.floats(self.labels[run])
-        against = self._predictor(run, scores) * signs
+        against = self._predictor(run, product) * signs
         is_wrong, odds = against > 0, xp.exp(-xp.abs(against))
         loss = xp.log1p(odds) + xp.where(is_wrong, against, 0.0)
         return loss, (xp.where(is_wrong, 1.0, odds) / (1.0 + odds) * signs)[None, :]
 
     def _variances(self, design: Design, coef: Floats) -> Array:
-        xp, runs = self.place.xp, cast(DeviceDesign, design).scores_by_run(coef[None])
-        odds = xp.exp(-xp.abs(xp.concat([self._predictor(*scored) for scored in runs])))
+        xp, runs = self.place.xp, cast(DeviceDesign, design).matvec_by_run(coef[None])
+        odds = xp.exp(-xp.abs(xp.concat([self._predictor(*pair) for pair in runs])))
         return self.weighted(odds / xp.square(1.0 + odds))
 
     def hessian(self, design: Design, coef: Floats) -> Floats:
@@ -242,18 +237,18 @@ class DeviceMultinomial(DeviceLikelihood, Multinomial):
     def _on_host(self, labels: Any, weight: Floats | None, offset: Floats | None) -> Multinomial:
         return Multinomial(labels, weight, offset, self.classes, self.symmetric)
 
-    def _predictor(self, run: slice, scores: Array, with_offset: bool = True) -> Array:
+    def _predictor(self, run: slice, product: Array, with_offset: bool = True) -> Array:
         xp = self.place.xp
-        eta = scores if self.symmetric else xp.concat([xp.zeros_like(scores[:1, :]), scores])
+        eta = product if self.symmetric else xp.concat([xp.zeros_like(product[:1, :]), product])
         return eta + self.offset[:, run] if with_offset and self.offset is not None else eta
 
     def _is_own(self, run: slice) -> Array:
         classes = self.place.xp.arange(self.classes, device=self.place.device)
         return classes[:, None] == self.labels[run]
 
-    def _terms(self, run: slice, scores: Array) -> tuple[Array, Array]:
+    def _terms(self, run: slice, product: Array) -> tuple[Array, Array]:
         xp, is_own = self.place.xp, self._is_own(run)
-        eta = self._predictor(run, scores)
+        eta = self._predictor(run, product)
         eta = eta - xp.max(eta, axis=0)
         own = xp.sum(xp.where(is_own, eta, 0.0), axis=0)
         # Summing the other classes apart keeps 1 - p exact where p is nearly one.
@@ -267,8 +262,8 @@ class DeviceMultinomial(DeviceLikelihood, Multinomial):
         return xp.sum(xp.where(self._is_own(run), eta, 0.0), axis=0) - eta
 
     def _probabilities(self, design: Design, coef: Floats) -> Array:
-        runs = cast(DeviceDesign, design).scores_by_run(coef.reshape(self.predictors, -1))
-        by_run = [softmax(self._predictor(*scored)) for scored in runs]
+        runs = cast(DeviceDesign, design).matvec_by_run(coef.reshape(self.predictors, -1))
+        by_run = [softmax(self._predictor(*pair)) for pair in runs]
         return self.place.xp.concat(by_run, axis=1)
 
     def hessian(self, design: Design, coef: Floats) -> Floats:
@@ -283,12 +278,12 @@ class DeviceMultinomial(DeviceLikelihood, Multinomial):
                 [design.gram_diagonal(self.weighted(p * (1.0 - p))) for p in free]
             )
 
-        def terms(run: slice, scores: Array) -> tuple[None, Array]:
-            own, change = probabilities[:, run], self._predictor(run, scores, with_offset=False)
+        def terms(run: slice, product: Array) -> tuple[None, Array]:
+            own, change = probabilities[:, run], self._predictor(run, product, with_offset=False)
             change = own * (change - xp.sum(own * change, axis=0))
-            return None, self._weighted_run(run, change[-self.predictors :, :])
+            return None, self.weighted(change[-self.predictors :, :], run)
 
-        def product(vector: Floats) -> Floats:
+        def multiply(vector: Floats) -> Floats:
             return cast(DeviceDesign, design).sweep(vector.reshape(self.predictors, -1), terms)[1]
 
-        return Curvature(diagonal, product)
+        return Curvature(diagonal, multiply)

@@ -1,4 +1,4 @@
-"""The caller's array, centred and cast to float64 one run of rows at a time."""
+"""The design matrix of an array on a device, centred and cast to float64 in runs of rows."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ _TEMPORARIES = 8
 
 
 @dataclass(frozen=True)
-class Columns:
-    """The stored columns are those of `X` less `centre`, and then those of `added`.
+class DeviceMatrix:
+    """A view of the caller's array `X`, less `centre` and followed by the columns of `added`.
 
     `rows` picks from X and `order` from the stored columns; None picks all.
     """
@@ -39,87 +39,83 @@ class Columns:
         return int((self.X if self.rows is None else self.rows).shape[0])
 
     @property
-    def width(self) -> int:
-        return self._stored_width if self.order is None else len(self.order)
-
-    @property
     def _stored_width(self) -> int:
         return int(self.X.shape[1] + (0 if self.added is None else self.added.shape[1]))
 
     @property
-    def _slots(self) -> Integers:
+    def slots(self) -> Integers:
         return np.arange(self._stored_width) if self.order is None else self.order
 
     def runs(self, predictors: int = 1) -> Iterator[slice]:
+        """Slices of rows that are few enough for the temporary arrays of a product."""
         length = max(RUN_ENTRIES // max(self._stored_width, _TEMPORARIES * predictors), 1)
         for first in range(0, self.count, length):
             yield slice(first, min(first + length, self.count))
 
-    def given(self, run: slice) -> Array:
+    def as_given(self, run: slice) -> Array:
         """Rows of X as float64: a view, if that is what X holds."""
         return self.place.floats(self._stored(run))
 
     def _stored(self, run: slice) -> Array:
         if self.rows is None:
             return self.X[run, :]
-        return self.place.xp.take(self.X, self.rows[run], axis=0)
+        return self.place.take(self.X, self.rows[run])
 
-    def centred(self, run: slice) -> Array:
+    def centre_rows(self, run: slice) -> Array:
         xp = self.place.xp
         # The subtraction promotes float32, which saves a copy.
-        values = self._stored(run) if self.X.dtype == xp.float32 else self.given(run)
+        values = self._stored(run) if self.X.dtype == xp.float32 else self.as_given(run)
         values = values - self.centre
         if self.added is not None:
             values = xp.concat([values, self.added[run, :]], axis=1)
         return values if self.order is None else xp.take(values, self.place.put(self.order), axis=1)
 
-    def quickest(self, run: slice) -> tuple[Array, Array | None]:
-        """Rows, and the centre if it is still to be taken from them.
+    def read_rows(self, run: slice) -> tuple[Array, Array | None]:
+        """A run of rows, and the centre if it has yet to be subtracted from them.
 
         Centring writes the run out and reads it back, which doubles the cost of a pass.
         """
         if self.is_near_zero and self.order is None:
-            return self.given(run), self.centre
-        return self.centred(run), None
+            return self.as_given(run), self.centre
+        return self.centre_rows(run), None
 
     def positions(self, rows: Integers | Array) -> Array:
         """Where some of these rows lie in X."""
-        rows = self.place.put(rows)
-        return rows if self.rows is None else self.place.xp.take(self.rows, rows, axis=0)
+        return self.place.put(rows) if self.rows is None else self.place.take(self.rows, rows)
 
-    def take(self, rows: Integers | Array) -> Columns:
-        xp, rows = self.place.xp, self.place.put(rows)
-        added = None if self.added is None else xp.take(self.added, rows, axis=0)
-        X = xp.take(self.X, self.positions(rows), axis=0)
-        return replace(self, X=X, rows=None, added=added)
+    def take(self, rows: Integers | Array) -> DeviceMatrix:
+        added = None if self.added is None else self.place.take(self.added, rows)
+        return replace(
+            self, X=self.place.take(self.X, self.positions(rows)), rows=None, added=added
+        )
 
-    def select(self, columns: Integers) -> Columns:
-        return replace(self, order=self._slots[columns])
+    def select(self, columns: Integers) -> DeviceMatrix:
+        return replace(self, order=self.slots[columns])
 
-    def replace(self, columns: Integers, values: Floats) -> Columns:
-        """These columns hold the columns of `values` instead."""
-        order, added = self._slots.copy(), self.place.put(values)
+    def replace(self, columns: Integers, values: Floats) -> DeviceMatrix:
+        """A view in which these columns hold the columns of `values`."""
+        order, added = self.slots.copy(), self.place.put(values)
         order[columns] = self._stored_width + np.arange(len(columns))
         if self.added is not None:
             added = self.place.xp.concat([self.added, added], axis=1)
         return replace(self, added=added, order=order)
 
 
-# From a run of rows and its scores: a sum over those rows, if one is wanted, and their residuals.
+# Given a run of rows and its linear predictors, returns their summed loss or None, and residuals.
 RowTerms = Callable[[slice, Array], tuple[Array | None, Array]]
 
 
 class DeviceDesign(Design):
-    """Values for each row may be given on the host or on the device.
+    """A design matrix on a device. Values per row may be given on the host or on the device.
 
     Runs add up on the device, so the host waits for it once in a product.
     """
 
     is_one_block = True
 
-    def __init__(self, stored: Columns, intercept: bool) -> None:
+    def __init__(self, stored: DeviceMatrix, intercept: bool) -> None:
         self.stored, self.intercept, self.place = stored, intercept, stored.place
-        self.rows, self.columns = stored.count, intercept + stored.width
+        self.rows, self.columns = stored.count, intercept + len(stored.slots)
         self.row_entries = self.columns
 
     def _split(self, coef: Floats) -> tuple[Array, Array]:
@@ -127,25 +123,27 @@ class DeviceDesign(Design):
         intercepts = coef[:, :1] if self.intercept else np.zeros((len(coef), 1))
         return self.place.put(intercepts), self.place.put(coef[:, int(self.intercept) :])
 
-    def _scored(self, coef: Floats) -> Iterator[tuple[slice, Array, Array | None, Array]]:
-        """Each run, its `Columns.quickest` and its scores."""
+    def _predict_runs(self, coef: Floats) -> Iterator[tuple[slice, Array, Array | None, Array]]:
+        """For each run: its slice, the result of `read_rows`, and its linear predictors."""
         intercepts, slopes = self._split(coef)
         for run in self.stored.runs(len(coef)):
-            values, centre = self.stored.quickest(run)
+            values, centre = self.stored.read_rows(run)
             level = intercepts if centre is None else intercepts - slopes @ centre[:, None]
             yield run, values, centre, slopes @ values.T + level
 
-    def scores_by_run(self, coef: Floats) -> Iterator[tuple[slice, Array]]:
-        """`scores`, left on the device."""
-        return ((run, scores) for run, _, _, scores in self._scored(coef))
+    def matvec_by_run(self, coef: Floats) -> Iterator[tuple[slice, Array]]:
+        """`matvec` for each run of rows, left on the device."""
+        return ((run, eta) for run, _, _, eta in self._predict_runs(coef))
 
     def sweep(self, coef: Floats, terms: RowTerms) -> tuple[float, Floats]:
-        """The total of the terms, and the `sums` of their residuals, flat."""
+        """In one read of the rows, the total of the terms and the flat `rmatvec` of their
+        residuals.
+        """
         xp = self.place.xp
         value = xp.zeros((), dtype=xp.float64, device=self.place.device)
         sums: Array = 0.0
-        for run, values, centre, scores in self._scored(coef):
-            own, residual = terms(run, scores)
+        for run, values, centre, eta in self._predict_runs(coef):
+            own, residual = terms(run, eta)
             level, slopes = xp.sum(residual, axis=1, keepdims=True), residual @ values
             if centre is not None:
                 slopes = slopes - level * centre
@@ -153,40 +151,40 @@ class DeviceDesign(Design):
             value = value if own is None else value + own
         return float(to_host(value)), to_host(sums).ravel()
 
-    def _written_out(self, predictors: int = 1) -> Iterator[tuple[slice, Array]]:
+    def _design_runs(self, predictors: int = 1) -> Iterator[tuple[slice, Array]]:
         xp = self.place.xp
         for run in self.stored.runs(predictors):
             shape = (run.stop - run.start, int(self.intercept))
             ones = xp.ones(shape, dtype=xp.float64, device=self.place.device)
-            yield run, xp.concat([ones, self.stored.centred(run)], axis=1)
+            yield run, xp.concat([ones, self.stored.centre_rows(run)], axis=1)
 
     def matvec(self, coef: Floats) -> Floats:
         here = self.place.put(coef)
-        return np.hstack([to_host(here @ X.T) for _, X in self._written_out(len(coef))])
+        return np.hstack([to_host(here @ X.T) for _, X in self._design_runs(len(coef))])
 
     def rmatvec(self, residual: Floats | Array) -> Floats:
         here = self.place.put(residual)
-        return to_host(sum(here[:, run] @ X for run, X in self._written_out()))
+        return to_host(sum(here[:, run] @ X for run, X in self._design_runs()))
 
     def gram(self, weight: Floats | Array) -> Floats:
         root = self.place.xp.sqrt(self.place.put(weight))
         gram: Array = 0.0
-        for run, X in self._written_out():
+        for run, X in self._design_runs():
             X *= root[run][:, None]
             gram = gram + X.T @ X
         return to_host(gram)
 
     def gram_diagonal(self, weight: Floats | Array) -> Floats:
         here = self.place.put(weight)
-        return to_host(sum(here[run] @ (X * X) for run, X in self._written_out()))
+        return to_host(sum(here[run] @ (X * X) for run, X in self._design_runs()))
 
     def gram_product(self, weight: Floats | Array, vector: Floats) -> Floats:
         here = self.place.put(weight)
-        return self.sweep(vector[None], lambda run, scores: (None, scores * here[run]))[1]
+        return self.sweep(vector[None], lambda run, eta: (None, eta * here[run]))[1]
 
     def quadratic_forms(self, matrix: Floats) -> Floats:
         xp, here = self.place.xp, self.place.put(matrix)
-        return np.hstack([to_host(xp.sum((X @ here) * X, axis=1)) for _, X in self._written_out()])
+        return np.hstack([to_host(xp.sum((X @ here) * X, axis=1)) for _, X in self._design_runs()])
 
     def block(self, rows: slice) -> Design:
         return self.take(np.arange(self.rows)[rows])
@@ -203,7 +201,7 @@ class DeviceDesign(Design):
         return DeviceDesign(self.stored.replace(columns - self.intercept, values.T), self.intercept)
 
     def toarray(self) -> Floats:
-        return np.vstack([to_host(X) for _, X in self._written_out()])
+        return np.vstack([to_host(X) for _, X in self._design_runs()])
 
 
 # A centre within this many typical deviations of zero costs under a digit if it is applied late.
@@ -212,18 +210,18 @@ _NEAR_ZERO = 8.0
 
 @dataclass(frozen=True)
 class DeviceFeatures(Features):
-    """`dense` is the caller's array, of any real type; `rows`, if given, are those in use."""
+    """Features on a device. `dense` is the caller's array; `rows`, if given, are those in use."""
 
     dense: Array
     rows: Array | None = None
 
     @cached_property
-    def _columns(self) -> Columns:
-        return Columns(Place.of(self.dense), self.dense, self.rows)
+    def _matrix(self) -> DeviceMatrix:
+        return DeviceMatrix(Place.of(self.dense), self.dense, self.rows)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self._columns.count, len(self.order)
+        return self._matrix.count, len(self.order)
 
     @property
     def entries(self) -> int:
@@ -231,28 +229,28 @@ class DeviceFeatures(Features):
 
     @property
     def single(self) -> Flags:
-        return np.full(len(self.order), self.dense.dtype == self._columns.place.xp.float32)
+        return np.full(len(self.order), self.dense.dtype == self._matrix.place.xp.float32)
 
     def take(self, rows: Integers) -> Features:
-        return replace(self, rows=self._columns.positions(rows))
+        return replace(self, rows=self._matrix.positions(rows))
 
     def select(self, columns: Integers) -> Features:
         return replace(self, order=self.order[columns])
 
     def compact(self) -> tuple[Features, Integers]:
         """The model's columns, fetched to the host."""
-        place, (kept, order) = self._columns.place, np.unique(self.order, return_inverse=True)
-        runs = (self._columns.given(run) for run in self._columns.runs())
+        place, (kept, order) = self._matrix.place, np.unique(self.order, return_inverse=True)
+        runs = (self._matrix.as_given(run) for run in self._matrix.runs())
         fetched = [to_host(place.xp.take(run, place.put(kept), axis=1)) for run in runs]
         return Features(np.concatenate(fetched), None, order), kept
 
     def dense_rows(self, rows: Integers) -> Floats:
-        return to_host(self._columns.place.floats(self._columns.take(rows).X))
+        return to_host(self._matrix.place.floats(self._matrix.take(rows).X))
 
     def not_finite(self) -> Iterator[tuple[int, int, float]]:
-        xp = self._columns.place.xp
-        for run in self._columns.runs():
-            values = self._columns.given(run)
+        xp = self._matrix.place.xp
+        for run in self._matrix.runs():
+            values = self._matrix.as_given(run)
             if not xp.all(finite := xp.isfinite(values)):
                 row = int(xp.argmin(xp.astype(xp.all(finite, axis=1), xp.int8)))
                 entries = to_host(values[row, :])
@@ -264,8 +262,8 @@ class DeviceFeatures(Features):
         deviation = np.median(np.abs(sample - centre), axis=0)
         in_order = np.array_equal(self.order, np.arange(self.stored_width))
         columns = replace(
-            self._columns,
-            centre=self._columns.place.put(centre),
+            self._matrix,
+            centre=self._matrix.place.put(centre),
             is_near_zero=bool(np.all(np.abs(centre) <= _NEAR_ZERO * deviation)),
             order=None if in_order else self.order,
         )

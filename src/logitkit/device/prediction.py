@@ -7,19 +7,19 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.device.array_api import Array, Place
 from logitkit.device.likelihoods import softmax
-from logitkit.device.matrix import Columns
+from logitkit.device.matrix import DeviceMatrix
 
 
-def scores(X: Array, coef: Floats, intercept: Floats) -> Array:
+def linear_predictor(X: Array, coef: Floats, intercept: Floats) -> Array:
     """X coef' + intercept, in float64."""
     place = Place.of(X)
-    columns, slopes = Columns(place, X), place.put(np.asarray(coef, dtype=np.float64).T)
-    products = place.xp.concat([columns.given(run) @ slopes for run in columns.runs(len(coef))])
+    columns, slopes = DeviceMatrix(place, X), place.put(np.asarray(coef, dtype=np.float64).T)
+    products = place.xp.concat([columns.as_given(run) @ slopes for run in columns.runs(len(coef))])
     return products + place.put(np.asarray(intercept, dtype=np.float64))
 
 
 def probabilities(eta: Array) -> Array:
-    """A column for each class, from one linear predictor or from one for each class."""
+    """Probabilities, a column per class, from one linear predictor or from one per class."""
     if eta.ndim == 2:
         return softmax(eta.T).T
     xp = Place.of(eta).xp
@@ -37,7 +37,7 @@ def log_probabilities(eta: Array) -> Array:
 
 
 def likeliest(eta: Array) -> Array:
-    """The position of each row's likeliest class; of two that are even, the second."""
+    """The position of each row's likeliest class; the second of two that are equally likely."""
     xp = Place.of(eta).xp
     if eta.ndim == 2:
         return xp.argmax(eta, axis=1)

@@ -1,4 +1,4 @@
-"""The door for arrays, sparse matrices and frames, by scikit-learn's conventions."""
+"""The entry point for arrays, sparse matrices and frames, by scikit-learn's conventions."""
 
 from logitkit.estimator.cv import LogisticRegressionCV
 from logitkit.estimator.logistic import LogisticRegression

@@ -1,4 +1,4 @@
-"""What the estimators share: reading a problem, keeping a fit, and predicting from it."""
+"""The base class of both estimators: storing a fit, predicting from it, and `infer`."""
 
 from __future__ import annotations
 
@@ -18,18 +18,24 @@ from logitkit import diagnoses
 from logitkit.arrays import Flags, Floats
 from logitkit.design.features import Features
 from logitkit.device import prediction as device_prediction
-from logitkit.device.array_api import is_on_device
-from logitkit.estimator import chunks, inputs, lazy, on_device, pickling, prediction
-from logitkit.estimator.caveats import Caveats, binding_collinearities
-from logitkit.estimator.classes import checked_offset
-from logitkit.estimator.pairing import check_pairing
-from logitkit.estimator.targets import Targets, accuracy, label_array, require_discrete
-from logitkit.estimator.training import Training
+from logitkit.device.array_api import Place, is_on_device, use_device_of
+from logitkit.estimator import array_api, dask, pickling, prediction, validation
+from logitkit.estimator.alignment import check_pairing
+from logitkit.estimator.prediction import RowWarnings, find_collinearities
+from logitkit.estimator.targets import (
+    accuracy,
+    check_offset,
+    label_array,
+    read_targets,
+    require_discrete,
+)
+from logitkit.estimator.training import TrainingSet
 from logitkit.fitting.checks import require_finite
 from logitkit.fitting.collinearity import Collinearities
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.path import for_every_class
 from logitkit.fitting.settings import Settings
+from logitkit.partitions.dask_types import is_dask
 
 if TYPE_CHECKING:
     from logitkit.api import Fit
@@ -37,31 +43,34 @@ if TYPE_CHECKING:
 
 
 class ConvergenceWarning(diagnoses.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
-    """Caught by filters for either package's warning."""
+    """A warning that filters for logitkit's and for scikit-learn's both catch."""
 
 
-def warn(finding: Warning) -> None:
-    if isinstance(finding, diagnoses.ConvergenceWarning):
-        finding = ConvergenceWarning(*finding.args)
-    diagnoses.warn(finding)
+def warn(warning: Warning) -> None:
+    if isinstance(warning, diagnoses.ConvergenceWarning):
+        warning = ConvergenceWarning(*warning.args)
+    diagnoses.warn(warning)
 
 
-def overruled(penalty: str | None, name: str, value: object) -> diagnoses.LogitkitWarning:
+def make_ignored_warning(
+    penalty: str | None, name: str, value: object
+) -> diagnoses.LogitkitWarning:
     return diagnoses.LogitkitWarning(
         f"{name}={value} has no effect with penalty={penalty!r}. Leave out penalty to use it."
     )
 
 
-def _require_table(X: Any) -> None:
-    if not inputs.is_table(X):
-        raise ValueError("This model has categorical columns, so X must be a data frame.")
-
-
-def _applied(function: Callable[[Floats], Any], eta: Any) -> Any:
-    return lazy.mapped(function, eta) if chunks.is_dask(eta) else function(eta)
+def _apply(on_host: Callable[[Floats], Any], on_device: Callable[[Any], Any], eta: Any) -> Any:
+    """Apply a function to a linear predictor, wherever that is stored."""
+    if is_on_device(eta):
+        with use_device_of(eta), np.errstate(all="ignore"):
+            return on_device(eta)
+    return dask.map_chunks(on_host, eta) if is_dask(eta) else on_host(eta)
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A linear classifier that predicts in memory, on a device or lazily with Dask."""
+
     fit_intercept: bool
     class_weight: Any
     coef_: Any
@@ -86,27 +95,27 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(pickling.read_state(state))
-        if "_version" not in state and self.__sklearn_is_fitted__():
-            # The first pickles did not record this.
+        if self._encoder is not None and "_penalised" not in state:
+            # The first pickles did not record this. It decides how unseen levels are scored.
             self._penalised = self._settings().penalised
 
     def _settings(self) -> Settings:
         raise NotImplementedError
 
-    def _training(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any, penalised: bool
-    ) -> Training:
-        return Training.of(
-            X, y, sample_weight, offset, self.class_weight, self.fit_intercept, penalised
-        )
-
-    def _keep(
-        self, X: Any, training: Training, coef: Floats, offset: Any, optimum: Optimum | None = None
+    def _store_fit(
+        self,
+        X: Any,
+        training: TrainingSet,
+        coef: Floats,
+        offset: Any,
+        optimum: Optimum | None = None,
     ) -> None:
-        """Called last, so that a failed fit changes nothing. `coef` is the engine's."""
+        """Set the fitted attributes from the engine's `coef`. A fit that fails earlier changes
+        none.
+        """
         classes = training.classes
-        collinearities = None if optimum is None else binding_collinearities(optimum)
-        inputs.note_columns(self, X, fitting=True)
+        collinearities = None if optimum is None else find_collinearities(optimum)
+        validation.check_columns(self, X, fitting=True)
         self.classes_, self._encoder = classes.labels, training.encoder
         self._needs_offset, self._collinearities = offset is not None, collinearities
         self._penalised = optimum is None or optimum.settings.penalised
@@ -139,23 +148,23 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         from logitkit.api import Fit
         from logitkit.model.arrays import fit_arrays
 
-        chunks.refuse_dask(X, "infer (logitkit.fit gives inference from a Dask frame)")
-        on_device.refuse_on_device(X, "infer")
+        advice = " (logitkit.fit gives inference from a Dask frame)" if is_dask(X) else ""
+        validation.require_in_memory(X, "infer" + advice)
         if sampling_weight is not None and sample_weight is not None:
             raise ValueError("Give sample_weight or sampling_weight, not both.")
         weights = {"sample_weight": sample_weight, "sampling_weight": sampling_weight}
         check_pairing(X=X, y=y, **weights, offset=offset, cluster=cluster)
-        if inputs.is_table(X):
-            inputs.refuse_time_columns(X)
+        if validation.is_table(X):
+            validation.check_column_types(X)
         if not sparse.issparse(X):
-            X = inputs.as_frame(X)
+            X = validation.as_frame(X)
         if order is None or order is False:
             require_discrete(label_array(y, "y"))
         weight = sample_weight if sampling_weight is None else sampling_weight
         if self.class_weight is not None:
-            targets = Targets.of(y, X.shape[0], weight, self.class_weight, None)
-            targets.classes.require_two()
-            weight = targets.likelihood.weight
+            classes, likelihood = read_targets(y, X.shape[0], weight, self.class_weight, None)
+            classes.require_two()
+            weight = likelihood.weight
         training = fit_arrays(
             X,
             y,
@@ -185,90 +194,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _dense_coef(self) -> Floats:
         return np.asarray(self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_)
 
-    def _matrix(self, X: Any) -> Any:
-        if inputs.is_table(X):
-            inputs.note_columns(self, X, fitting=False)
-            return inputs.numeric_matrix(X)
-        matrix = inputs.numeric_matrix(X)
-        # Coefficients that were assigned by hand come with no record of the columns.
-        if hasattr(self, "n_features_in_"):
-            inputs.note_columns(self, X, fitting=False)
-        return matrix
-
-    def _linear_predictor(
-        self, X: Any, offset: Any, needs_label: bool
-    ) -> tuple[Floats, Caveats | None]:
-        """Of rows in memory. The search for NaN and infinity waits for a sign of them."""
-        coef, caveats, features = self._dense_coef(), None, None
-        with np.errstate(all="ignore"):
-            if self._encoder is None:
-                matrix = self._matrix(X)
-                eta = prediction.scores(matrix, coef)
-            else:
-                _require_table(X)
-                inputs.note_columns(self, X, fitting=False)
-                encoded = inputs.encode(self._encoder, inputs.as_frame(X), self._penalised)
-                features, caveats = encoded.features, Caveats(encoded.unseen)
-                eta = features.matvec(coef)
-            # BLAS may skip a column whose coefficient is zero, NaN and all.
-            if self._collinearities or not (math.isfinite(eta.sum()) and coef.all()):
-                features = features or inputs.numeric_features(matrix)
-                require_finite(features, inputs.namer(X, self._encoder))
-                if (broken := self._undetermined(features)) is not None:
-                    eta[broken], caveats = np.nan, self._counted(broken, X, caveats, needs_label)
-            eta += self.intercept_
-        eta = eta[:, 0] if len(coef) == 1 else eta
-        shift = checked_offset(offset, len(eta), len(self.classes_))
-        return eta if shift is None else eta + shift, caveats
-
-    def _undetermined(self, features: Features) -> Flags | None:
-        """The rows that break a collinearity of the training rows, if any do."""
-        if self._collinearities is None:
-            return None
-        broken = self._collinearities.broken_by(features)
-        return broken if broken.any() else None
-
-    def _counted(self, broken: Flags, X: Any, found: Caveats | None, needs_label: bool) -> Caveats:
-        assert self._collinearities is not None
-        related = map(inputs.namer(X, self._encoder), self._collinearities.columns.tolist())
-        caveats = Caveats(found.unseen if found else (), int(broken.sum()), tuple(related))
-        if needs_label:
-            caveats.require_determined()
-        return caveats
-
-    def _require_ready(self, offset: Any) -> None:
-        if not hasattr(self, "coef_"):
-            check_is_fitted(self)
-        if self._needs_offset and offset is None:
-            raise ValueError("This model was fitted with an offset, so pass offset= to predict.")
-
-    def _for_chunks(self, X: Any) -> Classifier:
-        """A copy that later fits leave alone. X's columns are checked here, and once."""
-        columns = chunks.without_rows(X)
-        if self._encoder is not None:
-            _require_table(columns)
-        if hasattr(self, "n_features_in_"):
-            inputs.note_columns(self, columns, fitting=False)
-        model = Classifier()
-        model.coef_, model.intercept_ = self._dense_coef().copy(), np.array(self.intercept_)
-        model.classes_, model._encoder = np.array(self.classes_), self._encoder
-        model._collinearities = self._collinearities
-        model._penalised = self._penalised
-        inputs.note_columns(model, columns, fitting=True)
-        return model
-
-    def _predictor(self, X: Any, offset: Any, needs_label: bool) -> Any:
-        self._require_ready(offset)
-        if offset is not None:
-            check_pairing(X=X, offset=offset)
-        if chunks.is_dask(X):
-            predict = partial(self._for_chunks(X)._linear_predictor, needs_label=needs_label)
-            return lazy.linear_predictor(predict, X, offset, len(self.classes_))
-        eta, caveats = self._linear_predictor(X, offset, needs_label)
-        if caveats is not None:
-            caveats.warn()
-        return eta
-
     def decision_function(self, X: Any, offset: Any = None) -> Any:
         """The linear predictor: one value per row for two classes, else one per row and class.
 
@@ -276,42 +201,39 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         For a Dask array or frame, this and the predict methods return a lazy Dask array. For an
         array on a GPU or another device, they return one on that device.
         """
-        if is_on_device(X):
-            return on_device.predicted(self, X, offset, lambda eta: eta)
-        return self._predictor(X, offset, needs_label=False)
+        return self._linear_predictor(X, offset, needs_label=False)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Any:
         """A row of probabilities for each row of X, in the order of `classes_`."""
-        if is_on_device(X):
-            return on_device.predicted(self, X, offset, device_prediction.probabilities)
-        return _applied(prediction.probabilities, self.decision_function(X, offset))
+        return _apply(
+            prediction.probabilities,
+            device_prediction.probabilities,
+            self.decision_function(X, offset),
+        )
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Any:
         """The logarithms of `predict_proba`, finite however small the probability."""
-        if is_on_device(X):
-            return on_device.predicted(self, X, offset, device_prediction.log_probabilities)
-        return _applied(prediction.log_probabilities, self.decision_function(X, offset))
+        eta = self.decision_function(X, offset)
+        return _apply(prediction.log_probabilities, device_prediction.log_probabilities, eta)
 
     def predict(self, X: Any, offset: Any = None) -> Any:
         """The likeliest class. A probability of exactly 0.5 predicts the event, `classes_[1]`."""
-        if is_on_device(X):
-            return on_device.predicted_classes(self, X, offset)
-        eta = self._predictor(X, offset, needs_label=True)
-        return _applied(partial(prediction.labels, np.array(self.classes_)), eta)
+        eta = self._linear_predictor(X, offset, needs_label=True)
+        classes = np.array(self.classes_)
+        return _apply(partial(prediction.labels, classes), partial(array_api.labels, classes), eta)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy of `predict`."""
         self._require_ready(offset)
         check_pairing(X=X, y=y, sample_weight=sample_weight, offset=offset)
-        if is_on_device(X):
-            return on_device.accuracy(self, X, y, sample_weight, offset)
         classes = np.array(self.classes_)
-        if chunks.is_dask(X):
-            predict = partial(self._for_chunks(X)._linear_predictor, needs_label=True)
-            return lazy.accuracy(predict, classes, X, y, sample_weight, offset)
-        eta, caveats = self._linear_predictor(X, offset, needs_label=True)
-        if caveats is not None:
-            caveats.warn()
+        if is_dask(X):
+            predict = partial(self._copy_for_dask(X)._predict_in_memory, needs_label=True)
+            return dask.score_chunks(predict, classes, X, y, sample_weight, offset)
+        eta = self._predict_now(X, offset, needs_label=True)
+        if is_on_device(eta):
+            with use_device_of(eta), np.errstate(all="ignore"):
+                return array_api.accuracy(classes, y, sample_weight, eta)
         return accuracy(y, prediction.labels(classes, eta), sample_weight)
 
     def sparsify(self) -> Self:
@@ -325,3 +247,101 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         self.coef_ = self._dense_coef()
         return self
+
+    def _linear_predictor(self, X: Any, offset: Any, needs_label: bool) -> Any:
+        """With `needs_label`, a row that the fit cannot determine is an error, and not NaN."""
+        self._require_ready(offset)
+        if offset is not None:
+            check_pairing(X=X, offset=offset)
+        if not is_dask(X):
+            return self._predict_now(X, offset, needs_label)
+        predict = partial(self._copy_for_dask(X)._predict_in_memory, needs_label=needs_label)
+        return dask.predict_lazily(predict, X, offset, len(self.classes_))
+
+    def _predict_now(self, X: Any, offset: Any, needs_label: bool) -> Any:
+        predict = self._predict_on_device if is_on_device(X) else self._predict_in_memory
+        eta, row_warnings = predict(X, offset, needs_label)
+        row_warnings.warn()
+        return eta
+
+    def _predict_in_memory(
+        self, X: Any, offset: Any, needs_label: bool
+    ) -> tuple[Floats, RowWarnings]:
+        coef, found, encoded = self._dense_coef(), RowWarnings(), None
+        with np.errstate(all="ignore"):
+            if self._encoder is None and not validation.is_table(X):
+                X = validation.numeric_matrix(X)
+            self._check_columns(X)
+            if self._encoder is None:
+                matrix = validation.numeric_matrix(X)
+                eta = prediction.matvec(matrix, coef)
+            else:
+                encoded = validation.encode(self._encoder, validation.as_frame(X), self._penalised)
+                eta = encoded.features.matvec(coef)
+            if self._needs_check(coef, eta.sum()):
+                features = encoded.features if encoded else validation.numeric_features(matrix)
+                broken, found = self._check_rows(X, features, needs_label)
+                if broken is not None:
+                    eta[broken] = np.nan
+            eta += self.intercept_
+        eta = eta[:, 0] if len(coef) == 1 else eta
+        shift = check_offset(offset, len(eta), len(self.classes_))
+        found = found._replace(unseen=encoded.unseen) if encoded else found
+        return eta if shift is None else eta + shift, found
+
+    def _predict_on_device(self, X: Any, offset: Any, needs_label: bool) -> tuple[Any, RowWarnings]:
+        coef, found, place = self._dense_coef(), RowWarnings(), Place.of(X)
+        with use_device_of(X), np.errstate(all="ignore"):
+            features = array_api.check_features(X)
+            self._check_columns(X)
+            eta = device_prediction.linear_predictor(features.dense, coef, self.intercept_)
+            if self._needs_check(coef, place.xp.sum(eta)):
+                broken, found = self._check_rows(X, features, needs_label)
+                if broken is not None:
+                    eta = place.xp.where(place.put(broken[:, None]), math.nan, eta)
+            eta = eta[:, 0] if len(coef) == 1 else eta
+            shift = array_api.check_offset(place, offset, X.shape[0], len(self.classes_))
+            return eta if shift is None else eta + shift, found
+
+    def _needs_check(self, coef: Floats, total: Any) -> bool:
+        # NaN in X shows in the total, unless BLAS skips its column for a coefficient of zero.
+        return self._collinearities is not None or not (math.isfinite(total) and coef.all())
+
+    def _copy_for_dask(self, X: Any) -> Classifier:
+        """A copy for lazy tasks, which later fits leave alone. X's columns are checked now."""
+        columns = validation.empty_like(X)
+        self._check_columns(columns)
+        model = Classifier()
+        model.coef_, model.intercept_ = self._dense_coef().copy(), np.array(self.intercept_)
+        model.classes_, model._encoder = np.array(self.classes_), self._encoder
+        model._collinearities, model._penalised = self._collinearities, self._penalised
+        validation.check_columns(model, columns, fitting=True)
+        return model
+
+    def _require_ready(self, offset: Any) -> None:
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
+        if self._needs_offset and offset is None:
+            raise ValueError("This model was fitted with an offset, so pass offset= to predict.")
+
+    def _check_columns(self, X: Any) -> None:
+        if self._encoder is not None and not validation.is_table(X):
+            raise ValueError("This model has categorical columns, so X must be a data frame.")
+        # Coefficients that were assigned by hand come with no record of the columns.
+        if hasattr(self, "n_features_in_"):
+            validation.check_columns(self, X, fitting=False)
+
+    def _check_rows(
+        self, X: Any, features: Features, needs_label: bool
+    ) -> tuple[Flags | None, RowWarnings]:
+        """Refuse NaN and infinity, and find any rows that break a collinearity of the fit."""
+        name = validation.column_namer(X, self._encoder)
+        require_finite(features, name)
+        if (known := self._collinearities) is None or not (
+            broken := known.broken_by(features)
+        ).any():
+            return None, RowWarnings()
+        found = RowWarnings((), int(broken.sum()), tuple(map(name, known.columns.tolist())))
+        if needs_label:
+            found.require_determined()
+        return broken, found

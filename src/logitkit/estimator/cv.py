@@ -1,4 +1,4 @@
-"""`LogisticRegressionCV`."""
+"""`LogisticRegressionCV`, which chooses the penalty by k-fold cross-validation."""
 
 from __future__ import annotations
 
@@ -10,19 +10,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats
 from logitkit.diagnoses import ConvergenceWarning, DataWarning
-from logitkit.estimator.base import Classifier, overruled, warn
-from logitkit.estimator.chunks import refuse_dask
-from logitkit.estimator.classes import among_all
-from logitkit.estimator.folds import Folds
-from logitkit.estimator.on_device import refuse_on_device
-from logitkit.estimator.pairing import check_pairing
-from logitkit.estimator.path import checked_grid, is_penalised, settled_grid
-from logitkit.estimator.scorers import OnRows, checked_scorer, score_of
-from logitkit.estimator.search import Search, require_finite_rows, scores_by, search_folds
-from logitkit.estimator.targets import label_array
-from logitkit.estimator.training import Training, require_flag
+from logitkit.estimator.alignment import check_pairing
+from logitkit.estimator.base import Classifier, make_ignored_warning, warn
+from logitkit.estimator.folds import FoldProblems, GridResults, require_finite_rows, search_folds
+from logitkit.estimator.path import check_grid, is_penalised
+from logitkit.estimator.scorers import WithOffset, apply_scorer, check_scorer, score_fold
+from logitkit.estimator.targets import expand_classes, label_array
+from logitkit.estimator.training import TrainingSet
+from logitkit.estimator.validation import require_flag, require_in_memory
 from logitkit.fitting.fit import fit
-from logitkit.fitting.path import choose
+from logitkit.fitting.path import choose, choose_grid
 from logitkit.fitting.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
 
 
@@ -44,7 +41,7 @@ class LogisticRegressionCV(Classifier):
     one_standard_error : bool, default=False
         Choose the smallest C whose score is within a standard error of the best.
     use_legacy_attributes : bool, default=False
-        Give the attributes the shapes that they have by default before scikit-learn 1.10.
+        Only False is accepted: the attributes have the shapes of scikit-learn 1.10.
     penalty, fit_intercept, solver, tol, max_iter, class_weight, standardize, penalty_factor, bounds
         As in `LogisticRegression`.
     dual, n_jobs, verbose, intercept_scaling, random_state
@@ -117,81 +114,96 @@ class LogisticRegressionCV(Classifier):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, *, groups: Any = None
     ) -> Self:
-        """As `LogisticRegression.fit`. `sample_weight` also weights the held-out scores.
+        """Choose C and `l1_ratio`, and fit. The arguments are those of `LogisticRegression.fit`.
 
-        `groups` has a label per row, for the splitter.
+        `sample_weight` also weights the held-out scores. `groups` has a label per row, for the
+        splitter.
         """
-        refuse_dask(X, "LogisticRegressionCV")
-        refuse_on_device(X, "LogisticRegressionCV")
-        for name in ("refit", "one_standard_error", "use_legacy_attributes"):
+        require_in_memory(X, "LogisticRegressionCV")
+        if self.use_legacy_attributes is not False:
+            raise ValueError(
+                f"use_legacy_attributes must be False; got {self.use_legacy_attributes!r}. Leave "
+                "it out. C_ is then one number, and scores_ and coefs_paths_ are arrays indexed by "
+                "fold, l1_ratio and C, not dicts by class."
+            )
+        for name in ("refit", "one_standard_error"):
             require_flag(name, getattr(self, name))
-        scorer = None if self.scoring in (None, "neg_log_loss") else checked_scorer(self.scoring)
-        wanted, ratios = checked_grid(self.Cs), self._ratios()
+        scorer = None if self.scoring in (None, "neg_log_loss") else check_scorer(self.scoring)
+        wanted, ratios = check_grid(self.Cs), self._ratios()
         candidates = [self._settings_at(1.0, ratio) for ratio in ratios.tolist()]
         check_pairing(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups)
-        training = self._training(X, y, sample_weight, offset, is_penalised(wanted))
+        training = TrainingSet.of(
+            X, y, sample_weight, offset, self.class_weight, self.fit_intercept, is_penalised(wanted)
+        )
         problem, classes = training.problem, training.classes
         require_finite_rows(training)
-        folds = Folds(
+        folds = FoldProblems(
             training, len(label_array(y, "y")), sample_weight, self.class_weight == "balanced"
         )
         splits = folds.split(self.cv, X, y, groups)
         if classes.is_single:
-            return self._keep_constant(X, training, offset, len(splits), wanted, ratios)
-        Cs = settled_grid(wanted, problem, candidates)
+            return self._store_constant(X, training, offset, len(splits), wanted, ratios)
+        Cs = choose_grid(problem, candidates, wanted) if isinstance(wanted, int) else wanted
         search = search_folds(folds, splits, candidates, Cs)
         if scorer is not None:
             for fold, scores, coefs in zip(splits, search.scores, search.coefs, strict=True):
                 if fold.has_class.sum() > 1 and len(fold.test):
-                    scores[:] = scores_by(scorer, coefs, training, folds, fold, X, offset)
+                    scores[:] = score_fold(scorer, coefs, training, folds, fold, X, offset)
 
         ratio, step = choose(-search.scores, Cs, self.one_standard_error)
         optimum = None
         if self.refit:
             C, l1_ratio = Cs[step], ratios[ratio]
             optimum = fit(problem, replace(candidates[ratio], C=float(C)))
-            coef, found = optimum.least_norm_coef, training.findings(optimum)
+            coef, found = optimum.least_norm_coef, training.diagnose(optimum)
             # Aliasing or separation that only a fold has says nothing of the model.
-            found += [f for f in search.findings if isinstance(f, ConvergenceWarning | DataWarning)]
+            found += [f for f in search.warnings if isinstance(f, ConvergenceWarning | DataWarning)]
         else:
             coef, C, l1_ratio = self._average(search, Cs, ratios, (ratio, step))
-            found = search.findings
+            found = search.warnings
             if np.isinf(C):
                 # Only to learn which new rows have no score.
                 optimum = fit(problem, replace(candidates[ratio], C=np.inf))
         if self.l1_ratios is not None and not np.isin(self.l1_ratios, [0, *ratios]).all():
-            found.append(overruled(self.penalty, "l1_ratios", self.l1_ratios))
-        self._keep(X, training, coef, offset, optimum)
+            found.append(make_ignored_warning(self.penalty, "l1_ratios", self.l1_ratios))
+        self._store_fit(X, training, coef, offset, optimum)
         self.Cs_, self.l1_ratios_ = Cs, ratios
         if not classes.is_complete:
-            search = search._replace(coefs=among_all(search.coefs, classes.present))
-        self._keep_search(search, float(C), float(l1_ratio))
-        for finding in {str(own): own for own in (*classes.findings(), *found)}.values():
-            warn(finding)
+            search = search._replace(coefs=expand_classes(search.coefs, classes.present))
+        self._store_grid(search, float(C), float(l1_ratio))
+        for warning in {str(own): own for own in (*classes.diagnose(), *found)}.values():
+            warn(warning)
         return self
 
-    def _keep_constant(
-        self, X: Any, training: Training, offset: Any, folds: int, Cs: int | Floats, ratios: Floats
+    def _store_constant(
+        self,
+        X: Any,
+        training: TrainingSet,
+        offset: Any,
+        folds: int,
+        Cs: int | Floats,
+        ratios: Floats,
     ) -> Self:
-        """Where the weights leave one class, no fold can be scored and every C gives one model."""
-        self._keep(X, training, training.constant_coef(), offset)
+        """Store the model for weights that leave one class, where no fold can be scored."""
+        self._store_fit(X, training, training.constant_coef(), offset)
         self.Cs_, self.l1_ratios_ = np.ones(1) if isinstance(Cs, int) else Cs, ratios
         shape = folds, len(ratios), len(self.Cs_)
         coefs = np.full((*shape, len(self.coef_), self.coef_.shape[1] + self.fit_intercept), np.nan)
-        search = Search(np.full(shape, np.nan), coefs, np.zeros(shape, np.int32), [])
-        self._keep_search(search, float(self.Cs_.min()), float(ratios[0]))
-        for finding in training.classes.findings():
-            warn(finding)
+        search = GridResults(np.full(shape, np.nan), coefs, np.zeros(shape, np.int32), [])
+        self._store_grid(search, float(self.Cs_.min()), float(ratios[0]))
+        for warning in training.classes.diagnose():
+            warn(warning)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """By `scoring` if that was given, and otherwise the accuracy."""
+        """The score that `scoring` names, or the accuracy if it is None."""
         if self.scoring is None:
             return super().score(X, y, sample_weight, offset)
-        refuse_dask(X, "a score other than the accuracy")
-        refuse_on_device(X, "a score other than the accuracy")
+        require_in_memory(X, "a score other than the accuracy")
         check_pairing(X=X, y=y, sample_weight=sample_weight)
-        return score_of(checked_scorer(self.scoring), OnRows.of(self, offset), X, y, sample_weight)
+        return apply_scorer(
+            check_scorer(self.scoring), WithOffset.of(self, offset), X, y, sample_weight
+        )
 
     def _ratios(self) -> Floats:
         if self.penalty not in ("deprecated", "l1", "l2", "elasticnet"):
@@ -208,7 +220,7 @@ class LogisticRegressionCV(Classifier):
 
     def _settings(self) -> Settings:
         check_is_fitted(self)
-        return self._settings_at(float(np.ravel(self.C_)[0]), float(np.ravel(self.l1_ratio_)[0]))
+        return self._settings_at(self.C_, self.l1_ratio_)
 
     def _settings_at(self, C: float, l1_ratio: float) -> Settings:
         return Settings(
@@ -223,7 +235,7 @@ class LogisticRegressionCV(Classifier):
         )
 
     def _average(
-        self, search: Search, Cs: Floats, ratios: Floats, overall: tuple[int, int]
+        self, search: GridResults, Cs: Floats, ratios: Floats, overall: tuple[int, int]
     ) -> tuple[Floats, Any, Any]:
         """The means of the folds' best coefficients, C and l1_ratio."""
         bests = [
@@ -236,24 +248,22 @@ class LogisticRegressionCV(Classifier):
         folds, ratio, step = np.transpose(bests)
         return search.coefs[folds, ratio, step].mean(axis=0), Cs[step].mean(), ratios[ratio].mean()
 
-    def _keep_search(self, search: Search, C: float, l1_ratio: float) -> None:
-        self.C_: Any = C
-        self.l1_ratio_: Any = l1_ratio
-        self.scores_: Any = search.scores
-        self.n_iter_ = search.iterations
+    def _store_grid(self, search: GridResults, C: float, l1_ratio: float) -> None:
+        self.C_, self.l1_ratio_ = C, l1_ratio
+        self.scores_, self.n_iter_ = search.scores, search.iterations
         if self.fit_intercept:
             for coefs in search.coefs:
                 coefs[:] = np.roll(coefs, -1, axis=-1)
-        self.coefs_paths_: Any = search.coefs
-        if not self.use_legacy_attributes:
-            return
+        self.coefs_paths_ = search.coefs
 
-        def by_C(values: Any) -> Any:
-            # Only a list of l1_ratios gets an axis.
-            return values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2)
-
-        labels = self.classes_[-len(self.coef_) :]
-        self.C_, self.l1_ratio_ = np.full(len(labels), C), np.full(len(labels), l1_ratio)
-        self.scores_ = dict.fromkeys(labels, by_C(search.scores))
-        self.coefs_paths_ = {k: by_C(search.coefs[..., i, :]) for i, k in enumerate(labels)}
-        self.n_iter_ = by_C(search.iterations)[None]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = state | {"use_legacy_attributes": False}
+        # The first release could give the attributes scikit-learn's legacy shapes.
+        if isinstance(scores := state.get("scores_"), dict):
+            grid = -1, len(state["Cs_"]), len(state["l1_ratios_"])
+            coefs = np.stack([*state["coefs_paths_"].values()], axis=-2)
+            state["coefs_paths_"] = coefs.reshape(*grid, *coefs.shape[-2:]).swapaxes(1, 2)
+            state["scores_"] = next(iter(scores.values())).reshape(grid).swapaxes(1, 2)
+            state["n_iter_"] = state["n_iter_"].reshape(grid).swapaxes(1, 2)
+            state["C_"], state["l1_ratio_"] = float(state["C_"][0]), float(state["l1_ratio_"][0])
+        super().__setstate__(state)

@@ -1,4 +1,4 @@
-"""`LogisticRegression`."""
+"""`LogisticRegression`, the estimator for one value of C."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.device.array_api import computing_beside, is_on_device
-from logitkit.estimator import on_device
-from logitkit.estimator.base import Classifier, overruled, warn
-from logitkit.estimator.pairing import check_pairing
-from logitkit.estimator.training import Training
+from logitkit.device.array_api import use_device_of
+from logitkit.estimator.alignment import check_pairing
+from logitkit.estimator.array_api import check_settings
+from logitkit.estimator.base import Classifier, make_ignored_warning, warn
+from logitkit.estimator.training import TrainingSet
 from logitkit.fitting.fit import fit
 from logitkit.fitting.settings import DEFAULT_LEARNING_RATE, DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
 
@@ -128,21 +128,27 @@ class LogisticRegression(Classifier):
         """
         settings = self._settings()
         check_pairing(X=X, y=y, sample_weight=sample_weight, offset=offset)
-        with computing_beside(X):
-            if is_on_device(X):
-                training = on_device.training(self, settings, X, y, sample_weight, offset)
-            else:
-                training = self._training(X, y, sample_weight, offset, settings.penalised)
+        check_settings(X, settings)
+        with use_device_of(X):
+            training = TrainingSet.of(
+                X,
+                y,
+                sample_weight,
+                offset,
+                self.class_weight,
+                self.fit_intercept,
+                settings.penalised,
+            )
             if training.classes.is_single:
-                self._keep(X, training, training.constant_coef(), offset)
+                self._store_fit(X, training, training.constant_coef(), offset)
                 self.loss_history_, found = np.zeros(1), []
             else:
                 optimum = fit(training.problem, settings, self._start(training, settings))
-                self._keep(X, training, optimum.least_norm_coef, offset, optimum)
-                self.loss_history_, found = optimum.mean_losses, training.findings(optimum)
+                self._store_fit(X, training, optimum.least_norm_coef, offset, optimum)
+                self.loss_history_, found = optimum.mean_losses, training.diagnose(optimum)
         self.n_iter_ = np.array([len(self.loss_history_) - 1], dtype=np.int32)
-        for finding in (*self._overruled(), *training.classes.findings(), *found):
-            warn(finding)
+        for warning in (*self._ignored_settings(), *training.classes.diagnose(), *found):
+            warn(warning)
         return self
 
     def _settings(self) -> Settings:
@@ -167,14 +173,15 @@ class LogisticRegression(Classifier):
             verbose=self.verbose,
         )
 
-    def _overruled(self) -> Iterator[Warning]:
-        """`penalty` wins over a C or an `l1_ratio` that was also given."""
+    def _ignored_settings(self) -> Iterator[Warning]:
+        """Warnings for a C or an `l1_ratio` that `penalty` overrides."""
         if self.penalty is None and self.C not in (1.0, math.inf):
-            yield overruled(self.penalty, "C", self.C)
+            yield make_ignored_warning(self.penalty, "C", self.C)
         if self.penalty in ("l1", "l2") and self.l1_ratio not in (None, 0, self.penalty == "l1"):
-            yield overruled(self.penalty, "l1_ratio", self.l1_ratio)
+            yield make_ignored_warning(self.penalty, "l1_ratio", self.l1_ratio)
 
-    def _start(self, training: Training, settings: Settings) -> Floats | None:
+    def _start(self, training: TrainingSet, settings: Settings) -> Floats | None:
+        """The warm start: the last coefficients in the engine's layout, if their shape suits."""
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
         problem, present, coef = training.problem, training.classes.present, self._dense_coef()

@@ -1,8 +1,8 @@
-"""`logistic_path`."""
+"""`logistic_path`: the regularisation path, which is the fit at each of many values of C."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -12,20 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitkit.arrays import Floats
+from logitkit.estimator.alignment import check_pairing
 from logitkit.estimator.base import warn
-from logitkit.estimator.on_device import refuse_on_device
-from logitkit.estimator.pairing import check_pairing
-from logitkit.estimator.training import Training
+from logitkit.estimator.training import TrainingSet
+from logitkit.estimator.validation import refuse_on_device
 from logitkit.fitting.path import choose_grid, trace_path
-from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
 
 
 @dataclass(frozen=True, eq=False)
 class LogisticPath:
-    """`coefs[i]` and `intercepts[i]` are the estimator's `coef_` and `intercept_` at `Cs[i]`.
+    """A regularisation path, which unpacks as `Cs, coefs, intercepts`.
 
-    It unpacks as `Cs, coefs, intercepts`.
+    `coefs[i]` and `intercepts[i]` are the estimator's `coef_` and `intercept_` at `Cs[i]`.
     """
 
     __module__ = "logitkit"  # what pickles name, wherever the class lives
@@ -76,23 +75,23 @@ def logistic_path(
         max_iter=max_iter,
     )
     refuse_on_device(X, "logistic_path")
-    wanted = checked_grid(Cs)
+    wanted = check_grid(Cs)
     check_pairing(X=X, y=y, sample_weight=sample_weight, offset=offset)
-    training = Training.of(
+    training = TrainingSet.of(
         X, y, sample_weight, offset, class_weight, fit_intercept, is_penalised(wanted)
     )
     problem, classes = training.problem, training.classes
     classes.require_two()
-    values = settled_grid(wanted, problem, [settings])
+    values = choose_grid(problem, [settings], wanted) if isinstance(wanted, int) else wanted
     path = trace_path(problem, settings, values)
-    for finding in (*classes.findings(), *path.findings):
-        warn(finding)
+    for warning in (*classes.diagnose(), *path.findings):
+        warn(warning)
     coefs, intercepts = classes.split(path.coefs, problem.intercept)
     return LogisticPath(values, coefs, intercepts, classes.labels, problem.name)
 
 
-def checked_grid(Cs: Any) -> int | Floats:
-    """The number of values to pick, or the values."""
+def check_grid(Cs: Any) -> int | Floats:
+    """Check `Cs`, and return either the number of values to pick or the values."""
     if isinstance(Cs, Integral) and not isinstance(Cs, bool) and int(Cs) > 0:
         return int(Cs)
     try:
@@ -108,7 +107,3 @@ def checked_grid(Cs: Any) -> int | Floats:
 
 def is_penalised(Cs: int | Floats) -> bool:
     return bool(np.isfinite(Cs).any())
-
-
-def settled_grid(Cs: int | Floats, problem: Problem, candidates: Sequence[Settings]) -> Floats:
-    return choose_grid(problem, candidates, Cs) if isinstance(Cs, int) else Cs

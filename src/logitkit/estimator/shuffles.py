@@ -26,15 +26,15 @@ def shuffled_keys(chunks: Sequence[Any]) -> frozenset[Any]:
     return frozenset(key for key in chunks[0].dask if _READ in _name(key))
 
 
-def paired(arguments: list[list[Any]]) -> list[list[Any]]:
+def order_shuffles(arguments: list[list[Any]]) -> list[list[Any]]:
     """The chunks of each argument, with their shuffles in order unless they all share one run."""
     if len(arguments) < 2 or len({*map(shuffled_keys, arguments)}) == 1:
         return arguments
-    return [_in_order(chunks, reverse=False) for chunks in arguments]
+    return [_chain_writes(chunks, reverse=False) for chunks in arguments]
 
 
 def one_at_a_time() -> AbstractContextManager[None]:
-    """For shuffles that were put in order. More threads would read ahead and fill the memory."""
+    """Limit Dask to one thread. With ordered shuffles, more would read ahead and fill memory."""
     return _one_thread.hold()
 
 
@@ -48,7 +48,7 @@ def has_fixed_order(chunks: Sequence[Any]) -> bool:
     local: Any = dask
     with one_at_a_time():
         forward, backward = (
-            local.compute(*map(local.delayed(_digest), _in_order(chunks, reverse)))
+            local.compute(*map(local.delayed(_digest), _chain_writes(chunks, reverse)))
             for reverse in (False, True)
         )
     return bool(forward == backward)
@@ -63,7 +63,8 @@ def _digest(chunk: Any) -> str:
     return tokenize(chunk.tolist() if chunk.dtype == object else chunk)
 
 
-def _in_order(chunks: Sequence[Any], reverse: bool) -> list[Any]:
+def _chain_writes(chunks: Sequence[Any], reverse: bool) -> list[Any]:
+    """The same chunks, from a graph in which each write of a shuffle waits for the one before."""
     from dask.delayed import Delayed
     from dask.highlevelgraph import HighLevelGraph
 

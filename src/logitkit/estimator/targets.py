@@ -1,10 +1,13 @@
-"""Labels, weights and offsets, as scikit-learn's users pass them, turned into a likelihood."""
+"""Checks and encodes the labels, weights and offsets that `fit` is given.
+
+scikit-learn's ensembles resample by weights, and need every member to keep every class. The engine
+fits the classes that have weight, and the others are put back with a probability near zero.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -16,72 +19,93 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from logitkit.arrays import Floats, Integers, convert_tensor
-from logitkit.estimator.classes import Classes
-from logitkit.fitting.checks import check_weights, refuse_lookalikes, refuse_masked
+from logitkit.arrays import Flags, Floats, Integers, convert_tensor
+from logitkit.diagnoses import DataWarning
+from logitkit.fitting.checks import check_numbers, check_weights, refuse_lookalikes, refuse_masked
 from logitkit.fitting.problem import class_likelihood
+from logitkit.fitting.warnings import join_names
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 
 
-@dataclass(frozen=True)
-class Targets:
-    """The `likelihood` is of the `classes` that are present."""
+class Targets(NamedTuple):
+    """The classes of y, and the likelihood of those that have weight."""
 
     classes: Classes
     likelihood: ClassLikelihood
 
+
+def read_targets(y: Any, rows: int, sample_weight: Any, class_weight: Any, offset: Any) -> Targets:
+    """Check and encode the arguments of `fit`, for rows in memory."""
+    names, codes = encode_labels(y, rows)
+    weight = None if sample_weight is None else check_weights(sample_weight, "sample_weight", rows)
+    is_weighted = weight is not None or class_weight is not None
+    totals = class_totals(codes, weight, len(names)) if is_weighted else None
+    coding = ClassCoding.of(names, totals, class_weight)
+    return Targets(coding.classes, coding.make_likelihood(codes, weight, offset))
+
+
+class ClassCoding(NamedTuple):
+    """Which classes are fitted, and the factor on each class's weights, if there is one.
+
+    It depends only on each class's total weight, so it serves rows in memory, on a cluster and on
+    a device alike.
+    """
+
+    classes: Classes
+    factors: Floats | None
+
     @classmethod
-    def of(cls, y: Any, rows: int, sample_weight: Any, class_weight: Any, offset: Any) -> Targets:
-        names, labels = coded_labels(y, rows)
+    def of(cls, names: NDArray[Any], totals: Floats | None, class_weight: Any) -> ClassCoding:
+        """`names` are sorted. `totals` may be None if there are no weights of either kind."""
         if len(names) < 2:
             raise ValueError(
                 f"y holds only one class, {names.tolist()[0]!r}; a fit needs at least two classes."
             )
-        classes, weight = Classes.of(names), None
-        if sample_weight is not None:
-            weight = check_weights(sample_weight, "sample_weight", rows)
-        if class_weight is not None:
-            by_class = _class_weights(class_weight, names, labels, weight)
-            weight = class_weighted(weight, by_class, labels)
-        if weight is not None:
-            present = np.bincount(labels, weight, len(names)) > 0
-            if not present.any():
-                raise ValueError("sample_weight and class_weight give every row a weight of zero.")
-            classes = Classes.of(names, present)
-            if not classes.is_complete:
-                labels = np.maximum(np.cumsum(present) - 1, 0)[labels]
-        offset = classes.fitted_offset(offset, rows)
-        return cls(classes, class_likelihood(labels, classes.fitted, weight, offset))
+        if totals is None:
+            return cls(Classes.of(names), None)
+        factors = None if class_weight is None else _class_weights(class_weight, names, totals)
+        present = (totals if factors is None else totals * factors) > 0
+        if not present.any():
+            raise ValueError("sample_weight and class_weight give every row a weight of zero.")
+        return cls(Classes.of(names, present), factors)
 
+    def recode(
+        self, codes: Any, weight: Any, take: Callable[..., Any] = np.take
+    ) -> tuple[Any, Any]:
+        """Each row's fitted class and its weight, from its position among all the classes.
 
-class Recoding(NamedTuple):
-    """What `Targets.of` decides, for rows that stay on a cluster or a device.
-
-    For each of some names: its position among the fitted classes, and the factor on its weights.
-    """
-
-    classes: Classes
-    labels: Integers
-    factors: Floats | None
-
-    @classmethod
-    def of(cls, names: NDArray[Any], totals: Floats | None, class_weight: Any) -> Recoding:
-        """One row with a name's total weight counts as all of its rows do. Names may repeat, and
-        `totals` is None only if there are no weights of either kind.
+        `take(table, codes)` looks the codes up in a NumPy array, wherever they are stored.
         """
-        stand_in = Targets.of(names, len(names), totals, class_weight, None)
-        likelihood, factors = stand_in.likelihood, None
-        if totals is not None and likelihood.weight is not None:
-            factors = likelihood.weight / np.where(totals > 0, totals, 1)
-        return cls(stand_in.classes, likelihood.labels, factors)
+        if self.factors is not None:
+            weight = take(self.factors, codes) * (1.0 if weight is None else weight)
+        if not self.classes.is_complete:
+            codes = take(np.maximum(np.cumsum(self.classes.present) - 1, 0), codes)
+        return codes, weight
+
+    def make_likelihood(self, codes: Integers, weight: Any, offset: Any) -> ClassLikelihood:
+        labels, weight = self.recode(codes, weight)
+        offset = self.classes.fitted_offset(offset, len(codes))
+        return class_likelihood(labels, self.classes.fitted, weight, offset)
 
 
-def class_weighted(weight: Floats | None, by_class: Floats, labels: Integers) -> Floats:
-    return by_class[labels] * (1.0 if weight is None else weight)
+def encode_labels(y: Any, rows: int) -> tuple[NDArray[Any], Integers]:
+    """The sorted classes of y, and each row's position among them."""
+    require_labels(y)
+    labels: Any = y if sparse.issparse(y) else label_array(y, "y")
+    if labels.ndim != 1 or sparse.issparse(y):
+        labels = np.asarray(column_or_1d(labels, warn=True))
+    require_rows("y", len(labels), rows)
+    if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+        raise ValueError(f"y contains {'NaN' if np.isnan(labels).any() else 'infinity'}.")
+    require_discrete(labels)
+    return _factorise(np.asarray(labels))
 
 
-def coded_labels(y: Any, rows: int) -> tuple[NDArray[Any], Integers]:
-    return _coded(_checked_labels(y, rows))
+def require_rows(name: str, rows: int, wanted: int) -> None:
+    if rows != wanted:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: lengths {wanted} and {rows}."
+        )
 
 
 def require_labels(y: Any) -> None:
@@ -95,7 +119,7 @@ def label_array(values: Any, name: str) -> NDArray[Any]:
     if hasattr(values, "to_arrow") and str(values.dtype).endswith("Int128"):
         values = values.to_list()  # polars cannot give NumPy these
     labels = np.asarray(convert_tensor(values, name))
-    if isinstance(values, list | tuple) and _is_changed(values, labels):
+    if isinstance(values, list | tuple) and _is_altered(values, labels):
         labels = np.array(values, dtype=object)
     if not (labels.dtype == object and labels.size and all(map(_is_whole, labels.flat))):
         return labels
@@ -106,7 +130,7 @@ def label_array(values: Any, name: str) -> NDArray[Any]:
     return whole
 
 
-def _is_changed(values: Sequence[Any], labels: NDArray[Any]) -> bool:
+def _is_altered(values: Sequence[Any], labels: NDArray[Any]) -> bool:
     """Whether NumPy's one type for a list may have rounded an integer, or spelt NaN as 'nan'."""
     if labels.dtype.kind == "U":
         return not all(isinstance(value, str) for value in np.array(values, dtype=object).flat)
@@ -128,21 +152,6 @@ def accuracy(y: Any, predicted: NDArray[Any], weight: Any, normalize: bool = Tru
     return float(accuracy_score(labels, predicted, sample_weight=weight, normalize=normalize))
 
 
-def _checked_labels(y: Any, rows: int) -> NDArray[Any]:
-    require_labels(y)
-    labels: Any = y if sparse.issparse(y) else label_array(y, "y")
-    if labels.ndim != 1 or sparse.issparse(y):
-        labels = np.asarray(column_or_1d(labels, warn=True))
-    if len(labels) != rows:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: lengths {rows} and {len(labels)}."
-        )
-    if labels.dtype.kind == "f" and not np.isfinite(labels).all():
-        raise ValueError(f"y contains {'NaN' if np.isnan(labels).any() else 'infinity'}.")
-    require_discrete(labels)
-    return np.asarray(labels)
-
-
 def require_discrete(labels: NDArray[Any]) -> None:
     if labels.dtype.kind == "f" and (labels > np.floor(labels)).any():
         raise ValueError(
@@ -151,8 +160,8 @@ def require_discrete(labels: NDArray[Any]) -> None:
         )
 
 
-def _coded(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
-    """The sorted classes and each row's position among them, without sorting the rows."""
+def _factorise(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """`np.unique` with its inverse, without sorting the rows."""
     if y.dtype.kind in "biuf":
         low, high = int(y.min()), int(y.max())
         if high - low < 2**16 and max(-low, high) < 2**30:
@@ -182,19 +191,128 @@ def _coded(y: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     return classes.astype(y.dtype), positions[codes]
 
 
-def balancing_weights(labels: Integers, weight: Floats | None, classes: int) -> Floats:
+def class_totals(codes: Integers, weight: Floats | None, classes: int) -> Floats:
+    return np.bincount(codes, weight, classes).astype(np.float64)
+
+
+def balancing_weights(totals: Floats) -> Floats:
     """For each class, the factor that gives it an equal share of the total weight."""
-    totals = np.bincount(labels, weight, classes)
     shares: Floats = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
     return shares
 
 
-def _class_weights(
-    class_weight: Any, classes: NDArray[Any], labels: Integers, weight: Floats | None
-) -> Floats:
+def _class_weights(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:
     if isinstance(class_weight, str) and class_weight == "balanced":
-        return balancing_weights(labels, weight, len(classes))
+        return balancing_weights(totals)
     if not isinstance(class_weight, dict):
         raise ValueError(f"class_weight must be a dict, 'balanced' or None; got {class_weight!r}.")
     by_class = compute_class_weight(class_weight, classes=classes, y=classes)
     return check_weights(by_class, "class_weight", len(classes))
+
+
+# The log odds of a class without weight. Its probability is within rounding of zero, yet an
+# ensemble can still average the linear predictors.
+_NEVER = -36.0
+_MOST_CLASSES = 5_000
+
+
+class Classes(NamedTuple):
+    """The sorted `labels` of y. Those marked `present` have rows of positive weight."""
+
+    labels: NDArray[Any]
+    present: Flags
+    n_present: int
+
+    @classmethod
+    def of(cls, labels: NDArray[Any], present: Flags | None = None) -> Classes:
+        if len(labels) > _MOST_CLASSES:
+            raise ValueError(
+                f"y has {len(labels):,} different labels, and the limit is {_MOST_CLASSES:,} "
+                "classes. Check that y is not an identifier or a count, or merge rare classes."
+            )
+        if present is None:
+            return cls(labels, np.ones(len(labels), dtype=bool), len(labels))
+        return cls(labels, present, int(present.sum()))
+
+    @property
+    def is_complete(self) -> bool:
+        return self.n_present == len(self.labels)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether the weights leave one class, and so nothing to fit."""
+        return self.n_present == 1
+
+    @property
+    def fitted(self) -> int:
+        """How many classes the likelihood has."""
+        return max(2, self.n_present)
+
+    def require_two(self) -> None:
+        if self.is_single:
+            raise ValueError(
+                f"{self._one_left()}; a fit needs at least two. Give another class a positive "
+                "weight in sample_weight or class_weight."
+            )
+
+    def diagnose(self) -> list[DataWarning]:
+        """Warnings about classes without weight."""
+        if self.is_complete:
+            return []
+        if self.is_single:
+            return [DataWarning(f"{self._one_left()}. The model always predicts it.")]
+        message = (
+            f"Every row of these classes has a weight of zero: {self._listed(~self.present)}. They "
+            "stay in classes_, with a probability near zero."
+        )
+        return [DataWarning(message)]
+
+    def _one_left(self) -> str:
+        return f"Weights of zero leave only one class of y, {self._listed(self.present)}"
+
+    def _listed(self, chosen: Flags) -> str:
+        return join_names([*map(repr, self.labels[chosen].tolist())])
+
+    def fitted_offset(self, offset: Any, rows: int) -> Floats | None:
+        """Check the user's offset, and return the part for the fitted classes."""
+        checked = check_offset(offset, rows, len(self.labels))
+        if checked is None or self.is_complete:
+            return checked
+        return None if self.is_single else select_offset(checked, self.present)
+
+    def split(self, coefs: Floats, intercept: bool) -> tuple[Floats, Floats]:
+        """`coef_` and `intercept_`, from the coefficients of the fitted classes.
+
+        The last two axes are the class (one row for two classes) and the column, intercept first.
+        """
+        if not intercept:
+            coefs = np.concatenate([np.zeros((*coefs.shape[:-1], 1)), coefs], axis=-1)
+        if not self.is_complete:
+            coefs = expand_classes(coefs, self.present)
+            # Some class is always at or above the mean, so the odds stay small for any X.
+            coefs[..., ~self.present, :] = coefs[..., self.present, :].mean(axis=-2, keepdims=True)
+            coefs[..., ~self.present, 0] += _NEVER
+            if len(self.labels) == 2:
+                coefs = np.diff(coefs, axis=-2)
+        return coefs[..., 1:].copy(), coefs[..., 0].copy()
+
+
+def expand_classes(coefs: Floats, present: Flags) -> Floats:
+    """Coefficients of the `present` classes, with a row of NaN put in for each other class."""
+    if coefs.shape[-2] < np.count_nonzero(present):
+        coefs = np.concatenate([-coefs, coefs], axis=-2) / 2
+    spread = np.full((*coefs.shape[:-2], len(present), coefs.shape[-1]), np.nan)
+    spread[..., present, :] = coefs
+    return spread
+
+
+def select_offset(offset: Floats, present: Flags) -> Floats:
+    """The offset of a model of the `present` classes, from one with a column for each class."""
+    offset = offset[:, present]
+    return offset[:, 1] - offset[:, 0] if offset.shape[1] == 2 else offset
+
+
+def check_offset(offset: Any, rows: int, classes: int) -> Floats | None:
+    """With three classes or more, an offset shared by all would cancel, so each needs its own."""
+    shape = (rows,) if classes == 2 else (rows, classes)
+    return None if offset is None else check_numbers(offset, "offset", shape)

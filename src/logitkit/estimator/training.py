@@ -1,4 +1,4 @@
-"""The arguments of `fit`, read into a problem."""
+"""Turns the arguments of `fit` into the engine's `Problem`, wherever X is stored."""
 
 from __future__ import annotations
 
@@ -8,22 +8,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
+from logitkit.device.array_api import is_on_device
 from logitkit.diagnoses import LogitkitWarning
-from logitkit.estimator import chunks, inputs
-from logitkit.estimator.chunked_training import chunked_problem
-from logitkit.estimator.classes import Classes
-from logitkit.estimator.targets import Targets
+from logitkit.estimator import validation
+from logitkit.estimator.array_api import check_features, read_device_targets
+from logitkit.estimator.dask import build_dask_problem
+from logitkit.estimator.targets import Classes, read_targets
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.warnings import diagnose, is_separated
+from logitkit.partitions.dask_types import is_dask
 
 if TYPE_CHECKING:
     from logitkit.formula.encoder import Encoder
 
 
 @dataclass(frozen=True)
-class Training:
-    """`rows` are those of X that the problem holds, where it does not hold them all."""
+class TrainingSet:
+    """A problem, with the classes and the encoder that relate it to the user's y and X.
+
+    `rows` lists the rows of X that it holds, if it leaves out some.
+    """
 
     problem: Problem
     classes: Classes
@@ -40,27 +45,35 @@ class Training:
         class_weight: Any,
         fit_intercept: object,
         penalised: bool,
-    ) -> Training:
-        intercept = require_flag("fit_intercept", fit_intercept)
-        if chunks.is_dask(X):
+    ) -> TrainingSet:
+        """Check and encode the arguments. With a penalty, every level of a factor gets a column."""
+        intercept = validation.require_flag("fit_intercept", fit_intercept)
+        if is_dask(X):
             return cls(
-                *chunked_problem(X, y, sample_weight, offset, class_weight, intercept, penalised)
+                *build_dask_problem(X, y, sample_weight, offset, class_weight, intercept, penalised)
             )
-        if (frame := inputs.frame_with_factors(X)) is None:
-            features = inputs.numeric_features(X)
-            targets = Targets.of(y, len(features.dense), sample_weight, class_weight, offset)
-            problem = Problem.of(features, targets.likelihood, intercept, inputs.namer(X, None))
-            return cls(problem, targets.classes)
-        targets = Targets.of(y, len(frame), sample_weight, class_weight, offset)
-        likelihood = targets.likelihood
-        if (rows := likelihood.present_rows()) is not None:
-            frame, likelihood = frame.iloc[rows], likelihood.take(rows)
-        encoder = inputs.learn_encoder(frame, intercept, penalised, likelihood.weight)
-        features = inputs.encode(encoder, frame).features
-        problem = Problem.of(features, likelihood, intercept, inputs.namer(X, encoder))
-        return cls(problem, targets.classes, encoder, rows)
+        encoder, rows = None, None
+        if is_on_device(X):
+            features = check_features(X)
+            classes, likelihood = read_device_targets(X, y, sample_weight, class_weight, offset)
+        elif (frame := validation.frame_with_factors(X)) is None:
+            features = validation.numeric_features(X)
+            classes, likelihood = read_targets(
+                y, features.shape[0], sample_weight, class_weight, offset
+            )
+        else:
+            from logitkit.formula.encoder import Encoder
 
-    def findings(self, optimum: Optimum) -> list[LogitkitWarning]:
+            classes, likelihood = read_targets(y, len(frame), sample_weight, class_weight, offset)
+            if (rows := likelihood.present_rows()) is not None:
+                frame, likelihood = frame.iloc[rows], likelihood.take(rows)
+            formula = validation.formula_of(frame, intercept)
+            encoder = Encoder.learn(formula, frame, all_levels=penalised, weights=likelihood.weight)
+            features = validation.encode(encoder, frame).features
+        problem = Problem.of(features, likelihood, intercept, validation.column_namer(X, encoder))
+        return cls(problem, classes, encoder, rows)
+
+    def diagnose(self, optimum: Optimum) -> list[LogitkitWarning]:
         """The warnings of a fit, which name any level that separates the classes."""
         culprit = None
         if is_separated(optimum):
@@ -73,13 +86,7 @@ class Training:
         return [*diagnose(optimum, None if optimum.shared is None else [], culprit)]
 
     def constant_coef(self) -> Floats:
-        """In place of a fit, where the weights leave one class."""
+        """Coefficients of zero, which stand in for a fit if the weights leave one class."""
         problem = self.problem.without_absent_rows()
         problem.require_finite()
         return np.zeros((1, problem.intercept + problem.columns))
-
-
-def require_flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
-    return bool(value)

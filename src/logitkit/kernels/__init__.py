@@ -1,1 +1,1 @@
-"""Compiled loops and the one thread pool."""
+"""Loops compiled by numba, for large design matrices."""

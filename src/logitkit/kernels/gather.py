@@ -1,4 +1,4 @@
-"""A copy of some columns of compressed rows. `place` is each column's new number, or -1."""
+"""Copies some columns of a CSR matrix. `place` is each column's new number, or -1."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""X' W X, tile by tile. Sums are kept above the diagonal only, in a matrix of padded size."""
+"""The Gram matrix X' W X, tile by tile. Only the upper triangle of a padded matrix is summed."""
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def fill_tile(X: Storage, first: int, factor: Floats, tile: Floats) -> None:
 
 @ordered
 def add_dense_gram(X: Storage, first: int, root: Floats, tile: Floats, out: Floats) -> None:
-    """Of the `len(root)` rows from `first`, whose weights have these roots."""
+    """Add the Gram matrix of the `len(root)` rows from `first`, whose weights have these roots."""
     fill_tile(X, first, root, tile)
     rows, width = tile[: len(root)], 1 + len(X.centre)
     # The memory bus is idle now, so each square asks for a share of the next tile.
@@ -87,7 +87,7 @@ def _add_indexed_gram(
 def gram(
     X: Storage, first: int, root: Floats, dense: Floats, cross: Floats, square: Floats
 ) -> None:
-    """`dense` is for the ones and dense columns, `square` for the indexed, and `cross` for both."""
+    """Sum three blocks: `dense` (with the ones), `square` (indexed columns) and their `cross`."""
     tile = new_tile(X, 64 if len(X.centre) < 64 else 128)
     for row in range(0, len(root), len(tile)):
         own, at = root[row : row + len(tile)], first + row

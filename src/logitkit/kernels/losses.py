@@ -42,7 +42,7 @@ def binary_losses(labels: Integers, eta: Floats, loss: Floats) -> None:
 
 @ordered
 def binary_roots(eta: Floats, weight: Floats, root: Floats) -> None:
-    """The root of each row's curvature."""
+    """Write the square root of each row's curvature."""
     for i in range(len(root)):
         half = exp_nonpositive(-0.5 * abs(eta[i]))
         root[i] = half / (1.0 + half * half)

@@ -1,4 +1,4 @@
-"""What the kernels are told of a matrix."""
+"""The description of a design matrix that the kernels are given."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from logitkit.arrays import Floats, Integers
 
 
 class Storage(NamedTuple):
-    """A column of ones, then `dense` less `centre`, then columns held as compressed rows."""
+    """A design matrix: a column of ones, `dense` less `centre`, then columns in compressed rows."""
 
     dense: Floats  # C-contiguous; transposed if `column_major`
     column_major: bool
@@ -31,5 +31,5 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def unsigned(indices: NDArray[Any]) -> NDArray[Any]:
-    """Flat and unsigned, which spares numba's test for negative indices."""
+    """A flat, unsigned view of indices, which spares numba's test for negative ones."""
     return frozen(indices).reshape(-1).view(f"u{indices.itemsize}")

@@ -1,4 +1,4 @@
-"""Single passes over rows `start` to `stop`: scores, then residuals, then sums, tile by tile.
+"""Passes over rows `start` to `stop` for one linear predictor: X b, residuals and X' r by tile.
 
 Coefficients and sums have one row, for one linear predictor, and a column per stored column.
 Arrays with a value per row cover only the rows of the pass.

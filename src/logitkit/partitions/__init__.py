@@ -1,4 +1,4 @@
-"""Data in parts: held in memory, streamed from disk or spread over a cluster."""
+"""Partitioned data: held in memory, streamed from disk or spread over a Dask cluster."""
 
 from logitkit.partitions.base import InMemory, Partitions
 from logitkit.partitions.budget import Budget

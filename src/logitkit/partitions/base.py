@@ -1,4 +1,4 @@
-"""What can be asked of a sequence of parts, wherever they are."""
+"""`Partitions`, the interface to partitioned data, and its implementation in memory."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ Result = TypeVar("Result")
 
 
 class Partitions(ABC, Generic[Partition]):
-    """Code written against this runs in memory, within a budget and on a cluster alike.
+    """A sequence of partitions with map and reduce, in memory, on disk or on a cluster.
 
-    The functions passed in may run later, again, on any thread or in another process. So they
-    must be pure, must not write into a part, and should refer to nothing large. Outside memory,
-    each call that returns results is a pass over all the parts.
+    The functions passed in may run later, again, on any thread or in another process. So they must
+    be pure, must not write into a partition, and should refer to nothing large. Outside memory,
+    each call that returns results is a pass over all the partitions.
     """
 
-    # How large a part may be, and so a sample or a group drawn from all; None if in memory.
+    # The most bytes in a partition, or in a sample or group drawn from all; None if in memory.
     partition_bytes: int | None = None
-    # Whether kept parts stay in some machine's memory, so that a pass reads no disk.
+    # Whether persisted partitions stay in some machine's memory, so that a pass reads no disk.
     is_resident = True
 
     @property
@@ -35,78 +35,85 @@ class Partitions(ABC, Generic[Partition]):
 
     @abstractmethod
     def map(self, change: Callable[[Partition], Other]) -> Partitions[Other]:
-        """In memory this is done at once; elsewhere, anew in every pass."""
+        """Apply `change` to each partition: at once in memory, and elsewhere anew in every pass."""
 
     @abstractmethod
     def zip(self, other: Partitions[Other]) -> Partitions[tuple[Partition, Other]]:
-        """With parts of the same kind and number."""
+        """Pair each partition with that of `other`, which is of the same kind and length."""
 
     @abstractmethod
     def with_values(self, values: Sequence[Other]) -> Partitions[tuple[Partition, Other]]:
-        """With a small value for each part, such as its number or its first row."""
+        """Pair each partition with a small value, such as its number or its first row."""
 
     @abstractmethod
     def select(self, numbers: Sequence[int]) -> Partitions[Partition]:
-        """The parts with these ascending numbers."""
+        """The partitions with these ascending numbers."""
 
     @abstractmethod
     def results(self, task: Callable[[Partition], Result]) -> Iterator[Result]:
-        """`task` of each part in turn, with only a few results held at once."""
+        """Yield `task` of each partition in turn, holding only a few results at once."""
 
     @abstractmethod
     def persist(
         self, note: Callable[[Partition], Result]
     ) -> tuple[Partitions[Partition], list[Result]]:
-        """The same parts, made once and stored for as long as they are referred to, and a small
-        `note` on each from the same pass.
+        """Compute the partitions once, and store them for as long as they are referred to.
+
+        Also returns a small `note` on each, from the same pass.
         """
 
     @abstractmethod
     def shuffle(
         self, split: Callable[[Partition], Sequence[Other]], count: int
     ) -> Partitions[list[Other]]:
-        """`split` cuts each part into `count` pieces; new part k lists every part's piece k."""
+        """Regroup: `split` cuts each partition into `count` pieces, and group k lists every piece
+        k.
+        """
 
     def each(self, task: Callable[[Partition], Result]) -> list[Result]:
+        """`task` of every partition, as a list."""
         return list(self.results(task))
 
     def fold(
         self, task: Callable[[Partition], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
-        """The results combined in order. `combine` is associative and changes neither argument."""
+        """Reduce the results in order. `combine` is associative and changes neither argument."""
         return reduce(combine, self.results(task))
 
     def total(self, task: Callable[[Partition], Result]) -> Result:
+        """The sum of `task` over the partitions."""
         add: Callable[[Result, Result], Result] = operator.add
         return self.fold(task, add)
 
     def whole(self) -> Partition:
-        """The only part, of data that are held in memory."""
-        raise TypeError("These data are not in memory as one part.")
+        """The only partition, of data that are held in memory."""
+        raise TypeError("These data are not in memory as one partition.")
 
 
 class InMemory(Partitions[Partition]):
-    def __init__(self, parts: Sequence[Partition]) -> None:
-        self._parts = parts
+    """Partitions in a list. Data that fit in memory are usually just one."""
+
+    def __init__(self, partitions: Sequence[Partition]) -> None:
+        self._partitions = partitions
 
     def __len__(self) -> int:
-        return len(self._parts)
+        return len(self._partitions)
 
     def map(self, change: Callable[[Partition], Other]) -> Partitions[Other]:
-        return InMemory([change(part) for part in self._parts])
+        return InMemory([change(partition) for partition in self._partitions])
 
     def zip(self, other: Partitions[Other]) -> Partitions[tuple[Partition, Other]]:
         assert isinstance(other, InMemory)
-        return self.with_values(other._parts)
+        return self.with_values(other._partitions)
 
     def with_values(self, values: Sequence[Other]) -> Partitions[tuple[Partition, Other]]:
-        return InMemory(list(zip(self._parts, values, strict=True)))
+        return InMemory(list(zip(self._partitions, values, strict=True)))
 
     def select(self, numbers: Sequence[int]) -> Partitions[Partition]:
-        return InMemory([self._parts[number] for number in numbers])
+        return InMemory([self._partitions[number] for number in numbers])
 
     def results(self, task: Callable[[Partition], Result]) -> Iterator[Result]:
-        return map(task, self._parts)
+        return map(task, self._partitions)
 
     def persist(
         self, note: Callable[[Partition], Result]
@@ -120,4 +127,4 @@ class InMemory(Partitions[Partition]):
         return InMemory([[own[number] for own in pieces] for number in range(count)])
 
     def whole(self) -> Partition:
-        return self._parts[0] if len(self._parts) == 1 else super().whole()
+        return self._partitions[0] if len(self._partitions) == 1 else super().whole()

@@ -1,6 +1,7 @@
-"""Free memory, within the limits of this process's control group (cgroup) on Linux.
+"""The memory budget: the user's limit, or else a share of the free memory.
 
-Containers, Slurm and systemd set such limits, which psutil does not see.
+Free memory respects this process's control group (cgroup) on Linux. Containers, Slurm and systemd
+set such limits, which psutil does not see.
 """
 
 from __future__ import annotations
@@ -22,6 +23,61 @@ _MOUNT = Path("/sys/fs/cgroup")
 # Each lists the names in version 2, then in version 1. Above `memory.high` a group is throttled.
 _LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
 _USAGE = ("memory.current", "memory.usage_in_bytes")
+
+_UNITS = {"": 1} | {
+    letter + binary: (1024 if binary else 1000) ** power
+    for power, letter in enumerate("kmgt", 1)
+    for binary in ("", "i")
+}
+_LEAST_BYTES = 10_000
+# Larger partitions are no quicker.
+_LARGEST_PARTITION = 32 * 2**20
+_DEFAULT_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A memory limit. `is_given` tells the user's own from the default, half the free memory."""
+
+    bytes: int
+    is_given: bool = True
+
+    @classmethod
+    def of(cls, memory: object) -> Budget:
+        """Parse a number of bytes, text such as "500MB" or "2 GiB", or None for the default."""
+        if isinstance(memory, Budget):
+            return memory
+        if memory is None:
+            return cls(max(int(_DEFAULT_SHARE * free_memory()), _LEAST_BYTES), is_given=False)
+        size = math.nan
+        if isinstance(memory, Real):
+            size = float(memory)
+        elif match := re.fullmatch(r"(\d*\.?\d+) *([kmgt]i?|)b?", str(memory).strip().lower()):
+            size = float(match[1]) * _UNITS[match[2]]
+        if not _LEAST_BYTES <= size < math.inf:
+            raise ValueError(
+                option("memory")
+                + f" must be a size of at least 10kB, such as '500MB' or '4GB'; got {memory!r}."
+            )
+        return cls(int(size))
+
+    @property
+    def utmost(self) -> int:
+        """The limit for work that cannot be partitioned: by default, all the free memory."""
+        return self.bytes if self.is_given else int(self.bytes / _DEFAULT_SHARE)
+
+    @property
+    def partition_bytes(self) -> int:
+        return min(self.bytes // 16, _LARGEST_PARTITION)
+
+    @property
+    def parts_at_once(self) -> int:
+        """How many partitions may be worked on at once. The work takes several copies of each."""
+        return self.bytes // (6 * self.partition_bytes)
+
+    def __str__(self) -> str:
+        unit = "GB" if self.bytes >= 1e9 else "MB" if self.bytes >= 1e6 else "kB"
+        return f"{self.bytes / _UNITS[unit[0].lower()]:.4g} {unit}"
 
 
 def free_memory() -> int:
@@ -67,7 +123,7 @@ def _read_usage(group: Path) -> int | None:
 
 
 def _read_sizes(group: Path, names: tuple[str, ...]) -> Iterator[int]:
-    """Skips a file that is absent or says "max"."""
+    """The numbers in these files, skipping any that is absent or says "max"."""
     texts = (_read(group / name).strip() for name in names)
     return (int(text) for text in texts if text.isdigit())
 
@@ -76,59 +132,3 @@ def _read(path: Path) -> str:
     with suppress(OSError):
         return path.read_text(errors="surrogateescape")
     return ""
-
-
-_UNITS = {"": 1} | {
-    letter + binary: (1024 if binary else 1000) ** power
-    for power, letter in enumerate("kmgt", 1)
-    for binary in ("", "i")
-}
-_LEAST_BYTES = 10_000
-# Larger parts are no quicker.
-_LARGEST_PART = 32 * 2**20
-_DEFAULT_SHARE = 0.5
-
-
-@dataclass(frozen=True)
-class Budget:
-    """`is_given` tells the user's own limit from the default, a share of the free memory."""
-
-    bytes: int
-    is_given: bool = True
-
-    @classmethod
-    def of(cls, memory: object) -> Budget:
-        """From a number of bytes, text such as "500MB" or "2 GiB", or None for the default."""
-        if isinstance(memory, Budget):
-            return memory
-        if memory is None:
-            return cls(max(int(_DEFAULT_SHARE * free_memory()), _LEAST_BYTES), is_given=False)
-        size = math.nan
-        if isinstance(memory, Real):
-            size = float(memory)
-        elif match := re.fullmatch(r"(\d*\.?\d+) *([kmgt]i?|)b?", str(memory).strip().lower()):
-            size = float(match[1]) * _UNITS[match[2]]
-        if not _LEAST_BYTES <= size < math.inf:
-            raise ValueError(
-                option("memory")
-                + f" must be a size of at least 10kB, such as '500MB' or '4GB'; got {memory!r}."
-            )
-        return cls(int(size))
-
-    @property
-    def utmost(self) -> int:
-        """For work that cannot be done in parts, the default stretches to all that was free."""
-        return self.bytes if self.is_given else int(self.bytes / _DEFAULT_SHARE)
-
-    @property
-    def partition_bytes(self) -> int:
-        return min(self.bytes // 16, _LARGEST_PART)
-
-    @property
-    def parts_at_once(self) -> int:
-        """Work on a part takes several copies of it."""
-        return self.bytes // (6 * self.partition_bytes)
-
-    def __str__(self) -> str:
-        unit = "GB" if self.bytes >= 1e9 else "MB" if self.bytes >= 1e6 else "kB"
-        return f"{self.bytes / _UNITS[unit[0].lower()]:.4g} {unit}"

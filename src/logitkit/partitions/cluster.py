@@ -1,4 +1,4 @@
-"""One pass as a graph of Dask tasks: how they are sent, run and awaited."""
+"""Partitions on a Dask cluster, where each pass is a graph of tasks."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 from logitkit.partitions import threads
 from logitkit.partitions.base import Other, Partition, Partitions, Result
 from logitkit.partitions.budget import Budget
-from logitkit.partitions.connection import Client, override_dask, usable
+from logitkit.partitions.connection import Client, find_client, override_dask
 from logitkit.partitions.disk import Spool, Streamed, free_on_error
 from logitkit.partitions.progress import new_pass
 
@@ -29,36 +29,221 @@ Key: TypeAlias = tuple[str, int]
 _LARGEST_INLINE = 64 * 2**10
 # The warning advises against rows in a graph; what is large here is a model.
 _allow_large_graphs = override_dask({"distributed.admin.large-graph-warning-threshold": "1TB"})
+# How many results are combined in one place, and so the most that the client holds in a pass.
+_FAN_IN = 8
 
 
-class Sized:
-    """A task's value. Dask decides by size what to spill and what is cheap to move, and takes an
-    object of a class it does not know for a few dozen bytes.
+class _Source(NamedTuple):
+    """What one partition is made from: a small value of its own, and futures on the workers."""
+
+    own: Any
+    inputs: tuple[Future, ...]
+
+
+class Distributed(Partitions[Partition]):
+    """Partitions on a Dask cluster, each computed as `make(own, input values)` from its source.
+
+    `map` composes its function into `make`, so that a pass takes one task per partition.
     """
 
-    def __init__(self, value: Any) -> None:
-        import cloudpickle
+    def __init__(
+        self,
+        client: Client,
+        make: Callable[[Any, list[Any]], Partition],
+        sources: Sequence[_Source],
+        partition_bytes: int | None,
+    ) -> None:
+        self._client, self._make, self._sources = client, make, sources
+        self.partition_bytes = partition_bytes
 
-        sizes = []
+    @staticmethod
+    def of(
+        loaders: Sequence[Callable[[], Other]],
+        client: Client | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> Partitions[Other]:
+        """Partitions that the workers load in each pass, or this process if there is no client.
 
-        def count(data: Any) -> None:
-            sizes.append(memoryview(data).nbytes)
+        A worker calls `check` before each loader.
+        """
 
-        cloudpickle.dump(value, SimpleNamespace(write=count), protocol=5, buffer_callback=count)
-        self.value, self._bytes = value, sum(sizes)
+        def make(load: Callable[[], Other], _: object) -> Other:
+            check()
+            return load()
 
-    def __sizeof__(self) -> int:
-        return self._bytes
+        budget = Budget.of(None)
+        if (client := find_client(client)) is None:
+            return Streamed.of(loaders, budget)
+        sources = [_Source(load, ()) for load in loaders]
+        return Distributed(client, make, sources, budget.partition_bytes)
+
+    @staticmethod
+    def of_collection(delayeds: Iterable[Any], client: Client | None = None) -> Partitions[Any]:
+        """A partition for each of Dask's delayed objects; see `Stored`."""
+        return Stored(delayeds, client).partitions()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Partitions on a cluster cannot be pickled, so no task may refer to them.")
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def map(self, change: Callable[[Partition], Other]) -> Partitions[Other]:
+        return self._derive(self._compose(change), self._sources)
+
+    def zip(self, other: Partitions[Other]) -> Partitions[tuple[Partition, Other]]:
+        assert isinstance(other, Distributed)
+        first, second = self._make, other._make
+
+        def make(own: Any, inputs: list[Any]) -> tuple[Partition, Other]:
+            left, right, cut = own
+            return first(left, inputs[:cut]), second(right, inputs[cut:])
+
+        sources = [
+            _Source((left.own, right.own, len(left.inputs)), left.inputs + right.inputs)
+            for left, right in zip(self._sources, other._sources, strict=True)
+        ]
+        return self._derive(make, sources)
+
+    def with_values(self, values: Sequence[Other]) -> Partitions[tuple[Partition, Other]]:
+        return self.zip(self._derive(lambda own, _: own, [_Source(value, ()) for value in values]))
+
+    def select(self, numbers: Sequence[int]) -> Partitions[Partition]:
+        return self._derive(self._make, [self._sources[number] for number in numbers])
+
+    def results(self, task: Callable[[Partition], Result]) -> Iterator[Result]:
+        report, done = new_pass(), 0
+        # Enough to keep the workers busy, yet not to fill them when the reader is slow.
+        wave = max(_FAN_IN, 2 * sum(self._client.nthreads().values()))
+        waves = (self._sources[start : start + wave] for start in range(0, len(self), wave))
+        pending: deque[Future] = deque()
+        with _Graph(self._client) as graph:
+            add = graph.step("pass", self._compose(task))
+            while done < len(self):
+                if len(pending) <= wave and (sources := next(waves, None)):
+                    pending += graph.start([add(own, *inputs) for own, inputs in sources])
+                    continue
+                for value in graph.values([pending.popleft() for _ in list(pending)[:_FAN_IN]]):
+                    report((done := done + 1) / len(self))
+                    yield value
+
+    def each(self, task: Callable[[Partition], Result]) -> list[Result]:
+        with _Graph(self._client) as graph:
+            futures = graph.start(self._tasks(graph, "pass", task))
+            graph.wait(futures, new_pass())
+            return graph.values(futures)
+
+    def fold(
+        self, task: Callable[[Partition], Result], combine: Callable[[Result, Result], Result]
+    ) -> Result:
+        """A tree reduction, whose shape and rounding depend only on the number of partitions."""
+        with _Graph(self._client) as graph:
+            join = graph.step("combine", lambda _, results: reduce(combine, results))
+            futures = graph.start(_build_tree(self._tasks(graph, "pass", task), join))
+            graph.wait(futures, new_pass())
+            result: Result = reduce(combine, graph.values(futures))
+            return result
+
+    def persist(
+        self, note: Callable[[Partition], Result]
+    ) -> tuple[Partitions[Partition], list[Result]]:
+        with _Graph(self._client) as graph:
+            add_note = graph.step("note", lambda _, inputs: note(inputs[0]))
+            keys = self._tasks(graph, "partition", lambda partition: partition)
+            futures = graph.start(keys + [add_note(None, key) for key in keys])
+            partitions, notes = futures[: len(self)], futures[len(self) :]
+            with graph.keep(partitions):
+                graph.wait(notes, new_pass())
+                return self._hold(partitions), graph.values(notes)
+
+    def shuffle(
+        self, split: Callable[[Partition], Sequence[Other]], count: int
+    ) -> Partitions[list[Other]]:
+        with _Graph(self._client) as graph:
+            # A task for each piece, so that only the piece travels.
+            piece = graph.step("piece", lambda number, inputs: inputs[0][number])
+            group = graph.step("group", lambda _, pieces: pieces)
+            splits = self._tasks(graph, "split", split)
+            groups = graph.start(
+                [group(None, *(piece(number, key) for key in splits)) for number in range(count)]
+            )
+            with graph.keep(groups):
+                graph.wait(groups, new_pass())
+                return self._hold(groups)
+
+    def _derive(self, make: Callable[..., Other], sources: Sequence[_Source]) -> Partitions[Other]:
+        return Distributed(self._client, make, sources, self.partition_bytes)
+
+    def _hold(self, futures: Sequence[Future]) -> Partitions[Any]:
+        return self._derive(lambda _, inputs: inputs[0], [_Source(None, (f,)) for f in futures])
+
+    def _compose(self, change: Callable[[Partition], Other]) -> Callable[[Any, list[Any]], Other]:
+        make = self._make
+        return lambda own, inputs: change(make(own, inputs))
+
+    def _tasks(self, graph: _Graph, name: str, task: Callable[[Partition], Any]) -> list[Key]:
+        add = graph.step(name, self._compose(task))
+        return [add(own, *inputs) for own, inputs in self._sources]
 
 
-def _run(own: bytes, code: bytes, *inputs: Any) -> Sized:
-    values = [each.value if isinstance(each, Sized) else each for each in inputs]
-    return Sized(threads.alone(partial(pickle.loads(code), pickle.loads(own)), values))
+class Stored:
+    """The values of Dask's delayed objects, kept on the workers or, with no client, on disk.
+
+    They are computed once and together: a shuffle is costly, and orders the rows differently each
+    time. For that reason, what belongs together (X and y) must be stored in one call.
+    A persisted collection must outlive the call, as its delayed objects do not hold its data.
+    """
+
+    def __init__(self, delayeds: Iterable[Any], client: Client | None = None) -> None:
+        from dask.highlevelgraph import HighLevelGraph
+
+        self._budget, self._client, delayeds = Budget.of(None), find_client(client), list(delayeds)
+        if self._client is None:
+            self._values = _compute_to_disk(delayeds)
+        else:
+            graph = HighLevelGraph.merge(*(each.dask for each in delayeds))
+            self._values = self._client.get(graph, [each.key for each in delayeds], sync=False)
+
+    def partitions(self) -> Partitions[Any]:
+        return self.grouped([[number] for number in range(len(self._values))]).map(itemgetter(0))
+
+    def grouped(self, groups: Iterable[Iterable[int]]) -> Partitions[list[Any]]:
+        """A partition per group, listing the values with its numbers. Put the largest first."""
+        members = [tuple(self._values[number] for number in group) for group in groups]
+        if self._client is None:
+            loaders: list[Any] = [partial(list, own) for own in members]
+            return Streamed.of(loaders, self._budget).map(lambda own: [load() for load in own])
+        sources = [_Source(None, own) for own in members]
+        return Distributed(self._client, lambda _, own: own, sources, self._budget.partition_bytes)
 
 
-class Graph:
-    """Every task is `function(own, values of its inputs)`. Nothing is scattered, so the scheduler
-    can make again whatever a worker takes with it.
+def _build_tree(keys: list[Key], join: Callable[..., Key]) -> list[Key]:
+    """At most `_FAN_IN` tasks, each of which combines a run of the keys."""
+    if len(keys) <= _FAN_IN:
+        return keys
+    count = min(_FAN_IN, math.ceil(len(keys) / _FAN_IN))
+    cuts = pairwise(len(keys) * number // count for number in range(count + 1))
+    return [join(None, *_build_tree(keys[start:stop], join)) for start, stop in cuts]
+
+
+def _compute_to_disk(delayeds: list[Any]) -> list[Callable[[], Any]]:
+    """Compute the values into a temporary file, freeing each once written. Returns loaders."""
+    import dask
+
+    local: Any = dask
+    report = new_pass()
+    with free_on_error():
+        store = local.delayed(Spool().add, pure=False)
+        loaders = local.compute(*map(store, delayeds), scheduler="threads")
+    report(1.0)
+    return list(loaders)
+
+
+class _Graph:
+    """Builds, submits and releases the tasks of one pass.
+
+    Every task is `function(own, values of its inputs)`. Nothing is scattered, so the scheduler can
+    recompute whatever is lost with a worker.
     """
 
     def __init__(self, client: Client) -> None:
@@ -69,7 +254,7 @@ class Graph:
         self._anchors: dict[Key, Future] = {}
         self._futures: list[Future] = []
 
-    def __enter__(self) -> Graph:
+    def __enter__(self) -> _Graph:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -78,7 +263,7 @@ class Graph:
             future.release()
 
     def step(self, name: str, function: Callable[[Any, list[Any]], Any]) -> Callable[..., Key]:
-        """Returns `add(own, *inputs)`, which adds a task. Inputs are keys or futures."""
+        """Return `add(own, *inputs)`, which adds a task of `function`. Inputs: keys or futures."""
         import cloudpickle
 
         code = cloudpickle.dumps(function)
@@ -116,7 +301,7 @@ class Graph:
         return futures
 
     def _placement(self) -> dict[str, Any] | None:
-        """Dask would also consider the worker with the shared function, and send it the rows."""
+        """Pin tasks to their rows, which Dask might else send to the shared function's worker."""
         if not self._anchors:
             return None
         holders = self._client.who_has(list(self._anchors.values()))
@@ -124,14 +309,14 @@ class Graph:
         return {"workers": homes.get, "allow_other_workers": True}
 
     @contextmanager
-    def keeping(self, futures: Sequence[Future]) -> Iterator[None]:
-        """These futures outlast the graph, if the block succeeds."""
+    def keep(self, futures: Sequence[Future]) -> Iterator[None]:
+        """Let these futures outlast the graph, if the block succeeds."""
         yield
         kept = {future.key for future in futures}
         self._futures = [future for future in self._futures if future.key not in kept]
 
     def wait(self, futures: Sequence[Future], report: Callable[[float], None]) -> None:
-        """Raises the first error to occur."""
+        """Wait for the futures, and raise the first error to occur."""
         import distributed
 
         as_completed: Any = distributed.as_completed
@@ -141,233 +326,34 @@ class Graph:
             report(done / len(futures))
 
     def values(self, futures: Sequence[Future]) -> list[Any]:
-        """Fetched from the workers, which then drop them."""
+        """Fetch the results from the workers, which then drop them."""
         fetched = self._client.gather(list(futures))
         for future in futures:
             future.release()
         return [each.value for each in fetched]
 
 
-# How many results are combined in one place, and so the most that the client holds in a pass.
-_FAN_IN = 8
+class _Sized:
+    """A task's value with its size in bytes.
 
-
-class _Share(NamedTuple):
-    """What one part is made from: something small of its own, and values on the workers."""
-
-    own: Any
-    inputs: tuple[Future, ...]
-
-
-class Distributed(Partitions[Partition]):
-    """A part is `make(own, values of the inputs)` of its share. Changes compose into `make`, so
-    that a pass takes one task for each part.
+    Dask decides by size what to spill and what to move, and takes an object of an unknown class for
+    a few dozen bytes.
     """
 
-    def __init__(
-        self,
-        client: Client,
-        make: Callable[[Any, list[Any]], Partition],
-        shares: Sequence[_Share],
-        partition_bytes: int | None,
-    ) -> None:
-        self._client, self._make, self._shares, self.partition_bytes = (
-            client,
-            make,
-            shares,
-            partition_bytes,
-        )
+    def __init__(self, value: Any) -> None:
+        import cloudpickle
 
-    @staticmethod
-    def of(
-        loaders: Sequence[Callable[[], Other]],
-        client: Client | None = None,
-        check: Callable[[], None] = lambda: None,
-    ) -> Partitions[Other]:
-        """Each pass calls the loaders, on the workers; or here, if there is no client.
+        self.value, self._bytes = value, 0
 
-        A worker calls `check` before each loader.
-        """
+        def count(data: Any) -> None:
+            self._bytes += memoryview(data).nbytes
 
-        def make(load: Callable[[], Other], _: object) -> Other:
-            check()
-            return load()
+        cloudpickle.dump(value, SimpleNamespace(write=count), protocol=5, buffer_callback=count)
 
-        budget = Budget.of(None)
-        if (client := usable(client)) is None:
-            return Streamed.of(loaders, budget)
-        shares = [_Share(load, ()) for load in loaders]
-        return Distributed(client, make, shares, budget.partition_bytes)
-
-    @staticmethod
-    def of_collection(delayeds: Iterable[Any], client: Client | None = None) -> Partitions[Any]:
-        """A part for each of Dask's delayed objects; see `Stored`."""
-        return Stored(delayeds, client).partitions()
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("Parts on a cluster cannot be pickled, so no task may refer to them.")
-
-    def __len__(self) -> int:
-        return len(self._shares)
-
-    def map(self, change: Callable[[Partition], Other]) -> Partitions[Other]:
-        return self._like(self._then(change), self._shares)
-
-    def zip(self, other: Partitions[Other]) -> Partitions[tuple[Partition, Other]]:
-        assert isinstance(other, Distributed)
-        first, second = self._make, other._make
-
-        def make(own: Any, inputs: list[Any]) -> tuple[Partition, Other]:
-            left, right, cut = own
-            return first(left, inputs[:cut]), second(right, inputs[cut:])
-
-        shares = [
-            _Share((left.own, right.own, len(left.inputs)), left.inputs + right.inputs)
-            for left, right in zip(self._shares, other._shares, strict=True)
-        ]
-        return self._like(make, shares)
-
-    def with_values(self, values: Sequence[Other]) -> Partitions[tuple[Partition, Other]]:
-        return self.zip(self._like(lambda own, _: own, [_Share(value, ()) for value in values]))
-
-    def select(self, numbers: Sequence[int]) -> Partitions[Partition]:
-        return self._like(self._make, [self._shares[number] for number in numbers])
-
-    def results(self, task: Callable[[Partition], Result]) -> Iterator[Result]:
-        report, done = new_pass(), 0
-        # Enough to keep the workers busy, yet not to fill them when the reader is slow.
-        wave = max(_FAN_IN, 2 * sum(self._client.nthreads().values()))
-        waves = (self._shares[start : start + wave] for start in range(0, len(self), wave))
-        pending: deque[Future] = deque()
-        with Graph(self._client) as graph:
-            add = graph.step("pass", self._then(task))
-            while done < len(self):
-                if len(pending) <= wave and (shares := next(waves, None)):
-                    pending += graph.start([add(own, *inputs) for own, inputs in shares])
-                    continue
-                for value in graph.values([pending.popleft() for _ in list(pending)[:_FAN_IN]]):
-                    report((done := done + 1) / len(self))
-                    yield value
-
-    def each(self, task: Callable[[Partition], Result]) -> list[Result]:
-        with Graph(self._client) as graph:
-            futures = graph.start(self._tasks(graph, "pass", task))
-            graph.wait(futures, new_pass())
-            return graph.values(futures)
-
-    def fold(
-        self, task: Callable[[Partition], Result], combine: Callable[[Result, Result], Result]
-    ) -> Result:
-        """The shape of the tree, and so the rounding, depends on the number of parts alone."""
-        with Graph(self._client) as graph:
-            join = graph.step("combine", lambda _, results: reduce(combine, results))
-            futures = graph.start(_branches(self._tasks(graph, "pass", task), join))
-            graph.wait(futures, new_pass())
-            result: Result = reduce(combine, graph.values(futures))
-            return result
-
-    def persist(
-        self, note: Callable[[Partition], Result]
-    ) -> tuple[Partitions[Partition], list[Result]]:
-        with Graph(self._client) as graph:
-            add_note = graph.step("note", lambda _, inputs: note(inputs[0]))
-            keys = self._tasks(graph, "part", lambda part: part)
-            futures = graph.start(keys + [add_note(None, key) for key in keys])
-            parts, notes = futures[: len(self)], futures[len(self) :]
-            with graph.keeping(parts):
-                graph.wait(notes, new_pass())
-                return self._like(_only_input, _stored(parts)), graph.values(notes)
-
-    def shuffle(
-        self, split: Callable[[Partition], Sequence[Other]], count: int
-    ) -> Partitions[list[Other]]:
-        with Graph(self._client) as graph:
-            # A task for each piece, so that only the piece travels.
-            piece = graph.step("piece", lambda number, inputs: inputs[0][number])
-            group = graph.step("group", lambda _, pieces: pieces)
-            splits = self._tasks(graph, "split", split)
-            groups = graph.start(
-                [group(None, *(piece(number, key) for key in splits)) for number in range(count)]
-            )
-            with graph.keeping(groups):
-                graph.wait(groups, new_pass())
-                return self._like(_only_input, _stored(groups))
-
-    def _like(
-        self, make: Callable[[Any, Any], Other], shares: Sequence[_Share]
-    ) -> Partitions[Other]:
-        return Distributed(self._client, make, shares, self.partition_bytes)
-
-    def _then(self, change: Callable[[Partition], Other]) -> Callable[[Any, list[Any]], Other]:
-        make = self._make
-        return lambda own, inputs: change(make(own, inputs))
-
-    def _tasks(self, graph: Graph, name: str, task: Callable[[Partition], Any]) -> list[Key]:
-        add = graph.step(name, self._then(task))
-        return [add(own, *inputs) for own, inputs in self._shares]
+    def __sizeof__(self) -> int:
+        return self._bytes
 
 
-class Stored:
-    """The values of Dask's delayed objects, kept on the workers or, with no client, on disk.
-
-    They are computed once and together: a shuffle is costly, and orders the rows differently each
-    time. For that reason, what belongs together (X and y) must be stored in one call.
-    A persisted collection must outlive the call, as its delayed objects do not hold its data.
-    """
-
-    def __init__(self, delayeds: Iterable[Any], client: Client | None = None) -> None:
-        from dask.highlevelgraph import HighLevelGraph
-
-        self._budget, self._client, delayeds = Budget.of(None), usable(client), list(delayeds)
-        if self._client is None:
-            self._values = _spooled(delayeds)
-        else:
-            graph = HighLevelGraph.merge(*(each.dask for each in delayeds))
-            self._values = self._client.get(graph, [each.key for each in delayeds], sync=False)
-
-    def partitions(self) -> Partitions[Any]:
-        return self.grouped([[number] for number in range(len(self._values))]).map(itemgetter(0))
-
-    def grouped(self, groups: Iterable[Iterable[int]]) -> Partitions[list[Any]]:
-        """Each part lists the values that have its group's numbers. The largest should be first."""
-        members = [tuple(self._values[number] for number in group) for group in groups]
-        if self._client is None:
-            return Streamed.of([partial(_loaded, own) for own in members], self._budget)
-        shares = [_Share(None, own) for own in members]
-        return Distributed(
-            self._client, lambda _, values: values, shares, self._budget.partition_bytes
-        )
-
-
-def _loaded(loaders: Iterable[Callable[[], Any]]) -> list[Any]:
-    return [load() for load in loaders]
-
-
-def _only_input(_: None, inputs: list[Any]) -> Any:
-    return inputs[0]
-
-
-def _stored(futures: Sequence[Future]) -> list[_Share]:
-    return [_Share(None, (future,)) for future in futures]
-
-
-def _branches(keys: list[Key], join: Callable[..., Key]) -> list[Key]:
-    """At most `_FAN_IN` tasks, each of which combines a run of the keys."""
-    if len(keys) <= _FAN_IN:
-        return keys
-    count = min(_FAN_IN, math.ceil(len(keys) / _FAN_IN))
-    cuts = pairwise(len(keys) * number // count for number in range(count + 1))
-    return [join(None, *_branches(keys[start:stop], join)) for start, stop in cuts]
-
-
-def _spooled(delayeds: list[Any]) -> list[Callable[[], Any]]:
-    """Dask's local scheduler frees each value once it is written."""
-    import dask
-
-    local: Any = dask
-    report = new_pass()
-    with free_on_error():
-        store = local.delayed(Spool().add, pure=False)
-        loaders = local.compute(*map(store, delayeds), scheduler="threads")
-    report(1.0)
-    return list(loaders)
+def _run(own: bytes, code: bytes, *inputs: Any) -> _Sized:
+    values = [each.value if isinstance(each, _Sized) else each for each in inputs]
+    return _Sized(threads.run_alone(partial(pickle.loads(code), pickle.loads(own)), values))

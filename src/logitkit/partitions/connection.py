@@ -1,4 +1,4 @@
-"""Finding a Dask cluster, and checking that it can run our tasks."""
+"""Connects to a Dask cluster, and checks that it can run this package's tasks."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PATIENCE_SECONDS = 5
 
 
 def override_dask(settings: dict[str, object]) -> Override:
-    """Dask's configuration belongs to the whole process."""
+    """A temporary change to Dask's configuration, which belongs to the whole process."""
     return Override(lambda: import_module("dask.config").set(settings))
 
 
@@ -30,43 +30,38 @@ _use_distributed = override_dask({"scheduler": "dask.distributed"})
 
 @contextmanager
 def connect(scheduler: str | Client) -> Iterator[Client]:
-    """The user's client, left open, or our own for an address. It is current within the block."""
+    """Make a client current within the block: the user's, left open, or ours for an address."""
     client: Client
     with ExitStack() as stack:
         if isinstance(scheduler, getattr(sys.modules.get("distributed"), "Client", ())):
             client = scheduler
-            _check_open(client)
-            with name_failures(client):
-                _await_worker(client)
+            _await_worker(client)
         else:
-            client = stack.enter_context(_dial(scheduler))
+            client = stack.enter_context(_open_client(scheduler))
             _require_worker(client, scheduler)
         stack.enter_context(_use_distributed.hold())
         stack.enter_context(client.as_current())
-        yield usable(client)
+        yield find_client(client)
 
 
-def _check_open(client: Client) -> None:
+def _await_worker(client: Client) -> None:
+    """Wait for a worker. An adaptive cluster starts one only for a task, and may take hours."""
     if client.asynchronous:
         raise ValueError("This Dask client is asynchronous. Give one that blocks, the default.")
     if client.status != "running":
         raise ValueError(f"This Dask client is {client.status}. Fit with one that is running.")
-
-
-def _await_worker(client: Client) -> None:
-    """An adaptive cluster starts workers only when it has a task. A job queue may take hours."""
-    if client.nthreads():
-        return
-    task = client.submit(int, pure=False)
-    try:
-        task.result(timeout=_PATIENCE_SECONDS)
-    except TimeoutError:
-        logging.getLogger("logitkit").warning(
-            "Waiting for the Dask cluster at %s to start a worker.", client.scheduler.address
-        )
-        task.result()
-    finally:
-        task.release()
+    with name_failures(client):
+        if client.nthreads():
+            return
+        task = client.submit(int, pure=False)
+        try:
+            task.result(timeout=_PATIENCE_SECONDS)
+        except TimeoutError:
+            message = "Waiting for the Dask cluster at %s to start a worker."
+            logging.getLogger("logitkit").warning(message, client.scheduler.address)
+            task.result()
+        finally:
+            task.release()
 
 
 def _require_worker(client: Client, address: str) -> None:
@@ -81,7 +76,7 @@ def _require_worker(client: Client, address: str) -> None:
 
 @contextmanager
 def name_failures(scheduler: str | Client | None) -> Iterator[None]:
-    """Says what became of the cluster, if there is one, in place of Dask's errors."""
+    """Turn Dask's errors for a lost cluster or dying workers into ones that name the cause."""
     if scheduler is None:
         yield
         return
@@ -102,7 +97,7 @@ def name_failures(scheduler: str | Client | None) -> Iterator[None]:
         ) from None
 
 
-def _dial(address: str) -> Client:
+def _open_client(address: str) -> Client:
     import asyncio  # slow to import, and every fit imports this module
 
     try:
@@ -129,7 +124,10 @@ def _dial(address: str) -> Client:
 
 
 async def _is_scheduler(distributed: Any, address: str) -> bool:
-    """A client waits for ever on a port that accepts and stays silent, as a dashboard's does."""
+    """Whether a scheduler answers at the address.
+
+    `Client` ignores its timeout on a port that accepts and stays silent, as a dashboard's does.
+    """
     import asyncio
 
     security = distributed.Security().get_connection_args("client")
@@ -143,15 +141,16 @@ async def _is_scheduler(distributed: Any, address: str) -> bool:
         return False
 
 
-def usable(client: Client | None) -> Client | None:
-    """The client, or else the current one, or None if there is neither."""
+def find_client(client: Client | None) -> Client | None:
+    """The given or else the current client, if any. Its cluster must have this logitkit version."""
     if client is None:
         try:
             client = sys.modules["distributed"].default_client()
         except (KeyError, ValueError):
             return None
 
-    # Nested, so that it is pickled by value and runs where logitkit is missing.
+    # `Client.get_versions` reads package metadata, which may not describe the code that runs.
+    # This is nested so that it is pickled by value and runs where logitkit is missing.
     def installed() -> str:
         try:
             return f"logitkit {import_module('logitkit').__version__}"

@@ -1,7 +1,7 @@
-"""Lets routines that each need several passes share them.
+"""Lets several multi-pass algorithms share their passes over the partitions.
 
-An inquiry is a generator. It yields the questions for its next pass, is sent their answers, and
-returns its result: `mean = yield from folded(Mean.of, operator.add)`.
+Such a routine is a generator, of type `Multipass`. It yields the reductions for its next pass, is
+sent their values, and returns its result: `mean = yield from fold(Mean.of, operator.add)`.
 """
 
 from __future__ import annotations
@@ -18,12 +18,14 @@ from logitkit.partitions.base import Partitions, Result
 
 @dataclass(frozen=True)
 class Reduction(ABC):
+    """A request for one value that is computed from `task` of every partition."""
+
     task: Callable[[Any], Any]
 
     @staticmethod
     @abstractmethod
-    def answers(parts: Partitions[Any], questions: Sequence[Any]) -> list[Any]:
-        """To several questions of this type, in the passes that one would take."""
+    def compute(partitions: Partitions[Any], reductions: Sequence[Any]) -> list[Any]:
+        """The values of several reductions of this type, in the passes that one would take."""
 
 
 Multipass: TypeAlias = Generator[list[Reduction], list[Any], Result]
@@ -34,10 +36,10 @@ class _Combine(Reduction):
     combine: Callable[[Any, Any], Any]
 
     @staticmethod
-    def answers(parts: Partitions[Any], questions: Sequence[_Combine]) -> list[Any]:
-        tasks, combines = [q.task for q in questions], [q.combine for q in questions]
-        return parts.fold(
-            lambda part: [task(part) for task in tasks],
+    def compute(partitions: Partitions[Any], reductions: Sequence[_Combine]) -> list[Any]:
+        tasks, combines = [r.task for r in reductions], [r.combine for r in reductions]
+        return partitions.fold(
+            lambda partition: [task(partition) for task in tasks],
             lambda xs, ys: [f(x, y) for f, x, y in zip(combines, xs, ys, strict=True)],
         )
 
@@ -46,58 +48,61 @@ def fold(
     task: Callable[[Any], Result], combine: Callable[[Result, Result], Result]
 ) -> Multipass[Result]:
     """`Partitions.fold`, in a shared pass."""
-    answers: list[Result] = yield [_Combine(task, combine)]
-    return answers[0]
+    values: list[Result] = yield [_Combine(task, combine)]
+    return values[0]
 
 
-def apply_to(view: Callable[[Any], Any], inquiry: Multipass[Result]) -> Multipass[Result]:
-    """The inquiry, made of `view(part)` in place of each part."""
-    answers: Any = None
+def apply_to(view: Callable[[Any], Any], routine: Multipass[Result]) -> Multipass[Result]:
+    """The same routine, reading `view(partition)` in place of each partition."""
+    values: Any = None
     while True:
         try:
-            questions = inquiry.send(answers)
+            reductions = routine.send(values)
         except StopIteration as stop:
             result: Result = stop.value
             return result
-        answers = yield [replace(q, task=partial(_of_view, q.task, view)) for q in questions]
+        values = yield [replace(r, task=partial(_compose, r.task, view)) for r in reductions]
 
 
-def _of_view(task: Callable[[Any], Result], view: Callable[[Any], Any], part: object) -> Result:
-    return task(view(part))
+def _compose(
+    task: Callable[[Any], Result], view: Callable[[Any], Any], partition: object
+) -> Result:
+    return task(view(partition))
 
 
-def gather(*inquiries: Multipass[Any]) -> Multipass[list[Any]]:
-    """The results of them all. Of those that raise a ValueError, the first listed is heard."""
-    results: list[Any] = [None] * len(inquiries)
-    due: dict[int, Any] = dict.fromkeys(range(len(inquiries)))
+def gather(*routines: Multipass[Any]) -> Multipass[list[Any]]:
+    """Run the routines in step. If several raise a ValueError, that of the first listed wins."""
+    results: list[Any] = [None] * len(routines)
+    due: dict[int, Any] = dict.fromkeys(range(len(routines)))
     failure = None
     while due:
         asked = {}
-        for number, answers in due.items():
+        for number, values in due.items():
             try:
-                asked[number] = inquiries[number].send(answers)
+                asked[number] = routines[number].send(values)
             except StopIteration as stop:
                 results[number] = stop.value
             except ValueError as error:
                 failure = error
                 break
-        heard = iter((yield [q for own in asked.values() for q in own]) if asked else ())
-        due = {number: list(islice(heard, len(own))) for number, own in asked.items()}
+        received = iter((yield [each for own in asked.values() for each in own]) if asked else ())
+        due = {number: list(islice(received, len(own))) for number, own in asked.items()}
     if failure is not None:
         raise failure
     return results
 
 
-def run_passes(inquiry: Multipass[Result], parts: Partitions[Any]) -> Result:
-    answers: Any = None
+def run_passes(routine: Multipass[Result], partitions: Partitions[Any]) -> Result:
+    """Run a routine over the partitions, and return its result."""
+    values: Any = None
     while True:
         try:
-            questions = inquiry.send(answers)
+            reductions = routine.send(values)
         except StopIteration as stop:
             result: Result = stop.value
             return result
         by_type = {
-            kind: iter(kind.answers(parts, [q for q in questions if type(q) is kind]))
-            for kind in dict.fromkeys(type(q) for q in questions)
+            kind: iter(kind.compute(partitions, [r for r in reductions if type(r) is kind]))
+            for kind in dict.fromkeys(type(r) for r in reductions)
         }
-        answers = [next(by_type[type(q)]) for q in questions]
+        values = [next(by_type[type(r)]) for r in reductions]

@@ -1,4 +1,4 @@
-"""Passes over parts that are not in memory, reported to whoever watches."""
+"""Progress reports for passes over partitions that are not in memory."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ _watchers: ContextVar[tuple[tuple[Watcher, Iterator[int]], ...]] = ContextVar("w
 
 
 def watch_passes(watcher: Watcher) -> AbstractContextManager[None]:
+    """Report the passes made within the block to `watcher`."""
     return _watched_by(*_watchers.get(), (watcher, itertools.count(1)))
 
 
 def hide_passes() -> AbstractContextManager[None]:
-    """For a look at one part, which is no pass."""
+    """Report nothing within the block, such as a look at a single partition."""
     return _watched_by()
 
 

@@ -1,4 +1,4 @@
-"""Exact quantiles of finite numbers in parts, in flat memory.
+"""Exact quantiles of partitioned finite numbers in bounded memory, by radix selection.
 
 A pass totals the weight of the values that share their leading bits, using as many bits as a
 bounded histogram has room for. The next looks only inside the bins that hold the wanted ranks,
@@ -28,34 +28,33 @@ _LEAST_BINS, _MOST_BINS = 2**12, 2**17
 
 
 def quantiles(shares: Floats, partition_bytes: int | None) -> Multipass[Floats]:
-    """R's default quantiles, of parts `(x, weight)` with each value repeated `weight` times.
+    """R's default (type 7) quantiles of partitions `(x, weight)`, where weights count repeats.
 
-    The result does not depend on the cuts between parts if the weights are `round_for_exact_sums`.
+    The result does not depend on the partitioning if the weights come from `round_for_exact_sums`.
     """
-    tally = _tally(shares, partition_bytes)
-    histogram = yield from fold(tally, operator.add)
+    to_histogram = _make_binner(shares, partition_bytes)
+    histogram = yield from fold(to_histogram, operator.add)
     ranks, fraction = _ranks(histogram.weight.sum(), shares)
     while True:
         ends = np.cumsum(histogram.weight)
         bins = np.searchsorted(ends, ranks, side="right").clip(max=len(ends) - 1)
         if np.array_equal(histogram.low[bins], histogram.high[bins]):
-            return _between(histogram.low[bins], fraction)
+            return _interpolate(histogram.low[bins], fraction)
         wanted, own = np.unique(bins, return_inverse=True)
         ranks = ranks - (ends[wanted] - np.cumsum(histogram.weight[wanted]))[own]
         inside = partial(_inside, histogram.low[wanted], histogram.high[wanted])
-        histogram = yield from apply_to(inside, fold(tally, operator.add))
+        histogram = yield from apply_to(inside, fold(to_histogram, operator.add))
 
 
 def distinct_quantiles(shares: Floats, partition_bytes: int | None) -> Multipass[Floats]:
-    """The quantiles of the distinct values, of parts that are arrays."""
-    histogram = yield from apply_to(
-        _unweighted, fold(_tally(shares, partition_bytes), operator.add)
-    )
+    """The quantiles of the distinct values, of partitions that are arrays."""
+    binning = fold(_make_binner(shares, partition_bytes), operator.add)
+    histogram = yield from apply_to(lambda x: (x, None), binning)
     if np.array_equal(histogram.low, histogram.high):
         ranks, fraction = _ranks(len(histogram.low), shares)
-        return _between(histogram.low.take(ranks.astype(np.intp), mode="clip"), fraction)
-    answers: list[Floats] = yield [_Distinct(np.unique, shares, int(histogram.weight.sum()))]
-    return answers[0]
+        return _interpolate(histogram.low.take(ranks.astype(np.intp), mode="clip"), fraction)
+    values: list[Floats] = yield [_Distinct(np.unique, shares, int(histogram.weight.sum()))]
+    return values[0]
 
 
 def round_for_exact_sums(weight: Floats, total: float) -> Floats:
@@ -72,44 +71,48 @@ class _Histogram:
     high: Floats
     weight: Floats
     shift: int
-    room: int | None
+    max_bins: int | None
 
     @classmethod
-    def of(cls, part: Weighted, room: int | None) -> _Histogram:
-        x, weight = part
+    def of(cls, partition: Weighted, max_bins: int | None) -> _Histogram:
+        x, weight = partition
         if weight is None:
             x, weight = np.sort(x), np.ones(len(x))
         else:
             order = np.argsort(x)
             x, weight = x[order], weight[order]
         x += 0.0  # turns -0.0 into 0.0
-        return cls(x, x, weight, 0, room)._joined()
+        return cls(x, x, weight, 0, max_bins)._merge_bins()
 
     def __add__(self, other: _Histogram) -> _Histogram:
         low = np.r_[self.low, other.low]
         order = np.argsort(low, kind="stable")
         high, weight = np.r_[self.high, other.high], np.r_[self.weight, other.weight]
         shift = max(self.shift, other.shift)
-        return _Histogram(low[order], high[order], weight[order], shift, self.room)._joined()
+        return _Histogram(
+            low[order], high[order], weight[order], shift, self.max_bins
+        )._merge_bins()
 
-    def _joined(self) -> _Histogram:
+    def _merge_bins(self) -> _Histogram:
         bits, shift = self.low.view(np.uint64), self.shift
         changes = bits[1:] ^ bits[:-1]
-        if self.room is not None and len(bits) > self.room:
-            shift = max(shift, int(np.partition(changes, -self.room)[-self.room]).bit_length())
+        if self.max_bins is not None and len(bits) > self.max_bins:
+            shift = max(
+                shift, int(np.partition(changes, -self.max_bins)[-self.max_bins]).bit_length()
+            )
         is_apart = changes >= 1 << shift
         if is_apart.all():
             return self
         starts = np.flatnonzero(np.r_[True, is_apart])
         high, weight = np.maximum.reduceat(self.high, starts), np.add.reduceat(self.weight, starts)
-        return _Histogram(self.low[starts], high, weight, shift, self.room)
+        return _Histogram(self.low[starts], high, weight, shift, self.max_bins)
 
 
-def _tally(shares: Floats, partition_bytes: int | None) -> Callable[[Weighted], _Histogram]:
+def _make_binner(shares: Floats, partition_bytes: int | None) -> Callable[[Weighted], _Histogram]:
     if partition_bytes is None:
-        return partial(_Histogram.of, room=None)
-    room = max(min(partition_bytes // 24, _MOST_BINS), _LEAST_BINS, 8 * len(shares))
-    return partial(_Histogram.of, room=room)
+        return partial(_Histogram.of, max_bins=None)
+    max_bins = max(min(partition_bytes // 24, _MOST_BINS), _LEAST_BINS, 8 * len(shares))
+    return partial(_Histogram.of, max_bins=max_bins)
 
 
 def _ranks(total: float, shares: Floats) -> tuple[Floats, Floats]:
@@ -118,51 +121,52 @@ def _ranks(total: float, shares: Floats) -> tuple[Floats, Floats]:
     return np.r_[rank, rank + 1], fraction
 
 
-def _between(values: Floats, fraction: Floats) -> Floats:
+def _interpolate(values: Floats, fraction: Floats) -> Floats:
     low, high = values.reshape(2, -1)
     return np.asarray(low + fraction * (high - low))
 
 
-def _inside(low: Floats, high: Floats, part: Weighted) -> Weighted:
-    x, weight = part
+def _inside(low: Floats, high: Floats, partition: Weighted) -> Weighted:
+    x, weight = partition
     before = np.searchsorted(low, x, side="right") - 1
     is_inside = (before >= 0) & (x <= high[before])
     return x[is_inside], None if weight is None else weight[is_inside]
 
 
-def _unweighted(x: Floats) -> Weighted:
-    return x, None
-
-
 @dataclass(frozen=True)
 class _Distinct(Reduction):
-    """Equal values in different parts must meet, so they are regrouped by their hash."""
+    """Quantiles of distinct values. Equal values must meet, so they are shuffled by their hash."""
 
     shares: Floats
     rows: int
 
     @staticmethod
-    def answers(parts: Partitions[Any], questions: Sequence[_Distinct]) -> list[Any]:
-        assert parts.partition_bytes is not None
-        size = max(parts.partition_bytes // 16, _LEAST_BINS)
-        count = math.ceil(sum(q.rows for q in questions) / size)
-        groups = parts.shuffle(partial(_scattered, [q.task for q in questions], count), count)
-        inquiries = [
-            apply_to(partial(_gathered, number), quantiles(question.shares, parts.partition_bytes))
-            for number, question in enumerate(questions)
+    def compute(partitions: Partitions[Any], reductions: Sequence[_Distinct]) -> list[Any]:
+        assert partitions.partition_bytes is not None
+        size = max(partitions.partition_bytes // 16, _LEAST_BINS)
+        count = math.ceil(sum(r.rows for r in reductions) / size)
+        groups = partitions.shuffle(
+            partial(_split_by_hash, [r.task for r in reductions], count), count
+        )
+        routines = [
+            apply_to(
+                partial(_join_distinct, number),
+                quantiles(reduction.shares, partitions.partition_bytes),
+            )
+            for number, reduction in enumerate(reductions)
         ]
-        return run_passes(gather(*inquiries), groups)
+        return run_passes(gather(*routines), groups)
 
 
-def _scattered(
-    tasks: Sequence[Callable[[Any], Floats]], count: int, part: object
+def _split_by_hash(
+    tasks: Sequence[Callable[[Any], Floats]], count: int, partition: object
 ) -> list[tuple[Floats, ...]]:
     pieces = []
     for task in tasks:
-        x = task(part) + 0.0  # turns -0.0 into 0.0
+        x = task(partition) + 0.0  # turns -0.0 into 0.0
         pieces.append([x[rows] for rows in group_by_hash(x, count)])
     return list(zip(*pieces, strict=True))
 
 
-def _gathered(number: int, group: Sequence[Sequence[Floats]]) -> Weighted:
+def _join_distinct(number: int, group: Sequence[Sequence[Floats]]) -> Weighted:
     return np.unique(np.concatenate([pieces[number] for pieces in group])), None

@@ -43,13 +43,13 @@ def _executor() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_cores(), thread_name_prefix="logitkit")
 
 
-def runs(length: int) -> list[tuple[int, int]]:
-    """Where some even runs start and stop, whatever the number of threads."""
+def split_evenly(length: int) -> list[tuple[int, int]]:
+    """The bounds of 16 even runs of `range(length)`, whatever the number of threads."""
     return list(pairwise(length * share // 16 for share in range(17)))
 
 
 def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`task` of every item, in the items' order, on all the threads allowed."""
+    """Apply `task` to every item on the thread pool. The results are in the items' order."""
     if len(items) == 1 or _inside_task.get():
         return [task(item) for item in items]
     results: list[Any] = [None] * len(items)
@@ -79,8 +79,8 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     return results
 
 
-def alone(task: Callable[[Item], Result], item: Item) -> Result:
-    """`task` of the item on this thread only, for a caller that has a task on every core."""
+def run_alone(task: Callable[[Item], Result], item: Item) -> Result:
+    """Apply `task` on this thread only, for a caller that already has a task on every core."""
 
     def work() -> Result:
         _inside_task.set(True)
@@ -91,17 +91,19 @@ def alone(task: Callable[[Item], Result], item: Item) -> Result:
 
 
 def stream(task: Callable[[Item], Result], items: Iterable[Item], most: int) -> Iterator[Result]:
-    """`task` of each item in turn, with `most` under way at once and the next item in hand."""
+    """Yield `task` of each item in turn, with at most `most` running at once."""
     width = 1 if _inside_task.get() else min(thread_count(), most)
     if width <= 1:
-        yield from (alone(task, item) for item in items)
+        yield from (run_alone(task, item) for item in items)
         return
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             if len(pending) == width:
                 yield pending.popleft().result()
-            pending.append(_executor().submit(contextvars.copy_context().run, alone, task, item))
+            pending.append(
+                _executor().submit(contextvars.copy_context().run, run_alone, task, item)
+            )
         while pending:
             yield pending.popleft().result()
     finally:
@@ -145,7 +147,7 @@ _process_limit = Override(lambda: _limit_blas(per_thread=False))
 
 @contextmanager
 def numeric_context() -> Iterator[None]:
-    """The conditions for all sums over rows.
+    """Limit BLAS to one thread and silence floating-point warnings, for sums over rows.
 
     BLAS neither competes with the pool nor rounds by the number of cores. Overflow is expected
     in trial steps, and is judged by the results.

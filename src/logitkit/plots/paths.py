@@ -43,8 +43,6 @@ def cross_validation_curve(model: Any, *, ax: Axes | None = None) -> Axes:
             f"Expected a fitted LogisticRegressionCV; this {type(model).__name__} has no scores_."
         )
     scores, steps = model.scores_, _finite_steps(model.Cs_)
-    if isinstance(scores, dict):
-        scores = np.atleast_3d(next(iter(scores.values()))).swapaxes(1, 2)
     is_loss = model.scoring in (None, "neg_log_loss")
     means, errors = mean_and_error(-scores[..., steps] if is_loss else scores[..., steps])
     ax, Cs, handles = ensure_axes(ax), model.Cs_[steps], []
@@ -53,9 +51,9 @@ def cross_validation_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         color = handles[-1].get_color()
         ax.fill_between(Cs, mean - error, mean + error, color=color, alpha=0.2, linewidth=0)
     names = [f"l1_ratio = {ratio:g}" for ratio in model.l1_ratios_]
-    if np.isfinite(C := np.ravel(model.C_)[0]):
+    if np.isfinite(C := model.C_):
         handles.append(ax.axvline(C, color="black", linestyle="--", linewidth=1))
-        ratio = f", l1_ratio = {np.ravel(model.l1_ratio_)[0]:g}" if len(names) > 1 else ""
+        ratio = f", l1_ratio = {model.l1_ratio_:g}" if len(names) > 1 else ""
         names.append(f"Chosen: C = {C:.3g}{ratio}")
     measure = (
         "log loss" if is_loss else model.scoring if isinstance(model.scoring, str) else "score"

@@ -1,4 +1,4 @@
-"""X, as scikit-learn's users pass it, turned into features."""
+"""Checks X, be it an array, a sparse matrix or a table, and turns it into `Features`."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_array, validate_data
 
 from logitkit.arrays import convert_tensor
 from logitkit.design.features import Features
-from logitkit.diagnoses import DataWarning, warn
-from logitkit.estimator import chunks
+from logitkit.device.array_api import is_on_device
+from logitkit.diagnoses import DataWarning, NeedsMemory, warn
 from logitkit.fitting.checks import make_times_error, refuse_masked, refuse_times
+from logitkit.partitions.dask_types import is_dask, is_dask_array
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 _FLOATS = (np.float64, np.float32)
 
 
-def note_columns(estimator: Any, X: Any, fitting: bool) -> None:
+def check_columns(estimator: Any, X: Any, fitting: bool) -> None:
     """Record the number and labels of X's columns, or check them against the record."""
     names = getattr(estimator, "feature_names_in_", None)
     is_plain = names is None and _is_matrix(X)
@@ -34,8 +35,8 @@ def note_columns(estimator: Any, X: Any, fitting: bool) -> None:
         estimator.n_features_in_, estimator._column_labels = X.shape[1], None
     elif is_plain and X.shape[1] == estimator.n_features_in_:
         return
-    elif chunks.is_dask(X):
-        note_columns(estimator, chunks.without_rows(X), fitting)
+    elif is_dask(X):
+        check_columns(estimator, empty_like(X), fitting)
     elif fitting:
         validate_data(estimator, X, reset=True, skip_check_array=True)
         # scikit-learn records only labels that are text.
@@ -44,13 +45,10 @@ def note_columns(estimator: Any, X: Any, fitting: bool) -> None:
     elif names is None or not _is_pandas(X) or X.columns.tolist() != names.tolist():
         known = estimator._column_labels if names is None else names.tolist()
         # scikit-learn compares the labels only if both are text.
-        if known is not None and is_table(X) and (names is None or not _has_text_labels(X)):
+        is_text = not _is_pandas(X) or X.columns.inferred_type == "string"
+        if known is not None and is_table(X) and (names is None or not is_text):
             _require_same_order(known, _column_names(X))
         validate_data(estimator, X, reset=False, skip_check_array=True)
-
-
-def _has_text_labels(X: Any) -> bool:
-    return not _is_pandas(X) or X.columns.inferred_type == "string"
 
 
 def _require_same_order(known: list[str], given: list[str]) -> None:
@@ -75,14 +73,17 @@ def _is_pandas(X: Any) -> bool:
 
 
 def numeric_matrix(X: Any) -> Any:
-    """An array or a CSR matrix of floats. scikit-learn's checks cost more than a small product."""
+    """X as an array or a CSR matrix of floats.
+
+    Usual input skips scikit-learn's checks, which cost more than a small prediction.
+    """
     if _is_pandas(X) and all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(X.dtypes)):
         X = X.to_numpy()
     if _is_matrix(X) and all(X.shape) and X.dtype in _FLOATS:
         return X
     X = convert_tensor(X, "X")
     if is_table(X):
-        refuse_time_columns(X)
+        check_column_types(X)
     elif isinstance(X, np.ndarray):
         refuse_masked(X, "X")
         refuse_times(X, "X")
@@ -97,9 +98,12 @@ def numeric_matrix(X: Any) -> Any:
         )
 
 
-def refuse_time_columns(X: Any) -> None:
-    """Of a pandas, polars or Arrow table."""
+def check_column_types(X: Any) -> None:
+    """Refuse the columns of a pandas, polars or Arrow table that are neither numbers nor levels."""
     if _is_pandas(X):
+        for name, dtype in X.dtypes.items():
+            if dtype.kind == "O" and dtype.name.startswith(("sparse_union", "dense_union")):
+                raise ValueError(f"Column {name!r} is an Arrow union. Convert it to one type.")
         is_time = [dtype.kind in "mM" or dtype.name.startswith("period") for dtype in X.dtypes]
     elif hasattr(X, "column_names"):
         is_time = [sys.modules["pyarrow"].types.is_temporal(field.type) for field in X.schema]
@@ -110,7 +114,7 @@ def refuse_time_columns(X: Any) -> None:
 
 
 def numeric_features(X: Any) -> Features:
-    """The caller's own memory wherever it is usable. NaN and infinity are looked for later."""
+    """X as `Features`, without a copy if possible. NaN and infinity are looked for later."""
     X = numeric_matrix(X)
     if not sparse.issparse(X):
         return Features.from_dense(X)
@@ -149,18 +153,13 @@ def frame_with_factors(X: Any) -> pd.DataFrame | None:
     """X as a frame, if it is a table with a column that is not numeric."""
     if not is_table(X):
         return None
-    refuse_time_columns(X)
+    check_column_types(X)
     frame = as_frame(X)
     return None if all(dtype.kind in "biufc" for dtype in frame.dtypes) else frame
 
 
-def learn_encoder(frame: pd.DataFrame, intercept: bool, all_levels: bool, weight: Any) -> Encoder:
-    from logitkit.formula.encoder import Encoder
-
-    return Encoder.learn(formula_of(frame, intercept), frame, all_levels=all_levels, weights=weight)
-
-
 def formula_of(frame: pd.DataFrame, intercept: bool) -> Formula:
+    """A formula with a term for each column, and a response that is none of them."""
     from logitkit.formula.parser import formula_from_columns
 
     response = "y" * (1 + max(map(len, frame.columns)))
@@ -168,7 +167,7 @@ def formula_of(frame: pd.DataFrame, intercept: bool) -> Formula:
 
 
 def encode(encoder: Encoder, frame: pd.DataFrame, unseen_as_zero: bool = False) -> Encoded:
-    """Every row of the frame, or a refusal."""
+    """Encode the frame's factors, and raise a ValueError if any row cannot be used."""
     encoded = encoder.encode(frame, unseen_as_zero=unseen_as_zero)
     if encoded.unscorable:
         causes = "; ".join(map(str, encoded.unscorable))
@@ -182,8 +181,8 @@ def encode(encoder: Encoder, frame: pd.DataFrame, unseen_as_zero: bool = False) 
     return encoded
 
 
-def namer(X: Any, encoder: Encoder | None) -> Callable[[int], str]:
-    """What messages call each column of the features."""
+def column_namer(X: Any, encoder: Encoder | None) -> Callable[[int], str]:
+    """A function that gives the name of each column of the features, for messages."""
     if encoder is not None:
         return encoder.names.__getitem__
     return _column_names(X).__getitem__ if is_table(X) else "x{}".format
@@ -192,3 +191,36 @@ def namer(X: Any, encoder: Encoder | None) -> Callable[[int], str]:
 def _column_names(X: Any) -> list[str]:
     # An Arrow table's `columns` are its data.
     return [*map(str, X.columns if hasattr(X, "dtypes") else X.column_names)]
+
+
+def empty_like(X: Any) -> Any:
+    """A NumPy array or pandas frame with the columns of a Dask collection, and no rows."""
+    if X.ndim != 2:
+        raise ValueError(f"Expected a 2D array or a frame as X; this one has {X.ndim} dimensions.")
+    if not is_dask_array(X):
+        make_meta: Any = sys.modules["dask.dataframe.utils"].make_meta
+        return make_meta(X)
+    if np.isnan(X.shape[1]):
+        raise ValueError("The number of X's columns is unknown. Call X.compute_chunk_sizes().")
+    return np.empty((0, X.shape[1]))
+
+
+def refuse_on_device(X: Any, purpose: str) -> None:
+    if is_on_device(X):
+        raise ValueError(
+            "Not available on a device: "
+            + purpose
+            + ". Move X to the host, with X.cpu() in torch or X.get() in CuPy."
+        )
+
+
+def require_in_memory(X: Any, purpose: str) -> None:
+    if is_dask(X):
+        raise NeedsMemory(purpose)
+    refuse_on_device(X, purpose)
+
+
+def require_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)

@@ -17,28 +17,28 @@ VALUES = [np.arange(k, 3 * k + 1.0) for k in range(7)]
 
 
 @pytest.fixture(params=[InMemory, in_parts])
-def parts(request):
+def partitions(request):
     return request.param(VALUES)
 
 
-def test_results_come_in_the_order_of_the_parts(parts):
-    assert parts.map(len).fold(lambda n: [n], list.__add__) == [1, 3, 5, 7, 9, 11, 13]
-    assert parts.total(np.sum) == np.concatenate(VALUES).sum()
+def test_results_come_in_the_order_of_the_partitions(partitions):
+    assert partitions.map(len).fold(lambda n: [n], list.__add__) == [1, 3, 5, 7, 9, 11, 13]
+    assert partitions.total(np.sum) == np.concatenate(VALUES).sum()
 
 
-def test_parts_pair_up_and_can_be_picked(parts):
-    pairs = parts.map(len).zip(parts.map(min)).with_values("abcdefg").select([1, 4])
-    assert pairs.each(lambda part: part) == [((3, 1), "b"), ((9, 4), "e")]
+def test_partitions_pair_up_and_can_be_picked(partitions):
+    pairs = partitions.map(len).zip(partitions.map(min)).with_values("abcdefg").select([1, 4])
+    assert pairs.each(lambda partition: partition) == [((3, 1), "b"), ((9, 4), "e")]
 
 
-def test_regrouping_sends_each_piece_to_its_group(parts):
-    groups = parts.shuffle(lambda x: [x[x % 3 == k] for k in range(3)], 3).each(np.concatenate)
+def test_regrouping_sends_each_piece_to_its_group(partitions):
+    groups = partitions.shuffle(lambda x: [x[x % 3 == k] for k in range(3)], 3).each(np.concatenate)
     whole = np.concatenate(VALUES)
     for k, group in enumerate(groups):
         np.testing.assert_array_equal(group, whole[whole % 3 == k])
 
 
-def test_kept_parts_are_made_once():
+def test_kept_partitions_are_made_once():
     made = []
     loaders = [lambda x=x: made.append(1) or x for x in VALUES]
     kept, notes = Streamed.of(loaders, Budget.of("1MB")).persist(len)
@@ -46,7 +46,7 @@ def test_kept_parts_are_made_once():
     assert len(made) == len(VALUES)
 
 
-def test_only_a_few_parts_are_loaded_at_once():
+def test_only_a_few_partitions_are_loaded_at_once():
     lock, loaded, most = threading.Lock(), [0], [0]
 
     def load():
@@ -55,7 +55,7 @@ def test_only_a_few_parts_are_loaded_at_once():
             most[0] = max(most[0], loaded[0])
 
     budget = Budget.of("1MB")
-    for _ in Streamed.of([load] * 50, budget).results(lambda part: part):
+    for _ in Streamed.of([load] * 50, budget).results(lambda partition: partition):
         with lock:
             loaded[0] -= 1
     assert most[0] <= budget.parts_at_once
