@@ -58,7 +58,7 @@ def test_only_a_few_partitions_are_loaded_at_once():
     for _ in Streamed.of([load] * 50, budget).results(lambda partition: partition):
         with lock:
             loaded[0] -= 1
-    assert most[0] <= budget.parts_at_once
+    assert most[0] <= budget.partitions_at_once
 
 
 def test_each_pass_is_reported_from_start_to_end():

@@ -62,7 +62,7 @@ class Budget:
         return cls(int(size))
 
     @property
-    def utmost(self) -> int:
+    def unpartitioned_bytes(self) -> int:
         """The limit for work that cannot be partitioned: by default, all the free memory."""
         return self.bytes if self.is_given else int(self.bytes / _DEFAULT_SHARE)
 
@@ -71,7 +71,7 @@ class Budget:
         return min(self.bytes // 16, _LARGEST_PARTITION)
 
     @property
-    def parts_at_once(self) -> int:
+    def partitions_at_once(self) -> int:
         """How many partitions may be worked on at once. The work takes several copies of each."""
         return self.bytes // (6 * self.partition_bytes)
 

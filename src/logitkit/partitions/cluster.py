@@ -19,7 +19,7 @@ from logitkit.partitions.base import Other, Partition, Partitions, Result
 from logitkit.partitions.budget import Budget
 from logitkit.partitions.connection import Client, find_client, override_dask
 from logitkit.partitions.disk import Spool, Streamed, free_on_error
-from logitkit.partitions.progress import new_pass
+from logitkit.partitions.progress import start_pass
 
 # A `distributed.Future`, and the name of a task within a graph.
 Future: TypeAlias = Any
@@ -112,7 +112,7 @@ class Distributed(Partitions[Partition]):
         return self._derive(self._make, [self._sources[number] for number in numbers])
 
     def results(self, task: Callable[[Partition], Result]) -> Iterator[Result]:
-        report, done = new_pass(), 0
+        report, done = start_pass(), 0
         # Enough to keep the workers busy, yet not to fill them when the reader is slow.
         wave = max(_FAN_IN, 2 * sum(self._client.nthreads().values()))
         waves = (self._sources[start : start + wave] for start in range(0, len(self), wave))
@@ -130,7 +130,7 @@ class Distributed(Partitions[Partition]):
     def each(self, task: Callable[[Partition], Result]) -> list[Result]:
         with _Graph(self._client) as graph:
             futures = graph.start(self._tasks(graph, "pass", task))
-            graph.wait(futures, new_pass())
+            graph.wait(futures, start_pass())
             return graph.values(futures)
 
     def fold(
@@ -140,7 +140,7 @@ class Distributed(Partitions[Partition]):
         with _Graph(self._client) as graph:
             join = graph.step("combine", lambda _, results: reduce(combine, results))
             futures = graph.start(_build_tree(self._tasks(graph, "pass", task), join))
-            graph.wait(futures, new_pass())
+            graph.wait(futures, start_pass())
             result: Result = reduce(combine, graph.values(futures))
             return result
 
@@ -153,7 +153,7 @@ class Distributed(Partitions[Partition]):
             futures = graph.start(keys + [add_note(None, key) for key in keys])
             partitions, notes = futures[: len(self)], futures[len(self) :]
             with graph.keep(partitions):
-                graph.wait(notes, new_pass())
+                graph.wait(notes, start_pass())
                 return self._hold(partitions), graph.values(notes)
 
     def shuffle(
@@ -168,7 +168,7 @@ class Distributed(Partitions[Partition]):
                 [group(None, *(piece(number, key) for key in splits)) for number in range(count)]
             )
             with graph.keep(groups):
-                graph.wait(groups, new_pass())
+                graph.wait(groups, start_pass())
                 return self._hold(groups)
 
     def _derive(self, make: Callable[..., Other], sources: Sequence[_Source]) -> Partitions[Other]:
@@ -231,7 +231,7 @@ def _compute_to_disk(delayeds: list[Any]) -> list[Callable[[], Any]]:
     import dask
 
     local: Any = dask
-    report = new_pass()
+    report = start_pass()
     with free_on_error():
         store = local.delayed(Spool().add, pure=False)
         loaders = local.compute(*map(store, delayeds), scheduler="threads")

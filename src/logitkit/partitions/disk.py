@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 from logitkit.partitions import threads
 from logitkit.partitions.base import Other, Partition, Partitions, Result
 from logitkit.partitions.budget import Budget
-from logitkit.partitions.progress import new_pass
+from logitkit.partitions.progress import start_pass
 
 _ALIGNMENT = 64
 # Each mapping takes a file descriptor, so small records are read instead.
@@ -79,9 +79,9 @@ class Streamed(Partitions[Partition]):
         return Streamed(loaders, len(wanted), self.budget)
 
     def results(self, task: Callable[[Partition], Result]) -> Iterator[Result]:
-        report = new_pass()
+        report = start_pass()
         results = threads.stream(
-            lambda load: task(load()), self._loaders(), self.budget.parts_at_once
+            lambda load: task(load()), self._loaders(), self.budget.partitions_at_once
         )
         for done, result in enumerate(results, 1):
             report(done / self._count)

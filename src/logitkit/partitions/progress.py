@@ -37,7 +37,7 @@ def is_watched() -> bool:
     return bool(_watchers.get())
 
 
-def new_pass() -> Callable[[float], None]:
+def start_pass() -> Callable[[float], None]:
     """Announce a pass, and return the function that reports how much of it is done."""
     numbered = [(watcher, next(numbers)) for watcher, numbers in _watchers.get()]
 

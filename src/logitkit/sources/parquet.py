@@ -173,7 +173,7 @@ class ParquetTable(ColumnarTable):
             loaders = [partial(_whole_span, span, fields) for span in spans]
             return self._origin.on_workers(loaders)
         counts = [-(-span.rows // rows) for span in spans]
-        at_once = min(thread_count(), self.budget.parts_at_once)
+        at_once = min(thread_count(), self.budget.partitions_at_once)
 
         def start_pass() -> Iterator[Any]:
             for span, count in zip(spans, counts, strict=True):

@@ -122,7 +122,7 @@ class Table(ABC):
         demands = self._demands(columns, text, numbers, labels, response)
         if not self._fits(demands, 0):
             rows, row_bytes = self._size(demands)
-            if self._must_stream() or rows * row_bytes > self.budget.utmost:
+            if self._must_stream() or rows * row_bytes > self.budget.unpartitioned_bytes:
                 raise NeedsMemory(f"reading {self.name} whole")
         return self._read_whole(demands, scoring)
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from logitkit.messages import option, pluralise, quote, quote_all
 from logitkit.partitions import Budget, Partitions, Streamed
 from logitkit.partitions.disk import Spool
-from logitkit.partitions.progress import new_pass
+from logitkit.partitions.progress import start_pass
 from logitkit.sources.csv.columns import ColumnReader, NumberParser
 from logitkit.sources.csv.layout import ROW_NAMES
 from logitkit.sources.csv.reader import DelimitedFile, RowRange, split_rows
@@ -204,7 +204,7 @@ class TextTable(Table):
     def _read_raw(
         self, parsers: dict[str, NumberParser], inferences: dict[str, TypeInference], rows: int
     ) -> Iterator[Slice]:
-        report, start = new_pass(), 0
+        report, start = start_pass(), 0
         for run in rebatch(self._parse_numbers(parsers), rows):
             raws = {name: _to_raw_column(run.column(name), self.options) for name in parsers}
             for name, raw in raws.items():
