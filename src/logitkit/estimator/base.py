@@ -269,11 +269,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[Floats, RowWarnings]:
         coef, found, encoded = self._dense_coef(), RowWarnings(), None
         with np.errstate(all="ignore"):
-            if self._encoder is None and not validation.is_table(X):
+            # A table's labels are checked before its values. Other input has no shape until read.
+            if is_array := self._encoder is None and not validation.is_table(X):
                 X = validation.numeric_matrix(X)
             self._check_columns(X)
             if self._encoder is None:
-                matrix = validation.numeric_matrix(X)
+                matrix = X if is_array else validation.numeric_matrix(X)
                 eta = prediction.matvec(matrix, coef)
             else:
                 encoded = validation.encode(self._encoder, validation.as_frame(X), self._penalised)

@@ -2,6 +2,8 @@
 
 import sys
 
+import numpy as np
+
 
 def is_dask_array(values: object) -> bool:
     return _is_instance(values, "dask.array", "Array")
@@ -13,11 +15,10 @@ def is_dask_frame(values: object) -> bool:
 
 def is_dask(values: object) -> bool:
     """Whether this is a Dask array, frame or series."""
-    return "dask" in sys.modules and (
-        is_dask_array(values)
-        or is_dask_frame(values)
-        or _is_instance(values, "dask.dataframe", "Series")
-    )
+    if type(values) is np.ndarray or "dask" not in sys.modules:
+        return False
+    is_series = _is_instance(values, "dask.dataframe", "Series")
+    return is_series or is_dask_array(values) or is_dask_frame(values)
 
 
 def _is_instance(values: object, module: str, name: str) -> bool:
