@@ -33,7 +33,7 @@ _allow_large_graphs = override_dask({"distributed.admin.large-graph-warning-thre
 _FAN_IN = 8
 
 
-class _Source(NamedTuple):
+class _Recipe(NamedTuple):
     """What one partition is made from: a small value of its own, and futures on the workers."""
 
     own: Any
@@ -41,7 +41,7 @@ class _Source(NamedTuple):
 
 
 class Distributed(Partitions[Partition]):
-    """Partitions on a Dask cluster, each computed as `make(own, input values)` from its source.
+    """Partitions on a Dask cluster, each computed as `make(own, input values)` from its recipe.
 
     `map` composes its function into `make`, so that a pass takes one task per partition.
     """
@@ -50,10 +50,10 @@ class Distributed(Partitions[Partition]):
         self,
         client: Client,
         make: Callable[[Any, list[Any]], Partition],
-        sources: Sequence[_Source],
+        recipes: Sequence[_Recipe],
         partition_bytes: int | None,
     ) -> None:
-        self._client, self._make, self._sources = client, make, sources
+        self._client, self._make, self._recipes = client, make, recipes
         self.partition_bytes = partition_bytes
 
     @staticmethod
@@ -74,8 +74,8 @@ class Distributed(Partitions[Partition]):
         budget = Budget.of(None)
         if (client := find_client(client)) is None:
             return Streamed.of(loaders, budget)
-        sources = [_Source(load, ()) for load in loaders]
-        return Distributed(client, make, sources, budget.partition_bytes)
+        recipes = [_Recipe(load, ()) for load in loaders]
+        return Distributed(client, make, recipes, budget.partition_bytes)
 
     @staticmethod
     def of_collection(delayeds: Iterable[Any], client: Client | None = None) -> Partitions[Any]:
@@ -86,10 +86,10 @@ class Distributed(Partitions[Partition]):
         raise TypeError("Partitions on a cluster cannot be pickled, so no task may refer to them.")
 
     def __len__(self) -> int:
-        return len(self._sources)
+        return len(self._recipes)
 
     def map(self, change: Callable[[Partition], Other]) -> Partitions[Other]:
-        return self._derive(self._compose(change), self._sources)
+        return self._derive(self._compose(change), self._recipes)
 
     def zip(self, other: Partitions[Other]) -> Partitions[tuple[Partition, Other]]:
         assert isinstance(other, Distributed)
@@ -99,29 +99,29 @@ class Distributed(Partitions[Partition]):
             left, right, cut = own
             return first(left, inputs[:cut]), second(right, inputs[cut:])
 
-        sources = [
-            _Source((left.own, right.own, len(left.inputs)), left.inputs + right.inputs)
-            for left, right in zip(self._sources, other._sources, strict=True)
+        recipes = [
+            _Recipe((left.own, right.own, len(left.inputs)), left.inputs + right.inputs)
+            for left, right in zip(self._recipes, other._recipes, strict=True)
         ]
-        return self._derive(make, sources)
+        return self._derive(make, recipes)
 
     def with_values(self, values: Sequence[Other]) -> Partitions[tuple[Partition, Other]]:
-        return self.zip(self._derive(lambda own, _: own, [_Source(value, ()) for value in values]))
+        return self.zip(self._derive(lambda own, _: own, [_Recipe(value, ()) for value in values]))
 
     def select(self, numbers: Sequence[int]) -> Partitions[Partition]:
-        return self._derive(self._make, [self._sources[number] for number in numbers])
+        return self._derive(self._make, [self._recipes[number] for number in numbers])
 
     def results(self, task: Callable[[Partition], Result]) -> Iterator[Result]:
         report, done = start_pass(), 0
         # Enough to keep the workers busy, yet not to fill them when the reader is slow.
         wave = max(_FAN_IN, 2 * sum(self._client.nthreads().values()))
-        waves = (self._sources[start : start + wave] for start in range(0, len(self), wave))
+        waves = (self._recipes[start : start + wave] for start in range(0, len(self), wave))
         pending: deque[Future] = deque()
         with _Graph(self._client) as graph:
             add = graph.step("pass", self._compose(task))
             while done < len(self):
-                if len(pending) <= wave and (sources := next(waves, None)):
-                    pending += graph.start([add(own, *inputs) for own, inputs in sources])
+                if len(pending) <= wave and (recipes := next(waves, None)):
+                    pending += graph.start([add(own, *inputs) for own, inputs in recipes])
                     continue
                 for value in graph.values([pending.popleft() for _ in list(pending)[:_FAN_IN]]):
                     report((done := done + 1) / len(self))
@@ -171,11 +171,11 @@ class Distributed(Partitions[Partition]):
                 graph.wait(groups, start_pass())
                 return self._hold(groups)
 
-    def _derive(self, make: Callable[..., Other], sources: Sequence[_Source]) -> Partitions[Other]:
-        return Distributed(self._client, make, sources, self.partition_bytes)
+    def _derive(self, make: Callable[..., Other], recipes: Sequence[_Recipe]) -> Partitions[Other]:
+        return Distributed(self._client, make, recipes, self.partition_bytes)
 
     def _hold(self, futures: Sequence[Future]) -> Partitions[Any]:
-        return self._derive(lambda _, inputs: inputs[0], [_Source(None, (f,)) for f in futures])
+        return self._derive(lambda _, inputs: inputs[0], [_Recipe(None, (f,)) for f in futures])
 
     def _compose(self, change: Callable[[Partition], Other]) -> Callable[[Any, list[Any]], Other]:
         make = self._make
@@ -183,7 +183,7 @@ class Distributed(Partitions[Partition]):
 
     def _tasks(self, graph: _Graph, name: str, task: Callable[[Partition], Any]) -> list[Key]:
         add = graph.step(name, self._compose(task))
-        return [add(own, *inputs) for own, inputs in self._sources]
+        return [add(own, *inputs) for own, inputs in self._recipes]
 
 
 class Stored:
@@ -213,8 +213,8 @@ class Stored:
         if self._client is None:
             loaders: list[Any] = [partial(list, own) for own in members]
             return Streamed.of(loaders, self._budget).map(lambda own: [load() for load in own])
-        sources = [_Source(None, own) for own in members]
-        return Distributed(self._client, lambda _, own: own, sources, self._budget.partition_bytes)
+        recipes = [_Recipe(None, own) for own in members]
+        return Distributed(self._client, lambda _, own: own, recipes, self._budget.partition_bytes)
 
 
 def _build_tree(keys: list[Key], join: Callable[..., Key]) -> list[Key]:
