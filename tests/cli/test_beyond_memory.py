@@ -131,7 +131,7 @@ def test_standard_input_streams(run, monkeypatch):
     assert_commands_agree(piped, "-", PLAIN, SMALL)
 
 
-def test_streamed_auc_counts_ties_across_parts(run, rows):
+def test_streamed_auc_counts_ties_across_partitions(run, rows):
     assert run("fit rows.csv --formula y~group -o model.json").status == 0
     rate = (rows["y"] == "yes").groupby(rows["group"]).transform("mean")
     auc = run(f"evaluate model.json rows.csv --json {SMALL}").json["auc"]

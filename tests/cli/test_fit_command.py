@@ -121,7 +121,7 @@ def test_any_column_name_can_be_a_target_or_a_predictor(run, loans):
 def test_separated_iris_is_finite_and_explained_once(run):
     iris = load_iris(as_frame=True)
     iris.data.assign(species=iris.target_names[iris.target]).to_csv("iris.csv", index=False)
-    result = run("fit iris.csv --target species")
+    result = run("fit iris.csv --formula", "species ~ `petal length (cm)`")
     assert " ".join((result.out + result.err).split()).count("data are separated") == 1
     record = run("fit iris.csv --target species --json").json
     assert record["method"] == "firth"

@@ -3,7 +3,7 @@ import re
 import pytest
 
 
-def test_the_report_judges_the_held_out_rows(run, loans, tmp_path):
+def test_the_report_measures_the_held_out_rows(run, loans, tmp_path):
     line = "fit loans.csv --target bad --test-size 0.25"
     outcome = run(f"{line} --report report.html")
     assert (outcome.status, outcome.out) == (0, run(line).out)

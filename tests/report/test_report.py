@@ -172,16 +172,16 @@ def test_an_ordinal_fit_keeps_its_order_and_shows_its_thresholds(report):
     assert len(page.table("Row")) == 10
 
 
-def test_a_conditional_fit_is_judged_within_strata_of_one_event(report):
+def test_a_conditional_fit_is_evaluated_within_strata_of_one_event(report):
     rows = ROWS.assign(person=[f"SECRET{i // 3}" for i in range(300)])
     fit = lk.fit("y ~ x", rows, strata="person", positive="no")
     with pytest.warns(lk.DataWarning, match="186 rows in strata"):
         page = report(fit, test=rows)
-    judged = rows[(rows.y == "no").groupby(rows.person).transform("sum") == 1]
-    odds = np.exp(fit.coef["x"] * judged.x)
-    p = odds / odds.groupby(judged.person).transform("sum")
-    assert page.tiles["Log loss"] == f"{metrics.log_loss(judged.y == 'no', p):.3f}"
-    assert f"Skipped {300 - len(judged)} rows" in page.text
+    evaluated = rows[(rows.y == "no").groupby(rows.person).transform("sum") == 1]
+    odds = np.exp(fit.coef["x"] * evaluated.x)
+    p = odds / odds.groupby(evaluated.person).transform("sum")
+    assert page.tiles["Log loss"] == f"{metrics.log_loss(evaluated.y == 'no', p):.3f}"
+    assert f"Skipped {300 - len(evaluated)} rows" in page.text
     assert "In sample" in page.text
     assert page.left_out.count("for a conditional fit") == 2
     assert "SECRET" not in page.source

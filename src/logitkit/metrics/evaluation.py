@@ -100,12 +100,7 @@ def evaluate(
 ) -> Evaluation:
     """Evaluate the forecasts. No partition may be empty, and all have clusters or none does."""
     scored, notes = forecasts.map(partial(_score_cases, family)).persist(
-        lambda cases: (
-            cases.sums,
-            cases.confusion,
-            ScoreSample.of(cases.counts),
-            cases.cluster is not None,
-        )
+        lambda own: (own.sums, own.confusion, ScoreSample.of(own.counts), own.cluster is not None)
     )
     own_sums, confusions, samples, have_clusters = zip(*notes, strict=True)
     sums = _CaseTotals._make(map(sum, zip(*own_sums, strict=True)))
@@ -167,9 +162,8 @@ def _score_cases(family: Family, forecasts: Forecasts) -> _ScoredCases:
     by_class = np.bincount(labels, copies, len(family.classes))
     loss = float(weight @ np.logaddexp(0.0, -log_odds[own]))
     squares = float(np.square(probabilities[evaluated]).sum(axis=0) @ weight)
-    sums = _CaseTotals._make(
-        [by_class, loss, squares, float(outcomes.repeats.sum()), len(outcomes)]
-    )
+    nobs = float(outcomes.repeats.sum())
+    sums = _CaseTotals._make([by_class, loss, squares, nobs, len(outcomes)])
     counts, entries = map(list, zip(*counted, strict=True))
     cluster = outcomes.case_units
     return _ScoredCases(labels, given, weight, copies, cluster, counts, entries, sums, confusion)

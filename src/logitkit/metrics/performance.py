@@ -86,7 +86,7 @@ class Performance:
 
     @property
     def chance_hit_rate(self) -> float | None:
-        """The accuracy if all the rows of each set tied; None unless one event is chosen a set."""
+        """The accuracy if all the rows of each set tied; None if rows are not chosen in sets."""
         hits, event = self.totals.chance_hits, self.family.event
         return None if hits is None else float(hits / self.totals.weights[event])
 
@@ -129,7 +129,7 @@ class ClassTotals(NamedTuple):
         return cls(len(outcomes), weigh_classes(family, outcomes), unit, hits)
 
     def plus(self, other: ClassTotals) -> ClassTotals:
-        hits = self.chance_hits and self.chance_hits + (other.chance_hits or 0.0)
+        hits = None if self.chance_hits is None else self.chance_hits + (other.chance_hits or 0.0)
         return ClassTotals(self.rows + other.rows, self.weights + other.weights, self.unit, hits)
 
 

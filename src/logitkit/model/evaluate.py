@@ -82,9 +82,7 @@ def _forecast_table(model: Model, table: Table, purpose: str) -> tuple[Performan
     cluster = model.roles.cluster if family.has_independent_rows else None
     roles = _drop_absent_roles(replace(model.roles, cluster=cluster), table)
     frames = read_partitions(model, table, roles.columns, purpose)
-    kept, notes = frames.map(partial(_forecast_partition, model, roles)).persist(
-        lambda partition: partition[1:]
-    )
+    kept, notes = frames.map(partial(_forecast_partition, model, roles)).persist(lambda p: p[1:])
     each_skipped, unclustered = zip(*notes, strict=True)
     skipped = SkippedRows.combine(model, list(each_skipped))
     warn_of(skipped.notes)
@@ -137,13 +135,10 @@ def _forecast_partition(model: Model, roles: Roles, frame: pd.DataFrame) -> _For
     rows = frame.loc[used, list(dict.fromkeys(roles.columns))]
     if unclustered := 0 if roles.cluster is None else int(rows[roles.cluster].isna().sum()):
         roles = replace(roles, cluster=None)
-    outcomes, prediction = (
-        read_outcomes(roles, rows, family, labels),
-        scored.condition(frame, used).prediction,
-    )
-    return _ForecastPartition(
-        Forecasts(outcomes, prediction.eta, prediction.choices()), skipped, unclustered
-    )
+    prediction = scored.condition(frame, used).prediction
+    outcomes = read_outcomes(roles, rows, family, labels)
+    forecasts = Forecasts(outcomes, prediction.eta, prediction.choices())
+    return _ForecastPartition(forecasts, skipped, unclustered)
 
 
 def _unseen_labels(response: pd.Series, labels: Integers) -> list[Unscorable]:

@@ -29,7 +29,7 @@ class InfluentialRows(NamedTuple):
     numbering: Literal["file", "training", "used"]
 
 
-def read_rows(source: TrainingSource, data: object) -> TrainingData:
+def get_influence_data(source: TrainingSource, data: object) -> TrainingData:
     """Get the training rows for influence measures, or say why the fit has none."""
     result = source.model.result
     result.family.require(_WHAT)

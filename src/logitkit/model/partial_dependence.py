@@ -105,10 +105,8 @@ class _AveragedRows:
             raise ValueError(f"The model has no variable {name!r}.{hint}")
         variable, levels = variables[name], None
         if variable.kind == "factor":
-            values, levels = (
-                self._choose_levels(variable),
-                len(variable.levels) + variable.missing_level,
-            )
+            values = self._choose_levels(variable)
+            levels = len(variable.levels) + variable.missing_level
         elif variable.binary:
             values, levels = [0, 1], 2
         else:

@@ -27,8 +27,8 @@ from logitkit.model.evaluate import evaluate_model, open_performance
 from logitkit.model.influential_rows import (
     InfluentialRows,
     find_influential_rows,
+    get_influence_data,
     measure_influence,
-    read_rows,
 )
 from logitkit.model.margins import marginal_effects
 from logitkit.model.model import Model
@@ -353,7 +353,7 @@ class Results:
 
     def influence(self, *, data: object = None) -> pd.DataFrame:
         """`leverage`, `cooks_distance`, `resid_deviance` and `resid_pearson` of each row used."""
-        return measure_influence(read_rows(self._training, data))
+        return measure_influence(get_influence_data(self._training, data))
 
     def influential_rows(
         self, *, data: object = None, only_if_quick: bool = False
@@ -363,7 +363,7 @@ class Results:
 
         With `only_if_quick`, a fit for which this would be slow raises `NotValid`.
         """
-        return find_influential_rows(read_rows(self._training, data), only_if_quick)
+        return find_influential_rows(get_influence_data(self._training, data), only_if_quick)
 
     # New rows
 

@@ -41,7 +41,7 @@ Opener = Callable[[], AbstractContextManager[Table]]
 class CodedData(NamedTuple):
     """Training rows coded as features, and the fitting problem that they make."""
 
-    samples: Partitions[CodedRows]
+    partitions: Partitions[CodedRows]
     observed: Observations
 
 
@@ -75,11 +75,11 @@ class TrainingData:
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self._rows, CodedData) and self._rows.samples.in_memory
+        return isinstance(self._rows, CodedData) and self._rows.partitions.in_memory
 
     @property
     def partitions(self) -> Partitions[CodedRows]:
-        return self._get_coded().samples
+        return self._get_coded().partitions
 
     @property
     def rows(self) -> CodedRows:
@@ -123,19 +123,18 @@ def _code_training_rows(model: Model, frames: Partitions[pd.DataFrame]) -> Coded
     required = [v.name for v in variables if v.fill is None and not v.missing_level]
     try:
         usable, _ = usable_rows(frames, roles, required)
-        partitions = usable.map(
-            partial(CodedRows.of, encoder=encoder, family=result.family, roles=roles)
-        )
+        code = partial(CodedRows.of, encoder=encoder, family=result.family, roles=roles)
+        partitions = usable.map(code)
         observed = collect_observations(partitions, encoder, result.family)
     except ValueError as error:
         raise ValueError(f"{_OTHER_DATA}. {error}") from None
     rows, total = observed.totals.rows, observed.totals.weight
     if rows != result.n_rows:
         raise ValueError(f"{_OTHER_DATA}: {result.n_rows:,} rows, not {rows:,}.")
-    kernel = observed.problem.cases.zip(observed.outcomes).total(partial(_log_likelihood, result))
+    loglik = observed.problem.cases.zip(observed.outcomes).total(partial(_log_likelihood, result))
     # A separated row is left within 1e-13 of its limit.
-    same_kernel = math.isclose(kernel, result.ungrouped_loglik, abs_tol=1e-12 * total)
-    if not (same_kernel and math.isclose(total, result.total_weight)):
+    same_loglik = math.isclose(loglik, result.ungrouped_loglik, abs_tol=1e-12 * total)
+    if not (same_loglik and math.isclose(total, result.total_weight)):
         raise ValueError(f"{_OTHER_DATA}, and some of these values differ.")
     return CodedData(partitions, observed)
 
@@ -172,16 +171,14 @@ class TrainingSource:
     def forecasts(self) -> Partitions[Forecasts]:
         """The fit's own rows with their linear predictors, in partitions that are not empty."""
         partitions, estimates = self.get(None).partitions, self.model.result.estimates
-        kept, rows = partitions.map(partial(_forecast, estimates)).persist(
-            lambda own: len(own.outcomes)
-        )
+        forecasts = partitions.map(partial(_forecast, estimates))
+        kept, rows = forecasts.persist(lambda own: len(own.outcomes))
         return kept.select([number for number, count in enumerate(rows) if count])
 
     def coefficients(self, data: object) -> CoefficientInference:
         profiler = cache(lambda: self.get(data).profiler)
-        return CoefficientInference(
-            self.model.result, profiler, data is not None or self.own is not None
-        )
+        has_rows = data is not None or self.own is not None
+        return CoefficientInference(self.model.result, profiler, has_rows)
 
     def profile_for_display(self, data: object) -> None:
         """Profile the coefficients that a Firth fit's table should show, if there are rows."""
@@ -189,7 +186,7 @@ class TrainingSource:
             self._profile(data, only_if_quick=False)
 
     def profile_for_saving(self) -> None:
-        """Do the same only if it is quick: saving never reads the source again."""
+        """Profile them only if that is quick: saving never reads the source again."""
         if self.own is not None and self.own.in_memory:
             self._profile(None, only_if_quick=True)
 
