@@ -1,4 +1,4 @@
-"""The columns that a fitted model needs, under its names for them and typed as it knows them."""
+"""Reading new data for a fitted model: its columns, under its names and with its types."""
 
 from __future__ import annotations
 
@@ -23,38 +23,39 @@ from logitkit.sources.types.levels import case_variants, merge_levels
 from logitkit.sources.types.numbers import CODE
 
 
-class _Request(NamedTuple):
-    """What to read of the table, and how to `finish` each frame for the model."""
+class _ReadPlan(NamedTuple):
+    """The columns to read from a table, with which `options`, and how to `finish` each frame."""
 
     table: Table
     columns: list[str]
-    wishes: dict[str, Any]
+    options: dict[str, Any]
     finish: Callable[[pd.DataFrame], pd.DataFrame]
 
 
 def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFrame:
     """The model's predictors, offsets and strata, and `extra` columns with other roles."""
-    table, columns, wishes, finish = _request(model, table, extra)
-    frame = finish(table.read(columns, scoring=True, **wishes))
-    return _require_fractions(_unsigned_limits(model, table), frame)
+    table, columns, options, finish = _plan_reading(model, table, extra)
+    frame = finish(table.read(columns, scoring=True, **options))
+    return _require_fractions(_find_percent_limits(model, table), frame)
 
 
 def read_partitions(
     model: Model, table: Table, extra: Iterable[str], purpose: str
 ) -> Partitions[pd.DataFrame]:
-    """`read_columns` in parts that leave room to score them. Strata must be whole, so a
-    conditional model gets one part, or `purpose` is refused.
+    """`read_columns` in partitions that leave room to predict them.
+
+    Rows that depend on each other must come in one partition, or `purpose` is refused.
     """
     if not (family := model.result.family).has_independent_rows:
         with name_refusal(f"{purpose} of a {family.name} model"):
             return InMemory([read_columns(model, table, extra)])
-    table, columns, wishes, finish = _request(model, table, extra)
-    frames = table.partitions(columns, scoring=True, extra_row_bytes=_row_bytes(model), **wishes)
-    return frames.map(finish).map(partial(_require_fractions, _unsigned_limits(model, table)))
+    table, columns, options, finish = _plan_reading(model, table, extra)
+    frames = table.partitions(columns, scoring=True, extra_row_bytes=_row_bytes(model), **options)
+    return frames.map(finish).map(partial(_require_fractions, _find_percent_limits(model, table)))
 
 
-def _unsigned_limits(model: Model, table: Table) -> dict[str, float]:
-    """For the model's percentages that this table, now read, gave as plain numbers."""
+def _find_percent_limits(model: Model, table: Table) -> dict[str, float]:
+    """The limits of the model's percentages that this table, now read, gave as plain numbers."""
     signed = {name.casefold() for name in table.conventions.units or ()}
     limits = model.conventions.percent_limits
     return {name: limit for name, limit in limits.items() if name.casefold() not in signed}
@@ -73,7 +74,7 @@ def _require_fractions(limits: dict[str, float], frame: pd.DataFrame) -> pd.Data
 
 
 def _row_bytes(model: Model) -> int:
-    """Roughly what scoring adds: the coded terms, and a dozen numbers for each class.
+    """Roughly what predicting adds to a row: the coded terms, and a dozen numbers a class.
 
     A factor is stored as one code, however many columns it has.
     """
@@ -81,15 +82,15 @@ def _row_bytes(model: Model) -> int:
     return 8 * (coded + 12 * len(model.result.family.classes))
 
 
-def _request(model: Model, table: Table, extra: Iterable[str]) -> _Request:
+def _plan_reading(model: Model, table: Table, extra: Iterable[str]) -> _ReadPlan:
     variables, roles, learned = model.encoder.variables, model.roles, model.conventions
     _require_same_positions(model, table)
     _require_roles(model, table)
     names = [*variables, *roles.offset, *model.result.family.columns, *extra]
-    if not (found := _matched(names, table, learned.layout)):
+    if not (found := _match_columns(names, table, learned.layout)):
         # The rows must still be counted.
         first = [*table.columns[:1]]
-        return _Request(table, first, {"text": first}, partial(_finish, [], {}, []))
+        return _ReadPlan(table, first, {"text": first}, partial(_finish, [], {}, []))
     levels = {name: variable.levels for name, variable in variables.items()}
     levels[roles.response] = model.result.family.classes
     levels = {name: known for name, known in levels.items() if name in found}
@@ -101,17 +102,19 @@ def _request(model: Model, table: Table, extra: Iterable[str]) -> _Request:
     numbers = [name for name, v in variables.items() if v.kind == "number" and not v.binary]
     # Typed numbers stay numbers, so that 0.5 can match the level "0.50".
     named = {"text": text * table.is_text, "labels": labels, "numbers": numbers + roles.numbers}
-    wishes = {wish: {found[n] for n in own if n in found} for wish, own in named.items()}
-    relabel = _relabelling(model, table, found, levels)
+    options = {kind: {found[n] for n in own if n in found} for kind, own in named.items()}
+    relabel = _plan_relabelling(model, table, found, levels)
     finish = partial(_finish, list(found), relabel, groups)
-    return _Request(_following(model, table, found, levels), list(found.values()), wishes, finish)
+    return _ReadPlan(
+        _apply_conventions(model, table, found, levels), list(found.values()), options, finish
+    )
 
 
 def _is_long(level: Level) -> bool:
     return isinstance(level, int) and abs(level) >= EXACT_INTEGERS
 
 
-def _following(
+def _apply_conventions(
     model: Model, table: Table, found: dict[str, str], levels: dict[str, tuple[Level, ...]]
 ) -> Table:
     """The table under the model's conventions, with its own names for the columns."""
@@ -128,35 +131,35 @@ def _following(
     return table.with_conventions(learned, words)
 
 
-def _relabelling(
+def _plan_relabelling(
     model: Model, table: Table, found: dict[str, str], levels: dict[str, tuple[Level, ...]]
 ) -> dict[str, Callable[[pd.Categorical], pd.Categorical]]:
-    """For the columns whose text must match the levels more loosely or more strictly than usual."""
-    learned, given, steps = model.conventions, table.options, {}
+    """A step for each column whose text must match its levels more loosely or more strictly."""
+    learned, asked, steps = model.conventions, table.options, {}
     for name, column in found.items():
         known = levels.get(name, ())
-        if column in given.keep_case:
-            steps[name] = partial(_verbatim, ".")
-        elif column in given.merge_case or name in learned.merge_case:
-            steps[name] = partial(_in_one_case, known)
+        if column in asked.keep_case:
+            steps[name] = partial(_mark_verbatim, ".")
+        elif column in asked.merge_case or name in learned.merge_case:
+            steps[name] = partial(_merge_case, known)
         elif name in learned.keep_case:
-            steps[name] = partial(_verbatim, ".")
+            steps[name] = partial(_mark_verbatim, ".")
         elif name in learned.spelled and known and not isinstance(known[0], str):
-            steps[name] = partial(_verbatim, CODE)
+            steps[name] = partial(_mark_verbatim, CODE)
     return dict(steps)
 
 
-def _verbatim(pattern: str, column: pd.Categorical) -> pd.Categorical:
+def _mark_verbatim(pattern: str, column: pd.Categorical) -> pd.Categorical:
     values = column.categories.tolist()
     marked = [Verbatim(v) if isinstance(v, str) and re.search(pattern, v) else v for v in values]
     return pd.Categorical.from_codes(column.codes, pd.Index(marked, dtype=object), column.ordered)
 
 
-def _in_one_case(levels: Sequence[Level], column: pd.Categorical) -> pd.Categorical:
+def _merge_case(levels: Sequence[Level], column: pd.Categorical) -> pd.Categorical:
     """Values that differ only in case as one, under the model's spelling if it has one."""
     known = [level for level in levels if isinstance(level, str)]
     spellings = pd.Index(known).append(column.categories).unique() if known else column.categories
-    # With no rows to count, each group goes under its first spelling, in every part.
+    # With no rows to count, each group goes under its first spelling, in every partition.
     groups = case_variants(pd.Categorical([], spellings))
     return merge_levels(column.set_categories(spellings), groups) if groups else column
 
@@ -183,7 +186,7 @@ def _require_roles(model: Model, table: Table) -> None:
             raise ValueError(f"{reason}, so {need} the column {name!r}.")
 
 
-def _matched(names: list[str], table: Table, layout: dict[str, Any]) -> dict[str, str]:
+def _match_columns(names: list[str], table: Table, layout: dict[str, Any]) -> dict[str, str]:
     try:
         labels, notes = match_columns(dict.fromkeys(names), table.columns)
     except ValueError as error:
@@ -207,8 +210,8 @@ def _advise_layout(names: list[str], table: Table, layout: dict[str, Any]) -> st
                 match_columns(dict.fromkeys(names), again.columns)
         except ValueError:
             return ""
-    given = [piece for name, value in lacking.items() for piece in (" and ", option(name, value))]
-    return Message(" The model was fitted with ", *given[1:], ", which this file needs too.")
+    asked = [piece for name, value in lacking.items() for piece in (" and ", option(name, value))]
+    return Message(" The model was fitted with ", *asked[1:], ", which this file needs too.")
 
 
 def _finish(
