@@ -56,6 +56,7 @@ class Matched(Nominal):
     }
     probability_note = "Probabilities are within the stratum, given one event in it."
     coefficient_note = f"Odds ratios compare rows of the same stratum. {probability_note}"
+    ratio_terms = "probabilities from predict_proba() of two rows of one stratum"
     accuracy_note = "hit rate: strata whose likeliest row is the event"
     unevaluable_note = "in strata that do not have one event among several rows"
 
@@ -99,9 +100,8 @@ class Matched(Nominal):
     def build_cases(self, features: Features, outcomes: Outcomes) -> Cases:
         (row, labels, weight), offset = outcomes.cases, outcomes.case_offset
         stratum = _case_strata(outcomes)
-        likelihood = Conditional(
-            labels == 1, stratum, weight, None if offset is None else offset[0]
-        )
+        offset = None if offset is None else offset[0]
+        likelihood = Conditional(labels == 1, stratum, weight, offset)
         return Cases(_subtract_origins(features.take(row), stratum), likelihood)
 
     def count_rows(self, outcomes: Partitions[Outcomes]) -> Self:

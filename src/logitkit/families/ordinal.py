@@ -74,9 +74,7 @@ class ProportionalOdds(Family):
 
     def expand(self, parameters: Floats) -> Floats:
         slopes, thresholds = np.split(parameters, [1 - len(self.classes)])
-        return np.concatenate(
-            [part for threshold in thresholds for part in (-threshold[None], slopes)]
-        )
+        return np.concatenate([rows for own in thresholds for rows in (-own[None], slopes)])
 
     def add_extras(self, eta: Floats, extras: Floats) -> Floats:
         return np.asarray(eta - extras[:, None])

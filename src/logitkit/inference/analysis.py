@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
@@ -11,17 +13,22 @@ from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
+from logitkit.fitting.subspace import Restricted
 from logitkit.inference.covariance import count_clusters, estimate_robustly
 from logitkit.inference.estimates import Estimates
-from logitkit.inference.flic import refit_intercepts
+from logitkit.inference.numerics import as_count
 from logitkit.inference.observations import Observations
 from logitkit.inference.result import BOUNDS_ALONE, Result
 from logitkit.messages import mention, option
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.costs import LARGEST_HESSIAN
 from logitkit.objective.likelihoods.classes import ClassLikelihood
+from logitkit.objective.rows import Blocks
 from logitkit.partitions.threads import numeric_context
+from logitkit.solvers.cholesky_bfgs import FactoredDirections
+from logitkit.solvers.newton import newton
 
+_NEGLIGIBLE = 1e-9
 NO_SPREAD = (
     "the estimates rest on a single cluster, or on rows that the fit matches exactly, so the "
     "scores have no spread to measure"
@@ -40,7 +47,7 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
         root = factor.inverse_root()
         if optimum.firth:
             firth_penalty = _log_determinant(optimum, factor) / 2
-            if optimum.settings.firth == "auto" and (refit := refit_intercepts(optimum, root)):
+            if optimum.settings.firth == "auto" and (refit := _refit_intercepts(optimum, root)):
                 optimum, root, refitted = refit
                 loglik, at_firth = log_likelihood(optimum), loglik
                 firth_penalty += at_firth - loglik
@@ -61,7 +68,7 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
         n_clusters=clusters or count_clusters(observed),
         sampling=totals.sampling,
         n_rows=totals.rows,
-        nobs=totals.nobs,
+        nobs=as_count(totals.nobs),
         total_weight=totals.weight,
         ungrouped_loglik=loglik,
         null_loglik=fit_submodel(optimum.problem, np.arange(0))[0],
@@ -133,3 +140,47 @@ def _describe_penalty(optimum: Optimum) -> str:
         return BOUNDS_ALONE if optimum.method == "penalized" else ""
     scaled = ", on standardised columns" if settings.standardize else ""
     return f"C={settings.C:g}, l1_ratio={settings.l1_ratio:g}{scaled}"
+
+
+def _refit_intercepts(
+    firth: Optimum, root: Floats
+) -> tuple[Optimum, Floats, tuple[int, ...]] | None:
+    """FLIC: Firth's slopes, with the intercepts refitted by maximum likelihood.
+
+    Firth's penalty draws every probability towards one half, which inflates rare ones. After the
+    refit, each class's mean probability is its observed share (Puhr, Heinze, Nold, Lusa and
+    Geroldinger, Statistics in Medicine 2017).
+
+    `root @ root.T` is the covariance of Firth's fit. Returns the new optimum, its own root and the
+    coefficients that moved, or None if nothing serves as an intercept.
+    """
+    if (constant := _find_constant(firth)) is None:
+        return None
+    loss, predictors = firth.loss, firth.loss.rows.likelihood.predictors
+    shifts = np.kron(np.eye(predictors), constant[:, None])
+    plane = Restricted(loss, firth.solution.coef, shifts)
+    found = newton(
+        plane, FactoredDirections(plane), np.zeros(predictors), firth.settings.stopping()
+    )
+    coef = plane.place(found.coef)
+    # The delta method: an intercept has its own error, and moves with the slopes that it offsets.
+    across = shifts.T @ loss.hessian(coef)
+    own = Cholesky(across @ shifts).inverse_root()
+    root = np.hstack([root - shifts @ (own @ own.T @ across @ root), shifts @ own])
+    moved = np.flatnonzero((np.abs(firth.to_given @ shifts) > _NEGLIGIBLE).any(axis=1))
+    refitted = replace(firth, solution=replace(firth.solution, coef=coef))
+    return refitted, root, tuple(moved.tolist())
+
+
+def _find_constant(optimum: Optimum) -> Floats | None:
+    """The combination of columns that is one in every row, as a factor's are in `y ~ 0 + g`."""
+    rows = optimum.loss.rows
+    if optimum.problem.intercept:
+        return np.eye(1, rows.columns).ravel()
+    gram = rows.total_with(rows.weights(), Blocks.gram)
+    sums = rows.total_with(rows.weights(), lambda own, weight: own.design.rmatvec(weight[None])[0])
+    combination = Cholesky(gram).solve(sums)
+    if sums @ combination < (1 - _NEGLIGIBLE) * rows.total_weight:
+        return None
+    shares = np.abs(combination) * np.sqrt(gram.diagonal() / rows.total_weight)
+    return np.where(shares > _NEGLIGIBLE, combination, 0.0)

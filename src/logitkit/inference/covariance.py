@@ -66,7 +66,7 @@ def estimate_robustly(
     # Scores may also vanish in several units at once, as in identical rows fitted exactly.
     coefficients = model.coef_root[model.is_estimated]
     candidates = coefficients / norms(coefficients)[:, None]
-    if clusters is None and family.has_independent_rows:
+    if not observed.totals.grouped:
         # Rows, unlike clusters, are never too few to span every direction.
         candidates = np.vstack([candidates, axes.T])
     vanishes = norms(candidates @ meat_root) < _VANISHING * np.sqrt(least_weight)
@@ -91,7 +91,7 @@ def _decompose_meat(
     totals, expanded, units = observed.totals, family.expand_engine(root), None
     scores = _Scores(family, optimum.solution.coef, root if kind == "HC3" else None)
     partitions = optimum.loss.rows.partitions.zip(observed.outcomes)
-    if totals.clustered or not family.has_independent_rows:
+    if totals.grouped:
         units, meat = count_and_squares(partitions.map(scores.by_unit), expanded)
     else:
         meat = expanded.T @ partitions.total(scores.squares) @ expanded

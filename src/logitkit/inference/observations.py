@@ -13,7 +13,6 @@ from logitkit.design.features import Features
 from logitkit.families.base import Family
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.problem import Cases, PartitionStats, Problem
-from logitkit.inference.numerics import as_count
 from logitkit.partitions import Partitions
 
 _MOST = np.iinfo(np.int64).max
@@ -23,13 +22,14 @@ class OutcomeTotals(NamedTuple):
     """Counts and sums of the outcomes, which add up over partitions."""
 
     rows: int
-    repeats: float  # the observations that the rows stand for
+    nobs: float  # the observations that the rows stand for
     weight: float
     saturated: float
     log_orderings: float
     least_weight: float  # of one observation
     fractional: bool  # whether some row is repeated a fractional number of times
     sampling: bool
+    grouped: bool  # whether the independent units are clusters or strata, and not rows
     cluster_range: tuple[int, int] | None  # the least and greatest key
 
     @classmethod
@@ -45,6 +45,7 @@ class OutcomeTotals(NamedTuple):
             float(np.min(weights / repeats, initial=np.inf)) if outcomes.sampling else 1.0,
             outcomes.weight is not None and bool((repeats != np.floor(repeats)).any()),
             outcomes.sampling,
+            outcomes.case_units is not None,
             None if keys is None else (keys.min(initial=_MOST), keys.max(initial=-_MOST)),
         )
 
@@ -60,10 +61,6 @@ class OutcomeTotals(NamedTuple):
     @property
     def clustered(self) -> bool:
         return self.cluster_range is not None
-
-    @property
-    def nobs(self) -> float:
-        return as_count(self.repeats)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Statistics of whole terms: joint Wald tests, likelihood-ratio tests and variance inflation."""
+"""Statistics of whole terms: Wald, likelihood-ratio and score tests, and variance inflation."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from scipy import linalg
 
 from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
+from logitkit.families.ordinal import ProportionalOdds
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.analysis import fit_submodel
@@ -21,10 +22,14 @@ from logitkit.inference.numerics import chi_square_test, norms
 from logitkit.inference.profile import Profiler
 from logitkit.inference.result import Result
 from logitkit.objective.cholesky import Cholesky
-from logitkit.objective.rows import Blocks
+from logitkit.objective.likelihoods.ordinal import Ordinal
+from logitkit.objective.rows import Block, Blocks
 from logitkit.partitions.threads import numeric_context
 
 _TEST = ("chisq", "df", "p_value")
+ALL_TERMS = "(all terms)"
+_MOST_COEFFICIENTS = 1500
+_WHAT = "test of proportional odds"
 
 
 class Term(Hashable, Protocol):
@@ -212,3 +217,79 @@ def _spans(rows: Blocks, probes: Floats) -> bool:
     # A second round removes what rounding left of the first.
     residual = unexplained(unexplained(probes))
     return bool((np.linalg.norm(residual, axis=1) <= 1e-7 * np.linalg.norm(probes, axis=1)).all())
+
+
+def require_testable(result: Result) -> None:
+    """Raise NotValid unless `score_tests` applies to this fit."""
+    estimates, thresholds = result.estimates, len(result.family.classes) - 1
+    if (
+        not isinstance(result.family, ProportionalOdds)
+        or thresholds < 2
+        or result.n_params == thresholds
+    ):
+        raise NotValid(f"No {_WHAT}: it needs a term, and three or more ordered classes.")
+    result.require_errors(_WHAT)
+    if result.is_robust:
+        raise NotValid(f"No {_WHAT}: it assumes independent rows, without sampling weights.")
+    if estimates.unbounded is not None:
+        raise NotValid(f"No {_WHAT}: the data are separated and some coefficients are infinite.")
+    if thresholds * (1 + estimates.n_coef) > _MOST_COEFFICIENTS:
+        raise NotValid(f"No {_WHAT}: it would compare over {_MOST_COEFFICIENTS:,} coefficients.")
+
+
+@numeric_context()
+def score_tests(
+    result: Result, optimum: Optimum, terms: Sequence[Term]
+) -> tuple[tuple[str, float, int], ...]:
+    """The score test of proportional odds (Peterson and Harrell, Applied Statistics 1990).
+
+    The alternative gives each threshold coefficients of its own, for all terms or for one. It is
+    never fitted: its gradient and observed information at the fit are enough.
+
+    Returns the name, statistic and degrees of freedom for all terms together, and then for each.
+    """
+    rows, coef, reparam = optimum.loss.rows, optimum.solution.coef, optimum.reparam
+    thresholds = len(result.family.classes) - 1
+    size = thresholds * rows.columns
+    sums = rows.total(lambda block: _score_and_information(block, coef), size**2)
+    score, information = sums[0], sums[1:]
+    # What the fitted parameters explain is taken out; the first threshold keeps their slopes.
+    fitted = result.family.expand_engine(optimum.covariance_root())
+    shared = information @ fitted
+    score, left = score - shared @ (score @ fitted), information - shared @ shared.T
+    later = np.eye(thresholds)[:, 1:]
+
+    def test(columns: Floats) -> tuple[float, int]:
+        freed = np.kron(later, columns)
+        sizes = np.sqrt((freed * (information @ freed)).sum(axis=0))
+        freed = freed[:, sizes > 0] / sizes[sizes > 0]
+        variances, axes = np.linalg.eigh(freed.T @ left @ freed)
+        # No row may bear on some coefficient, as when a level is absent around a threshold.
+        known = variances > 1e-10
+        chisq = np.square(score @ freed @ axes[:, known]) @ (1 / variances[known])
+        return float(chisq), int(known.sum())
+
+    to_working = np.linalg.inv(reparam.mixing()[reparam.kept].toarray())
+    to_working /= np.abs(to_working).max(axis=0)  # or squares of extreme units would overflow
+    tests = [(ALL_TERMS, *test(np.eye(rows.columns)[:, 1:]))]
+    for term in terms:
+        tests.append((term.name, *test(to_working[:, np.isin(reparam.kept - 1, term.columns)])))
+    return tuple(tests)
+
+
+def _score_and_information(block: Block, coef: Floats) -> Floats:
+    """The score, and below it the information, with coefficients for each threshold."""
+    design, likelihood, _ = block
+    assert isinstance(likelihood, Ordinal)
+    scores = likelihood.margin_scores(design, coef)
+    own, across = likelihood.margin_information(design, coef)
+    score = np.zeros((likelihood.classes + 1, design.columns))
+    grid = np.zeros(score.shape * 2)
+    for k in np.unique(likelihood.labels):
+        rows = np.flatnonzero(likelihood.labels == k)
+        of_class = design.take(rows)
+        score[k : k + 2] += of_class.rmatvec(scores.take(rows, axis=1)) * [[1.0], [-1.0]]
+        grid[k, :, k] += of_class.gram(own[0, rows])
+        grid[k + 1, :, k + 1] += of_class.gram(own[1, rows])
+        grid[k, :, k + 1] = grid[k + 1, :, k] = -of_class.gram(across[rows])
+    return np.vstack([score[1:-1].ravel(), grid[1:-1, :, 1:-1].reshape(score[1:-1].size, -1)])

@@ -73,9 +73,7 @@ def _check_single_ratios(result: Result, encoder: Encoder, labels: list[str]) ->
 
 
 def _explain_no_ratio(result: Result, name: str, terms: list[str]) -> str:
-    compared = "odds from predict_proba() of two rows"
-    if not result.family.has_independent_rows:
-        compared = "probabilities from predict_proba() of two rows of one stratum"
+    compared = result.family.ratio_terms
     interval = " contrast() gives the interval for any weighted sum of coefficients."
     return (
         f"per cannot give one odds ratio for {name!r}: it enters through {join_names(terms)}, so "

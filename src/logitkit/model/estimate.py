@@ -22,8 +22,8 @@ from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import Formula
 from logitkit.inference.analysis import NO_SPREAD, analyse
 from logitkit.inference.observations import Observations
-from logitkit.inference.proportional_odds import require_testable, score_tests
 from logitkit.inference.result import COVARIANCES, Result
+from logitkit.inference.tests import require_testable, score_tests
 from logitkit.messages import mention, message_of, option, quote_all
 from logitkit.model.cv import FOLDS, choose_C
 from logitkit.model.matrices import encode_matrix, matrix_encoder

@@ -21,11 +21,10 @@ from logitkit.metrics.evaluation import Evaluation, Forecasts
 from logitkit.metrics.performance import Performance
 from logitkit.model.model import Model
 from logitkit.model.new_data import read_partitions
-from logitkit.model.outcomes import read_outcomes
 from logitkit.model.predict import SkippedRows, score_rows
 from logitkit.model.prepare import is_absent
 from logitkit.model.reading import open_data, warn_of
-from logitkit.model.response import locate_classes
+from logitkit.model.response import locate_classes, read_outcomes
 from logitkit.model.training_data import TrainingSource
 from logitkit.sources import Table
 

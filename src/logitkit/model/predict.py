@@ -27,8 +27,8 @@ from logitkit.messages import pluralise, quote_all
 from logitkit.model.matrices import encode_matrix, frame_of_array
 from logitkit.model.model import Model
 from logitkit.model.new_data import read_columns, read_partitions
-from logitkit.model.outcomes import read_offsets
 from logitkit.model.reading import open_data, warn_of
+from logitkit.model.response import read_offsets
 from logitkit.partitions import Budget, Partitions
 from logitkit.partitions.dask_types import is_dask_frame
 from logitkit.sources import Table
@@ -94,9 +94,8 @@ def _warn(model: Model, counts: list[SkippedRows]) -> None:
     if skipped.causes:
         lost = pluralise(skipped.lost, "row")
         note = model.result.family.probability_note
-        warn_of(
-            [f"No prediction for {lost} of {skipped.rows:,}: {skipped.reasons}. {note}".strip()]
-        )
+        message = f"No prediction for {lost} of {skipped.rows:,}: {skipped.reasons}. {note}"
+        warn_of([message.strip()])
 
 
 def _predict_dask(model: Model, view: Callable[[PredictedRows], Output], frame: Any) -> Any:

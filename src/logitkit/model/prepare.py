@@ -1,6 +1,4 @@
-"""The first pass over the data, which finds the usable rows, the family and the encoder; and then
-the coded rows.
-"""
+"""The first pass, which finds the usable rows, family and encoder, and the rows once coded."""
 
 from __future__ import annotations
 
@@ -9,6 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import add
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -32,8 +32,13 @@ from logitkit.formula.parser import Formula
 from logitkit.inference.observations import Observations
 from logitkit.messages import mention, option, pluralise, quote
 from logitkit.model.model import Dropped
-from logitkit.model.outcomes import read_outcomes
-from logitkit.model.response import Labels, ResponseOptions, choose_family, locate_classes
+from logitkit.model.response import (
+    Labels,
+    ResponseOptions,
+    choose_family,
+    locate_classes,
+    read_outcomes,
+)
 from logitkit.partitions import InMemory, Partitions
 
 _TRIALS = {True: "succeed", False: "fail"}
@@ -197,8 +202,15 @@ def _advise_on_gaps(dropped: Dropped, used: int, roles: Roles) -> str:
     return remedy + mention(", or pass {missing} to keep their rows.", missing="indicator")
 
 
+class _Additive:
+    """A dataclass that adds up over partitions, field by field."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(add, vars(self).values(), vars(other).values()))
+
+
 @dataclass(frozen=True)
-class _RowCounts:
+class _RowCounts(_Additive):
     """How many rows are usable and why the others are not, with the `gaps` in each column."""
 
     used: int
@@ -206,15 +218,6 @@ class _RowCounts:
     absent: int
     gaps: Counter[str]
     trials: float
-
-    def __add__(self, other: _RowCounts) -> _RowCounts:
-        return _RowCounts(
-            self.used + other.used,
-            self.incomplete + other.incomplete,
-            self.absent + other.absent,
-            self.gaps + other.gaps,
-            self.trials + other.trials,
-        )
 
     def dropped(self, roles: Roles, required: Sequence[str]) -> Dropped:
         if not (self.used or self.incomplete):
@@ -275,7 +278,7 @@ def _select_usable(
 
 
 @dataclass(frozen=True)
-class _FirstPass:
+class _FirstPass(_Additive):
     """All that the first pass adds up over partitions."""
 
     counts: _RowCounts
@@ -292,14 +295,6 @@ class _FirstPass:
             partition.labels(roles),
             weights,
             TableStats.of(rows, formula, missing),
-        )
-
-    def __add__(self, other: _FirstPass) -> _FirstPass:
-        return _FirstPass(
-            self.counts + other.counts,
-            self.labels + other.labels,
-            self.weights + other.weights,
-            self.stats + other.stats,
         )
 
 

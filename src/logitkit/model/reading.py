@@ -43,7 +43,7 @@ def open_data(
     """The data as a table, which is closed afterwards unless it was one already."""
     if isinstance(data, Table) and not (memory is None and scheduler is None):
         raise ValueError("For a table from logitkit.read, give memory and scheduler to that.")
-    with naming_read(), ExitStack() as stack:
+    with _explain_read_options(), ExitStack() as stack:
         if not isinstance(data, Table):
             data = stack.enter_context(open_table(data, memory=memory, scheduler=scheduler))
             stack.enter_context(name_failures(scheduler))
@@ -52,7 +52,7 @@ def open_data(
 
 
 @contextmanager
-def naming_read() -> Iterator[None]:
+def _explain_read_options() -> Iterator[None]:
     """Tell where the reading options go, if an error advises one."""
     try:
         yield

@@ -17,7 +17,7 @@ from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
 from logitkit.families.base import Label
 from logitkit.families.roles import StrataCounts
-from logitkit.inference import proportional_odds, tests
+from logitkit.inference import tests
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import chi_square_test
 from logitkit.metrics.evaluation import Evaluation
@@ -297,7 +297,7 @@ class Results:
         """Score tests that effects are the same at every threshold: `chisq`, `df` and `p_value`,
         first for all terms together and then for each. A small p-value speaks against the model.
         """
-        proportional_odds.require_testable(self._result)
+        tests.require_testable(self._result)
         rows = self._result.proportional_odds
         index = pd.Index([name for name, _, _ in rows], name="term")
         return pd.DataFrame([chi_square_test(chisq, df) for _, chisq, df in rows], index)

@@ -36,13 +36,12 @@ def write_result(result: Result) -> structs.Result:
 
 
 def _write_estimates(estimates: Estimates) -> structs.Estimates:
-    arrays = ("centre", "centred", "root", "unbounded", "unmeasured_directions")
+    names = ("centre", "centred", "root", "unbounded", "unmeasured_directions")
+    lists = {name: x.tolist() for name in names if (x := getattr(estimates, name)) is not None}
     return copy_fields(
         estimates,
         structs.Estimates,
-        **{
-            name: None if (x := getattr(estimates, name)) is None else x.tolist() for name in arrays
-        },
+        **lists,
         infinite=sorted(estimates.infinite.items()),
         collinearities=_write_collinearities(estimates.collinearities),
     )
@@ -67,9 +66,8 @@ def read_result(saved: structs.Result, roles: Roles) -> Result:
     estimates = _read_estimates(saved.estimates, family)
     require((saved.no_errors is None) != (estimates.root is None), "no_errors")
     require(saved.strata == family.counts, "strata")
-    require(
-        isinstance(family, ProportionalOdds) or not saved.proportional_odds, "proportional_odds"
-    )
+    is_ordinal = isinstance(family, ProportionalOdds)
+    require(is_ordinal or not saved.proportional_odds, "proportional_odds")
     profiled = [row[0] for row in (*saved.profile_limits, *saved.profile_p_values)]
     require(max([*profiled, *saved.refitted_intercepts], default=-1) < estimates.size, "a position")
     return copy_fields(
