@@ -51,16 +51,16 @@ def test_weights_and_trials_are_rows_of_their_cluster(frame):
 
 
 @pytest.mark.parametrize("label", [lambda site: site, lambda site: "s" + site.astype(str)])
-def test_clusters_that_span_parts(label, tmp_path):
+def test_clusters_that_span_partitions(label, tmp_path):
     rng = np.random.default_rng(0)
-    site = pd.Series(rng.integers(0, 3000, 20_000))
+    site = pd.Series(rng.integers(0, 600, 4000))
     rows = pd.DataFrame({"site": label(site), "x": rng.normal(size=len(site)) + site % 3})
     rows["y"] = np.digitize(rows.x + site % 5 + rng.logistic(size=len(site)), [2, 4])
     rows.to_parquet(tmp_path / "rows.parquet")
     fit = lk.fit("y ~ x", rows, cluster="site")
     fit.save(tmp_path / "model.json")
     expected, loaded = fit.evaluate(rows), lk.load(tmp_path / "model.json")
-    streamed = loaded.evaluate(tmp_path / "rows.parquet", memory="2MB")
+    streamed = loaded.evaluate(tmp_path / "rows.parquet", memory="400kB")
     for got in (streamed, loaded.evaluate(dd.from_pandas(rows, npartitions=3))):
         assert_allclose([got.auc_se, *got.auc_ci], [expected.auc_se, *expected.auc_ci])
 

@@ -141,11 +141,11 @@ def test_a_slope_within_one_stratum(frame):
 
 @pytest.mark.parametrize("options", [{"cluster": "site"}, {"cov": "HC0"}])
 def test_streamed_and_on_dask(frame, options, tmp_path):
-    rows = pd.concat([one_cluster(frame, "b")] * 100, ignore_index=True)
+    rows = pd.concat([one_cluster(frame, "b")] * 20, ignore_index=True)
     rows.loc[0, ["g", "s", "n"]] = "lone", 2, 5
     rows.to_parquet(tmp_path / "rows.parquet")
     fit = fit_without_some_errors("s ~ x + g", rows, trials="n", **options)
     assert lacking(fit) == ["g[T.b]"] * ("cluster" in options) + ["g[T.lone]"]
-    for table, memory in [(tmp_path / "rows.parquet", "2MB"), (dd.from_pandas(rows, 3), None)]:
+    for table, memory in [(tmp_path / "rows.parquet", "400kB"), (dd.from_pandas(rows, 3), None)]:
         got = fit_without_some_errors("s ~ x + g", table, trials="n", memory=memory, **options)
         assert_allclose(got.se, fit.se, rtol=1e-6)

@@ -122,7 +122,9 @@ def test_a_distributed_fit_is_the_fit_in_memory(cluster, model):
 def test_files_give_the_same_fit_on_disk_and_on_a_cluster(folder, request, name, is_remote):
     where = {"memory": MEMORY}
     if is_remote:
-        where["scheduler"] = request.getfixturevalue("local_cluster").scheduler_address
+        # A cluster never holds the rows in one piece, so its partitions can be few and large.
+        address = request.getfixturevalue("local_cluster").scheduler_address
+        where = {"memory": "1200kB", "scheduler": address}
     formula = "y ~ a + late + gappy"
     fit, passes = fit_counting(formula, folder / name, firth=False, **where)
     expected, _ = fit_counting(formula, FRAME, firth=False)
@@ -157,7 +159,8 @@ def test_an_ordinary_fit_takes_at_most_eight_passes(tmp_path):
 
 def test_what_needs_the_rows_reads_them_again(folder, monkeypatch, tmp_path):
     monkeypatch.chdir(folder)
-    fit, _ = fit_counting("y ~ a + flag", "rows.parq*", memory="200kB")
+    fit, passes = fit_counting("y ~ a + flag", "rows.parq*", memory=MEMORY)
+    assert passes
     expected, _ = fit_counting("y ~ a + flag", FRAME)
     monkeypatch.chdir(tmp_path)
     assert_allclose(fit.confint(), expected.confint(), rtol=1e-5)

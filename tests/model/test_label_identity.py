@@ -14,7 +14,7 @@ import logitkit as lk
 from logitkit.sources import ReadOptions, open_table
 
 ROWS = 480
-STREAMED = "10kB"
+STREAMED = "60kB"  # a fit takes over 128 bytes for each row
 
 
 @pytest.fixture
@@ -145,7 +145,7 @@ def test_identifiers_that_came_as_floats_are_refused(rows, role):
     ],
 )
 def test_a_factor_in_a_file_keeps_its_spelling(rows, written, cells, levels, memory):
-    # Sorted, so that a spelling first comes in a late part.
+    # Sorted, so that a spelling first comes in a late partition.
     path = written(rows.assign(g=np.repeat(cells, ROWS // len(cells))))
     fit = lk.fit("y ~ 0 + C(g)", path, memory=memory)
     assert list(fit.coef.index) == [f"C(g)[{level}]" for level in levels]

@@ -81,7 +81,7 @@ def split(encoder):
         ("cr(z, df=4) + cr(t, df=5)", 5),
     ],
 )
-def test_parts_give_the_schema_of_the_whole(data, right, passes, missing, weights):
+def test_partitions_give_the_schema_of_the_whole(data, right, passes, missing, weights):
     whole = prepare_terms(right, InMemory([data]), data.columns, missing=missing, weights=weights)
     parted, taken = counted(right, data, missing=missing, weights=weights)
     assert taken == passes
@@ -112,7 +112,7 @@ def test_what_is_learned_is_that_of_repeated_rows(data):
 
 
 @pytest.mark.parametrize("degree", [1, 3, 12])
-def test_polynomials_from_parts_with_few_values_and_a_long_tail(degree):
+def test_polynomials_from_partitions_with_few_values_and_a_long_tail(degree):
     x = np.sort(np.r_[np.zeros(400), np.random.default_rng(0).lognormal(0, 1.5, 600).round()])
     frame = pd.DataFrame({"y": [0, 1] * 500, "x": x})
     parts = in_parts([frame[first : first + 20] for first in range(0, 1000, 20)])
@@ -199,7 +199,7 @@ def test_usable_rows_and_their_family():
     "right",
     ["flag", "x * g + C(k // 7)", "C(k) * bs(z) + cr(z, df=3) + C(c, contr.sum):poly(x, 2)"],
 )
-def test_every_part_is_stored_alike(data, right):
+def test_every_partition_is_stored_alike(data, right):
     found, _ = counted(right, data)
     encoder = found.encoder
     parts = found.frames.each(lambda frame: encoder.encode(frame).features)
@@ -211,7 +211,7 @@ def test_every_part_is_stored_alike(data, right):
     np.testing.assert_array_equal(np.vstack([part.toarray() for part in parts]), whole.toarray())
 
 
-def test_a_part_that_uses_few_of_many_levels():
+def test_a_partition_that_uses_few_of_many_levels():
     levels = [f"n{number:03}" for number in range(600)]
     encoder = Encoder.learn(parse_formula("y ~ g - 1", "yg"), pd.DataFrame({"g": levels}))
     part = pd.Categorical(["n500", "N007", "new", None], ["unused", *levels, "new", "N007"])

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import logitkit as lk
+from logitkit.partitions.progress import watch_passes
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.AliasingWarning")
 
@@ -49,14 +50,18 @@ def test_an_empty_cell_has_no_score_in_any_spelling(rows, right, cell):
     assert is_unscored(lk.fit(f"y ~ {right}", rows[~empty]), rows).equals(empty)
 
 
-@pytest.mark.parametrize("memory", [None, "20kB"])
+@pytest.mark.parametrize("memory", [None, "60kB"])
 @pytest.mark.parametrize(
     ("response", "options"),
     [("y", {}), ("y", {"firth": True}), ("grade", {}), ("grade", {"order": [0, 1, 2]})],
 )
 def test_every_kind_of_fit_counts_them(rows, response, options, memory, tmp_path):
+    rows, passes = rows[:400], []
     empty = rows.a + rows.b == "pu"
-    lk.fit(f"{response} ~ x + a * b", rows[~empty], memory=memory, **options).save(tmp_path / "m")
+    with watch_passes(lambda number, _: passes.append(number)):
+        fit = lk.fit(f"{response} ~ x + a * b", rows[~empty], memory=memory, **options)
+    assert bool(passes) == bool(memory)
+    fit.save(tmp_path / "m")
     fit = lk.load(tmp_path / "m")
     assert is_unscored(fit, rows, memory=memory).equals(empty)
     with pytest.warns(lk.DataWarning, match="cannot determine"):

@@ -1,4 +1,4 @@
-"""Predictions and evaluation of rows in parts, against the same rows in memory."""
+"""Predictions and evaluation of rows in partitions, against the same rows in memory."""
 
 import warnings
 
@@ -37,7 +37,7 @@ def drawn(rows=2000):
 
 
 FRAME = drawn()
-# Whole parts that cannot be scored, and a level that only the last row has.
+# Whole partitions that cannot be scored, and a level that only the last row has.
 NEW = FRAME.assign(a=FRAME["a"].mask(FRAME.index < 600), group=[*FRAME["group"][:-1], "z"])
 
 
