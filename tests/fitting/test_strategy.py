@@ -52,7 +52,7 @@ def wide():
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.1])
-@pytest.mark.parametrize("tol", [1e-3, 1e-10, DEFAULT_TOL])
+@pytest.mark.parametrize("tol", [1e-3, 1e-10, DEFAULT_TOL, None])
 def test_only_the_default_tol_is_widened(wide, l1_ratio, tol, monkeypatch):
     solver, seen = strategy.newton, []
 
@@ -62,13 +62,13 @@ def test_only_the_default_tol_is_widened(wide, l1_ratio, tol, monkeypatch):
 
     monkeypatch.setattr(working_set if l1_ratio else strategy, "newton", record)
     assert fit_arrays(*wide, C=0.1, l1_ratio=l1_ratio, tol=tol).solution.converged
-    if tol == DEFAULT_TOL:
-        assert tol < max(seen) <= 30 * tol
+    if tol is None:
+        assert DEFAULT_TOL < max(seen) <= 30 * DEFAULT_TOL
     else:
         assert set(seen) == {tol}
 
 
-@pytest.mark.parametrize("tol", [1e-3, 1e-5, 1e-7, 1e-10])
+@pytest.mark.parametrize("tol", [1e-3, 1e-5, 1e-7, 1e-8, 1e-10])
 def test_conjugate_gradients_end_within_a_given_tol(wide, tol):
     (X, y), C = wide, 0.1
     coef = fit_arrays(X, y, C=C, tol=tol).coef[0]

@@ -20,7 +20,7 @@ from logitkit.estimator.training import TrainingSet
 from logitkit.estimator.validation import require_flag, require_in_memory
 from logitkit.fitting.fit import fit
 from logitkit.fitting.path import choose, choose_grid
-from logitkit.fitting.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
+from logitkit.fitting.settings import DEFAULT_MAX_ITER, Settings
 
 
 class LogisticRegressionCV(Classifier):
@@ -75,7 +75,7 @@ class LogisticRegressionCV(Classifier):
         penalty: str = "deprecated",
         scoring: Any = None,
         solver: str = "auto",
-        tol: float = DEFAULT_TOL,
+        tol: float | None = None,
         max_iter: int = DEFAULT_MAX_ITER,
         class_weight: dict[Any, float] | str | None = None,
         n_jobs: int | None = None,

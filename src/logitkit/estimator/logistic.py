@@ -15,7 +15,7 @@ from logitkit.estimator.array_api import check_settings
 from logitkit.estimator.base import Classifier, make_ignored_warning, warn
 from logitkit.estimator.training import TrainingSet
 from logitkit.fitting.fit import fit
-from logitkit.fitting.settings import DEFAULT_LEARNING_RATE, DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
+from logitkit.fitting.settings import DEFAULT_LEARNING_RATE, DEFAULT_MAX_ITER, Settings
 
 
 class LogisticRegression(Classifier):
@@ -32,8 +32,9 @@ class LogisticRegression(Classifier):
         The inverse of the penalty's strength; ``inf`` for no penalty.
     l1_ratio : float, default=0.0
         The lasso's share of the penalty.
-    tol : float, default=1e-8
-        The error allowed, on a measure free of every scale. For ``solver="gd"``, the least change
+    tol : float, optional
+        The error allowed, on a measure free of every scale. None means 1e-8, which large fits with
+        iterative steps may widen; a number is never widened. For ``solver="gd"``, the least change
         in the mean loss that is worth another step.
     fit_intercept : bool, default=True
         Whether the model has an intercept, which is never penalised.
@@ -83,7 +84,7 @@ class LogisticRegression(Classifier):
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
-        tol: float = DEFAULT_TOL,
+        tol: float | None = None,
         fit_intercept: bool = True,
         intercept_scaling: float = 1,
         class_weight: dict[Any, float] | str | None = None,

@@ -17,7 +17,7 @@ from logitkit.estimator.base import warn
 from logitkit.estimator.training import TrainingSet
 from logitkit.estimator.validation import refuse_on_device
 from logitkit.fitting.path import choose_grid, trace_path
-from logitkit.fitting.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
+from logitkit.fitting.settings import DEFAULT_MAX_ITER, Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ def logistic_path(
     standardize: bool = False,
     penalty_factor: Any = None,
     bounds: tuple[Any, Any] | None = None,
-    tol: float = DEFAULT_TOL,
+    tol: float | None = None,
     max_iter: int = DEFAULT_MAX_ITER,
 ) -> LogisticPath:
     """Fit at many values of C, each fit starting from its neighbour.

@@ -28,7 +28,7 @@ def fit_by_gradient_descent(
         if problem.intercept:
             shift[1:] = (mean - reparam.centre)[1:]
     objective = _StandardisedLoss(loss, shift, spread)
-    options = settings.learning_rate, settings.tol, settings.max_iter, bool(settings.verbose)
+    options = settings.learning_rate, settings.tolerance, settings.max_iter, bool(settings.verbose)
     solution = gradient_descent(objective.evaluate, loss.rows.size, *options)
     history = [mean_loss * objective.total_weight for mean_loss in solution.history]
     solution = replace(solution, coef=objective.to_working(solution.coef), history=history)

@@ -33,7 +33,7 @@ class Settings:
     firth: bool | Literal["auto"] = False  # "auto": only where the data are separated
     solver: str = "auto"
     learning_rate: float = DEFAULT_LEARNING_RATE
-    tol: float = DEFAULT_TOL
+    tol: float | None = None  # None: `DEFAULT_TOL`, which large iterative fits may widen
     max_iter: int = DEFAULT_MAX_ITER
     verbose: int = 0
 
@@ -41,7 +41,8 @@ class Settings:
         self._require("C", Real, lambda C: C > 0, "a number above 0, or inf for no penalty")
         self._require("l1_ratio", Real, lambda ratio: 0 <= ratio <= 1, "a number from 0 to 1")
         self._require("learning_rate", Real, lambda rate: 0 < rate < math.inf, "a number above 0")
-        self._require("tol", Real, lambda tol: 0 <= tol < math.inf, "a number, 0 or more")
+        if self.tol is not None:
+            self._require("tol", Real, lambda tol: 0 <= tol < math.inf, "a number, 0 or more")
         self._require("max_iter", Integral, lambda steps: steps >= 0, "a whole number, 0 or more")
         self._require("solver", str, SOLVERS.__contains__, f"one of {', '.join(SOLVERS)}")
         self._require("standardize", (bool, np.bool_), lambda _: True, "True or False")
@@ -68,6 +69,10 @@ class Settings:
         """Whether a penalty or bounds hold the estimates back from maximum likelihood."""
         return self.penalised or self.bounds is not None
 
+    @property
+    def tolerance(self) -> float:
+        return DEFAULT_TOL if self.tol is None else self.tol
+
     def stopping(self, condition_limit: float | None = None) -> Stopping:
-        tol = max(self.tol, 1e-12)  # rounding allows no finer one
-        return Stopping(tol, self.max_iter, condition_limit, is_strict=self.tol != DEFAULT_TOL)
+        tol = max(self.tolerance, 1e-12)  # rounding allows no finer one
+        return Stopping(tol, self.max_iter, condition_limit, is_strict=self.tol is not None)
