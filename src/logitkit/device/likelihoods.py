@@ -133,7 +133,7 @@ class DeviceLikelihood(ClassLikelihood):
         counts = class_totals(self.labels, None, self.classes).astype(np.intp)
         return super().sampling_rates(size, counts)
 
-    def thinned(self, rates: Floats, seed: int) -> tuple[Array, Self]:
+    def subsample(self, rates: Floats, seed: int) -> tuple[Array, Self]:
         """A weighted sample of the rows.
 
         The array API has no random numbers, so it draws by the golden ratio's low-discrepancy

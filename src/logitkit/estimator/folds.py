@@ -173,7 +173,7 @@ def search_folds(
             iterations[index, ratio] = path.iterations
             if held_out is not None:
                 scores[index, ratio] = -held_out_losses(path, held_out)
-            found += path.findings
+            found += path.warnings
         return found
 
     by_fold = map_folds(run, range(len(splits)), problem)

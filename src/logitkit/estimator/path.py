@@ -84,7 +84,7 @@ def logistic_path(
     classes.require_two()
     values = choose_grid(problem, [settings], wanted) if isinstance(wanted, int) else wanted
     path = trace_path(problem, settings, values)
-    for warning in (*classes.diagnose(), *path.findings):
+    for warning in (*classes.diagnose(), *path.warnings):
         warn(warning)
     coefs, intercepts = classes.split(path.coefs, problem.intercept)
     return LogisticPath(values, coefs, intercepts, classes.labels, problem.name)

@@ -37,13 +37,13 @@ _ARBITRARY = (1e-4, 1e4)
 class Path:
     """A fit for each C. `coefs` is steps by predictors by columns, the intercept first.
 
-    Every class of a multinomial model is a predictor. `findings` has one warning of each kind.
+    Every class of a multinomial model is a predictor. `warnings` has one warning of each kind.
     """
 
     coefs: Floats
     extras: Floats
     iterations: Integers
-    findings: tuple[LogitkitWarning, ...]
+    warnings: tuple[LogitkitWarning, ...]
 
 
 @numeric_context()

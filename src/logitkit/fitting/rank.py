@@ -156,7 +156,7 @@ def _typical_sizes(partition: Blocks) -> Floats:
 
 def _level_rows(inverse_squares: Floats, partition: Blocks) -> Floats:
     metric = np.diag(inverse_squares)
-    sizes = partition.joined(lambda block: block.design.quadratic_forms(metric))
+    sizes = partition.concatenate(lambda block: block.design.quadratic_forms(metric))
     return 1 / np.clip(sizes / 100, 1, 1e200)
 
 

@@ -29,14 +29,16 @@ class Deletion(NamedTuple):
 
 def row_scores(rows: Blocks, coef: Floats, family: Family, outcomes: Outcomes) -> Floats:
     """The score of one repeat of each of the table's rows: predictors by rows."""
-    scores = rows.joined(lambda block: family.row_scores(block, coef))
+    scores = rows.concatenate(lambda block: family.row_scores(block, coef))
     return outcomes.by_row(scores) / outcomes.repeats
 
 
 def approximate_deletion(
     rows: Blocks, coef: Floats, family: Family, outcomes: Outcomes, root: Floats
 ) -> Deletion:
-    information = outcomes.by_row(rows.joined(lambda block: family.row_information(block, coef)))
+    information = outcomes.by_row(
+        rows.concatenate(lambda block: family.row_information(block, coef))
+    )
     covariances = predictor_covariances(rows.design, family.expand_engine(root))
     covariances, size = covariances[..., outcomes.first_cases], len(information)
     hat = np.einsum("kli,lmi->ikm", information / outcomes.repeats, covariances)

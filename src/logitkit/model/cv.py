@@ -39,7 +39,7 @@ def choose_C(
         def losses(number: int) -> Floats:
             training, held_out = folds.problems(number, settings)
             path = trace_path(training, settings, Cs, partial(update, advance=1))
-            unconverged.extend(f for f in path.findings if isinstance(f, ConvergenceWarning))
+            unconverged.extend(f for f in path.warnings if isinstance(f, ConvergenceWarning))
             return held_out_losses(path, held_out)
 
         by_fold = np.array(map_folds(losses, folds.numbers, whole))

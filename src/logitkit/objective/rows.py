@@ -67,7 +67,7 @@ class Blocks:
             return [task(item) for item in items]
         return threads.run(task, items)
 
-    def joined(self, task: Callable[[Block], Floats]) -> Floats:
+    def concatenate(self, task: Callable[[Block], Floats]) -> Floats:
         """Results with a value per row, or per margin, joined along their last axis."""
         return np.concatenate(self.each(task), axis=-1)
 
@@ -107,7 +107,7 @@ class Blocks:
         return self.total(lambda block: block.design.gram_diagonal(weight[block.rows]))
 
     def matvec(self, coef: Floats) -> Floats:
-        return self.joined(lambda block: block.design.matvec(coef))
+        return self.concatenate(lambda block: block.design.matvec(coef))
 
     def rmatvec(self, residual: Floats) -> Floats:
         if self.design.shares_out_columns:
@@ -116,13 +116,15 @@ class Blocks:
         return self.total(lambda block: block.design.rmatvec(residual[:, block.rows]), size)
 
     def residuals(self, coef: Floats) -> Floats:
-        return self.joined(lambda block: block.likelihood.residuals(block.design, coef))
+        return self.concatenate(lambda block: block.likelihood.residuals(block.design, coef))
 
     def margins(self, coef: Floats, with_offset: bool = False) -> Floats:
-        return self.joined(lambda block: block.likelihood.margins(block.design, coef, with_offset))
+        return self.concatenate(
+            lambda block: block.likelihood.margins(block.design, coef, with_offset)
+        )
 
     def row_curvature(self, coef: Floats) -> Floats:
-        return self.joined(lambda block: block.likelihood.row_curvature(block.design, coef))
+        return self.concatenate(lambda block: block.likelihood.row_curvature(block.design, coef))
 
     def margin_gram(self, chosen: Flags) -> Floats:
         counts = [block.likelihood.margin_count for block in self.blocks]
@@ -251,7 +253,7 @@ class Rows:
 
         def draw(pair: tuple[Blocks, int]) -> tuple[Design, ClassLikelihood]:
             partition, seed = pair
-            rows, likelihood = cast(ClassLikelihood, partition.likelihood).thinned(rates, seed)
+            rows, likelihood = cast(ClassLikelihood, partition.likelihood).subsample(rates, seed)
             return partition.design.take(rows), likelihood
 
         return _collect(self.partitions.with_values(range(len(self.partitions))).map(draw))

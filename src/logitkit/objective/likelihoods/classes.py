@@ -71,7 +71,7 @@ class ClassLikelihood(Likelihood):
         totals = counts if self.weight is None else self.class_weights()
         return np.asarray(share / np.maximum(totals, np.finfo(np.float64).tiny))
 
-    def thinned(self, rates: Floats, seed: int) -> tuple[Integers, Self]:
+    def subsample(self, rates: Floats, seed: int) -> tuple[Integers, Self]:
         """Draw a Poisson sample: its rows, and their likelihood reweighted to stand for all."""
         random, picks = np.random.default_rng(seed), []
         # In runs that stay in cache.
