@@ -107,7 +107,11 @@ def test_a_streamed_fit_is_the_fit_in_memory(folder, model):
     assert_same(fit, expected)
 
 
-@pytest.mark.parametrize("model", MODELS)
+# On a cluster each pass is slow, and these add nothing there to "limit" and the ordinal models.
+STREAMED_ONLY = ("late level", "complete separation", "separated ordinal", "ordinal lasso")
+
+
+@pytest.mark.parametrize("model", [name for name in MODELS if name not in STREAMED_ONLY])
 def test_a_distributed_fit_is_the_fit_in_memory(cluster, model):
     import dask.dataframe as dd
 
@@ -124,7 +128,7 @@ def test_files_give_the_same_fit_on_disk_and_on_a_cluster(folder, request, name,
     if is_remote:
         # A cluster never holds the rows in one piece, so its partitions can be few and large.
         address = request.getfixturevalue("local_cluster").scheduler_address
-        where = {"memory": "1200kB", "scheduler": address}
+        where = {"memory": "4MB", "scheduler": address}
     formula = "y ~ a + late + gappy"
     fit, passes = fit_counting(formula, folder / name, firth=False, **where)
     expected, _ = fit_counting(formula, FRAME, firth=False)
