@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -47,10 +47,9 @@ def detach(array: Array) -> Array:
     return array.detach() if compat.is_torch_array(array) else array
 
 
-def use_device_of(values: Any) -> AbstractContextManager[Any]:
-    """Make the array's GPU the current one, since CuPy computes there wherever the arrays are."""
-    context: AbstractContextManager[Any] = nullcontext()
-    return values.device if compat.is_cupy_array(values) else context
+def use_device_of(values: Any) -> Any:
+    """A context in which the array's GPU is current, since CuPy computes on the current one."""
+    return values.device if compat.is_cupy_array(values) else nullcontext()
 
 
 @dataclass(frozen=True)

@@ -73,10 +73,6 @@ class DeviceLikelihood(ClassLikelihood):
         return None if self.weight is None else self.weight.array
 
     @abstractmethod
-    def _on_host(self, labels: Any, weight: Any, offset: Any) -> ClassLikelihood:
-        """The same kind of likelihood, for NumPy arrays."""
-
-    @abstractmethod
     def _predictor(self, run: slice, product: Array, with_offset: bool = True) -> Array:
         """The linear predictor of two classes, or a row of them for each of more."""
 
@@ -87,6 +83,12 @@ class DeviceLikelihood(ClassLikelihood):
     @abstractmethod
     def _terms(self, run: slice, product: Array) -> tuple[Array, Array]:
         """Each row's loss, and its residuals with a row per predictor; neither is weighted."""
+
+    def _on_host(self, labels: Any, weight: Any, offset: Any) -> ClassLikelihood:
+        """The same kind of likelihood, for NumPy arrays."""
+        if self.classes == 2:
+            return Binary(labels, weight, offset)
+        return Multinomial(labels, weight, offset, self.classes, self.symmetric)
 
     @cached_property
     def _host_copy(self) -> ClassLikelihood:
@@ -129,9 +131,8 @@ class DeviceLikelihood(ClassLikelihood):
         weight, offset = select(self._weights), select(self.offset)
         return replace(self, labels=select(self.labels), weight=weight, offset=offset)
 
-    def sampling_rates(self, size: int, counts: Integers | None) -> Floats:
-        counts = class_totals(self.labels, None, self.classes).astype(np.intp)
-        return super().sampling_rates(size, counts)
+    def class_rows(self) -> Integers:
+        return class_totals(self.labels, None, self.classes).astype(np.intp)
 
     def subsample(self, rates: Floats, seed: int) -> tuple[Array, Self]:
         """A weighted sample of the rows.
@@ -153,9 +154,6 @@ class DeviceLikelihood(ClassLikelihood):
 
     def residuals(self, design: Design, coef: Floats) -> Floats:
         return self._host_copy.residuals(design, coef)
-
-    def probabilities(self, design: Design, coef: Floats) -> Floats:
-        return self._host_copy.probabilities(design, coef)
 
     def row_curvature(self, design: Design, coef: Floats) -> Floats:
         return self._host_copy.row_curvature(design, coef)
@@ -198,9 +196,6 @@ def softmax(eta: Array) -> Array:
 
 @dataclass(frozen=True)
 class DeviceBinary(DeviceLikelihood, Binary):
-    def _on_host(self, labels: Any, weight: Floats | None, offset: Floats | None) -> Binary:
-        return Binary(labels, weight, offset)
-
     def _predictor(self, run: slice, product: Array, with_offset: bool = True) -> Array:
         eta = product[0, :]
         return eta + self.offset[run] if with_offset and self.offset is not None else eta
@@ -234,9 +229,6 @@ class DeviceBinary(DeviceLikelihood, Binary):
 
 @dataclass(frozen=True)
 class DeviceMultinomial(DeviceLikelihood, Multinomial):
-    def _on_host(self, labels: Any, weight: Floats | None, offset: Floats | None) -> Multinomial:
-        return Multinomial(labels, weight, offset, self.classes, self.symmetric)
-
     def _predictor(self, run: slice, product: Array, with_offset: bool = True) -> Array:
         xp = self.place.xp
         eta = product if self.symmetric else xp.concat([xp.zeros_like(product[:1, :]), product])
@@ -261,16 +253,13 @@ class DeviceMultinomial(DeviceLikelihood, Multinomial):
         xp = self.place.xp
         return xp.sum(xp.where(self._is_own(run), eta, 0.0), axis=0) - eta
 
-    def _probabilities(self, design: Design, coef: Floats) -> Array:
+    def probabilities(self, design: Design, coef: Floats) -> Array:
         runs = cast(DeviceDesign, design).matvec_by_run(coef.reshape(self.predictors, -1))
         by_run = [softmax(self._predictor(*pair)) for pair in runs]
         return self.place.xp.concat(by_run, axis=1)
 
-    def hessian(self, design: Design, coef: Floats) -> Floats:
-        return self.pair_gram(design, self.pairs(self._probabilities(design, coef)))
-
     def curvature(self, design: Design, coef: Floats) -> Curvature:
-        xp, probabilities = self.place.xp, self._probabilities(design, coef)
+        xp, probabilities = self.place.xp, self.probabilities(design, coef)
 
         def diagonal() -> Floats:
             free = (probabilities[k, :] for k in range(-self.predictors, 0))

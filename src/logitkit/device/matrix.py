@@ -39,16 +39,17 @@ class DeviceMatrix:
         return int((self.X if self.rows is None else self.rows).shape[0])
 
     @property
-    def _stored_width(self) -> int:
+    def stored_width(self) -> int:
         return int(self.X.shape[1] + (0 if self.added is None else self.added.shape[1]))
 
     @property
     def slots(self) -> Integers:
-        return np.arange(self._stored_width) if self.order is None else self.order
+        """The stored column that each of the view's columns shows."""
+        return np.arange(self.stored_width) if self.order is None else self.order
 
     def runs(self, predictors: int = 1) -> Iterator[slice]:
         """Slices of rows that are few enough for the temporary arrays of a product."""
-        length = max(RUN_ENTRIES // max(self._stored_width, _TEMPORARIES * predictors), 1)
+        length = max(RUN_ENTRIES // max(self.stored_width, _TEMPORARIES * predictors), 1)
         for first in range(0, self.count, length):
             yield slice(first, min(first + length, self.count))
 
@@ -89,17 +90,6 @@ class DeviceMatrix:
             self, X=self.place.take(self.X, self.positions(rows)), rows=None, added=added
         )
 
-    def select(self, columns: Integers) -> DeviceMatrix:
-        return replace(self, order=self.slots[columns])
-
-    def replace(self, columns: Integers, values: Floats) -> DeviceMatrix:
-        """A view in which these columns hold the columns of `values`."""
-        order, added = self.slots.copy(), self.place.put(values)
-        order[columns] = self._stored_width + np.arange(len(columns))
-        if self.added is not None:
-            added = self.place.xp.concat([self.added, added], axis=1)
-        return replace(self, added=added, order=order)
-
 
 # Given a run of rows and its linear predictors, returns their summed loss or None, and residuals.
 RowTerms = Callable[[slice, Array], tuple[Array | None, Array]]
@@ -118,14 +108,10 @@ class DeviceDesign(Design):
         self.rows, self.columns = stored.count, intercept + len(stored.slots)
         self.row_entries = self.columns
 
-    def _split(self, coef: Floats) -> tuple[Array, Array]:
-        """The intercepts, as a column, and the slopes."""
-        intercepts = coef[:, :1] if self.intercept else np.zeros((len(coef), 1))
-        return self.place.put(intercepts), self.place.put(coef[:, int(self.intercept) :])
-
     def _predict_runs(self, coef: Floats) -> Iterator[tuple[slice, Array, Array | None, Array]]:
         """For each run: its slice, the result of `read_rows`, and its linear predictors."""
-        intercepts, slopes = self._split(coef)
+        intercepts = self.place.put(coef[:, :1] if self.intercept else np.zeros((len(coef), 1)))
+        slopes = self.place.put(coef[:, int(self.intercept) :])
         for run in self.stored.runs(len(coef)):
             values, centre = self.stored.read_rows(run)
             level = intercepts if centre is None else intercepts - slopes @ centre[:, None]
@@ -136,9 +122,7 @@ class DeviceDesign(Design):
         return ((run, eta) for run, _, _, eta in self._predict_runs(coef))
 
     def sweep(self, coef: Floats, terms: RowTerms) -> tuple[float, Floats]:
-        """In one read of the rows, the total of the terms and the flat `rmatvec` of their
-        residuals.
-        """
+        """The total loss and the flat `rmatvec` of the residuals, from one read of the rows."""
         xp = self.place.xp
         value = xp.zeros((), dtype=xp.float64, device=self.place.device)
         sums: Array = 0.0
@@ -194,11 +178,16 @@ class DeviceDesign(Design):
 
     def select(self, columns: Integers) -> Design:
         intercept = bool(self.intercept and len(columns) > 0 and columns[0] == 0)
-        chosen = self.stored.select(columns[int(intercept) :] - self.intercept)
-        return DeviceDesign(chosen, intercept)
+        order = self.stored.slots[columns[int(intercept) :] - self.intercept]
+        return DeviceDesign(replace(self.stored, order=order), intercept)
 
     def replace(self, columns: Integers, values: Floats) -> Design:
-        return DeviceDesign(self.stored.replace(columns - self.intercept, values.T), self.intercept)
+        stored, added = self.stored, self.place.put(values.T)
+        order = stored.slots.copy()
+        order[columns - self.intercept] = stored.stored_width + np.arange(len(columns))
+        if stored.added is not None:
+            added = self.place.xp.concat([stored.added, added], axis=1)
+        return DeviceDesign(replace(stored, added=added, order=order), self.intercept)
 
     def toarray(self) -> Floats:
         return np.vstack([to_host(X) for _, X in self._design_runs()])

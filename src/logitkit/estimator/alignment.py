@@ -88,7 +88,8 @@ def align_chunks(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
     lazy = {name: own for name, own in arguments.items() if is_dask(own) and own.ndim}
     given = [row_chunks(own, alone=len(lazy) == 1) for own in lazy.values()]
     chunks = shuffles.order_shuffles(given)
-    with nullcontext() if chunks is given else shuffles.one_at_a_time():
+    with nullcontext() if chunks is given else shuffles.one_thread.hold():
+        # Computed once and together, so that all the arguments come from one run of the graph.
         stored = Stored([chunk for own in chunks for chunk in own])
     indexed = [name for name, own in arguments.items() if _has_index(own)]
     counted = iter(stored.partitions().each(partial(_count, len(indexed) > 1)))
@@ -119,9 +120,9 @@ def align_chunks(X: Any, **others: Any) -> Partitions[tuple[Any, ...]]:
 
 def _count(hashes: bool, chunk: Any) -> _IndexHash:
     """The chunk's number of rows and, if `hashes`, the hash of its index."""
-    return (
-        _IndexHash.of(chunk.index) if hashes and _is_pandas(chunk) else _IndexHash(chunk.shape[0])
-    )
+    if hashes and _is_pandas(chunk):
+        return _IndexHash.of(chunk.index)
+    return _IndexHash(chunk.shape[0])
 
 
 def _find_pieces(lengths: Sequence[int], cuts: Integers, first: int) -> list[list[_Piece]]:
@@ -139,6 +140,7 @@ def _find_pieces(lengths: Sequence[int], cuts: Integers, first: int) -> list[lis
 
 
 def _cut(name: str, values: Any, cuts: Integers) -> list[Any]:
+    """An argument in memory, split at the cuts. None or one number is repeated."""
     if values is None or not (array := label_array(values, name)).ndim:
         return [values] * (len(cuts) - 1)
     require_rows(name, len(array), cuts[-1])
@@ -155,6 +157,7 @@ def _assemble(
     names: Sequence[str],
     partition: tuple[list[Any], tuple[dict[str, list[_Piece]], dict[str, Any]]],
 ) -> tuple[Any, ...]:
+    """X's chunk, then each named argument's rows: joined from its chunks, or cut beforehand."""
     (X, *rest), (pieces, local) = partition
     chunks = iter(rest)
     joined = {

@@ -1,4 +1,4 @@
-"""The estimator's arguments and results for an X on a GPU or another array-API device.
+"""The estimator's arguments and predictions for an X on a GPU or another array-API device.
 
 Arguments are checked on the device. One that fails is fetched and given to the host's checks, which
 word the error.
@@ -12,17 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import unique_labels
 
+from logitkit.arrays import Floats
 from logitkit.design.features import Features
 from logitkit.device.array_api import Array, Place, detach, is_on_device, to_host
-from logitkit.device.likelihoods import class_totals, device_likelihood
-from logitkit.device.matrix import DeviceFeatures
-from logitkit.device.prediction import likeliest
+from logitkit.device.likelihoods import class_totals, device_likelihood, softmax
+from logitkit.device.matrix import DeviceFeatures, DeviceMatrix
 from logitkit.estimator import targets
-from logitkit.estimator.targets import ClassCoding, Targets, encode_labels
+from logitkit.estimator.targets import ClassCoding, Classes, encode_labels
 from logitkit.estimator.validation import refuse_on_device
 from logitkit.fitting.checks import check_weights
 from logitkit.fitting.settings import Settings
 from logitkit.messages import option
+from logitkit.objective.likelihoods.classes import ClassLikelihood
 
 _REAL = ("bool", "integral", "real floating")
 
@@ -46,16 +47,15 @@ def check_features(X: Array) -> Features:
 
 
 def check_offset(place: Place, offset: Any, rows: int, classes: int) -> Array | None:
-    if (
-        here := _if_usable(place, offset, (rows,) if classes == 2 else (rows, classes))
-    ) is not None:
+    shape = (rows,) if classes == 2 else (rows, classes)
+    if (here := _if_usable(place, offset, shape)) is not None:
         return place.floats(here)
     return place.put(targets.check_offset(_fetch(offset), rows, classes))
 
 
 def read_device_targets(
     X: Array, y: Any, sample_weight: Any, class_weight: Any, offset: Any
-) -> Targets:
+) -> tuple[Classes, ClassLikelihood]:
     """Check and encode the arguments of `fit`, on X's device."""
     place, rows = Place.of(X), int(X.shape[0])
     names, codes = _encode_labels(place, y, rows)
@@ -68,7 +68,7 @@ def read_device_targets(
         offset = check_offset(place, offset, rows, len(names))
     else:
         offset = place.put(classes.fitted_offset(_fetch(offset), rows))
-    return Targets(classes, device_likelihood(labels, classes.fitted, weight, offset))
+    return classes, device_likelihood(labels, classes.fitted, weight, offset)
 
 
 def check_settings(X: Any, settings: Settings) -> None:
@@ -81,9 +81,43 @@ def check_settings(X: Any, settings: Settings) -> None:
         refuse_on_device(X, option("firth"))
 
 
+def linear_predictor(X: Array, coef: Floats, intercept: Floats) -> Array:
+    """X coef' + intercept, in float64."""
+    place = Place.of(X)
+    columns, slopes = DeviceMatrix(place, X), place.put(np.asarray(coef, dtype=np.float64).T)
+    products = place.xp.concat([columns.as_given(run) @ slopes for run in columns.runs(len(coef))])
+    return products + place.put(np.asarray(intercept, dtype=np.float64))
+
+
+def probabilities(eta: Array) -> Array:
+    """Probabilities, a column per class, from one linear predictor or from one per class."""
+    if eta.ndim == 2:
+        return softmax(eta.T).T
+    xp = Place.of(eta).xp
+    # Each has an exponential of its own, since 1 - p loses a small probability.
+    return 1 / (1 + xp.exp(xp.stack([eta, -eta], axis=1)))
+
+
+def log_probabilities(eta: Array) -> Array:
+    xp = Place.of(eta).xp
+    if eta.ndim == 1:
+        against = xp.stack([eta, -eta], axis=1)
+        return -xp.logaddexp(xp.zeros_like(against), against)
+    eta = eta - xp.max(eta, axis=1, keepdims=True)
+    return eta - xp.log(xp.sum(xp.exp(eta), axis=1, keepdims=True))
+
+
+def _likeliest(eta: Array) -> Array:
+    """The position of each row's likeliest class; the second of two that are equally likely."""
+    xp = Place.of(eta).xp
+    if eta.ndim == 2:
+        return xp.argmax(eta, axis=1)
+    return xp.astype(1 / (1 + xp.exp(-eta)) >= 0.5, xp.int64)
+
+
 def labels(classes: NDArray[Any], eta: Array) -> Any:
     """Each row's likeliest class: on the device, unless the classes are not numbers."""
-    place, positions = Place.of(eta), likeliest(eta)
+    place, positions = Place.of(eta), _likeliest(eta)
     if classes.dtype.kind not in "biuf":
         return classes.take(_fetch(positions))
     # torch cannot index its wider unsigned types.
@@ -99,7 +133,7 @@ def accuracy(classes: NDArray[Any], y: Any, sample_weight: Any, eta: Array) -> f
     unique_labels(names, classes)  # refuses a mix of text and numbers
     positions = {label: position for position, label in enumerate(classes.tolist())}
     wanted = np.array([positions.get(label, -1) for label in names.tolist()])
-    is_right = place.take(wanted, codes) == likeliest(eta)
+    is_right = place.take(wanted, codes) == _likeliest(eta)
     weight = _check_weights(place, sample_weight, rows)
     wrong, right = class_totals(place.xp.astype(is_right, place.xp.int8), weight, 2)
     return float(right / (right + wrong))

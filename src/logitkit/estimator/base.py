@@ -15,13 +15,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit import diagnoses
-from logitkit.arrays import Flags, Floats
+from logitkit.arrays import Floats
 from logitkit.design.features import Features
-from logitkit.device import prediction as device_prediction
 from logitkit.device.array_api import Place, is_on_device, use_device_of
-from logitkit.estimator import array_api, dask, pickling, prediction, validation
+from logitkit.estimator import array_api, dask, prediction, validation
 from logitkit.estimator.alignment import check_pairing
-from logitkit.estimator.prediction import RowWarnings, find_collinearities
+from logitkit.estimator.prediction import RowWarnings
 from logitkit.estimator.targets import (
     accuracy,
     check_offset,
@@ -30,16 +29,20 @@ from logitkit.estimator.targets import (
     require_discrete,
 )
 from logitkit.estimator.training import TrainingSet
+from logitkit.first_pickles import convert_encoder
 from logitkit.fitting.checks import require_finite
 from logitkit.fitting.collinearity import Collinearities
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.path import for_every_class
 from logitkit.fitting.settings import Settings
+from logitkit.fitting.warnings import is_separated
 from logitkit.partitions.dask_types import is_dask
 
 if TYPE_CHECKING:
     from logitkit.api import Fit
     from logitkit.formula.encoder import Encoder
+
+_PICKLE_VERSION = 2
 
 
 class ConvergenceWarning(diagnoses.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
@@ -91,13 +94,33 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "coef_")
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickling.write_state(self.__dict__)
+        """The pickled state: versioned plain data, which names no class of this package."""
+        state = self.__dict__ | {"_version": _PICKLE_VERSION}
+        if self._encoder is not None:
+            from logitkit.model.file import encoding  # loads pandas
+
+            state["_encoder"] = encoding.write_schema(self._encoder.schema)
+        if (found := self._collinearities) is not None:
+            state["_collinearities"] = found.weights, found.centre, found.constant, found.tolerance
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(pickling.read_state(state))
-        if self._encoder is not None and "_penalised" not in state:
-            # The first pickles did not record this. It decides how unseen levels are scored.
-            self._penalised = self._settings().penalised
+        self.__dict__.update(state)
+        if (version := self.__dict__.pop("_version", 1)) > _PICKLE_VERSION:
+            raise ValueError(
+                f"This pickle has format {version}, from a newer logitkit. Upgrade it."
+            )
+        if (found := state.get("_collinearities")) is not None:
+            self._collinearities = Collinearities(*found)
+        if (data := state.get("_encoder")) is not None:
+            from logitkit.formula.encoder import Encoder
+            from logitkit.model.file import encoding
+
+            saved = convert_encoder(data) if version == 1 else data
+            self._encoder = Encoder(encoding.read_schema(saved))
+            if "_penalised" not in state:
+                # The first pickles did not record this. It decides how unseen levels are scored.
+                self._penalised = self._settings().penalised
 
     def _settings(self) -> Settings:
         raise NotImplementedError
@@ -110,11 +133,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         offset: Any,
         optimum: Optimum | None = None,
     ) -> None:
-        """Set the fitted attributes from the engine's `coef`. A fit that fails earlier changes
-        none.
-        """
-        classes = training.classes
-        collinearities = None if optimum is None else find_collinearities(optimum)
+        """Set the fitted attributes from the engine's `coef`, once nothing else can fail."""
+        classes, collinearities = training.classes, None
+        # Maximum likelihood on separated data is the ridge path's limit, and keeps every column.
+        if optimum is not None and not (is_separated(optimum) and optimum.method == "ml"):
+            collinearities = Collinearities.of(optimum)
         validation.check_columns(self, X, fitting=True)
         self.classes_, self._encoder = classes.labels, training.encoder
         self._needs_offset, self._collinearities = offset is not None, collinearities
@@ -205,16 +228,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any, offset: Any = None) -> Any:
         """A row of probabilities for each row of X, in the order of `classes_`."""
-        return _apply(
-            prediction.probabilities,
-            device_prediction.probabilities,
-            self.decision_function(X, offset),
-        )
+        eta = self.decision_function(X, offset)
+        return _apply(prediction.probabilities, array_api.probabilities, eta)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Any:
         """The logarithms of `predict_proba`, finite however small the probability."""
         eta = self.decision_function(X, offset)
-        return _apply(prediction.log_probabilities, device_prediction.log_probabilities, eta)
+        return _apply(prediction.log_probabilities, array_api.log_probabilities, eta)
 
     def predict(self, X: Any, offset: Any = None) -> Any:
         """The likeliest class. A probability of exactly 0.5 predicts the event, `classes_[1]`."""
@@ -228,7 +248,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_pairing(X=X, y=y, sample_weight=sample_weight, offset=offset)
         classes = np.array(self.classes_)
         if is_dask(X):
-            predict = partial(self._copy_for_dask(X)._predict_in_memory, needs_label=True)
+            predict = self._make_chunk_predictor(X, needs_label=True)
             return dask.score_chunks(predict, classes, X, y, sample_weight, offset)
         eta = self._predict_now(X, offset, needs_label=True)
         if is_on_device(eta):
@@ -255,7 +275,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             check_pairing(X=X, offset=offset)
         if not is_dask(X):
             return self._predict_now(X, offset, needs_label)
-        predict = partial(self._copy_for_dask(X)._predict_in_memory, needs_label=needs_label)
+        predict = self._make_chunk_predictor(X, needs_label)
         return dask.predict_lazily(predict, X, offset, len(self.classes_))
 
     def _predict_now(self, X: Any, offset: Any, needs_label: bool) -> Any:
@@ -281,9 +301,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 eta = encoded.features.matvec(coef)
             if self._needs_check(coef, eta.sum()):
                 features = encoded.features if encoded else validation.numeric_features(matrix)
-                broken, found = self._check_rows(X, features, needs_label)
-                if broken is not None:
-                    eta[broken] = np.nan
+                blanks, found = self._check_rows(X, features, needs_label)
+                eta += blanks
             eta += self.intercept_
         eta = eta[:, 0] if len(coef) == 1 else eta
         shift = check_offset(offset, len(eta), len(self.classes_))
@@ -295,11 +314,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with use_device_of(X), np.errstate(all="ignore"):
             features = array_api.check_features(X)
             self._check_columns(X)
-            eta = device_prediction.linear_predictor(features.dense, coef, self.intercept_)
+            eta = array_api.linear_predictor(features.dense, coef, self.intercept_)
             if self._needs_check(coef, place.xp.sum(eta)):
-                broken, found = self._check_rows(X, features, needs_label)
-                if broken is not None:
-                    eta = place.xp.where(place.put(broken[:, None]), math.nan, eta)
+                blanks, found = self._check_rows(X, features, needs_label)
+                eta = eta + place.put(blanks)
             eta = eta[:, 0] if len(coef) == 1 else eta
             shift = array_api.check_offset(place, offset, X.shape[0], len(self.classes_))
             return eta if shift is None else eta + shift, found
@@ -308,8 +326,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # NaN in X shows in the total, unless BLAS skips its column for a coefficient of zero.
         return self._collinearities is not None or not (math.isfinite(total) and coef.all())
 
-    def _copy_for_dask(self, X: Any) -> Classifier:
-        """A copy for lazy tasks, which later fits leave alone. X's columns are checked now."""
+    def _make_chunk_predictor(self, X: Any, needs_label: bool) -> dask.Predictor:
+        """Check X's columns now, and give lazy tasks a copy that later fits leave alone."""
         columns = validation.empty_like(X)
         self._check_columns(columns)
         model = Classifier()
@@ -317,7 +335,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model.classes_, model._encoder = np.array(self.classes_), self._encoder
         model._collinearities, model._penalised = self._collinearities, self._penalised
         validation.check_columns(model, columns, fitting=True)
-        return model
+        return partial(model._predict_in_memory, needs_label=needs_label)
 
     def _require_ready(self, offset: Any) -> None:
         if not hasattr(self, "coef_"):
@@ -334,15 +352,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _check_rows(
         self, X: Any, features: Features, needs_label: bool
-    ) -> tuple[Flags | None, RowWarnings]:
-        """Refuse NaN and infinity, and find any rows that break a collinearity of the fit."""
-        name = validation.column_namer(X, self._encoder)
+    ) -> tuple[Floats | float, RowWarnings]:
+        """Refuse NaN and infinity, and find any rows that break a collinearity of the fit.
+
+        Returns what to add to the linear predictor: NaN for such rows, and zero for the others.
+        """
+        name, known = validation.column_namer(X, self._encoder), self._collinearities
         require_finite(features, name)
-        if (known := self._collinearities) is None or not (
-            broken := known.broken_by(features)
-        ).any():
-            return None, RowWarnings()
+        if known is None or not (broken := known.broken_by(features)).any():
+            return 0.0, RowWarnings()
         found = RowWarnings((), int(broken.sum()), tuple(map(name, known.columns.tolist())))
         if needs_label:
-            found.require_determined()
-        return broken, found
+            raise ValueError(found.explain("They have no label; predict_proba marks them with NaN"))
+        return np.where(broken[:, None], np.nan, 0.0), found

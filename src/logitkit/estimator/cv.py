@@ -12,7 +12,7 @@ from logitkit.arrays import Floats
 from logitkit.diagnoses import ConvergenceWarning, DataWarning
 from logitkit.estimator.alignment import check_pairing
 from logitkit.estimator.base import Classifier, make_ignored_warning, warn
-from logitkit.estimator.folds import FoldProblems, GridResults, require_finite_rows, search_folds
+from logitkit.estimator.folds import FoldProblems, GridResults, search_folds
 from logitkit.estimator.path import check_grid, is_penalised
 from logitkit.estimator.scorers import WithOffset, apply_scorer, check_scorer, score_fold
 from logitkit.estimator.targets import expand_classes, label_array
@@ -136,7 +136,8 @@ class LogisticRegressionCV(Classifier):
             X, y, sample_weight, offset, self.class_weight, self.fit_intercept, is_penalised(wanted)
         )
         problem, classes = training.problem, training.classes
-        require_finite_rows(training)
+        # A row that is only ever held out is in no fit, so look for NaN and infinity now.
+        problem.without_absent_rows().require_finite()
         folds = FoldProblems(
             training, len(label_array(y, "y")), sample_weight, self.class_weight == "balanced"
         )
@@ -168,8 +169,7 @@ class LogisticRegressionCV(Classifier):
             found.append(make_ignored_warning(self.penalty, "l1_ratios", self.l1_ratios))
         self._store_fit(X, training, coef, offset, optimum)
         self.Cs_, self.l1_ratios_ = Cs, ratios
-        if not classes.is_complete:
-            search = search._replace(coefs=expand_classes(search.coefs, classes.present))
+        search = search._replace(coefs=expand_classes(search.coefs, classes.present))
         self._store_grid(search, float(C), float(l1_ratio))
         for warning in {str(own): own for own in (*classes.diagnose(), *found)}.values():
             warn(warning)

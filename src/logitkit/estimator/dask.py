@@ -142,7 +142,6 @@ def _encode_frames(
 
 def _shared_categories(frames: Partitions[pd.DataFrame]) -> dict[str, pd.CategoricalDtype]:
     """One type for each categorical column, whose partitions may each declare only some levels."""
-
     declared: dict[str, list[pd.CategoricalDtype]] = {}
     for dtypes in frames.results(lambda frame: frame.dtypes.to_dict()):
         for name, dtype in dtypes.items():
@@ -197,8 +196,7 @@ def predict_lazily(predict: Predictor, X: Any, offset: Any, classes: int) -> Any
         shift = shifts[number].key if shifts else offset
         layer[name, number, *[0] * len(width)] = (operator.call, model, number, block.key, shift)
     graph = HighLevelGraph.from_collections(name, layer, [*blocks, *shifts])
-    library: Any = dask.array
-    return library.Array(graph, name, (lengths, *zip(width)), meta=np.empty((0, *width)))
+    return dask.array.Array(graph, name, (lengths, *zip(width)), meta=np.empty((0, *width)))
 
 
 def _predict_chunk(
@@ -227,14 +225,13 @@ def _offset_chunks(offset: Any, lengths: Sequence[float]) -> list[Any]:
     """The offset in chunks of these lengths; none if it is None or one number for all rows."""
     import dask.array
 
-    library: Any = dask.array
     if offset is None or not (is_dask(offset) or np.ndim(offset)):
         return []
     if is_dask(offset) and not offset.ndim:
         return alignment.row_chunks(offset, alone=False) * len(lengths)
     if not is_dask(offset):
         # A copy, since the caller's array may change before it is used.
-        offset = library.from_array(check_numbers(offset, "offset", np.shape(offset)).copy(), -1)
+        offset = dask.array.from_array(check_numbers(offset, "offset", np.shape(offset)).copy(), -1)
     rows = offset.shape[0] if is_dask_array(offset) else math.nan
     if math.isnan(rows + sum(lengths)):
         shifts = alignment.row_chunks(offset, alone=False)

@@ -19,7 +19,7 @@ from logitkit.estimator.targets import (
     select_offset,
 )
 from logitkit.estimator.training import TrainingSet
-from logitkit.fitting.checks import check_weights, require_finite
+from logitkit.fitting.checks import check_weights
 from logitkit.fitting.path import held_out_losses, map_folds, trace_path
 from logitkit.fitting.problem import Problem, class_likelihood
 from logitkit.fitting.settings import Settings
@@ -90,10 +90,9 @@ class FoldProblems:
         except (IndexError, TypeError) as error:
             raise ValueError(f"cv must give pairs of lists of rows of X: {error}") from None
         train, test = (rows[self._places[rows] >= 0] for rows in (train, test))
-        counts = np.bincount(
-            self.likelihood.labels[self._places[train]], None, self.likelihood.classes
-        )
-        return FoldRows(self._places[train], self._places[test], test, counts > 0)
+        train = self._places[train]
+        counts = np.bincount(self.likelihood.labels[train], None, self.likelihood.classes)
+        return FoldRows(train, self._places[test], test, counts > 0)
 
     def training(self, fold: FoldRows) -> Problem:
         """The fold's training problem. Balanced class weights are learnt from its own rows."""
@@ -107,9 +106,9 @@ class FoldProblems:
     def held_out(self, fold: FoldRows) -> Problem | None:
         """The held-out rows, less those of a class not trained on, whose loss is infinite."""
         rows = fold.test[fold.has_class[self.likelihood.labels[fold.test]]]
-        return (
-            self._subproblem(rows, self.given_weight(rows), fold.has_class) if len(rows) else None
-        )
+        if not len(rows):
+            return None
+        return self._subproblem(rows, self.given_weight(rows), fold.has_class)
 
     def given_weight(self, rows: Integers) -> Floats | None:
         """The user's `sample_weight` of these rows, without class weights."""
@@ -137,15 +136,6 @@ class GridResults(NamedTuple):
     warnings: list[LogitkitWarning]
 
 
-def require_finite_rows(training: TrainingSet) -> None:
-    """Refuse NaN or infinity by its row in X, even in a row that is only ever held out."""
-    problem = training.problem.without_absent_rows()
-    with np.errstate(all="ignore"):
-        total = problem.features.matvec(np.ones((1, problem.features.shape[1]))).sum()
-    if not np.isfinite(total):
-        require_finite(problem.features, problem.name)
-
-
 def search_folds(
     folds: FoldProblems, splits: list[FoldRows], candidates: list[Settings], Cs: Floats
 ) -> GridResults:
@@ -153,23 +143,18 @@ def search_folds(
     problem, classes = folds.problem, folds.likelihood.classes
     shape = len(splits), len(candidates), len(Cs)
     model = 1 if classes == 2 else classes, problem.intercept + problem.features.shape[1]
-    scores, coefs = np.full(shape, np.nan), np.empty((*shape, *model))
+    scores, coefs = np.full(shape, np.nan), np.full((*shape, *model), np.nan)
     iterations = np.zeros(shape, np.int32)
 
     def run(index: int) -> list[LogitkitWarning]:
         fold = splits[index]
-        if not fold.has_class.all():
-            coefs[index] = np.nan
         if fold.has_class.sum() < 2:
             return [DataWarning("A fold with one class in its training rows was left out.")]
         training, held_out = folds.training(fold), folds.held_out(fold)
         found: list[LogitkitWarning] = []
         for ratio, settings in enumerate(candidates):
             path = trace_path(training, settings, Cs)
-            is_whole = fold.has_class.all()
-            coefs[index, ratio] = (
-                path.coefs if is_whole else expand_classes(path.coefs, fold.has_class)
-            )
+            coefs[index, ratio] = expand_classes(path.coefs, fold.has_class)
             iterations[index, ratio] = path.iterations
             if held_out is not None:
                 scores[index, ratio] = -held_out_losses(path, held_out)

@@ -11,10 +11,11 @@ from scipy import special
 
 from logitkit.arrays import Floats
 from logitkit.diagnoses import DataWarning, warn
-from logitkit.fitting.collinearity import Collinearities
-from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.warnings import is_separated, join_names
+from logitkit.fitting.warnings import join_names
 from logitkit.partitions import threads
+
+if TYPE_CHECKING:
+    from logitkit.formula.components import Unscorable
 
 _RUN_ENTRIES = 2**16
 # BLAS's products with many classes are slow on fewer rows than this.
@@ -82,20 +83,6 @@ def _map_runs(task: Callable[[Floats], Floats], values: Floats, width: int) -> F
     return result
 
 
-if TYPE_CHECKING:
-    from logitkit.formula.components import Unscorable
-
-
-def find_collinearities(optimum: Optimum) -> Collinearities | None:
-    """The exact linear relations among the training columns, which a new row must keep.
-
-    Maximum likelihood on separated data has none, since it is the limit of the ridge path.
-    """
-    if is_separated(optimum) and optimum.method == "ml":
-        return None
-    return Collinearities.of(optimum)
-
-
 class RowWarnings(NamedTuple):
     """Rows that a prediction should warn of.
 
@@ -114,19 +101,15 @@ class RowWarnings(NamedTuple):
 
             found.append(unseen_note(self.unseen))
         if self.undetermined:
-            found.append(self._undetermined("Their scores are NaN"))
+            found.append(self.explain("Their scores are NaN"))
         return found
 
     def warn(self) -> None:
         for message in self.messages():
             warn(DataWarning(message))
 
-    def require_determined(self) -> None:
-        if self.undetermined:
-            outcome = "They have no label; predict_proba marks them with NaN"
-            raise ValueError(self._undetermined(outcome))
-
-    def _undetermined(self, outcome: str) -> str:
+    def explain(self, outcome: str) -> str:
+        """The message about the undetermined rows, which says their `outcome`."""
         rows = f"{self.undetermined:,} row{'s' * (self.undetermined > 1)}"
         return (
             f"The fit cannot determine {rows} of X. In training, some columns were constant or "

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import inspect
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from logitkit.arrays import Floats, Integers
-from logitkit.diagnoses import DataWarning
+from logitkit.diagnoses import DataWarning, warn
 from logitkit.estimator import validation
 from logitkit.estimator.base import Classifier
 from logitkit.estimator.folds import FoldProblems, FoldRows
@@ -60,8 +59,7 @@ def apply_scorer(scorer: Any, model: WithOffset, X: Any, y: Any, weight: Any) ->
     if weight is None or (routing and routing.requests.get("sample_weight") is False):
         return float(scorer(model, X, y))
     if not _takes_weights(metric or scorer):
-        message = "The scorer takes no sample_weight, so its scores are unweighted."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(DataWarning("The scorer takes no sample_weight, so its scores are unweighted."))
         return float(scorer(model, X, y))
     return float(scorer(model, X, y, sample_weight=weight))
 

@@ -9,7 +9,6 @@ append in order gives all runs the same rows. Dask's other shuffles do that by t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +17,8 @@ from logitkit.partitions.connection import override_dask
 # The names of Dask's tasks that write a partition to the files, and that read one back.
 _WRITE, _READ = "shuffle-partition-", "diskshuffle"
 
-_one_thread = override_dask({"num_workers": 1})
+# With ordered shuffles, more of Dask's threads would read ahead and fill memory.
+one_thread = override_dask({"num_workers": 1})
 
 
 def shuffled_keys(chunks: Sequence[Any]) -> frozenset[Any]:
@@ -33,22 +33,17 @@ def order_shuffles(arguments: list[list[Any]]) -> list[list[Any]]:
     return [_chain_writes(chunks, reverse=False) for chunks in arguments]
 
 
-def one_at_a_time() -> AbstractContextManager[None]:
-    """Limit Dask to one thread. With ordered shuffles, more would read ahead and fill memory."""
-    return _one_thread.hold()
-
-
 def has_fixed_order(chunks: Sequence[Any]) -> bool:
     """Whether the rows come out alike however the shuffle goes, as after sorting by a unique key.
 
     It computes the chunks twice.
     """
-    import dask
+    from dask.base import compute
+    from dask.delayed import delayed
 
-    local: Any = dask
-    with one_at_a_time():
+    with one_thread.hold():
         forward, backward = (
-            local.compute(*map(local.delayed(_digest), _chain_writes(chunks, reverse)))
+            compute(*map(delayed(_digest), _chain_writes(chunks, reverse)))
             for reverse in (False, True)
         )
     return bool(forward == backward)
@@ -74,8 +69,7 @@ def _chain_writes(chunks: Sequence[Any], reverse: bool) -> list[Any]:
         if _name(before) == _name(key):
             tasks[key] = (_after, before, tasks[key])
     graph = HighLevelGraph.from_collections(layer, tasks)
-    delayed: Any = Delayed
-    return [delayed(chunk.key, graph, layer=layer) for chunk in chunks]
+    return [Delayed(chunk.key, graph, layer=layer) for chunk in chunks]
 
 
 def _after(_: object, result: object) -> object:

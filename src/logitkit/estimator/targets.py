@@ -27,21 +27,16 @@ from logitkit.fitting.warnings import join_names
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 
 
-class Targets(NamedTuple):
-    """The classes of y, and the likelihood of those that have weight."""
-
-    classes: Classes
-    likelihood: ClassLikelihood
-
-
-def read_targets(y: Any, rows: int, sample_weight: Any, class_weight: Any, offset: Any) -> Targets:
-    """Check and encode the arguments of `fit`, for rows in memory."""
+def read_targets(
+    y: Any, rows: int, sample_weight: Any, class_weight: Any, offset: Any
+) -> tuple[Classes, ClassLikelihood]:
+    """The classes of y, and the likelihood of those that have weight, for rows in memory."""
     names, codes = encode_labels(y, rows)
     weight = None if sample_weight is None else check_weights(sample_weight, "sample_weight", rows)
     is_weighted = weight is not None or class_weight is not None
     totals = class_totals(codes, weight, len(names)) if is_weighted else None
     coding = ClassCoding.of(names, totals, class_weight)
-    return Targets(coding.classes, coding.make_likelihood(codes, weight, offset))
+    return coding.classes, coding.make_likelihood(codes, weight, offset)
 
 
 class ClassCoding(NamedTuple):
@@ -299,6 +294,8 @@ class Classes(NamedTuple):
 
 def expand_classes(coefs: Floats, present: Flags) -> Floats:
     """Coefficients of the `present` classes, with a row of NaN put in for each other class."""
+    if present.all():
+        return coefs
     if coefs.shape[-2] < np.count_nonzero(present):
         coefs = np.concatenate([-coefs, coefs], axis=-2) / 2
     spread = np.full((*coefs.shape[:-2], len(present), coefs.shape[-1]), np.nan)
@@ -313,6 +310,6 @@ def select_offset(offset: Floats, present: Flags) -> Floats:
 
 
 def check_offset(offset: Any, rows: int, classes: int) -> Floats | None:
-    """With three classes or more, an offset shared by all would cancel, so each needs its own."""
+    """Check the offset. Three classes or more need a column each: a shared one would cancel."""
     shape = (rows,) if classes == 2 else (rows, classes)
     return None if offset is None else check_numbers(offset, "offset", shape)

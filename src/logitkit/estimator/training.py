@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class TrainingSet:
     """A problem, with the classes and the encoder that relate it to the user's y and X.
 
-    `rows` lists the rows of X that it holds, if it leaves out some.
+    A frame with factors loses its rows of weight zero; `rows` then lists those of X that remain.
     """
 
     problem: Problem
@@ -82,7 +82,7 @@ class TrainingSet:
 
             labels = self.classes.labels[self.classes.present].tolist()
             culprit = explain_separation(optimum, self.encoder, Nominal(tuple(labels)))
-        # At the limit of the ridge path, aliased columns are not left out.
+        # At the limit of the ridge path, aliased columns share a coefficient, so none is named.
         return [*diagnose(optimum, None if optimum.shared is None else [], culprit)]
 
     def constant_coef(self) -> Floats:

@@ -198,8 +198,7 @@ def empty_like(X: Any) -> Any:
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D array or a frame as X; this one has {X.ndim} dimensions.")
     if not is_dask_array(X):
-        make_meta: Any = sys.modules["dask.dataframe.utils"].make_meta
-        return make_meta(X)
+        return sys.modules["dask.dataframe.utils"].make_meta(X)
     if np.isnan(X.shape[1]):
         raise ValueError("The number of X's columns is unknown. Call X.compute_chunk_sizes().")
     return np.empty((0, X.shape[1]))

@@ -66,9 +66,7 @@ class Partitions(ABC, Generic[Partition]):
     def shuffle(
         self, split: Callable[[Partition], Sequence[Other]], count: int
     ) -> Partitions[list[Other]]:
-        """Regroup: `split` cuts each partition into `count` pieces, and group k lists every piece
-        k.
-        """
+        """Cut each partition into `count` pieces by `split`. Group k lists every piece k."""
 
     def each(self, task: Callable[[Partition], Result]) -> list[Result]:
         """`task` of every partition, as a list."""

@@ -68,6 +68,7 @@ class Budget:
 
     @property
     def partition_bytes(self) -> int:
+        """The most bytes of rows to put in one partition."""
         return min(self.bytes // 16, _LARGEST_PARTITION)
 
     @property

@@ -7,7 +7,6 @@ import pickle
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import pairwise
 from operator import itemgetter
@@ -130,7 +129,7 @@ class Distributed(Partitions[Partition]):
     def each(self, task: Callable[[Partition], Result]) -> list[Result]:
         with _Graph(self._client) as graph:
             futures = graph.start(self._tasks(graph, "pass", task))
-            graph.wait(futures, start_pass())
+            graph.wait(futures)
             return graph.values(futures)
 
     def fold(
@@ -140,7 +139,7 @@ class Distributed(Partitions[Partition]):
         with _Graph(self._client) as graph:
             join = graph.step("combine", lambda _, results: reduce(combine, results))
             futures = graph.start(_build_tree(self._tasks(graph, "pass", task), join))
-            graph.wait(futures, start_pass())
+            graph.wait(futures)
             result: Result = reduce(combine, graph.values(futures))
             return result
 
@@ -152,9 +151,9 @@ class Distributed(Partitions[Partition]):
             keys = self._tasks(graph, "partition", lambda partition: partition)
             futures = graph.start(keys + [add_note(None, key) for key in keys])
             partitions, notes = futures[: len(self)], futures[len(self) :]
-            with graph.keep(partitions):
-                graph.wait(notes, start_pass())
-                return self._hold(partitions), graph.values(notes)
+            graph.wait(notes)
+            noted = graph.values(notes)
+            return self._hold(graph, partitions), noted
 
     def shuffle(
         self, split: Callable[[Partition], Sequence[Other]], count: int
@@ -167,14 +166,14 @@ class Distributed(Partitions[Partition]):
             groups = graph.start(
                 [group(None, *(piece(number, key) for key in splits)) for number in range(count)]
             )
-            with graph.keep(groups):
-                graph.wait(groups, start_pass())
-                return self._hold(groups)
+            graph.wait(groups)
+            return self._hold(graph, groups)
 
     def _derive(self, make: Callable[..., Other], recipes: Sequence[_Recipe]) -> Partitions[Other]:
         return Distributed(self._client, make, recipes, self.partition_bytes)
 
-    def _hold(self, futures: Sequence[Future]) -> Partitions[Any]:
+    def _hold(self, graph: _Graph, futures: Sequence[Future]) -> Partitions[Any]:
+        graph.keep(futures)
         return self._derive(lambda _, inputs: inputs[0], [_Recipe(None, (f,)) for f in futures])
 
     def _compose(self, change: Callable[[Partition], Other]) -> Callable[[Any, list[Any]], Other]:
@@ -228,13 +227,13 @@ def _build_tree(keys: list[Key], join: Callable[..., Key]) -> list[Key]:
 
 def _compute_to_disk(delayeds: list[Any]) -> list[Callable[[], Any]]:
     """Compute the values into a temporary file, freeing each once written. Returns loaders."""
-    import dask
+    from dask.base import compute
+    from dask.delayed import delayed
 
-    local: Any = dask
     report = start_pass()
     with free_on_error():
-        store = local.delayed(Spool().add, pure=False)
-        loaders = local.compute(*map(store, delayeds), scheduler="threads")
+        store = delayed(Spool().add, pure=False)
+        loaders = compute(*map(store, delayeds), scheduler="threads")
     report(1.0)
     return list(loaders)
 
@@ -308,18 +307,16 @@ class _Graph:
         homes = {key: list(holders.get(own.key, ())) for key, own in self._anchors.items()}
         return {"workers": homes.get, "allow_other_workers": True}
 
-    @contextmanager
-    def keep(self, futures: Sequence[Future]) -> Iterator[None]:
-        """Let these futures outlast the graph, if the block succeeds."""
-        yield
+    def keep(self, futures: Sequence[Future]) -> None:
+        """Let these futures outlast the graph."""
         kept = {future.key for future in futures}
         self._futures = [future for future in self._futures if future.key not in kept]
 
-    def wait(self, futures: Sequence[Future], report: Callable[[float], None]) -> None:
-        """Wait for the futures, and raise the first error to occur."""
-        import distributed
+    def wait(self, futures: Sequence[Future]) -> None:
+        """Wait for the futures, reporting them as a pass, and raise the first error to occur."""
+        from distributed import as_completed
 
-        as_completed: Any = distributed.as_completed
+        report = start_pass()
         for done, future in enumerate(as_completed(futures, loop=self._client.loop), 1):
             if future.status in ("error", "cancelled"):
                 self._client.gather([future])

@@ -3,6 +3,7 @@
 A pass totals the weight of the values that share their leading bits, using as many bits as a
 bounded histogram has room for. The next looks only inside the bins that hold the wanted ranks,
 until each of those holds one value. Two passes are usual, and one if the distinct values fit.
+Each routine is a generator that yields what it needs from a pass, so that several can share one.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from logitkit.partitions.base import Partitions
 from logitkit.partitions.hashing import group_by_hash
 from logitkit.partitions.multipass import Multipass, Reduction, apply_to, fold, gather, run_passes
 
+# Values, and their weights or None.
 Weighted: TypeAlias = tuple[Floats, Floats | None]
 
 # The least must be several times the number of ranks wanted, or a pass might narrow nothing.
@@ -30,10 +32,10 @@ _LEAST_BINS, _MOST_BINS = 2**12, 2**17
 def quantiles(shares: Floats, partition_bytes: int | None) -> Multipass[Floats]:
     """R's default (type 7) quantiles of partitions `(x, weight)`, where weights count repeats.
 
+    `shares` are the probabilities. `partition_bytes` bounds the histogram, unless it is None.
     The result does not depend on the partitioning if the weights come from `round_for_exact_sums`.
     """
-    to_histogram = _make_binner(shares, partition_bytes)
-    histogram = yield from fold(to_histogram, operator.add)
+    histogram = yield from _make_histogram(shares, partition_bytes)
     ranks, fraction = _ranks(histogram.weight.sum(), shares)
     while True:
         ends = np.cumsum(histogram.weight)
@@ -43,13 +45,12 @@ def quantiles(shares: Floats, partition_bytes: int | None) -> Multipass[Floats]:
         wanted, own = np.unique(bins, return_inverse=True)
         ranks = ranks - (ends[wanted] - np.cumsum(histogram.weight[wanted]))[own]
         inside = partial(_inside, histogram.low[wanted], histogram.high[wanted])
-        histogram = yield from apply_to(inside, fold(to_histogram, operator.add))
+        histogram = yield from apply_to(inside, _make_histogram(shares, partition_bytes))
 
 
 def distinct_quantiles(shares: Floats, partition_bytes: int | None) -> Multipass[Floats]:
     """The quantiles of the distinct values, of partitions that are arrays."""
-    binning = fold(_make_binner(shares, partition_bytes), operator.add)
-    histogram = yield from apply_to(lambda x: (x, None), binning)
+    histogram = yield from apply_to(lambda x: (x, None), _make_histogram(shares, partition_bytes))
     if np.array_equal(histogram.low, histogram.high):
         ranks, fraction = _ranks(len(histogram.low), shares)
         return _interpolate(histogram.low.take(ranks.astype(np.intp), mode="clip"), fraction)
@@ -89,9 +90,8 @@ class _Histogram:
         order = np.argsort(low, kind="stable")
         high, weight = np.r_[self.high, other.high], np.r_[self.weight, other.weight]
         shift = max(self.shift, other.shift)
-        return _Histogram(
-            low[order], high[order], weight[order], shift, self.max_bins
-        )._merge_bins()
+        joined = _Histogram(low[order], high[order], weight[order], shift, self.max_bins)
+        return joined._merge_bins()
 
     def _merge_bins(self) -> _Histogram:
         bits, shift = self.low.view(np.uint64), self.shift
@@ -108,11 +108,11 @@ class _Histogram:
         return _Histogram(self.low[starts], high, weight, shift, self.max_bins)
 
 
-def _make_binner(shares: Floats, partition_bytes: int | None) -> Callable[[Weighted], _Histogram]:
-    if partition_bytes is None:
-        return partial(_Histogram.of, max_bins=None)
-    max_bins = max(min(partition_bytes // 24, _MOST_BINS), _LEAST_BINS, 8 * len(shares))
-    return partial(_Histogram.of, max_bins=max_bins)
+def _make_histogram(shares: Floats, partition_bytes: int | None) -> Multipass[_Histogram]:
+    max_bins = None
+    if partition_bytes is not None:
+        max_bins = max(min(partition_bytes // 24, _MOST_BINS), _LEAST_BINS, 8 * len(shares))
+    return fold(partial(_Histogram.of, max_bins=max_bins), operator.add)
 
 
 def _ranks(total: float, shares: Floats) -> tuple[Floats, Floats]:
