@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitkit.sources import cardinality, find_unfit_columns, open_table
+from logitkit.sources import find_unfit_columns, identifiers, open_table
 from logitkit.sources.types import counts
 
 ROWS = np.arange(1000)
@@ -18,7 +18,7 @@ def reason(monkeypatch):
         found = find_unfit_columns(open_table(frame).partitions(), [name])
         for held in (counts.HELD_BYTES, 100):
             monkeypatch.setattr(counts, "HELD_BYTES", held)
-            monkeypatch.setattr(cardinality, "HELD_BYTES", 5000)
+            monkeypatch.setattr(identifiers, "HELD_BYTES", 5000)
             table = open_table(frame, memory="100kB")
             monkeypatch.setattr(
                 "logitkit.sources.table._FEWEST_PARTITION_ROWS", 1 + len(frame) // 4

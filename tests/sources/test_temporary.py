@@ -9,8 +9,8 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from logitkit.sources import temporary
-from logitkit.sources.temporary import TemporaryFiles
+from logitkit.sources import origin
+from logitkit.sources.origin import TemporaryFiles
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
@@ -22,7 +22,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_proc(monkeypatch):
-    monkeypatch.setattr(temporary, "_DESCRIPTORS", "/absent")
+    monkeypatch.setattr(origin, "_DESCRIPTORS", "/absent")
 
 
 def soon(condition):
@@ -76,10 +76,9 @@ def test_there_may_be_more_files_than_descriptors(tmp_path):
 
 
 def test_named_files_go_with_a_killed_process(tmp_path):
-    program = f"""
-import runpy
-module = runpy.run_path({temporary.__file__!r})
-files = module["TemporaryFiles"]()
+    program = """
+from logitkit.sources.origin import TemporaryFiles
+files = TemporaryFiles()
 files._create_named().write_text("secret")
 print(flush=True)
 input()
@@ -99,5 +98,5 @@ def test_a_file_that_windows_cannot_delete_yet_goes_at_the_end(no_proc, tmp_path
     files.close()
     assert path.exists()
     # As when this process ends.
-    temporary._waiting.pop().communicate(timeout=30)
+    origin._waiting.pop().communicate(timeout=30)
     assert not list(tmp_path.iterdir())

@@ -83,7 +83,7 @@ def complete_cases(frame: pd.DataFrame, names: Sequence[str]) -> tuple[Flags, di
 
 
 class Scan:
-    """Some columns of a frame, and those of them that are `finite`, and so have no gaps."""
+    """Some columns of a frame, by name. `finite` names those of numbers with no NaN or infinity."""
 
     def __init__(self, frame: pd.DataFrame, names: Sequence[str]) -> None:
         self.columns = select(frame, names)[0]

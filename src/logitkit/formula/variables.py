@@ -10,7 +10,7 @@ from logitkit.formula import limits
 from logitkit.formula.column_stats import ColumnStats
 from logitkit.formula.levels import Level, match_levels
 from logitkit.formula.schema import Variable
-from logitkit.sources.cardinality import SAMPLED_LEVELS
+from logitkit.sources.identifiers import SAMPLED_LEVELS
 from logitkit.sources.types.non_factors import (
     TIMES,
     find_date,

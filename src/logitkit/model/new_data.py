@@ -18,9 +18,8 @@ from logitkit.model.model import Model
 from logitkit.model.reading import name_refusal, require_exact_groups, warn_of, with_booleans
 from logitkit.partitions import InMemory, Partitions
 from logitkit.sources import MISSING, Table, open_table
-from logitkit.sources.types.cells import EXACT_INTEGERS
+from logitkit.sources.types.cells import CODE, EXACT_INTEGERS
 from logitkit.sources.types.levels import case_variants, merge_levels
-from logitkit.sources.types.numbers import CODE
 
 
 class _ReadPlan(NamedTuple):

@@ -61,7 +61,7 @@ def write_sheet_as_csv(workbook: bytes, name: str, sheet: str | None, target: Pa
         numbers = load(chosen, "float")
         cells, unread = text.to_arrow_with_errors()
         pairs = zip(cells.columns, numbers.to_arrow().columns, strict=True)
-        columns = [_as_dates(_exact(*pair)).to_pylist() for pair in pairs]
+        columns = [_trim_timestamps(_restore_digits(*pair)).to_pylist() for pair in pairs]
         for error in unread.errors if unread else ():
             row, column = error.offset_position
             columns[column][row] = _spell_error(error.detail)
@@ -131,7 +131,7 @@ def _spell_error(detail: str) -> str:
     return next((text for kind, text in _ERRORS.items() if f"({kind})" in detail), "#ERROR!")
 
 
-def _as_dates(text: pa.Array) -> pa.Array:
+def _trim_timestamps(text: pa.Array) -> pa.Array:
     """Remove the midnight that fastexcel adds to dates, and the day in 1899 that times get."""
     stamps = match_cells(text, _STAMP)
     if not stamps.any():
@@ -142,7 +142,7 @@ def _as_dates(text: pa.Array) -> pa.Array:
     return text
 
 
-def _exact(text: pa.Array, numbers: pa.Array) -> pa.Array:
+def _restore_digits(text: pa.Array, numbers: pa.Array) -> pa.Array:
     """fastexcel rounds a number that it gives as text, so spell those from their values."""
     spelled = pc.if_else(match_cells(text, r"-?[0-9]+(\.[0-9]+)?"), text, None)
     rounded = pc.not_equal(spelled.cast(pa.float64()), numbers).fill_null(False)

@@ -7,7 +7,7 @@ leave `year` and `region` out of the files. This is Hive partitioning.
 import glob
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from itertools import takewhile
@@ -15,11 +15,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from logitkit.messages import pluralise, quote, quote_all
-from logitkit.sources.types.levels import match_cells
-from logitkit.sources.types.numbers import plain_floats
 
 # In these, a log says which files are current; the others hold deleted or repeated rows.
 _LOGGED_TABLES = {
@@ -88,22 +85,6 @@ def list_files(name: str) -> Listing:
         notes.append(f"Joined the files of {name}: {quote_all(file.name for file in files)}.")
     is_loose = is_folder and not (keys or all(_PART_NAME.fullmatch(file.name) for file in files))
     return Listing(files, [*kept, *folders], keys, notes, is_loose)
-
-
-def infer_key_type(values: Sequence[str | None]) -> pa.Array:
-    """A partition column as numbers or booleans, unless that would lose a spelling such as 007."""
-    cells = pa.array(values, pa.large_string())
-    present = cells.drop_null()
-    if match_cells(present, "(?i:true|false)").all() and len(present):
-        return cells.cast(pa.bool_())
-    if match_cells(present, r"0|-?[1-9][0-9]{0,17}").all():
-        return cells.cast(pa.int64())
-    numbers = (
-        None if match_cells(present, r"-?0[0-9].*|-?[0-9]{16,}").any() else plain_floats(cells)
-    )
-    if numbers is None or len(set(numbers[cells.is_valid()])) < pc.count_distinct(cells).as_py():
-        return cells
-    return pa.array(numbers, from_pandas=True)
 
 
 def _walk(folder: Path) -> list[Path]:

@@ -83,7 +83,7 @@ _HEAD_BYTES = 2**16
 
 
 def detect_format(path: Path, name: str) -> str:
-    """One of this module's constants. A format that is known but not read raises a ValueError."""
+    """The file's format: TEXT unless it starts as one in `_READ` does. `_REFUSED` ones raise."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     found = next((own for own, start in _READ.items() if re.match(start, head, re.DOTALL)), TEXT)

@@ -1,7 +1,7 @@
 """Tables whose columns have types already: pandas, Arrow and Dask, and the base for files."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, chain
@@ -28,7 +28,6 @@ from logitkit.sources.types.partitioned import (
     Summary,
     TypeInference,
     apply_types,
-    count_values,
     summarise,
 )
 from logitkit.sources.types.typed import (
@@ -41,6 +40,8 @@ from logitkit.sources.types.typed import (
     undeclared_dictionaries,
     unwrap_arrow,
 )
+
+_ALL = slice(None)
 
 
 class TypedTable(Table):
@@ -63,8 +64,14 @@ class TypedTable(Table):
         """Whether every partition is known to give the same type, which saves a pass."""
         return False
 
+    def _convert_whole(
+        self, demands: dict[str, Demand], load: Callable[[str], "pd.Series[Any]"], index: Any
+    ) -> pd.DataFrame:
+        """Convert one column at a time, in little more memory than the result takes."""
+        columns = {name: self._convert(name, load(name), own) for name, own in demands.items()}
+        return pd.DataFrame(columns, index=index, copy=False)
+
     def _convert(self, name: str, series: "pd.Series[Any]", demand: Demand) -> Column:
-        """Convert a whole column to what `read` gives."""
         if isinstance(series.dtype, pd.CategoricalDtype):
             self._declared.add(name)
         is_uniform = is_plain(series.dtype, demand, self.options)
@@ -104,8 +111,9 @@ class TypedTable(Table):
             found = [shared[name]] if name in shared else []
             infer_text = partial(self._convert_text, name, demand, found + all_contents[name])
             own = narrow.map(partial(_to_raw, {name: demand}, shared, self.options))
-            recount = None if name in candidates else partial(count_values, own, name)
-            types[name] = inferences[name].infer(infer_text, recount, self._sorts_joined_levels)
+            types[name] = inferences[name].infer(
+                infer_text, own, name in candidates, self._sorts_joined_levels
+            )
             if inferences[name].order_is_incidental:
                 self.incidental_orders.add(name)
         known = {name: Contents() for name in demands if name not in unknown} | shared
@@ -158,31 +166,11 @@ def _summarise(
     return len(rows.labels), {name: (summarise(raw), own) for name, raw, own in found}
 
 
-class ColumnarTable(TypedTable):
-    """A table that is read one column at a time, in little more memory than the result takes."""
-
-    _index: "pd.Index[Any]"
-
-    @abstractmethod
-    def _series(self, name: str) -> "pd.Series[Any]": ...
-
-    def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
-        columns = {
-            name: self._convert(name, self._series(name), demand)
-            for name, demand in demands.items()
-        }
-        return pd.DataFrame(columns, index=self._index, copy=False)
-
-
-class _InMemoryTable(ColumnarTable):
+class _InMemoryTable(TypedTable):
     """A table that is in memory already, and so streams only if the user gave a budget."""
 
     def __init__(
-        self,
-        columns: Iterable[object],
-        index: "pd.Index[Any]",
-        options: ReadOptions,
-        budget: Budget,
+        self, columns: Iterable[object], index: Any, options: ReadOptions, budget: Budget
     ) -> None:
         super().__init__(Origin(), columns, options, budget)
         self._index = index
@@ -190,10 +178,10 @@ class _InMemoryTable(ColumnarTable):
             raise ValueError(f"{self.name} has no rows.")
 
     @abstractmethod
-    def _slice(self, names: Sequence[str], rows: slice) -> dict[str, "pd.Series[Any]"]: ...
+    def _series(self, name: str, rows: slice = _ALL) -> "pd.Series[Any]": ...
 
-    def _series(self, name: str) -> "pd.Series[Any]":
-        return self._slice([name], slice(None))[name]
+    def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
+        return self._convert_whole(demands, self._series, self._index)
 
     def _fits(self, demands: dict[str, Demand], extra_row_bytes: int) -> bool:
         return not self.budget.is_given or super()._fits(demands, extra_row_bytes)
@@ -202,13 +190,13 @@ class _InMemoryTable(ColumnarTable):
         return Size(len(self._index), 8 * len(demands))
 
     def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
-        names, labels = list(demands), self._index
-
         def load(start: int) -> Slice:
             run = slice(start, start + rows)
-            return Slice(self._slice(names, run), labels[run])
+            return Slice({name: self._series(name, run) for name in demands}, self._index[run])
 
-        return Streamed.of([partial(load, k) for k in range(0, len(labels), rows)], self.budget)
+        return Streamed.of(
+            [partial(load, k) for k in range(0, len(self._index), rows)], self.budget
+        )
 
 
 class FrameTable(_InMemoryTable):
@@ -216,8 +204,8 @@ class FrameTable(_InMemoryTable):
         super().__init__(frame.columns, frame.index, options, budget)
         self._frame = frame
 
-    def _slice(self, names: Sequence[str], rows: slice) -> dict[str, "pd.Series[Any]"]:
-        return {name: unwrap_arrow(self._frame.iloc[rows, self._position[name]]) for name in names}
+    def _series(self, name: str, rows: slice = _ALL) -> "pd.Series[Any]":
+        return unwrap_arrow(self._frame.iloc[rows, self._position[name]])
 
     def _is_uniform(self, name: str, demand: Demand) -> bool:
         return is_plain(self._series(name).dtype, demand, self.options)
@@ -232,8 +220,8 @@ class ArrowTable(_InMemoryTable):
         self._table = table
         self.incidental_orders = undeclared_dictionaries(table.schema)
 
-    def _slice(self, names: Sequence[str], rows: slice) -> dict[str, "pd.Series[Any]"]:
-        return {name: from_arrow(self._table.select([name])[rows]) for name in names}
+    def _series(self, name: str, rows: slice = _ALL) -> "pd.Series[Any]":
+        return from_arrow(self._table.select([name])[rows])
 
     def _is_uniform(self, name: str, demand: Demand) -> bool:
         return demand != "text" and pa.types.is_floating(self._table.field(name).type)
@@ -258,12 +246,6 @@ def frame_as_text(frame: pd.DataFrame) -> Iterator[list[pa.Array]]:
 class _UncountedTable(TypedTable):
     """A table in partitions whose rows are not counted until they are read. It always streams."""
 
-    @abstractmethod
-    def _all_frames(self) -> Partitions[pd.DataFrame]: ...
-
-    def as_written(self) -> Iterator[list[pa.Array]]:
-        return chain.from_iterable(self._all_frames().results(_as_text))
-
     def _fits(self, demands: dict[str, Demand], extra_row_bytes: int) -> bool:
         return False
 
@@ -286,8 +268,8 @@ class PartitionsTable(_UncountedTable):
         super().__init__(Origin(), dtypes.index, options, budget)
         self._frames, self._dtypes = frames, dtypes
 
-    def _all_frames(self) -> Partitions[pd.DataFrame]:
-        return self._frames
+    def as_written(self) -> Iterator[list[pa.Array]]:
+        return chain.from_iterable(self._frames.results(_as_text))
 
     def _must_stream(self) -> bool:
         return not isinstance(self._frames, Streamed) or super()._must_stream()
@@ -316,8 +298,8 @@ class DaskTable(_UncountedTable):
         super().__init__(origin, frame.columns, options, budget)
         self._frame = frame
 
-    def _all_frames(self) -> Partitions[pd.DataFrame]:
-        return self._partitions(self._frame)
+    def as_written(self) -> Iterator[list[pa.Array]]:
+        return chain.from_iterable(self._partitions(self._frame).results(_as_text))
 
     def _must_stream(self) -> bool:
         return True

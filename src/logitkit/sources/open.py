@@ -55,14 +55,17 @@ def open_table(
         memory: What the rows may take, such as "500MB". Default: a share of what is free.
         scheduler: A Dask cluster's address or `Client`. Its workers then read and hold the rows.
     """
-    options = options or ReadOptions()
+    options, budget = options or ReadOptions(), Budget.of(memory)
     if isinstance(data, str | os.PathLike):
         with _close_on_error(Origin(os.fsdecode(data))) as origin:
-            return _open_files(origin, options, Budget.of(memory), scheduler)
+            return _open_files(origin, options, budget, scheduler)
     options.check_layout((), "a table that is not a file")
     if isinstance(data, Partitions):
-        return _open_partitions(data, options, memory)
-    budget = Budget.of(memory)
+        if not data.in_memory:
+            inherited = memory is None and isinstance(data, Streamed) and data.budget
+            return PartitionsTable(data, options, inherited or budget)
+        held = data.each(lambda frame: frame)
+        return FrameTable(pd.concat(held) if held[1:] else held[0], options, budget)
     if is_dask_frame(data):
         with _close_on_error(Origin()) as origin:
             if scheduler is not None:
@@ -81,16 +84,6 @@ def open_table(
     if isinstance(data, pd.DataFrame):
         return FrameTable(data, options, budget)
     return ArrowTable(to_arrow_table(data), options, budget)
-
-
-def _open_partitions(
-    frames: Partitions[pd.DataFrame], options: ReadOptions, memory: object
-) -> Table:
-    if frames.in_memory:
-        held = frames.each(lambda frame: frame)
-        return FrameTable(pd.concat(held) if held[1:] else held[0], options, Budget.of(memory))
-    inherited = memory is None and isinstance(frames, Streamed) and frames.budget
-    return PartitionsTable(frames, options, inherited or Budget.of(memory))
 
 
 @contextmanager

@@ -18,13 +18,13 @@ import pyarrow.compute as pc
 from logitkit.messages import quote
 from logitkit.partitions import Budget, Partitions, Streamed
 from logitkit.partitions.threads import thread_count
-from logitkit.sources.folders import infer_key_type
-from logitkit.sources.frames import ColumnarTable
+from logitkit.sources.frames import TypedTable
 from logitkit.sources.options import Demand, ReadOptions
 from logitkit.sources.origin import Origin
 from logitkit.sources.table import Size, batch_rows, find_file, shared_order
 from logitkit.sources.types.arrow import arrow_as_text, narrow_polars, simplify
-from logitkit.sources.types.levels import is_agreed, join_orders
+from logitkit.sources.types.cells import plain_floats
+from logitkit.sources.types.levels import is_agreed, join_orders, match_cells
 from logitkit.sources.types.partitioned import Slice, rebatch
 from logitkit.sources.types.typed import from_arrow, undeclared_dictionaries
 
@@ -46,7 +46,7 @@ class _RowGroups(NamedTuple):
     """The one value of each partition column."""
 
 
-class ParquetTable(ColumnarTable):
+class ParquetTable(TypedTable):
     """One or more Parquet files. `keys` has each Hive partition column's text for each file."""
 
     def __init__(
@@ -79,7 +79,6 @@ class ParquetTable(ColumnarTable):
         self._rows = [footer.num_rows for footer in self._footers.values()]
         names = self._schemas[0].names
         super().__init__(origin, names, options, budget)
-        self._index = pd.RangeIndex(sum(self._rows))
         self.incidental_orders = set().union(*map(undeclared_dictionaries, self._schemas))
         self._orders = [
             shared_order(names, schema.names, (next(iter(self._files)), label))
@@ -105,6 +104,9 @@ class ParquetTable(ColumnarTable):
             for columns in _read_as_text(label, path, self._footers[label], rows):
                 columns += [pa.repeat(values[number], len(columns[0])) for values in keys]
                 yield [columns[i] for i in self._orders[number]]
+
+    def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
+        return self._convert_whole(demands, self._series, pd.RangeIndex(sum(self._rows)))
 
     def _series(self, name: str) -> "pd.Series[Any]":
         if name in self._keys:
@@ -266,13 +268,28 @@ def _as_slice(table: pa.Table, fields: list[pa.Field], span: _RowGroups, offset:
 
 def _type_key(values: Sequence[str | None], described: Mapping[str, Any]) -> pa.Array:
     """A partition column. pandas leaves a description of it in the files, as others do not."""
+    cells = pa.array(values, pa.large_string())
     if {described.get("pandas_type"), described.get("numpy_type")} & {"unicode", "str", "string"}:
-        return pa.array(values, pa.large_string())
-    typed = infer_key_type(values)
+        return cells
+    typed = _infer_key(cells)
     if described.get("pandas_type") != "categorical":
         return typed
     levels = pc.unique(typed).drop_null().sort()
     return pa.DictionaryArray.from_arrays(pc.index_in(typed, value_set=levels), levels)
+
+
+def _infer_key(cells: pa.Array) -> pa.Array:
+    """A partition column as numbers or booleans, unless that would lose a spelling such as 007."""
+    present = cells.drop_null()
+    if match_cells(present, "(?i:true|false)").all() and len(present):
+        return cells.cast(pa.bool_())
+    if match_cells(present, r"0|-?[1-9][0-9]{0,17}").all():
+        return cells.cast(pa.int64())
+    is_code = match_cells(present, r"-?0[0-9].*|-?[0-9]{16,}").any()
+    numbers = None if is_code else plain_floats(cells)
+    if numbers is None or len(set(numbers[cells.is_valid()])) < pc.count_distinct(cells).as_py():
+        return cells
+    return pa.array(numbers, from_pandas=True)
 
 
 def _read_footer(label: str, path: Path, origin: Origin) -> tuple[Path, pa.Schema, Any]:

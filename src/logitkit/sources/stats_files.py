@@ -276,11 +276,9 @@ class StatsTable(TypedTable):
         return f"row {row + 1} of {self._files[index].name}"
 
     def as_written(self) -> Iterator[list[pa.Array]]:
-        demands: dict[str, Demand] = dict.fromkeys(self.columns)
-        batches, labelled = self._decode(demands, Spool().add, ())
-        levels = {name: own.levels() for name, own in labelled.items() if own.is_factor}
+        batches, levels = self._decode(dict.fromkeys(self.columns), Spool().add, as_written=True)
         for load, _ in batches:
-            for batch in _label(load(), levels).to_batches(batch_rows(len(demands))):
+            for batch in _label(load(), levels).to_batches(batch_rows(len(self.columns))):
                 yield [arrow_as_text(column) for column in batch.columns]
 
     def _size(self, demands: dict[str, Demand]) -> Size:
@@ -289,17 +287,14 @@ class StatsTable(TypedTable):
         return Size(sum(file.rows for file in self._files), row_bytes)
 
     def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
-        batches, levels = self._load(demands, lambda batch: lambda: batch)
+        batches, levels = self._decode(demands, lambda batch: lambda: batch)
         tables = [_label(load(), levels) for load, _ in batches]
         table = pa.concat_tables(tables, promote_options="permissive")
-        columns = {
-            name: self._convert(name, from_arrow(table.select([name])), demand)
-            for name, demand in demands.items()
-        }
-        return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+        index = pd.RangeIndex(len(table))
+        return self._convert_whole(demands, lambda name: from_arrow(table.select([name])), index)
 
     def _slices(self, demands: Mapping[str, Demand], rows: int) -> Partitions[Slice]:
-        batches, levels = self._load(demands, Spool().add)
+        batches, levels = self._decode(demands, Spool().add)
 
         def load_slice(load: _Loader, start: int, offset: int) -> Slice:
             table, first = _label(load().slice(offset, rows), levels), start + offset
@@ -314,22 +309,14 @@ class StatsTable(TypedTable):
         ]
         return Streamed.of(loaders, self.budget)
 
-    def _load(
-        self, demands: Mapping[str, Demand], store: Callable[[pa.Table], _Loader]
-    ) -> tuple[list[tuple[_Loader, int]], dict[str, dict[Code, str]]]:
-        """The stored batches with their lengths, and the levels of the factors."""
-        batches, labelled = self._decode(demands, store, self.options.na or ())
-        for name, column in labelled.items():
-            if column.named and not column.is_factor:
-                self._note_numbers(name, column.named)
-        return batches, {name: own.levels() for name, own in labelled.items() if own.is_factor}
-
     def _decode(
         self,
         demands: Mapping[str, Demand],
         store: Callable[[pa.Table], _Loader],
-        na: tuple[str, ...],
-    ) -> tuple[list[tuple[_Loader, int]], dict[str, LabelledColumn]]:
+        as_written: bool = False,
+    ) -> tuple[list[tuple[_Loader, int]], dict[str, dict[Code, str]]]:
+        """The stored batches with their lengths, and the levels of the factors."""
+        na = () if as_written else self.options.na or ()
         widths, labelled = self._files[0].text_widths, {}
         for name, demand in demands.items():
             is_forced = demand in ("text", "labels") or name in widths
@@ -346,7 +333,10 @@ class StatsTable(TypedTable):
                 batches.append((store(batch), len(batch)))
         if not batches:
             raise ValueError(f"{self.name} has no rows.")
-        return batches, labelled
+        for name, column in labelled.items():
+            if column.named and not (column.is_factor or as_written):
+                self._note_numbers(name, column.named)
+        return batches, {name: own.levels() for name, own in labelled.items() if own.is_factor}
 
     def _join_labels(self, name: str) -> dict[Code, str]:
         labels: dict[Code, str] = {}

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from logitkit.files import replace_atomically
 from logitkit.messages import option, quote
-from logitkit.sources.table import EmptyRow, Table
-from logitkit.sources.types.numbers import plain_floats
+from logitkit.sources.table import Table
+from logitkit.sources.types.cells import plain_floats
 
 _TEXT = pa.large_string()
 
@@ -46,21 +46,17 @@ def write_scored(
 
 def _write(table: Table, added: Iterable[pd.DataFrame], write: Callable[[Any], object]) -> None:
     frames = iter(added)
-    # Making the first scores may be what reads the table, and so finds its gaps.
+    # Making the first scores may be what reads the table, and so finds its empty rows.
     first = next(frames)
-    names = [
-        *table.columns,
-        *_free_names(table, [_escape_formula(str(name)) for name in first.columns]),
-    ]
-    write(_text_of(_lines([pa.array([name]) for name in names])))
-    empty_rows = _EmptyRows(table.empty_rows(), len(names))
-    if empty_rows.coming:
-        table.note("Empty rows keep their place in the output, with no prediction.")
-    for columns in _side_by_side(table, chain([first], frames)):
-        write(_text_of(empty_rows.insert_into(_lines(columns))))
+    own = [_escape_formula(str(name)) for name in first.columns]
+    names = [*table.columns, *_avoid_clashes(table, own)]
+    write(_view_bytes(_lines([pa.array([name]) for name in names])))
+    lines = map(_lines, _align_batches(table, chain([first], frames)))
+    for batch in _restore_empty_rows(table, lines, len(names)):
+        write(_view_bytes(batch))
 
 
-def _side_by_side(table: Table, frames: Iterator[pd.DataFrame]) -> Iterator[list[pa.Array]]:
+def _align_batches(table: Table, frames: Iterator[pd.DataFrame]) -> Iterator[list[pa.Array]]:
     scores = ([_cells(column) for _, column in frame.items()] for frame in frames if len(frame))
     waiting: list[pa.Array] = []
     rows = scored = 0
@@ -77,28 +73,27 @@ def _side_by_side(table: Table, frames: Iterator[pd.DataFrame]) -> Iterator[list
         raise ValueError(f"{table.name} has {rows:,} rows, but {scored:,} were scored.")
 
 
-class _EmptyRows:
-    """Puts the empty rows back, so that the scores line up with the sheet."""
-
-    def __init__(self, empty_rows: Iterator[EmptyRow], width: int) -> None:
-        self._empty_rows, self._width, self._done = empty_rows, width, 0
-        self.coming = next(empty_rows, None)
-
-    def insert_into(self, lines: pa.Array) -> pa.Array:
-        """The next lines, with the gaps that they reach."""
-        start, self._done = self._done, self._done + len(lines)
+def _restore_empty_rows(
+    table: Table, batches: Iterable[pa.Array], width: int
+) -> Iterator[pa.Array]:
+    """Put the empty rows back among these lines, so that the scores line up with the sheet."""
+    empty_rows, done = table.empty_rows(), 0
+    if coming := next(empty_rows, None):
+        table.note("Empty rows keep their place in the output, with no prediction.")
+    for lines in batches:
         places, fillers = [], []
-        while self.coming and self.coming.rows_above <= self._done:
-            places.append(self.coming.rows_above - start)
-            fillers.append("," * (self._width - 1) * self.coming.has_fields + "\n")
-            self.coming = next(self._empty_rows, None)
-        if not places:
-            return lines
-        order = np.insert(np.arange(len(lines)), places, len(lines) + np.arange(len(places)))
-        return pa.concat_arrays([lines, pa.array(fillers, _TEXT)]).take(order)
+        while coming and coming.rows_above <= done + len(lines):
+            places.append(coming.rows_above - done)
+            fillers.append("," * (width - 1) * coming.has_fields + "\n")
+            coming = next(empty_rows, None)
+        done += len(lines)
+        if places:
+            order = np.insert(np.arange(len(lines)), places, len(lines) + np.arange(len(places)))
+            lines = pa.concat_arrays([lines, pa.array(fillers, _TEXT)]).take(order)
+        yield lines
 
 
-def _free_names(table: Table, names: Sequence[str]) -> list[str]:
+def _avoid_clashes(table: Table, names: Sequence[str]) -> list[str]:
     """One suffix for all added columns, so that they still read as a set."""
     clashes = [name for name in names if name in table.columns]
     if not clashes:
@@ -136,7 +131,7 @@ def _lines(columns: list[pa.Array]) -> pa.Array:
 
 def _quote_cells(cells: pa.Array) -> pa.Array:
     # Most columns need no quotes, and searching their bytes at once is the quick way to know.
-    text = _text_of(cells).to_pybytes()
+    text = _view_bytes(cells).to_pybytes()
     if not any(special in text for special in (b",", b'"', b"\n", b"\r")):
         return cells
     wrapped = _join('"', pc.replace_substring(cells, '"', '""'), '"')
@@ -148,7 +143,7 @@ def _join(*parts: pa.Array | str, between: str = "") -> pa.Array:
     return pc.binary_join_element_wise(*arguments)
 
 
-def _text_of(cells: pa.Array) -> pa.Buffer:
+def _view_bytes(cells: pa.Array) -> pa.Buffer:
     """The bytes of all cells, end to end, as Arrow already holds them."""
     _, offsets, data = cells.buffers()
     ends = np.frombuffer(offsets, np.int64)

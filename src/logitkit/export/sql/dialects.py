@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from logitkit.messages import quote
-from logitkit.sources.types.numbers import CODE
+from logitkit.sources.types.cells import CODE
 
 _POSTGRES_NAME_BYTES = 63
 _NUMERAL = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})?$"

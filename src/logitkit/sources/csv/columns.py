@@ -1,23 +1,25 @@
 """Reading a column of text batch by batch, in little more memory than its values take."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from logitkit.sources.options import LABELS, Demand
-from logitkit.sources.types.cells import EXACT_INTEGERS, narrow_to_integers, without_sentinels
-from logitkit.sources.types.infer import Context, infer_type, note_formats
-from logitkit.sources.types.labels import are_digits
-from logitkit.sources.types.levels import Column, DictionaryColumn, encode_cells
-from logitkit.sources.types.numbers import (
+from logitkit.sources.types.cells import (
     DECIMAL_COMMAS,
+    EXACT_INTEGERS,
     UNIT,
-    comma_floats,
+    narrow_to_integers,
     number_formats,
     parse_floats,
     plain_floats,
+    without_sentinels,
 )
+from logitkit.sources.types.infer import Context, infer_type, note_formats
+from logitkit.sources.types.levels import Column, DictionaryColumn, encode_cells
 
 _SAMPLE = 1000
 
@@ -26,15 +28,16 @@ class NumberParser:
     """Parses a column's numbers batch by batch, so that their text need not be held.
 
     The first batch decides whether the column holds numbers. If a later one does not, `has_failed`
-    is set, and the column must be read again with `wanted=False`, which leaves it to `infer_type`.
+    is set, and the column must be read again. The parser then leaves all of it to `infer_type`.
     """
 
-    def __init__(self, name: str, context: Context, demand: Demand, wanted: bool = True) -> None:
+    def __init__(self, name: str, context: Context, demand: Demand) -> None:
         self.name, self.context, self.demand = name, context.of_column(name), demand
+        self.infer = partial(infer_type, name, demand=demand, context=self.context)
         self.has_failed = False
         self.mark: str | None = None
         # A column that must have a unit goes to `infer_type`, which can tell where one is lacking.
-        self._undecided = wanted and demand != "text" and (context.units or {}).get(name) != "%"
+        self._undecided = demand != "text" and (context.units or {}).get(name) != "%"
         self._plain = self._begun = False
         self._formats: dict[str, None] = {}
 
@@ -71,12 +74,12 @@ class NumberParser:
     def _convert(self, cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
         if self.demand in LABELS:
             # Only bare digits are sure to have one spelling for each number, in every batch.
-            is_bare = are_digits(cells) or are_digits(cells := self.context.tidy(cells))
+            is_bare = _are_digits(cells) or _are_digits(cells := self.context.tidy(cells))
             return plain_floats(cells) if is_bare else None
         if mark == "." and (values := plain_floats(cells)) is not None:
             return values
         cells = self.context.tidy(cells)
-        values = plain_floats(cells) if mark == "." else comma_floats(cells)
+        values = plain_floats(cells, mark)
         if values is not None:
             if mark == "," and pc.match_substring(cells, ",").true_count:
                 self._formats[DECIMAL_COMMAS] = None
@@ -99,22 +102,25 @@ class ColumnReader:
 
     def add(self, cells: pa.Array) -> None:
         if (values := self.parser.numbers(cells)) is not None:
-            self._append(values)
+            start, self._filled = self._filled, self._filled + len(values)
+            if self._filled > len(self._numbers):
+                self._numbers.resize(self._filled * 5 // 4, refcheck=False)
+            self._numbers[start : self._filled] = values
         elif not self.parser.has_failed:
             self._text.append(encode_cells(cells))
 
     def finish(self) -> Column:
-        context = self.parser.context
-        if not self.parser.mark:
-            return infer_type(
-                self.parser.name, DictionaryColumn.join(self._text), self.parser.demand, context
-            )[0]
-        self.parser.note_formats()
+        parser = self.parser
+        if not parser.mark:
+            return parser.infer(DictionaryColumn.join(self._text))[0]
+        parser.note_formats()
         self._numbers.resize(self._filled, refcheck=False)
-        return narrow_to_integers(without_sentinels(self._numbers, context.options))
+        return narrow_to_integers(without_sentinels(self._numbers, parser.context.options))
 
-    def _append(self, values: NDArray[np.float64]) -> None:
-        start, self._filled = self._filled, self._filled + len(values)
-        if self._filled > len(self._numbers):
-            self._numbers.resize(self._filled * 5 // 4, refcheck=False)
-        self._numbers[start : self._filled] = values
+
+def _are_digits(cells: pa.Array) -> bool:
+    """Whether every cell is null or digits without a leading zero. This takes no regex."""
+    if pc.ascii_is_decimal(cells).false_count:
+        return False
+    is_long = pc.greater(pc.binary_length(cells), 1)
+    return not is_long.true_count or not pc.and_(is_long, pc.starts_with(cells, "0")).true_count

@@ -17,8 +17,8 @@ import pyarrow as pa
 
 from logitkit.sources.csv.headers import holds_numbers, is_header, may_be_missing
 from logitkit.sources.options import MAX_LINE_CHARACTERS
+from logitkit.sources.types.cells import is_numeral
 from logitkit.sources.types.levels import match_cells
-from logitkit.sources.types.numbers import is_numeral
 
 
 def _load_own_csv() -> Any:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Literal, TypeAlias
 
 from logitkit.sources.options import MISSING
-from logitkit.sources.types.numbers import NOT_FINITE, is_numeral
+from logitkit.sources.types.cells import NOT_FINITE, is_numeral
 
 Cells: TypeAlias = Sequence[str]
 # How a cell compares with its column:

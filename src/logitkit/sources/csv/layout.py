@@ -20,8 +20,8 @@ from logitkit.sources.csv.dialect import (
 from logitkit.sources.csv.headers import holds_numbers, is_data, is_header, may_be_data
 from logitkit.sources.identifiers import may_name_rows
 from logitkit.sources.options import MAX_LINE_CHARACTERS, ReadOptions, check_width
+from logitkit.sources.types.cells import is_numeral
 from logitkit.sources.types.levels import normalise_text
-from logitkit.sources.types.numbers import is_numeral
 
 ROW_NAMES = "row.names"
 _HEAD_CHARACTERS = 1 << 16

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -25,21 +24,15 @@ from logitkit.sources.origin import Origin
 from logitkit.sources.table import EmptyRow, Size, Table, find_file, shared_order
 from logitkit.sources.types.cells import (
     CellReader,
+    find_marks,
+    is_numeral,
     narrow_to_integers,
-    numbers_in,
+    read_numerals,
     without_sentinels,
 )
-from logitkit.sources.types.infer import Context, infer_type
+from logitkit.sources.types.infer import Context
 from logitkit.sources.types.levels import DictionaryColumn, encode_cells
-from logitkit.sources.types.numbers import is_numeral, marks_shown
-from logitkit.sources.types.partitioned import (
-    ColumnType,
-    Slice,
-    TypeInference,
-    count_values,
-    rebatch,
-    summarise,
-)
+from logitkit.sources.types.partitioned import ColumnType, Slice, TypeInference, rebatch, summarise
 
 _SIZED_ROWS = 50
 _PLAIN = re.compile(r"[-+0-9.,eE]{0,24}")
@@ -53,7 +46,7 @@ class TextTable(Table):
     def __init__(
         self, origin: Origin, files: Sequence[DelimitedFile], options: ReadOptions, budget: Budget
     ) -> None:
-        files = _with_rows(files, origin.name)
+        files = _drop_empty_files(files, origin.name)
         super().__init__(origin, files[0].names, options, budget)
         self._files = files
         self._keeps_text = False
@@ -84,13 +77,10 @@ class TextTable(Table):
         return (batch.columns for batch in self._batches(range(len(self.columns))))
 
     def empty_rows(self) -> Iterator[EmptyRow]:
-        starts = accumulate([file.rows for file in self._files], initial=0)
-        found = list(zip([file.empty_rows() for file in self._files], starts, strict=False))
-        return (
-            EmptyRow(start + above, fields)
-            for empty_rows, start in found
-            for above, fields in empty_rows
-        )
+        start = 0
+        for file in self._files:
+            yield from (EmptyRow(start + above, fields) for above, fields in file.empty_rows())
+            start += file.rows
 
     def close(self) -> None:
         self._text.clear()
@@ -127,10 +117,10 @@ class TextTable(Table):
         return {name: NumberParser(name, context, demand) for name, demand in demands.items()}
 
     def _retry_as_text(self, parsers: dict[str, NumberParser]) -> dict[str, NumberParser]:
-        has_failed = [parser for parser in parsers.values() if parser.has_failed]
-        return {
-            own.name: NumberParser(own.name, own.context, own.demand, False) for own in has_failed
-        }
+        failed = {name: parser for name, parser in parsers.items() if parser.has_failed}
+        for parser in failed.values():
+            parser.has_failed = False
+        return failed
 
     def _read(self, demands: dict[str, Demand]) -> pd.DataFrame:
         parsers = self._make_parsers(demands)
@@ -164,11 +154,9 @@ class TextTable(Table):
             if self._origin.client is not None:
                 raws = self._on_workers(parsers, rows)
             types = {}
-            for name, demand in demands.items():
-                parsers[name].note_formats()
-                infer_text = partial(infer_type, name, demand=demand, context=parsers[name].context)
-                recount = None if name in candidates else partial(count_values, raws, name)
-                types[name] = inferences[name].infer(infer_text, recount)
+            for name, parser in parsers.items():
+                parser.note_formats()
+                types[name] = inferences[name].infer(parser.infer, raws, name in candidates)
         except BaseException:
             # Not `free_on_error`, which would also close the stored text that a retry reads.
             spool.close()
@@ -183,35 +171,31 @@ class TextTable(Table):
             name: TypeInference(name, own.context.options, own.demand in ("text", *LABELS))
             for name, own in parsers.items()
         }
-        partitions = self._read_raw(parsers, inferences, rows)
-        # With a cluster, this reading only checks the files and infers their types.
-        loaders = [spool.add(part) for part in partitions if self._origin.client is None]
-        return Streamed.of(loaders, self.budget), inferences
-
-    def _on_workers(self, parsers: dict[str, NumberParser], rows: int) -> Partitions[Slice]:
-        readers: dict[str, CellReader | None] = {
-            name: partial(numbers_in, own.context.options, own.mark) if own.mark else None
-            for name, own in parsers.items()
-        }
-        loaders, start = [], 0
-        for file, order in zip(self._files, self._orders, strict=True):
-            positions = [order[self._position[name]] for name in readers]
-            for row_range in split_rows(file, rows):
-                loaders.append(partial(_load_range, row_range, positions, readers, start))
-                start += row_range.rows
-        return self._origin.on_workers(loaders).persist(len)[0]
-
-    def _read_raw(
-        self, parsers: dict[str, NumberParser], inferences: dict[str, TypeInference], rows: int
-    ) -> Iterator[Slice]:
-        report, start = start_pass(), 0
+        report, start, loaders = start_pass(), 0, []
         for run in rebatch(self._parse_numbers(parsers), rows):
             raws = {name: _to_raw_column(run.column(name), self.options) for name in parsers}
             for name, raw in raws.items():
                 inferences[name].add(summarise(raw), start)
-            yield Slice(raws, pd.RangeIndex(start, start := start + len(run)))
+            # With a cluster, this reading only checks the files and infers their types.
+            if self._origin.client is None:
+                loaders.append(spool.add(Slice(raws, pd.RangeIndex(start, start + len(run)))))
+            start += len(run)
             report(min(start / self._likely_rows, 0.99))
         report(1.0)
+        return Streamed.of(loaders, self.budget), inferences
+
+    def _on_workers(self, parsers: dict[str, NumberParser], rows: int) -> Partitions[Slice]:
+        readers: dict[str, CellReader | None] = {
+            name: partial(read_numerals, own.context.options, own.mark) if own.mark else None
+            for name, own in parsers.items()
+        }
+        loaders, start = [], 0
+        for file, order in zip(self._files, self._orders, strict=True):
+            positions = [order[self._position[name]] for name in parsers]
+            for row_range in split_rows(file, rows):
+                loaders.append(partial(_load_range, row_range, positions, readers, start))
+                start += row_range.rows
+        return self._origin.on_workers(loaders).persist(len)[0]
 
     def _parse_numbers(self, parsers: dict[str, NumberParser]) -> Iterator[pa.Table]:
         """Batches in which the columns that look like numbers have been converted."""
@@ -314,10 +298,10 @@ class TextTable(Table):
                 values = {cell.strip() for cell in column} - missing
                 if all(map(is_numeral, values)):
                     cells += values
-        return frozenset(marks_shown(pa.array(cells, pa.string())))
+        return frozenset(find_marks(pa.array(cells, pa.string())))
 
 
-def _with_rows(files: Sequence[DelimitedFile], name: str) -> list[DelimitedFile]:
+def _drop_empty_files(files: Sequence[DelimitedFile], name: str) -> list[DelimitedFile]:
     """The files, less those that are empty or hold only the table's header."""
     kept = [file for file in files if file.layout.sample]
     if not kept:

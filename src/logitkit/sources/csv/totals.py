@@ -6,19 +6,23 @@ read again and added up, so ordinary files pay almost nothing.
 
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from logitkit.arrays import Floats
 from logitkit.sources.options import ReadOptions
-from logitkit.sources.types.cells import tidy_cells, without_sentinels
+from logitkit.sources.types.cells import (
+    NUMERAL,
+    find_marks,
+    parse_floats,
+    tidy_cells,
+    without_sentinels,
+)
 from logitkit.sources.types.levels import match_cells
-from logitkit.sources.types.numbers import NUMERAL, marks_shown, parse_floats
-
-Floats: TypeAlias = NDArray[np.float64]
 
 TAIL_ROWS = 200
 # Rows with numbers that may follow the sums, and rows such as means that may come before them.
@@ -56,7 +60,7 @@ def find_totals(
     step = -(-tail.num_columns // _MOST_COLUMNS)
     columns = sorted({*range(0, tail.num_columns, step), tail.num_columns - 1})
     cells = _flatten(tail.select(columns), options)
-    marks = marks_shown(cells)
+    marks = find_marks(cells)
     mark = options.decimal or (marks.pop() if len(marks) == 1 else usual_mark)
     values = _parse(cells, mark, options).reshape(len(columns), -1).T
     # Notes may hold numbers too, so the mostly empty rows at the end do not count as rows.

@@ -1,5 +1,10 @@
-"""Converting cells of text to values, once the type of their column is known."""
+"""Reading cells of text as missing values and as numbers.
 
+Numbers may be written as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, $12 and 12%.
+A `mark` is the decimal mark, "." or ",". Cells are tidy once `tidy_cells` has trimmed them.
+"""
+
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeAlias
@@ -10,13 +15,40 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from logitkit.sources.options import MISSING, ReadOptions
-from logitkit.sources.types.levels import Column, normalise_cells, null_out
-from logitkit.sources.types.numbers import parse_floats, plain_floats
+from logitkit.sources.types.levels import Column, match_cells, normalise_cells, null_out
 
 # From any cells of a column of known type, to their numbers or their clean text.
 CellReader: TypeAlias = Callable[[pa.Array], Any]
 
 EXACT_INTEGERS = 2.0**53
+_GAP = " \u00a0\u202f\u2009'\u2019"
+_SPACE = "[ \u00a0\u202f]?"
+_MINUS = "\u2212"
+CURRENCY = "$€£¥₹"
+DECIMAL_COMMAS = "decimal commas"
+LEADING_ZEROS = "leading zeros (007 is 7)"
+THOUSANDS = "thousands separators"
+UNIT = f"[%{CURRENCY}]"
+NOT_FINITE = "[+-]?(?i:inf|infinity|nan)"
+# Found in a numeral whose spelling says more than its number does: 007, 3.10 or 2E1.
+CODE = "^[-+]?0[0-9]|[.][0-9]*[1-9][0-9]*0$|[eE][0-9]"
+
+
+def _numeral(mark: str) -> str:
+    other = "," if mark == "." else "."
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{other}{_GAP}][0-9]{{3}})+"
+    lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""
+    digits = rf"(?:(?:[0-9]+|{grouped}{lakhs})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+    money = f"[{CURRENCY}]"
+    signed = f"[-+{_MINUS}]?"
+    return (
+        rf"{signed}{digits}(?:[eE][-+]?[0-9]+|{_SPACE}(?:%|{money}))?"
+        rf"|(?:{signed}{money}{_SPACE}|{money}{_SPACE}{signed}){digits}"
+    )
+
+
+NUMERAL = {mark: _numeral(mark) for mark in ".,"}
+_ANY_NUMERAL = re.compile("|".join(NUMERAL.values()))
 
 
 def tidy_cells(cells: pa.Array, options: ReadOptions) -> pa.Array:
@@ -30,7 +62,7 @@ def clean_text(options: ReadOptions, cells: pa.Array) -> pa.Array:
     return normalise_cells(tidy_cells(cells, options))
 
 
-def numbers_in(options: ReadOptions, mark: str | None, cells: pa.Array) -> NDArray[Any]:
+def read_numerals(options: ReadOptions, mark: str | None, cells: pa.Array) -> NDArray[Any]:
     """The values of cells that are known to be numerals, or to be integers if there is no mark."""
     cells = tidy_cells(cells, options)
     values = plain_integers(cells) if mark is None else parse_floats(cells, mark)
@@ -71,8 +103,65 @@ def spellings(na: tuple[str, ...]) -> tuple[str, ...]:
     return (*na, *(number + ending for number in whole for ending in endings))
 
 
+def is_numeral(cell: str) -> bool:
+    return _ANY_NUMERAL.fullmatch(cell.strip()) is not None
+
+
+def find_marks(cells: pa.Array) -> set[str]:
+    """The decimal marks proved by cells that can be read in one way only, like 12,5."""
+    point, comma = match_cells(cells, NUMERAL["."]), match_cells(cells, NUMERAL[","])
+    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+
+
+def plain_floats(cells: pa.Array, mark: str = ".") -> NDArray[np.float64] | None:
+    """The correctly rounded values, if every cell is null or spelled as programs spell numbers."""
+    if mark == ",":
+        if pc.match_substring(cells, ".").true_count:
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
+    try:
+        # A failing cast is slow, so let a column of words fail on a few cells.
+        for cell in filter(None, cells[:8].to_pylist()):
+            float(cell)
+        return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
+    except ValueError:
+        return None
+
+
 def plain_integers(cells: pa.Array) -> NDArray[np.int64] | None:
     try:
         return np.asarray(pc.cast(cells, pa.int64()).to_numpy())
     except pa.ArrowInvalid:
         return None
+
+
+def parse_floats(cells: pa.Array, mark: str) -> NDArray[np.float64] | None:
+    """The values of trimmed cells under this decimal mark, if every one is null or a numeral."""
+    if (values := plain_floats(cells, mark)) is not None:
+        return values
+    if match_cells(cells, f"{NUMERAL[mark]}|{NOT_FINITE}").sum() < len(cells) - cells.null_count:
+        return None
+    other = "," if mark == "." else "."
+    cells = pc.replace_substring_regex(cells, f"[{other}{_GAP}{CURRENCY}]", "")
+    for written, plain in ((mark, "."), (_MINUS, "-"), ("%", "e-2")):
+        cells = pc.replace_substring(cells, written, plain)
+    return plain_floats(cells)
+
+
+def number_formats(cells: pa.Array, mark: str) -> list[str]:
+    """The special formats among these numerals, each as words for a note."""
+    if match_cells(cells, r"-?(0|[1-9][0-9]*)" + (r"(\.[0-9]+)?" if mark == "." else "")).all():
+        return []
+    signs = format_patterns(mark)
+    return [form for form, sign in signs.items() if sign and match_cells(cells, sign).any()]
+
+
+def format_patterns(mark: str) -> dict[str, str | None]:
+    other = "," if mark == "." else "."
+    return {
+        DECIMAL_COMMAS: ".*,.*" if mark == "," else None,
+        THOUSANDS: f".*[0-9][{other}{_GAP}][0-9].*",
+        "a currency sign, which was left off": f".*[{CURRENCY}].*",
+        "percent signs (12% is 0.12)": ".*%",
+        LEADING_ZEROS: "0[0-9]+",
+    }

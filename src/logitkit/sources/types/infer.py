@@ -14,39 +14,31 @@ from numpy.typing import NDArray
 from logitkit.messages import option, pluralise, quote, quote_all
 from logitkit.sources.options import LABELS, MISSING, Demand, ReadOptions
 from logitkit.sources.types.cells import (
-    EXACT_INTEGERS,
-    CellReader,
-    clean_text,
-    narrow_to_integers,
-    numbers_in,
-    plain_integers,
-    tidy_cells,
-    without_sentinels,
-)
-from logitkit.sources.types.counts import ValueCounts
-from logitkit.sources.types.labels import (
-    are_long_integers,
-    exact_integers,
-    in_numeric_order,
-    numeric_labels,
-    same_number,
-)
-from logitkit.sources.types.levels import Column, DictionaryColumn, match_cells, normalise_cells
-from logitkit.sources.types.non_factors import TEXT, mark_undeclared, named_as_identifier
-from logitkit.sources.types.numbers import (
+    CODE,
     CURRENCY,
     DECIMAL_COMMAS,
+    EXACT_INTEGERS,
     LEADING_ZEROS,
     NOT_FINITE,
     NUMERAL,
     THOUSANDS,
     UNIT,
+    CellReader,
+    clean_text,
+    find_marks,
     format_patterns,
-    marks_shown,
+    narrow_to_integers,
     number_formats,
     parse_floats,
     plain_floats,
+    plain_integers,
+    read_numerals,
+    tidy_cells,
+    without_sentinels,
 )
+from logitkit.sources.types.counts import ValueCounts
+from logitkit.sources.types.levels import Column, DictionaryColumn, match_cells, normalise_cells
+from logitkit.sources.types.non_factors import TEXT, is_identifier_name, mark_undeclared
 
 # More distinct words than this are a column of codes, not slips among numbers.
 _FEW_WORDS = 20
@@ -90,9 +82,8 @@ class Context:
         """The decimal mark of these tidy cells, if anything settles it."""
         if self.options.decimal:
             return self.options.decimal
-        if marks := marks_shown(cells) or self.marks:
-            return next(iter(marks)) if len(marks) == 1 else None
-        return None
+        marks = find_marks(cells) or self.marks
+        return next(iter(marks)) if len(marks) == 1 else None
 
 
 def infer_type(
@@ -116,10 +107,10 @@ def infer_type(
                 raise _stray_word_error(name, column, word, demand, context)
         elif demand in LABELS:
             order_mark = context.mark(cells) or "."
-            if (found := _labels(name, column, order_mark, demand, context)) is not None:
+            if (found := _infer_labels(name, column, order_mark, demand, context)) is not None:
                 return found
         elif demand == "numbers" or not _too_long(cells):
-            return _numbers(name, column, context)
+            return _infer_numbers(name, column, context)
         else:
             context.note(f"Kept {quote(name)} as text: its digits are too many for a number.")
     _note_missing(name, written, column, context)
@@ -128,28 +119,58 @@ def infer_type(
         context.note(f"Wrote the accents and no-break spaces in {quote(name)} in their usual form.")
     levels = replace(column, values=same).categorical()
     if order_mark is not None:
-        levels = in_numeric_order(levels, order_mark)
+        levels = _sort_numerals(levels, order_mark)
     read = partial(clean_text, context.options)
     return levels if demand else mark_undeclared(levels, TEXT), read
 
 
-def _labels(
+def _infer_labels(
     name: str, column: DictionaryColumn, mark: str, demand: Demand, context: Context
 ) -> tuple[Column, CellReader] | None:
-    """Numerals as numbers, or None if that would lose something of their spelling."""
+    """Numerals that label groups or classes, as numbers. None if two could become one."""
     cells = column.values
-    if (values := numeric_labels(cells, mark)) is None:
+    # A spelling such as 007, 3.10 or 5% says more than its number does.
+    is_code = pc.match_substring_regex(pc.replace_substring(cells, mark, "."), CODE).true_count
+    if is_code or (values := plain_floats(cells, mark)) is None:
         return None
-    if are_long_integers(cells, values):
+    is_long = (np.abs(values) >= EXACT_INTEGERS).any()
+    if is_long and match_cells(cells.drop_null(), r"[-+]?[0-9]+(\.0*)?").all():
         if cells.null_count or (integers := plain_integers(cells)) is None:
-            return exact_integers(column), partial(clean_text, context.options)
-        return integers[column.codes], partial(numbers_in, context.options, None)
-    if twins := same_number(cells, values):
+            return _read_long_integers(column), partial(clean_text, context.options)
+        return integers[column.codes], partial(read_numerals, context.options, None)
+    if twins := _find_twins(cells, values):
         is_whole = not (values > np.floor(values)).any()
         if not (is_whole and (demand == "classes" or context.has_several_writers)):
             context.note(f"Kept {quote_all(twins)} in {quote(name)} apart, as different labels.")
             return None
-    return narrow_to_integers(values[column.codes]), partial(numbers_in, context.options, mark)
+    return narrow_to_integers(values[column.codes]), partial(read_numerals, context.options, mark)
+
+
+def _read_long_integers(column: DictionaryColumn) -> pd.Categorical:
+    """Whole numbers of any length, as sorted levels."""
+    spellings = pc.unique(column.values).drop_null()
+    numbers = [int(cell.partition(".")[0]) for cell in spellings.to_pylist()]
+    levels: pd.Index[Any] = pd.Index(sorted(set(numbers)))
+    rank = np.append(levels.get_indexer(pd.Index(numbers, dtype=levels.dtype)), -1)
+    entries = pc.index_in(column.values, value_set=spellings).fill_null(-1).to_numpy()
+    return pd.Categorical.from_codes(rank[entries][column.codes], levels)
+
+
+def _find_twins(cells: pa.Array, values: NDArray[np.float64]) -> list[str]:
+    """The spellings of the first number that has several, if any has."""
+    known = ~np.isnan(values)
+    if pc.count_distinct(cells.filter(known)).as_py() == len(np.unique(values[known])):
+        return []
+    spellings = pd.Series(cells.to_numpy(zero_copy_only=False), values)[known].drop_duplicates()
+    return sorted(spellings[spellings.index[spellings.index.duplicated()].min()])
+
+
+def _sort_numerals(column: pd.Categorical, mark: str) -> pd.Categorical:
+    """Sort levels that are all numerals by their values, so that 9.50 comes before 10.50."""
+    values = parse_floats(pa.array(column.categories.tolist(), pa.large_string()), mark)
+    if values is None:
+        return column
+    return column.reorder_categories(column.categories[np.argsort(values, kind="stable")])
 
 
 def abridge(tally: ValueCounts, options: ReadOptions) -> ValueCounts:
@@ -188,12 +209,14 @@ def _pack_flags(flags: list[NDArray[np.bool_]]) -> NDArray[np.int64]:
     return packed
 
 
-def _numbers(name: str, column: DictionaryColumn, context: Context) -> tuple[Column, CellReader]:
+def _infer_numbers(
+    name: str, column: DictionaryColumn, context: Context
+) -> tuple[Column, CellReader]:
     cells = column.values
     if not cells.null_count and (integers := plain_integers(cells)) is not None:
         _check_unit(name, column, integers, context)
         note_formats(name, number_formats(cells, "."), ".", context)
-        read = partial(numbers_in, context.options, None)
+        read = partial(read_numerals, context.options, None)
         return without_sentinels(integers[column.codes], context.options), read
     mark = context.mark(cells) or _choose_mark(name, column, context)
     values = parse_floats(cells, mark)
@@ -212,7 +235,7 @@ def _numbers(name: str, column: DictionaryColumn, context: Context) -> tuple[Col
         )
     _check_unit(name, column, values, context)
     note_formats(name, number_formats(cells, mark), mark, context)
-    read = partial(numbers_in, context.options, mark)
+    read = partial(read_numerals, context.options, mark)
     return narrow_to_integers(without_sentinels(values[column.codes], context.options)), read
 
 
@@ -262,7 +285,7 @@ def _is_other_scale(units: NDArray[Any], unit: str) -> NDArray[np.bool_]:
 
 def _choose_mark(name: str, column: DictionaryColumn, context: Context) -> str:
     cells, counts = column.values, column.counts()
-    if marks_shown(cells):
+    if find_marks(cells):
         return max(NUMERAL, key=lambda mark: counts[match_cells(cells, NUMERAL[mark])].sum())
     usual = context.point_is_usual and "," not in context.marks
     unclear = match_cells(cells, ".*,.*" if usual else ".*[.,].*")
@@ -293,7 +316,7 @@ def _too_long(cells: pa.Array) -> bool:
 def _mostly_numbers(
     name: str, column: DictionaryColumn, numeral: NDArray[np.bool_], word: NDArray[np.bool_]
 ) -> bool:
-    if named_as_identifier(name):
+    if is_identifier_name(name):
         return False
     counts = column.counts()
     numerals, words = counts[numeral].sum(), counts[word].sum()

@@ -1,4 +1,7 @@
-"""Text columns and their levels: dictionary encoding, blanks, letter case and order."""
+"""Text columns and their levels: dictionary encoding, blanks, letter case and order.
+
+Cells are an Arrow array of text. A `Column` is what a table gives in the end: numbers or a factor.
+"""
 
 import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Sequence
@@ -139,7 +142,7 @@ MOST_COMPARED = 1000
 
 
 def join_orders(name: str, orders: Iterable[Sequence[Hashable]]) -> list[Hashable]:
-    """The only order that agrees with all of these, or a ValueError."""
+    """The one order of a column's levels that agrees with each partition's, or a ValueError."""
     if (joined := _find_order(orders)) is None:
         raise ValueError(
             f"Column {quote(name)} is ordered, but its partitions do not agree on one order of the "

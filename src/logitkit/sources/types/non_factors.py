@@ -1,6 +1,7 @@
 """Recognising dates, times and measurements among text that would otherwise be a factor.
 
-Each distinct value of such a column would get a coefficient of its own.
+Each distinct value of such a column would get a coefficient of its own. The tests take a sorted
+`sample` of its distinct values, and their number, `levels`.
 """
 
 import re
@@ -9,9 +10,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from logitkit.messages import option
-from logitkit.sources.types.numbers import NUMERAL
+from logitkit.sources.types.cells import NUMERAL
 
-# The reader gives these names to the categories that it made, since no user declared them a factor.
+# A categorical that the reader made, and no user declared, has one of these as `categories.name`.
 TEXT, TIMES = "read from text", "read from dates or times"
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
@@ -77,7 +78,7 @@ def find_measurement(name: str, sample: Sequence[str], levels: int, rows: int) -
     seldom_repeats = levels > max(rows / 2, 5)
     if levels <= _FEW_NUMERALS and not seldom_repeats:
         return None
-    if named_as_identifier(name) or _CODE_WORDS.intersection(words := words_of(name)):
+    if is_identifier_name(name) or _CODE_WORDS.intersection(words := split_words(name)):
         return None
     if words and words[-1] in _GROUP_WORDS:
         return None
@@ -124,10 +125,10 @@ def _advise_factor(name: str) -> str:
     return "make the column " + option("categorical") + f", or write C({term}) in a formula."
 
 
-def named_as_identifier(name: str) -> bool:
-    words = words_of(name)
+def is_identifier_name(name: str) -> bool:
+    words = split_words(name)
     return bool(words) and (words[-1] in _IDENTIFIER_WORDS or "id" in words[:2])
 
 
-def words_of(name: str) -> list[str]:
+def split_words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())

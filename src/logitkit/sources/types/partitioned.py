@@ -5,7 +5,7 @@ chooses one `ColumnType`, which then converts every partition alike.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -135,16 +135,13 @@ class TypeInference:
             self._dtypes.add(found)
 
     def infer(
-        self,
-        infer_text: InferText,
-        again: Callable[[], Iterable[ValueCounts]] | None,
-        sorts: bool = False,
+        self, infer_text: InferText, raws: Partitions[Slice], may_be_text: bool, sorts: bool = False
     ) -> ColumnType:
         """The type of the whole column.
 
         Args:
-            again: Counts the values once more, if some were dropped that prove to be levels.
-                Without it, such a column is left as plain text.
+            raws: The column's partitions, to count again if values that were dropped are levels.
+            may_be_text: Whether such a column is left as plain text instead.
             sorts: Whether sorted levels that differ between partitions make a sorted whole.
         """
         if self._declared is not None:
@@ -165,11 +162,13 @@ class TypeInference:
         if not isinstance(column, pd.Categorical):
             return NumberType(np.result_type(column.dtype, *self._dtypes), read)
         if not self._counts.is_complete:
-            if again is None:
+            if may_be_text:
                 return TextType(read)
-            counts = RunningCounts()
-            for own in again():
-                counts.add(own)
+            counts, start = RunningCounts(), 0
+            for own, length in raws.results(partial(_count, self._name)):
+                if own is not None:
+                    counts.add(own, start)
+                start += length
             tally = counts.total()
             origin = cast("str | None", column.categories.name)
             column = mark_undeclared(
@@ -192,15 +191,6 @@ class TypeInference:
                 rows = np.append(rows, np.zeros(len(new), np.int64))
         rows[dtype.categories.get_indexer(levels)] += found.rows
         self._declared = DeclaredLevels(dtype, rows)
-
-
-def count_values(raws: Partitions[Slice], name: str) -> Iterator[ValueCounts]:
-    """Each partition's value counts of a text column, with rows numbered from the table's first."""
-    start = 0
-    for found, rows in raws.results(partial(_count, name)):
-        if found is not None:
-            yield replace(found, firsts=found.firsts + start)
-        start += rows
 
 
 def _count(name: str, partition: Slice) -> tuple[ValueCounts | None, int]:

@@ -12,7 +12,6 @@ from logitkit.messages import quote
 from logitkit.sources.options import LABELS, Demand, ReadOptions
 from logitkit.sources.types.arrow import arrow_as_text, simplify, spell_times
 from logitkit.sources.types.cells import spellings, without_sentinels
-from logitkit.sources.types.labels import is_lossy
 from logitkit.sources.types.levels import (
     Column,
     DictionaryColumn,
@@ -68,7 +67,7 @@ class Contents(NamedTuple):
 
 def find_contents(series: "pd.Series[Any]", demand: Demand) -> Contents:
     contents = Contents(classify(series))
-    if demand in LABELS and contents.kind == "number" and is_lossy(series):
+    if demand in LABELS and contents.kind == "number" and _is_lossy(series):
         # Such labels go by way of their digits, as mixed values do.
         return Contents("mixed")
     # Floats are also what pandas makes of a column in which it has seen no value.
@@ -81,6 +80,19 @@ def find_contents(series: "pd.Series[Any]", demand: Demand) -> Contents:
             if len(times):
                 contents = Contents(contents.kind, precision, times[0])
     return contents
+
+
+def _is_lossy(series: "pd.Series[Any]") -> bool:
+    """Whether some of these integers or decimals are too long for a float."""
+    if series.dtype.kind in "iu":
+        return bool(series.count()) and max(-int(series.min()), int(series.max())) >= 2**53
+    return series.dtype.kind == "O" and any(map(_is_lossy_value, series.dropna().unique()))
+
+
+def _is_lossy_value(value: object) -> bool:
+    if isinstance(value, Decimal):
+        return value.is_finite() and (abs(value) >= 2**53 or Decimal(repr(float(value))) != value)
+    return isinstance(value, int | np.integer) and abs(int(value)) >= 2**53
 
 
 def join_contents(all_contents: list[Contents]) -> Contents | None:
