@@ -14,7 +14,8 @@ class Curve:
 
     def search(self, step):
         point = self.evaluate(np.zeros(1))
-        return line_search(self, point, np.array([step]), point.gradient[0] * step, extend=False)
+        slope = point.gradient[0] * step
+        return line_search(self.evaluate, point, np.array([step]), slope, extend=False)
 
 
 def test_a_step_over_a_concave_stretch_is_not_cut_to_nothing():

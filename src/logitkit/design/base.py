@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Protocol
 
 from logitkit.arrays import Floats, Integers
 
@@ -11,8 +10,9 @@ from logitkit.arrays import Floats, Integers
 class Design(ABC):
     """A design matrix X of centred columns, after the intercept's column of ones if there is one.
 
-    Coefficients, linear predictors and residuals have a row for each linear predictor. Products are
-    float64 whatever is stored, and run on one thread: callers give each thread a `block`.
+    Coefficients, linear predictors and residuals are matrices with one row for a binary model, and
+    several for a multinomial one. Products are float64 whatever is stored, and run on one thread:
+    callers give each thread a `block`.
     """
 
     rows: int
@@ -20,11 +20,7 @@ class Design(ABC):
     row_entries: float  # numbers stored per row, on average
     shares_out_columns = False  # whether `rmatvec` is quicker whole than block by block
     is_one_block = False  # whether it parallelises itself, so that threads would only hinder
-
-    @property
-    def fused(self) -> FusedLosses | None:
-        """This storage's fused kernels, if it has any."""
-        return None
+    is_compiled = False  # whether it is a `Compiled`, whose kernels give a loss in one read
 
     @abstractmethod
     def matvec(self, coef: Floats) -> Floats:
@@ -70,36 +66,3 @@ class Design(ABC):
     @abstractmethod
     def toarray(self) -> Floats:
         """X as a dense array. Use it on a few rows or columns at a time."""
-
-
-class FusedLosses(Protocol):
-    """Kernels that compute a log loss and its derivatives in one read of the rows."""
-
-    @property
-    def expands(self) -> bool:
-        """Whether `binary_expansion` is available: a Hessian from the same read is then cheap."""
-
-    def binary_loss(
-        self, coef: Floats, labels: Integers, weight: Floats | None, offset: Floats | None
-    ) -> tuple[float, Floats]:
-        """The loss and its gradient."""
-
-    def binary_expansion(
-        self, coef: Floats, labels: Integers, weight: Floats | None, offset: Floats | None
-    ) -> tuple[float, Floats, Floats]:
-        """The loss, its gradient and its Hessian."""
-
-    def multinomial_loss(
-        self,
-        coef: Floats,
-        classes: int,
-        labels: Integers,
-        weight: Floats | None,
-        offset: Floats | None,
-    ) -> tuple[float, Floats]:
-        """The loss and its gradient."""
-
-    def multinomial_product(
-        self, probabilities: Floats, weight: Floats | None, vector: Floats
-    ) -> Floats:
-        """The Hessian's product with `vector`."""

@@ -1,5 +1,7 @@
 """Chooses how a design matrix is stored, from the shape of its features alone."""
 
+from typing import TYPE_CHECKING, TypeGuard
+
 import numpy as np
 from scipy import sparse
 
@@ -7,6 +9,9 @@ from logitkit.arrays import Floats
 from logitkit.design.base import Design
 from logitkit.design.explicit import ExplicitDense, ExplicitSparse, to_transposed
 from logitkit.design.features import Features
+
+if TYPE_CHECKING:
+    from logitkit.design.compiled import Compiled
 
 # The most entries for which NumPy and SciPy finish before numba would have loaded.
 LARGEST_EXPLICIT_DENSE = 1_000_000
@@ -32,3 +37,8 @@ def build_design(features: Features, centre: Floats, intercept: bool) -> Design:
     from logitkit.design.compiled import Compiled
 
     return Compiled(features, centre, intercept, build_design)
+
+
+def is_compiled(design: Design) -> TypeGuard["Compiled"]:
+    """`isinstance(design, Compiled)`, without importing numba."""
+    return design.is_compiled

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
-from logitkit.design.base import Design, FusedLosses
+from logitkit.design.base import Design
 from logitkit.design.explicit import to_transposed
 from logitkit.design.features import Codes, Features
 from logitkit.kernels import gather, grams, several, squares, sweeps
@@ -25,8 +25,11 @@ _WIDEST_EXPANDED = 128
 class Compiled(Design):
     """A view of rows `start` to `stop` of the features; column `j` is stored column `slots[j]`.
 
-    `build` chooses the storage anew when columns are selected or replaced.
+    `build` chooses the storage anew when columns are selected or replaced. The kernels behind the
+    binary and multinomial methods compute a log loss and its derivatives in one read of the rows.
     """
+
+    is_compiled = True
 
     def __init__(
         self,
@@ -47,10 +50,6 @@ class Compiled(Design):
         is_wide = features.indexed is None and self.rows < self._width
         self.shares_out_columns = is_wide and self.storage.column_major
         self._in_order = np.array_equal(self.slots, np.arange(self._width))
-
-    @property
-    def fused(self) -> FusedLosses:
-        return self
 
     def _to_stored(self, coef: Floats) -> Floats:
         if self._in_order:
@@ -174,6 +173,7 @@ class Compiled(Design):
 
     @property
     def expands(self) -> bool:
+        """Whether `binary_expansion` is available, which gives the Hessian too, and cheaply."""
         return self.features.indexed is None and self.features.stored_width <= _WIDEST_EXPANDED
 
     def binary_expansion(
@@ -197,6 +197,7 @@ class Compiled(Design):
     def multinomial_product(
         self, probabilities: Floats, weight: Floats | None, vector: Floats
     ) -> Floats:
+        """The Hessian's product with `vector`."""
         stored = self._to_stored(vector)
         rows = frozen(probabilities), frozen(_NO_VALUES if weight is None else weight)
         out = np.zeros(stored.shape)

@@ -100,7 +100,7 @@ class ExplicitSparse(Design):
 
 
 def to_transposed(features: Features, centre: Floats, intercept: bool) -> Floats:
-    """The design matrix as a dense array with a row per column."""
+    """The design matrix, transposed and dense. `centre` has a value per stored dense column."""
     rows, columns = features.shape
     transposed = np.empty((intercept + columns, rows))
     transposed[: int(intercept)] = 1.0

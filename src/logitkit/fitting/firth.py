@@ -1,6 +1,6 @@
 """Firth's bias-reduced fit (Firth, Biometrika 1993), by Newton's method from several starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +14,6 @@ from logitkit.fitting.subspace import Planes
 from logitkit.fitting.warnings import SOME_C
 from logitkit.objective.costs import MOST_FIRTH_COEFFICIENTS, MOST_FIRTH_WORK, hessian_work
 from logitkit.objective.firth import FirthLoss
-from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.loss import Loss
 from logitkit.objective.rows import Rows
 from logitkit.solvers.cholesky_bfgs import FactoredDirections
@@ -22,15 +21,9 @@ from logitkit.solvers.newton import Stopping, newton
 from logitkit.solvers.solution import Solution, Status
 
 
-@dataclass(frozen=True)
-class FirthSolution(Solution):
-    """The least of the local minima that were found. A profile must look at the others too."""
-
-    others: tuple[Floats, ...] = ()
-
-
 def other_minima(optimum: Optimum) -> tuple[Floats, ...]:
-    return optimum.solution.others if isinstance(optimum.solution, FirthSolution) else ()
+    """The higher local minima that were found, which a profile must look at too."""
+    return optimum.solution.others
 
 
 def fit_firth(optimum: Optimum) -> Optimum:
@@ -77,7 +70,7 @@ def _find_least(
     if not (known and minima[0] is known[0]):
         last = _descend(objective, minima[0].coef, stopping)
         first = replace(last, history=first.history + last.history[-1:])
-    return FirthSolution(**vars(first), others=tuple(other.coef for other in minima[1:]))
+    return replace(first, others=tuple(other.coef for other in minima[1:]))
 
 
 def _descend(objective: FirthLoss, start: Floats, stopping: Stopping) -> Solution:
@@ -116,7 +109,7 @@ def _finish_stalled(objective: FirthLoss, stalled: Solution, stopping: Stopping)
 
 
 def _offset_range(rows: Rows) -> float:
-    if cast(ClassLikelihood, rows.likelihood).offset is None:
+    if rows.likelihood.offset is None:
         return 0.0
     offsets = rows.partitions.map(lambda partition: cast(Any, partition.likelihood).offset)
     return float(np.ptp(offsets.each(lambda own: (own.min(), own.max()))))

@@ -43,8 +43,10 @@ def fit(
     """
     with numeric_context():
         problem, reparam, penalty = prepare(problem, settings)
-        if not reparam.rows.size:
-            return _fit_offset_only(problem, settings, reparam)
+        if not reparam.rows.size:  # the model is only an offset
+            loss, none = Loss(reparam.rows), np.zeros(0)
+            solution = Solution(none, Status.CONVERGED, [loss.evaluate(none).value], none)
+            return Optimum(problem, settings, reparam, loss, solution)
         if settings.solver == "gd":
             return fit_by_gradient_descent(problem, settings, reparam, penalty)
         if settings.constrained and not penalty.is_smooth:
@@ -54,13 +56,6 @@ def fit(
         if optimum.needs_firth:
             return fit_firth(optimum)
         return move_to_ridge_limit(optimum, reparam) if optimum.diverges and predicts else optimum
-
-
-def _fit_offset_only(problem: Problem, settings: Settings, reparam: Reparametrisation) -> Optimum:
-    """The fit of a model that has no coefficients."""
-    loss, none = Loss(reparam.rows), np.zeros(0)
-    solution = Solution(none, Status.CONVERGED, [loss.evaluate(none).value], none)
-    return Optimum(problem, settings, reparam, loss, solution)
 
 
 def fit_path(problem: Problem, settings: Settings, Cs: Floats) -> Iterator[Optimum]:

@@ -19,8 +19,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.fitting.subspace import Minimum, Planes, normals
 from logitkit.objective.costs import OVERHEAD
-from logitkit.objective.firth import FirthLoss
-from logitkit.objective.leverage import influential_contrasts
+from logitkit.objective.firth import FirthLoss, influential_contrasts
 
 # The error allowed in a minimum's value, and the least difference between two that are distinct.
 _ERROR, DISTINCT = 1e-5, 1e-4

@@ -1,4 +1,7 @@
-"""Non-smooth fits: those with a lasso or bounds."""
+"""Non-smooth fits: those with a lasso or bounds.
+
+A column is free if no penalty holds it. Only free columns are checked for aliasing and separation.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,10 @@ def fit_nonsmooth(
     Cs: Floats,
     given: Floats | None,
 ) -> Iterator[Optimum]:
-    """The optimum at each of the ascending `Cs`."""
+    """The optimum at each of the ascending `Cs`, from the warm start `given` if there is one.
+
+    Once a fit leads to huge entries, such as a fill value of 1e30, the rest scale them down.
+    """
 
     def solve(
         own: Settings, scaled: Reparametrisation, start: Floats | None, is_finite: bool
@@ -74,14 +80,14 @@ def _fit_each(
             rows = reparam.rows
     separations: dict[bytes, Separation | None] = {}
     is_open = (penalty.lower == -np.inf) | (penalty.upper == np.inf)
-    may_run = np.flatnonzero(penalty.is_free & is_open & (not is_finite))
+    may_diverge = np.flatnonzero(penalty.is_free & is_open & (not is_finite))
     solutions = fit_working_sets(rows, penalty, Cs, start, stopping, problem.intercept)
     for C, solution in zip(Cs, solutions, strict=True):
         if not solution.converged:
             problem.require_finite()
-        coef = rows.by_column(solution.coef)[:, may_run]
-        is_inside = (penalty.lower[may_run] < coef) & (coef < penalty.upper[may_run])
-        free = may_run[is_inside.any(axis=0)]
+        coef = rows.by_column(solution.coef)[:, may_diverge]
+        is_inside = (penalty.lower[may_diverge] < coef) & (coef < penalty.upper[may_diverge])
+        free = may_diverge[is_inside.any(axis=0)]
         if free.tobytes() not in separations:
             separations[free.tobytes()] = find_separation_among(rows, free, problem.intercept)
         own, loss = replace(settings, C=float(C)), penalty.nonsmooth_loss(rows, C)
@@ -90,7 +96,7 @@ def _fit_each(
 
 
 def _centre_classes(solution: Solution, penalty: Penalty, reparam: Reparametrisation) -> Solution:
-    """Of a symmetric model's equal optima, the one whose unconstrained columns sum to zero."""
+    """The multinomial optimum whose unconstrained coefficients sum to zero over the classes."""
     if not (rows := reparam.rows).likelihood.symmetric:
         return solution
     coef, may_shift = rows.by_column(solution.coef), penalty.is_free & ~penalty.is_bounded

@@ -75,9 +75,7 @@ class Optimum:
     @property
     def aliased(self) -> Integers:
         """Columns of `coef` that were left out."""
-        is_aliased = np.ones(len(self.reparam.centre), dtype=bool)
-        is_aliased[self.reparam.kept] = False
-        return np.flatnonzero(is_aliased)
+        return np.delete(np.arange(len(self.reparam.centre)), self.reparam.kept)
 
     @cached_property
     def to_given(self) -> sparse.csr_array:

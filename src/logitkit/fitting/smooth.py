@@ -66,14 +66,11 @@ class _SmoothFit:
     strength: Floats  # of the ridge on each column
     is_finite: bool = False  # whether the data are known not to be separated
 
-    def _loss(self, reparam: Reparametrisation) -> Loss:
-        ridge = Ridge(self.strength, reparam.mix) if self.strength.any() else None
-        return Loss(reparam.rows, ridge)
-
     def attempt(
         self, reparam: Reparametrisation, condition_limit: float | None, given: Floats | None = None
     ) -> Optimum:
-        loss, stopping = self._loss(reparam), self.settings.stopping(condition_limit)
+        ridge = Ridge(self.strength, reparam.mix) if self.strength.any() else None
+        loss, stopping = Loss(reparam.rows, ridge), self.settings.stopping(condition_limit)
         start = reparam.start(self.problem.intercept, given)
         solution = minimise(loss, start, stopping, warm=given is not None)
         return Optimum(self.problem, self.settings, reparam, loss, solution)
@@ -86,7 +83,11 @@ class _SmoothFit:
         return best if stages.is_final(best) else stages.recover(best, start is not None)
 
     def is_final(self, best: Optimum) -> bool:
-        return best.solution.status in _FINAL and not self.rests_on_rounding(best)
+        if best.solution.status not in _FINAL:
+            return False
+        # A free column may vary only in its last digits, which centring brings out.
+        products = best.coef * best.reparam.centre * (self.strength == 0)
+        return not np.abs(products).max() > 1e10
 
     def recover(self, best: Optimum, was_warm: bool) -> Optimum:
         """The optimum, after a first attempt that gave up."""
@@ -103,11 +104,6 @@ class _SmoothFit:
         if best.solution.status not in _FINAL:
             best = self.resume(self.check_separation(best))
         return self.recondition(best)
-
-    def rests_on_rounding(self, best: Optimum) -> bool:
-        """Whether a free column may vary only in its last digits, which centring brings out."""
-        products = best.coef * best.reparam.centre * (self.strength == 0)
-        return bool(np.abs(products).max() > 1e10)
 
     def start_without_outliers(self, centred: Reparametrisation) -> Optimum | None:
         """The optimum, if it is near that of the ordinary rows and far outliers agree with it.

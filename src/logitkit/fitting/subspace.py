@@ -119,7 +119,8 @@ class Planes:
             if model.decrement < (error if model.is_convex else min(error, 1e-8)):
                 break
             step *= model.trusted
-            better = line_search(self._dense, point, step, float(step @ point.gradient), False)
+            slope = float(step @ point.gradient)
+            better = line_search(self._dense.evaluate, point, step, slope, False)
             if better is None:
                 # Where only rounding stops progress, the value is as good as it can be.
                 if model.decrement < 1e-3:

@@ -8,7 +8,9 @@ and others, JRSS B 2012). One set serves several values of C, and one pass check
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -20,8 +22,7 @@ from logitkit.objective.likelihoods.binary import Binary
 from logitkit.objective.rows import Blocks, Rows
 from logitkit.partitions import threads
 from logitkit.solvers.newton import Stopping, newton
-from logitkit.solvers.preconditioners import Preconditioner
-from logitkit.solvers.prox_newton import ProximalDirections
+from logitkit.solvers.prox_newton import Preconditioner, ProximalDirections
 from logitkit.solvers.solution import Solution, Status
 
 # The fewest new columns that a working set has room for.
@@ -67,8 +68,11 @@ def fit_working_sets(
         places = rows.places(columns)
         batch = batch[:1] if rough else batch
         recent = [] if history else [(C, earlier[places]) for C, earlier in trail]
-        fitter = _WarmStarts(subset, sweeps, penalty.select(columns), limits, rough)
-        fits = fitter.fit(batch, coef[places], recent)
+        # Coordinate descent uses one core, so two threads share a large set.
+        shares = sweeps and len(batch) >= 4 and subset.entries >= _LEAST_SHARED
+        own = penalty.select(columns)
+        fit = partial(_fit_in_turn, subset, own, limits, sweeps, rough, coef[places], recent)
+        fits = list(chain.from_iterable(threads.run(fit, np.array_split(batch, 1 + shares))))
         scores: Floats = np.zeros((len(fits), len(score)))
         if not is_whole:
             scores = check.score(subset, [solution.coef for solution in fits])
@@ -132,8 +136,8 @@ class _KKTCheck:
 def _select_columns(rows: Rows, columns: Integers, intercept: bool) -> tuple[Rows, bool]:
     """These columns of the rows, and whether coordinate descent should sweep them."""
     subset = rows.select(columns)
-    # A design that has fused kernels has loaded the compiler, which coordinate descent needs.
-    is_compiled = rows.partitions.in_memory and bool(rows.partitions.whole().design.fused)
+    # A compiled design has loaded the compiler, which coordinate descent needs.
+    is_compiled = rows.partitions.in_memory and rows.partitions.whole().design.is_compiled
     if not (is_compiled and intercept and isinstance(rows.likelihood, Binary)):
         return subset, False
     # On a set this wide, a Hessian would cost more than writing it out and sweeping it.
@@ -143,47 +147,40 @@ def _select_columns(rows: Rows, columns: Integers, intercept: bool) -> tuple[Row
     return subset, isinstance(subset.partitions.whole().design, ExplicitDense)
 
 
-@dataclass(frozen=True)
-class _WarmStarts:
-    """Fits to one working set, each started from those before it. `rough` ones stop early."""
+def _fit_in_turn(
+    rows: Rows,
+    penalty: Penalty,
+    stopping: Stopping,
+    sweeps: bool,
+    rough: bool,
+    coef: Floats,
+    trail: _Trail,
+    Cs: Floats,
+) -> list[Solution]:
+    """Fit one working set at each C, starting from the fits before. `rough` fits stop early."""
+    preconditioner = Preconditioner(expected_passes=0 if rough else LASSO_PASSES * len(Cs))
+    stopping = stopping.for_iterative_steps(rows.size, rows.entries)
+    trail, solutions = list(trail), []
+    for C in Cs:
+        loss = penalty.nonsmooth_loss(rows, C)
+        lasso = loss.lasso
+        assert lasso is not None
+        if len(trail) > 1:
+            coef = _extrapolate(trail, C).clip(*lasso.linear_range(coef, np.zeros_like(coef)))
+        proximal = ProximalDirections(loss, lasso, preconditioner, rough)
+        if sweeps:
+            from logitkit.solvers.coordinate_descent import CoordinateDirections
 
-    rows: Rows
-    sweeps: bool
-    penalty: Penalty
-    stopping: Stopping
-    rough: bool
-
-    def fit(self, Cs: Floats, coef: Floats, trail: _Trail) -> list[Solution]:
-        """Fit at each C. Coordinate descent uses one core, so two threads share a large set."""
-        shares = self.sweeps and len(Cs) >= 4 and self.rows.entries >= _LEAST_SHARED
-        chains = np.array_split(Cs, 1 + shares)
-        fitted = threads.run(lambda own: self._fit_in_turn(own, coef, list(trail)), chains)
-        return [solution for chain in fitted for solution in chain]
-
-    def _fit_in_turn(self, Cs: Floats, coef: Floats, trail: _Trail) -> list[Solution]:
-        preconditioner = Preconditioner(expected_passes=0 if self.rough else LASSO_PASSES * len(Cs))
-        stopping = self.stopping.for_iterative_steps(self.rows.size, self.rows.entries)
-        sweeps, solutions = self.sweeps, []
-        for C in Cs:
-            loss = self.penalty.nonsmooth_loss(self.rows, C)
-            lasso = loss.lasso
-            assert lasso is not None
-            if len(trail) > 1:
-                coef = _extrapolate(trail, C).clip(*lasso.linear_range(coef, np.zeros_like(coef)))
-            proximal = ProximalDirections(loss, lasso, preconditioner, self.rough)
-            if sweeps:
-                from logitkit.solvers.coordinate_descent import CoordinateDirections
-
-                directions = CoordinateDirections(loss, lasso, None if self.rough else proximal)
-                solution = newton(loss, directions, coef, stopping)
-                sweeps = not directions.has_crawled
-            else:
-                solution = newton(loss, proximal, coef, stopping)
-            # A step that ends on a bound may pass it by a rounding.
-            coef = solution.coef.clip(lasso.lower, lasso.upper)
-            trail.append((C, coef))
-            solutions.append(replace(solution, coef=coef))
-        return solutions
+            directions = CoordinateDirections(loss, lasso, None if rough else proximal)
+            solution = newton(loss, directions, coef, stopping)
+            sweeps = not directions.has_crawled
+        else:
+            solution = newton(loss, proximal, coef, stopping)
+        # A step that ends on a bound may pass it by a rounding.
+        coef = solution.coef.clip(lasso.lower, lasso.upper)
+        trail.append((C, coef))
+        solutions.append(replace(solution, coef=coef))
+    return solutions
 
 
 def _extrapolate(trail: _Trail, C: float) -> Floats:

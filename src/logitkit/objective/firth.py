@@ -10,6 +10,7 @@ The information has a term of rank one for each row and pair of classes: the squ
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, cast
@@ -17,12 +18,11 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.linalg import lapack
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Integers
 from logitkit.objective.cholesky import Cholesky
-from logitkit.objective.leverage import class_offsets, pair_covariances
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.loss import Loss, Point
-from logitkit.objective.rows import Block, Blocks
+from logitkit.objective.rows import Block, Blocks, Rows
 from logitkit.partitions import Partitions
 
 # Rows with less leverage than this hardly change the curvature.
@@ -37,6 +37,8 @@ _LARGEST_HAT = 600
 _WEAK_PIVOT, _NO_PIVOT = 1e-6, 1e-14
 # Where the Hessian is not positive definite, ever less of its excess is taken from the bound.
 SHARES = (1.0, 0.9, 0.7, 0.4, 0.0)
+# How many contrasts are kept for the leverage that they have, and for what they could have.
+_KEPT = 200
 
 
 class _Information(NamedTuple):
@@ -115,9 +117,8 @@ def _added_hessian(coef: Floats, partition: Blocks, terms: tuple[Floats, Floats]
 
 
 def _penalty_terms(coef: Floats, covariance: Floats, partition: Blocks) -> tuple[Floats, Floats]:
-    gradients, leverages = zip(
-        *partition.each(partial(_block_terms, coef, covariance)), strict=True
-    )
+    terms = partition.each(partial(_block_terms, coef, covariance))
+    gradients, leverages = zip(*terms, strict=True)
     return np.sum(gradients, axis=0), np.concatenate(leverages)
 
 
@@ -127,7 +128,7 @@ def _block_terms(coef: Floats, covariance: Floats, block: Block) -> tuple[Floats
     probabilities = likelihood.probabilities(design, coef)
     added = np.zeros_like(probabilities)
     for (k, other, weight), contrast in zip(
-        likelihood.pairs(probabilities), pair_covariances(covariance, design.columns), strict=True
+        likelihood.pairs(probabilities), _pair_covariances(covariance, design.columns), strict=True
     ):
         half_leverage = weight * design.quadratic_forms(contrast) / 2
         added[k] += half_leverage
@@ -155,7 +156,7 @@ class DenseFirthLoss:
     def __init__(self, rows: Blocks) -> None:
         likelihood = cast(ClassLikelihood, rows.likelihood)
         self._transposed = np.ascontiguousarray(rows.design.toarray().T)
-        self._weight, self._offset = rows.row_weights(), class_offsets(likelihood)
+        self._weight, self._offset = rows.row_weights(), _class_offsets(likelihood)
         unit = np.eye(likelihood.classes)
         self._first, self._second = np.triu_indices(likelihood.classes, 1)
         self._members = unit[self._first] + unit[self._second]
@@ -246,3 +247,91 @@ def _whiten(contrasts: Floats, scale: Floats) -> tuple[Floats, Floats, float] | 
             break
     assert root is not None
     return root, contrasts, penalty
+
+
+class Contrasts(NamedTuple):
+    """For some rows and pairs of classes, the log odds of the likelier class against the other."""
+
+    vectors: Floats  # a row for each: its weights on the coefficients
+    margin: Floats  # the log odds themselves
+    shortfall: Floats  # how far the likelier class's score is below the row's highest
+    weight: Floats  # the row's
+    variance: Floats  # the row's weight times the two probabilities
+    spread: Floats  # the variance of the margin's estimate
+
+    def entry_cost(self, spread: Floats) -> Floats:
+        """Roughly how Firth's objective would change if each margin were brought down to one.
+
+        The other rows resist as a normal prior of variance `spread` would, and the determinant
+        gains the row's information. Where that is slight, no second minimum can arise.
+        """
+        resistance = (np.square(self.margin - 1) + np.square(self.shortfall)) / (2 * spread)
+        gain = np.log1p(0.2 * self.weight * self.spread) / 2 - np.minimum(0.3 * self.weight, 0.5)
+        return np.where((self.margin > 2) & (spread > 3), resistance - gain, np.inf)
+
+
+def _class_offsets(likelihood: ClassLikelihood) -> Floats:
+    """The offsets, with a row for each class."""
+    offsets = np.zeros((likelihood.classes, len(likelihood.labels)))
+    if likelihood.offset is not None:
+        given = np.atleast_2d(likelihood.offset)
+        offsets[-len(given) :] = given
+    return offsets
+
+
+def _pair_covariances(covariance: Floats, columns: int) -> Iterator[Floats]:
+    """The covariance of the difference between two classes' coefficients, pair by pair."""
+    predictors = len(covariance) // columns
+    grid = covariance.reshape(predictors, columns, predictors, columns)
+    for other in range(predictors):
+        yield grid[other, :, other]
+    for k in range(predictors):
+        for other in range(k + 1, predictors):
+            yield grid[k, :, k] + grid[other, :, other] - grid[k, :, other] - grid[other, :, k]
+
+
+def influential_contrasts(rows: Rows, coef: Floats, covariance: Floats) -> Contrasts:
+    """The contrasts with the most leverage, and those that could gain it cheaply, in one pass."""
+
+    def of_partition(partition: Blocks) -> Contrasts:
+        return _merge_contrasts(partition.each(partial(_block_contrasts, coef, covariance)))
+
+    return rows.partitions.fold(of_partition, lambda *both: _merge_contrasts(both))
+
+
+def _block_contrasts(coef: Floats, covariance: Floats, block: Block) -> Contrasts:
+    design, likelihood = block.design, cast(ClassLikelihood, block.likelihood)
+    eta = _class_offsets(likelihood)
+    eta[1:] += design.matvec(coef.reshape(likelihood.predictors, -1))
+    weight, unit = likelihood.weighted(np.ones(design.rows)), np.eye(likelihood.classes)[:, 1:]
+    highest, found = eta.max(axis=0), []
+    pairs = likelihood.pairs(likelihood.probabilities(design, coef))
+    covariances = _pair_covariances(covariance, design.columns)
+    for (k, other, variance), own in zip(pairs, covariances, strict=True):
+        odds, shortfall = eta[other] - eta[k], highest - np.maximum(eta[other], eta[k])
+        # The signs stand in for the vectors until the rows are chosen.
+        signs, spread = np.copysign(1.0, odds), design.quadratic_forms(own)
+        every = Contrasts(signs, np.abs(odds), shortfall, weight, variance, spread)
+        kept = _choose_contrasts(every)
+        some = Contrasts(*(values[kept] for values in every))
+        columns = some.vectors[:, None] * design.take(kept).toarray()
+        found.append(some._replace(vectors=np.kron(unit[other] - unit[k], columns)))
+    return _merge_contrasts(found)
+
+
+def _merge_contrasts(groups: Sequence[Contrasts]) -> Contrasts:
+    if len(groups) == 1:
+        return groups[0]
+    joined = Contrasts(*map(np.concatenate, zip(*groups, strict=True)))
+    kept = _choose_contrasts(joined)
+    return Contrasts(*(values[kept] for values in joined))
+
+
+def _choose_contrasts(contrasts: Contrasts) -> Integers:
+    def least(values: Floats, below: float) -> Integers:
+        among = np.flatnonzero(values < below)
+        return among[np.argsort(values[among])[:_KEPT]]
+
+    leverage = contrasts.variance * contrasts.spread
+    cost = contrasts.entry_cost(contrasts.spread)
+    return np.union1d(least(-leverage, -0.01), least(cost, np.inf))

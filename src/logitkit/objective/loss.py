@@ -168,7 +168,7 @@ class Expansion:
     is_fused = False
 
     def __init__(self, rows: Rows) -> None:
-        self._partitions = rows.partitions
+        self._rows, self._partitions = rows, rows.partitions
         self.hessian_cost = hessian_work(rows) / (1.0 if rows.partitions.in_memory else FETCHING)
 
     @property
@@ -184,7 +184,9 @@ class Expansion:
         return self._partitions.fold(partial(_slope, coef), lambda a, b: (a[0] + b[0], a[1] + b[1]))
 
     def hessian(self, coef: Floats) -> Floats:
-        return self._partitions.total(partial(_hessian, coef))
+        return self._rows.total(
+            lambda own: own.likelihood.hessian(own.design, coef), len(coef) ** 2
+        )
 
     def whole(self, coef: Floats, since: _Since | None = None) -> _Derivatives:
         """The value, the gradient and the Hessian from one pass."""
@@ -241,12 +243,6 @@ def _expand(coef: Floats, since: _Since | None, partition: Blocks) -> _Derivativ
     total = partition.total(sums, size**2)
     gradient, hessian = total[1 : 1 + size], total[1 + size :]
     return _Derivatives(float(total[0]), gradient, hessian.reshape(size, size), move)
-
-
-def _hessian(coef: Floats, partition: Blocks) -> Floats:
-    return partition.total(
-        lambda block: block.likelihood.hessian(block.design, coef), len(coef) ** 2
-    )
 
 
 def _move(limit: float, start: Floats, end: Floats, partition: Blocks) -> float:

@@ -1,1 +1,1 @@
-"""Newton's method with several kinds of step, and gradient descent."""
+"""Newton's method with several kinds of step."""

@@ -13,12 +13,12 @@ from logitkit.arrays import Floats
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.costs import CHEAP_HESSIAN
 from logitkit.objective.loss import Objective, Point
-from logitkit.solvers.newton import Proposal
+from logitkit.solvers.newton import Directions, Proposal
 
 _MOST_UPDATES = 30
 
 
-class FactoredDirections:
+class FactoredDirections(Directions):
     """Steps from a Cholesky factor. A given `factor` is from a sample whose own fit converged."""
 
     may_extend = True

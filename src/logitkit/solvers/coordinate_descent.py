@@ -14,7 +14,7 @@ from logitkit.solvers.newton import Directions, Proposal
 _ROUGH_SWEEPS, _MOST_SWEEPS = 16, 120
 
 
-class CoordinateDirections:
+class CoordinateDirections(Directions):
     """Steps by coordinate descent. With no `successor` to hand over to, they are only rough."""
 
     may_extend = False

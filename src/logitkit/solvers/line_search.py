@@ -1,7 +1,7 @@
 """A backtracking Armijo line search (Nocedal and Wright, Numerical Optimization, chapter 3)."""
 
 import math
-from typing import Protocol
+from collections.abc import Callable
 
 from logitkit.arrays import Floats
 from logitkit.objective.loss import Point
@@ -13,12 +13,8 @@ _ROUNDING = 1e-11
 _MOST_TRIALS = 80
 
 
-class _Function(Protocol):
-    def evaluate(self, coef: Floats) -> Point: ...
-
-
 def line_search(
-    objective: _Function, point: Point, step: Floats, slope: float, extend: bool
+    evaluate: Callable[[Floats], Point], point: Point, step: Floats, slope: float, extend: bool
 ) -> Point | None:
     """A better point along `step`, or None. With `extend`, it may lie beyond the step's end.
 
@@ -28,14 +24,14 @@ def line_search(
     # A nearly flat Hessian can promise a fall far larger than the whole loss.
     length = min(1.0, 100 * abs(point.value) / -slope) if slope < 0 and point.value > 0 else 1.0
     for failures in range(_MOST_TRIALS):
-        trial = objective.evaluate(point.coef + length * step)
+        trial = evaluate(point.coef + length * step)
         rise = trial.value - point.value
         end_slope = slope + float((trial.gradient - point.gradient) @ step)
         # Near the optimum the values are all rounding, but the slopes still tell.
         is_level = failures < 3 and rise <= noise and end_slope <= -slope
         if rise <= _ARMIJO * length * slope < 0 or is_level:
             if extend and length == 1.0 and end_slope < 0.3 * slope:
-                return _extend(objective, trial, step, noise)
+                return _extend(evaluate, trial, step, noise)
             return trial
         if failures >= 3 and length * -slope < noise:
             break
@@ -56,10 +52,10 @@ def _shortening(slope: float, rise: float, end_slope: float) -> float:
     return min(max(parabola, 0.1), 0.5)
 
 
-def _extend(objective: _Function, point: Point, step: Floats, noise: float) -> Point:
+def _extend(evaluate: Callable[[Floats], Point], point: Point, step: Floats, noise: float) -> Point:
     """Keep doubling the step: on the loss's exponential tail it gains only one unit of margin."""
     for doublings in range(8):
-        trial = objective.evaluate(point.coef + 2**doublings * step)
+        trial = evaluate(point.coef + 2**doublings * step)
         if not (trial.value <= point.value + noise and trial.gradient @ step < 0):
             break
         point = trial

@@ -46,6 +46,7 @@ class Directions(Protocol):
 
     def forget(self) -> bool:
         """Discard whatever is out of date; False if nothing was."""
+        return False
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def newton(
         idle_steps += proposal.decrement <= goal
         on_tail = proposal.fresh and proposal.decrement < _FAINT * abs(point.value)
         extend = on_tail and directions.may_extend and not (wary or stopping.negligible)
-        better = line_search(objective, point, step, -proposal.decrement, extend)
+        better = line_search(objective.evaluate, point, step, -proposal.decrement, extend)
         if better is not None and idle_steps < _MOST_IDLE_STEPS:
             point = better
             history.append(point.value)

@@ -1,6 +1,7 @@
 """Truncated Newton steps by preconditioned conjugate gradients, for very large Hessians.
 
 Each inner iteration is one pass over the rows. The preconditioner is the Hessian's diagonal.
+See Nocedal and Wright, Numerical Optimization, section 7.1.
 """
 
 from __future__ import annotations
@@ -11,8 +12,9 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.objective.loss import Loss, Point
-from logitkit.solvers.newton import Proposal
-from logitkit.solvers.preconditioners import Operator, diagonal_inverse, reciprocal
+from logitkit.solvers.newton import Directions, Proposal
+
+Operator = Callable[[Floats], Floats]
 
 
 def conjugate_gradients(
@@ -24,7 +26,7 @@ def conjugate_gradients(
     """Solve `product(x) = target` roughly, and return x with the residual.
 
     `is_enough` is asked after each product, given the share of the squared residual that is left
-    and the decrement gained so far.
+    and the Newton decrement, `target @ x`, so far.
     """
     x, residual = np.zeros_like(target), target.copy()
     direction = precondition(residual)
@@ -51,8 +53,10 @@ def forcing_term(decrement: float, value: float, goal: float) -> float:
     return min(max(decrement / abs(value), goal / decrement), 0.05) if decrement > 0 else 0.05
 
 
-class ConjugateDirections:
-    """Newton-CG steps. After `budget` passes they report an infinite condition number."""
+class ConjugateDirections(Directions):
+    """Newton-CG steps. After `budget` passes they report an infinite condition number, which ends
+    a run of Newton's method that has a limit on it.
+    """
 
     may_extend = True
 
@@ -98,5 +102,35 @@ class ConjugateDirections:
         size = float(point.gradient**2 @ reciprocal(self._first))
         return min(size / max(point.value, 1e-300), 1e-2) * self._first
 
-    def forget(self) -> bool:
-        return False
+
+def reciprocal(values: Floats) -> Floats:
+    return np.asarray(np.divide(1.0, values, out=np.zeros_like(values), where=values > 0))
+
+
+def diagonal_inverse(loss: Loss, diagonal: Floats) -> Operator:
+    """The inverse diagonal of the Hessian as it would be with every column centred.
+
+    Sparse columns are stored uncentred, which ties them all to the intercept; undoing that here
+    about halves the passes on text.
+    """
+    rows, diagonal = loss.rows, diagonal.copy()
+    means, by_column = rows.means, rows.by_column(diagonal)
+    np.maximum(by_column - means**2 * by_column[:, :1], by_column / 5, out=by_column)
+    if loss.ridge is not None and loss.lasso is None and rows.columns > rows.count:
+        # Most directions then have only the ridge's curvature. A floor in proportion to the
+        # ridge keeps them alike, and so quick to solve.
+        strength = loss.ridge.diagonal()
+        ratios = by_column.mean(axis=0) * reciprocal(strength)
+        rank = len(ratios) - 1 - rows.count // 2
+        np.maximum(by_column, strength * np.partition(ratios, rank)[rank], out=by_column)
+    inverse = reciprocal(diagonal)
+
+    def solve(vector: Floats) -> Floats:
+        solution = vector.copy()
+        slopes = rows.by_column(solution)
+        slopes -= slopes[:, :1] * means
+        solution *= inverse
+        slopes[:, 0] -= slopes @ means
+        return solution
+
+    return solve

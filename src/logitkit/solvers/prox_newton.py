@@ -9,68 +9,71 @@ does not slow down on correlated or unscaled columns.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from logitkit.arrays import Flags, Floats
+from logitkit.objective.cholesky import Cholesky
+from logitkit.objective.costs import CHEAP_LASSO_HESSIAN, LARGEST_PRECONDITIONER
 from logitkit.objective.loss import Loss, Point
 from logitkit.objective.penalties import Lasso
-from logitkit.solvers.newton import Proposal
-from logitkit.solvers.newton_cg import conjugate_gradients, forcing_term
-from logitkit.solvers.preconditioners import Preconditioner, reciprocal
+from logitkit.solvers.newton import Directions, Proposal
+from logitkit.solvers.newton_cg import (
+    Operator,
+    conjugate_gradients,
+    diagonal_inverse,
+    forcing_term,
+    reciprocal,
+)
 
 _MOST_ROUNDS = 200
 _ROUGH_ROUNDS, _ROUGH_SHARE = 10, 0.04
 _MOST_PRODUCTS = 400
 
 
-class ProximalDirections:
+@dataclass
+class ProximalDirections(Directions):
     """Proximal Newton steps. `rough` ones are cheap, and only head the right way."""
 
+    loss: Loss
+    lasso: Lasso
+    preconditioner: Preconditioner
+    rough: bool
     may_extend = False
 
-    def __init__(
-        self, loss: Loss, lasso: Lasso, preconditioner: Preconditioner, rough: bool
-    ) -> None:
-        self._loss, self._lasso, self._preconditioner = loss, lasso, preconditioner
-        self._rough = rough
-
     def propose(self, point: Point, goal: float) -> Proposal:
-        def share(decrement: float) -> float:
-            return _ROUGH_SHARE if self._rough else forcing_term(decrement, point.value, goal)
-
-        model = _Subproblem(self._loss, self._lasso, self._preconditioner, point, share)
-        solved = model.minimise(_ROUGH_ROUNDS if self._rough else _MOST_ROUNDS) and not self._rough
+        model = _Subproblem(self, point, goal)
+        solved = model.minimise(_ROUGH_ROUNDS if self.rough else _MOST_ROUNDS) and not self.rough
         step = model.coef - point.coef
-        decrement = -float(point.gradient @ step) - self._lasso.change(point.coef, step)
+        decrement = -float(point.gradient @ step) - self.lasso.change(point.coef, step)
         return Proposal(step, decrement, solved, point.coef, 1.0)
-
-    def forget(self) -> bool:
-        return False
 
 
 class _Subproblem:
     """The quadratic model around a point, and the best `coef` found on it so far."""
 
-    def __init__(
-        self,
-        loss: Loss,
-        lasso: Lasso,
-        preconditioner: Preconditioner,
-        point: Point,
-        share: Callable[[float], float],
-    ) -> None:
-        self.lasso, self.preconditioner, self.share = lasso, preconditioner, share
-        self.loss, self.coef, self.gradient = loss, point.coef, point.gradient
-        self._undamped = preconditioner.product_at(loss, point.coef)
-        self.inverse = reciprocal(preconditioner.diagonal)
-        self.first_size = self._size(lasso.slope(self.coef, self.gradient))
+    def __init__(self, method: ProximalDirections, point: Point, goal: float) -> None:
+        self.loss, self.lasso, self.preconditioner = (
+            method.loss,
+            method.lasso,
+            method.preconditioner,
+        )
+        self.rough, self.goal = method.rough, goal
+        self.coef, self.value, self.gradient = point
+        self._undamped = self.preconditioner.product_at(self.loss, point.coef)
+        self.inverse = reciprocal(self.preconditioner.diagonal)
+        self.first_size = self._size(self.lasso.slope(self.coef, self.gradient))
         # An active set may have more columns than there are rows. Damping that fades with the slope
         # keeps its steps finite without slowing the last ones.
         strength = min(max(self.first_size / max(abs(point.value), 1e-300), 1e-13), 1e-2)
-        self.damping: Floats = strength * preconditioner.diagonal
+        self.damping: Floats = strength * self.preconditioner.diagonal
         self.decrement = 0.0
+
+    def share(self, decrement: float) -> float:
+        """The share of the squared slope that may be left."""
+        return _ROUGH_SHARE if self.rough else forcing_term(decrement, self.value, self.goal)
 
     def _size(self, slope: Floats) -> float:
         return float(slope**2 @ self.inverse)
@@ -128,3 +131,89 @@ class _Subproblem:
         self.coef, self.gradient = target, self.gradient + moved
         self.decrement += fall
         return blocked
+
+
+class Preconditioner:
+    """An approximate inverse Hessian for a lasso's changing active set.
+
+    It is the diagonal at first, and a whole Hessian once the passes spent would have paid for one.
+    It may be old, and may serve one loss after another on the same columns.
+    """
+
+    def __init__(self, expected_passes: int) -> None:
+        self.diagonal: Floats = np.empty(0)
+        self._hessian: Floats | None = None
+        self._passes = expected_passes
+        self._base: tuple[Flags, Cholesky] | None = None
+        self._active: tuple[Flags, Operator] | None = None
+
+    def product_at(self, loss: Loss, coef: Floats) -> Operator:
+        """The Hessian's exact product at `coef`; the preconditioner is renewed first if due."""
+        cost = loss.hessian_cost
+        is_due = cost < CHEAP_LASSO_HESSIAN or self._passes > cost / 2
+        if is_due and len(coef) <= LARGEST_PRECONDITIONER:
+            self._hessian = loss.hessian(coef, invertible=False)
+            self.diagonal, self._passes = self._hessian.diagonal(), 0
+            self._base = self._active = None
+            return self._hessian.dot
+        curvature = loss.curvature(coef)
+        if self._hessian is None:
+            self.diagonal = curvature.diagonal()
+
+        def product(vector: Floats) -> Floats:
+            self._passes += 1
+            return curvature.product(vector)
+
+        return product
+
+    def restrict(self, loss: Loss, free: Flags, damping: Floats) -> Operator:
+        """The solver for these parameters, the others held at zero."""
+        if self._hessian is None:
+            inverse = diagonal_inverse(loss, self.diagonal + damping)
+            return lambda vector: inverse(vector * free) * free
+        if self._active is None or not np.array_equal(self._active[0], free):
+            room = free.sum() - 100
+            if self._base is None or 10 * np.count_nonzero(free != self._base[0]) > room:
+                self._base = free, Cholesky(_block(self._hessian, free, damping))
+            self._active = free, _border_factor(self._hessian, damping, *self._base, free)
+        return self._active[1]
+
+
+def _block(hessian: Floats, chosen: Flags, damping: Floats) -> Floats:
+    block = hessian.compress(chosen, axis=0).compress(chosen, axis=1)
+    np.einsum("jj->j", block)[...] += damping[chosen]
+    return block
+
+
+def _border_factor(
+    hessian: Floats, damping: Floats, base: Flags, factor: Cholesky, free: Flags
+) -> Operator:
+    """Solve on `free` with the factor for `base`, through a small Schur complement.
+
+    Its border has a column for each parameter that has joined, and a multiplier for each that
+    has left.
+    """
+    rows, joined = np.flatnonzero(base), np.flatnonzero(free & ~base)
+    left = np.flatnonzero(~free[rows])
+    border = np.zeros((len(joined) + len(left), len(rows)))
+    border[: len(joined)] = hessian[joined].take(rows, axis=1) * factor.scale
+    border[len(joined) + np.arange(len(left)), left] = 1.0
+    if len(border):
+        border = blas.dtrsm(1.0, factor.lower, border.T, lower=True).T
+        schur = -border @ border.T
+        schur[: len(joined), : len(joined)] += _block(hessian, free & ~base, damping)
+        packed, pivots, _ = lapack.dgetrf(schur)
+
+    def solve(vector: Floats) -> Floats:
+        solution = np.zeros(len(free))
+        half = factor.forward((vector * free)[rows])
+        if len(border):
+            target = -border @ half
+            target[: len(joined)] += vector[joined]
+            small = lapack.dgetrs(packed, pivots, target)[0]
+            solution[joined] = small[: len(joined)]
+            half -= small @ border
+        solution[rows] = factor.backward(half)
+        return solution * free
+
+    return solve

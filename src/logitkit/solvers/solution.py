@@ -21,6 +21,7 @@ class Solution:
     status: Status
     history: list[float]  # the objective at the start and after each step
     step: Floats  # the last one proposed
+    others: tuple[Floats, ...] = ()  # higher local minima, where the objective is not convex
 
     @property
     def converged(self) -> bool:

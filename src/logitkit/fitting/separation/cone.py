@@ -49,7 +49,7 @@ class Cone:
             if moved and not count:
                 return found, guess
         found, direction = self._nothing, np.zeros(self._nothing.shape[1])
-        while (aim := self.margins.total(partial(_open_sum, found))).any():
+        while (aim := self.margins.total(partial(_sum_unraised, found))).any():
             new = self._maximise(aim, partial(find_unraised, found))
             gains, shortfall = np.max(self.margins.each(partial(_gain, found, direction, new)), 0)
             if not gains:
@@ -76,6 +76,9 @@ class Cone:
         """Maximise aim @ d over the unit box, adding violated rows until none is left."""
         from scipy.optimize import linprog
 
+        def find_violated(point: Floats, floor: float, own: sparse.csr_array) -> sparse.csr_array:
+            return _keep_worst(point, own[binding(own) & (own @ point < floor)])
+
         while True:
             rows = self._program[binding(self._program)]
             result = linprog(
@@ -91,7 +94,7 @@ class Cone:
             # Only a row that does worse than all those in the program is sure to be new to it.
             floor = np.asarray(rows @ result.x).min(initial=-_POSITIVE / 10)
             added = self.margins.fold(
-                partial(_find_violated, result.x, floor, binding), partial(_keep_worst, result.x)
+                partial(find_violated, result.x, floor), partial(_keep_worst, result.x)
             )
             if not added.shape[0]:
                 return np.asarray(result.x)
@@ -110,7 +113,7 @@ def _counts(found: Floats, margins: sparse.csr_array) -> Integers:
     return np.array([find_unraised(found, margins).sum(), margins.nnz])
 
 
-def _open_sum(found: Floats, margins: sparse.csr_array) -> Floats:
+def _sum_unraised(found: Floats, margins: sparse.csr_array) -> Floats:
     return np.asarray(find_unraised(found, margins) @ margins)
 
 
@@ -126,15 +129,6 @@ def _fixed_signs(margins: sparse.csr_array) -> Floats:
     lone, settled = margins[np.diff(margins.indptr) == 1], np.zeros(margins.shape[1])
     settled[lone.indices] = lone.data
     return settled
-
-
-def _find_violated(
-    point: Floats,
-    floor: float,
-    binding: Callable[[sparse.csr_array], Flags],
-    margins: sparse.csr_array,
-) -> sparse.csr_array:
-    return _keep_worst(point, margins[binding(margins) & (margins @ point < floor)])
 
 
 def _keep_worst(point: Floats, *violated: sparse.csr_array) -> sparse.csr_array:

@@ -17,7 +17,7 @@ from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.sparse.linalg import splu
 
-from logitkit.arrays import Flags, Floats
+from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.penalties import Penalty, moments
 from logitkit.fitting.reparametrisation import Reparametrisation
@@ -176,12 +176,9 @@ def _find_limit(optimum: Optimum, separation: Separation, form: Floats) -> Float
     if weights is None:
         return None
     direction = span.lift(weights)
-    least = rows.partitions.zip(separation.separated).fold(partial(_least_gain, direction), min)
+    pairs = rows.partitions.zip(separation.separated)
+    least = pairs.fold(lambda own: own[0].margins(direction)[own[1]].min(initial=np.inf), min)
     return separation.towards_limit(rows, base, direction) if least > 0 else None
-
-
-def _least_gain(direction: Floats, pair: tuple[Blocks, Flags]) -> float:
-    return float(pair[0].margins(direction)[pair[1]].min(initial=np.inf))
 
 
 def _least_margin(coef: Floats, partition: Blocks) -> float:
@@ -229,8 +226,7 @@ def _follow_wide_path(optimum: Optimum, strength: Floats) -> Optimum:
     for _ in range(_MOST_FITS):
         loss = Loss(rows, Ridge(strength / C))
         start = min(loss.evaluate(coef + slope), loss.evaluate(coef), key=lambda at: at.value)
-        stopping = Stopping(1e-2, 30)
-        solution = newton(loss, ConjugateDirections(loss), start, stopping)
+        solution = newton(loss, ConjugateDirections(loss), start, Stopping(1e-2, 30))
         coef, slope = solution.coef, (solution.coef - coef) * (len(history) > 1)
         history.append(plain.evaluate(coef).value)
         if not history[-2] - history[-1] > _LEAST_FALL * history[0]:

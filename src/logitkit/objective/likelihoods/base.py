@@ -35,6 +35,7 @@ class Likelihood(ABC):
     """
 
     weight: Floats | None
+    offset: Floats | None
     predictors = 1
     extras = 0
     # Whether adding the same vector to every predictor's coefficients changes nothing.
@@ -62,6 +63,11 @@ class Likelihood(ABC):
     def cuts(self, wanted: Integers) -> Integers:
         """The places nearest to `wanted` at which the rows may be split into blocks."""
         return wanted
+
+    def _eta(self, design: Design, coef: Floats, with_offset: bool = True) -> Floats:
+        """Each row's linear predictor, in a model that has one and no extras."""
+        eta: Floats = design.matvec(coef[None])[0]
+        return eta + self.offset if with_offset and self.offset is not None else eta
 
     @abstractmethod
     def start(self, columns: int, intercept: bool) -> Floats:

@@ -11,14 +11,9 @@ import numpy as np
 
 from logitkit.arrays import Flags, Floats
 from logitkit.design.base import Design
+from logitkit.design.build import is_compiled
 from logitkit.objective.likelihoods.base import Curvature
 from logitkit.objective.likelihoods.classes import CERTAIN, ClassLikelihood
-
-
-def sigmoids(eta: Floats) -> Floats:
-    """Rows of P(label 0) and P(label 1), each exact however small it is."""
-    with np.errstate(over="ignore"):
-        return np.asarray(1 / (1 + np.exp(np.stack([eta, -eta]))))
 
 
 @dataclass(frozen=True)
@@ -34,10 +29,6 @@ class Binary(ClassLikelihood):
         """The last evaluation's odds. A Hessian at the same point usually follows."""
         return []
 
-    def _eta(self, design: Design, coef: Floats) -> Floats:
-        eta: Floats = design.matvec(coef[None])[0]
-        return eta if self.offset is None else eta + self.offset
-
     def start(self, columns: int, intercept: bool) -> Floats:
         coef = np.zeros(columns)
         others, events = self.class_weights()
@@ -48,8 +39,8 @@ class Binary(ClassLikelihood):
         return coef
 
     def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
-        if fused := design.fused:
-            return fused.binary_loss(coef, self.labels, self.weight, self.offset)
+        if is_compiled(design):
+            return design.binary_loss(coef, self.labels, self.weight, self.offset)
         margin = self._eta(design, coef) * self._signs
         # exp(margin) overflows near 710; exp(-|margin|) never exceeds one.
         odds = np.exp(-np.abs(margin))
@@ -62,7 +53,10 @@ class Binary(ClassLikelihood):
         return self.weighted(self._signs / (-1.0 - np.exp(self.margins(design, coef, True))))[None]
 
     def probabilities(self, design: Design, coef: Floats) -> Floats:
-        return sigmoids(self._eta(design, coef))
+        eta = self._eta(design, coef)
+        # Neither is one less the other, so each is exact however small it is.
+        with np.errstate(over="ignore"):
+            return np.asarray(1 / (1 + np.exp(np.stack([eta, -eta]))))
 
     def row_curvature(self, design: Design, coef: Floats) -> Floats:
         known = [odds for rows, at, odds in self._latest if rows is design and at is coef]
@@ -75,11 +69,11 @@ class Binary(ClassLikelihood):
         return design.gram(self.row_curvature(design, coef))
 
     def expands_in_one_read(self, design: Design) -> bool:
-        return (fused := design.fused) is not None and fused.expands
+        return is_compiled(design) and design.expands
 
     def expansion(self, design: Design, coef: Floats) -> tuple[float, Floats, Floats]:
-        if (fused := design.fused) and fused.expands:
-            return fused.binary_expansion(coef, self.labels, self.weight, self.offset)
+        if is_compiled(design) and design.expands:
+            return design.binary_expansion(coef, self.labels, self.weight, self.offset)
         return super().expansion(design, coef)
 
     def curvature(self, design: Design, coef: Floats) -> Curvature:
@@ -89,8 +83,7 @@ class Binary(ClassLikelihood):
         )
 
     def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
-        eta = self._eta(design, coef) if with_offset else design.matvec(coef[None])[0]
-        return eta * (2.0 * self.labels - 1.0)
+        return self._eta(design, coef, with_offset) * (2.0 * self.labels - 1.0)
 
     def margin_gram(self, design: Design, chosen: Flags) -> Floats:
         return design.gram(chosen.astype(np.float64))

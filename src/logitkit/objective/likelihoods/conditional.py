@@ -191,10 +191,6 @@ class Conditional(Likelihood):
                 weight = np.ones(len(some)) if self.weight is None else self.weight[grid[0]]
                 yield _Batch(grid, is_real, place < fewer[some], 1.0 - 2 * is_reversed, weight)
 
-    def _eta(self, design: Design, coef: Floats) -> Floats:
-        eta: Floats = design.matvec(coef[None])[0]
-        return eta if self.offset is None else eta + self.offset
-
     def start(self, columns: int, intercept: bool) -> Floats:
         return np.zeros(columns)
 
@@ -243,7 +239,7 @@ class Conditional(Likelihood):
         return np.repeat(np.flatnonzero(self.is_event), count), others
 
     def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
-        eta = self._eta(design, coef) if with_offset else design.matvec(coef[None])[0]
+        eta = self._eta(design, coef, with_offset)
         if with_offset and self.certain is not None:
             eta = np.where(self.certain, np.where(self.is_event, CERTAIN, -CERTAIN), eta)
         events, others = self._pairs()

@@ -9,6 +9,7 @@ import numpy as np
 
 from logitkit.arrays import Flags, Floats
 from logitkit.design.base import Design
+from logitkit.design.build import is_compiled
 from logitkit.objective.likelihoods.base import Curvature
 from logitkit.objective.likelihoods.classes import CERTAIN, ClassLikelihood
 
@@ -54,9 +55,9 @@ class Multinomial(ClassLikelihood):
         return coef.ravel()
 
     def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
-        if fused := design.fused:
+        if is_compiled(design):
             by_class = coef.reshape(self.predictors, -1)
-            return fused.multinomial_loss(
+            return design.multinomial_loss(
                 by_class, self.classes, self.labels, self.weight, self.offset
             )
         loss, residuals = self._row_terms(design, coef)
@@ -92,9 +93,9 @@ class Multinomial(ClassLikelihood):
             return np.concatenate([design.gram_diagonal(variance) for variance in variances])
 
         def product(vector: Floats) -> Floats:
-            if fused := design.fused:
+            if is_compiled(design):
                 by_class = vector.reshape(self.predictors, -1)
-                return fused.multinomial_product(probabilities, self.weight, by_class)
+                return design.multinomial_product(probabilities, self.weight, by_class)
             change = self._eta(design, vector, with_offset=False)
             change -= np.einsum("ki,ki->i", probabilities, change)
             return design.rmatvec(self.weighted(probabilities * change)[-self.predictors :]).ravel()
