@@ -5,7 +5,6 @@ import operator
 import pickle
 import sqlite3
 from contextlib import closing
-from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ import logitkit as lk
 from logitkit.formula.assembly import row_bytes
 from logitkit.formula.moments import Extent
 from logitkit.formula.parser import parse_formula
-from logitkit.formula.schema import Coding, Factor, Numeric, Variable
 from logitkit.formula.transforms.base import (
     TRANSFORMS,
     Basis,
@@ -174,7 +172,14 @@ def test_an_incomplete_or_repeated_transform_is_refused():
         register(Bins)
 
 
-@pytest.mark.parametrize("kind", [Coding, Factor, Numeric, Variable])
-def test_every_field_of_the_schema_has_a_key(kind):
-    keys = getattr(encoding, f"Saved{kind.__name__}").__struct_fields__
-    assert {field.name for field in fields(kind)} == set(keys)
+@pytest.mark.parametrize("part", ["variables", "components", "codings"])
+def test_every_field_of_the_schema_has_a_key_that_is_required(data, part):
+    schema = lk.fit("y ~ z + C(x > 4)", data).model.encoder.schema
+    saved = encoding.write_schema(schema)
+    assert encoding.read_schema(saved) == schema
+    for entry in saved[part]:
+        for key in entry.keys() - {"type"}:
+            value = entry.pop(key)
+            with pytest.raises(ValueError, match=f"missing required field `{key}`"):
+                encoding.read_schema(saved)
+            entry[key] = value

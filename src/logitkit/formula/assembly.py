@@ -1,7 +1,7 @@
 """Assembly of the design matrix from the values of a schema's components.
 
-Numbers are stored as dense columns and factors as integer codes. Many products of the two are
-stored as a sparse matrix.
+A component is what a term multiplies, such as `log(x)` or `C(g)`. Numbers are stored as dense
+columns and factors as integer codes. Many products of the two are stored as a sparse matrix.
 """
 
 from __future__ import annotations
@@ -93,7 +93,7 @@ def _make_product(
 ) -> _Product:
     factors, numbers = [], []
     cell = number = np.zeros(1, dtype=np.intp)
-    for index, reduced in block:
+    for index, reduced in block:  # a reduced factor has one column fewer than levels
         component, value = schema.components[index], values[index]
         if isinstance(component, Factor) and (component.contrast == "treatment" or not reduced):
             size = component.width(reduced=False) + has_unseen
@@ -112,11 +112,11 @@ def _make_product(
 
 
 def _store_dense(products: Sequence[_Product], rows: Flags | slice, n_rows: int) -> Floats:
-    single = bool(products) and all(
+    is_float32 = bool(products) and all(
         len(p.numbers) == 1 and p.numbers[0].dtype == np.float32 for p in products
     )
     width = sum(len(product.kept) for product in products)
-    dense = np.empty((n_rows, width), dtype=np.float32 if single else np.float64, order="F")
+    dense = np.empty((n_rows, width), dtype=np.float32 if is_float32 else np.float64, order="F")
     start = 0
     for product in products:
         cells = product.cells(rows) if product.factors else None

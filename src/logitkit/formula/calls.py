@@ -106,7 +106,10 @@ def read_call(text: str, columns: Collection[str]) -> Operand:
         if (function := text.partition("(")[0].strip()) in _COUNTERPARTS:
             raise ValueError(f"{function}() is R's. " + _COUNTERPARTS[function])
         tree = _parse(text, columns)
-        operand = _read_operand(tree, columns)
+        if isinstance(tree, ast.Call) and _makes_whole_term(ast.unparse(tree.func)):
+            operand = Operand(ast.unparse(tree), *_read_stateful(tree, columns))
+        else:
+            operand = Operand(ast.unparse(tree), _read_expression(tree, columns))
     except ValueError as error:
         raise ValueError(f"In the formula's {text!r}: " + message_of(error)) from None
     if not columns_of(operand.expression):
@@ -147,12 +150,6 @@ def _parse(text: str, columns: Collection[str]) -> ast.expr:
         if isinstance(node, ast.Name) and node.id in stand_ins:
             node.__dict__["column"], node.id = stand_ins[node.id]
     return tree
-
-
-def _read_operand(tree: ast.expr, columns: Collection[str]) -> Operand:
-    if isinstance(tree, ast.Call) and _makes_whole_term(ast.unparse(tree.func)):
-        return Operand(ast.unparse(tree), *_read_stateful(tree, columns))
-    return Operand(ast.unparse(tree), _read_expression(tree, columns))
 
 
 def _makes_whole_term(function: str) -> bool:

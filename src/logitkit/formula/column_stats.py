@@ -1,6 +1,7 @@
 """Statistics of the training columns, from the first pass: types, levels, gaps and means.
 
-Each partition gives its own, and they are added with `+`.
+Each partition gives its own, and they are added with `+`. A gap is a missing value. An error in a
+column is recorded as its `fault`, and raised once the partitions have been added.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ _TOO_LONG = (
 class TrainingRows:
     """The rows of a partition that `used` marks, without a copy. `weight` has one for each."""
 
-    scan: Scan
+    scan: Scan  # the partition's columns, and which of them are wholly finite
     used: Flags
     count: int
     weight: Floats | None
@@ -58,7 +59,7 @@ class TrainingRows:
         column = self.scan.columns[name]
         return column if self.count == len(self.used) else column[self.used]
 
-    def repeats(self) -> Floats:
+    def frequencies(self) -> Floats:
         return np.ones(self.count) if self.weight is None else self.weight
 
 
@@ -67,13 +68,12 @@ class ColumnStats:
     """The statistics of one column. The defaults are those of no rows.
 
     `levels` are in the order met, under keys that sort them, and stop at one more than `most`.
-    `kinds` maps "number" or "factor" to the name of a Python type seen, for messages. `fault` is an
-    error message, which `is_number` raises.
+    `kinds` maps "number" or "factor" to the name of a Python type seen, for messages.
     """
 
     kinds: dict[str, str] = field(default_factory=dict)
     stored: str = ""  # the kind of the dtype
-    fault: str = ""
+    fault: str = ""  # an error message, which `is_number` raises
     has_gaps: bool = False
     levels: dict[Any, Level] = field(default_factory=dict)
     most: int = 0
@@ -118,7 +118,7 @@ class TableStats:
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, rows: TrainingRows, formula: Formula, missing: str) -> TableStats:
-        weight = rows.repeats() if missing == "indicator" else None
+        weight = rows.frequencies() if missing == "indicator" else None
         columns = {
             name: _summarise(name, rows, formula.factor_options, weight)
             for name in formula.variables

@@ -75,27 +75,30 @@ def require_finite(schema: Schema, partitions: Iterable[Iterable[Unscorable]]) -
 
 
 class ComponentValues:
-    """Evaluates components on some rows, once `add` has been given the columns that they read.
+    """Evaluates components on some rows, given the `columns` that they read.
 
     In the factors named by `open_factors`, an unseen level takes the position after the last
     level. Its rows stay scorable, and are counted in `unseen`.
     """
 
-    def __init__(self, n_rows: int, open_factors: Collection[str] = ()) -> None:
-        self._open_factors = open_factors
+    def __init__(
+        self,
+        n_rows: int,
+        variables: Mapping[str, Variable],
+        columns: Mapping[str, pd.Series],
+        open_factors: Collection[str] = (),
+    ) -> None:
+        self._variables, self._open_factors = variables, open_factors
         self.unseen: list[Unscorable] = []
         self.scorable: Flags = np.ones(n_rows, dtype=bool)
         self.unscorable: list[Unscorable] = []
         self.notes: list[str] = []
-        self.variables: dict[str, Variable] = {}
         self._values: dict[str, NDArray[Any]] = {}
         self._filled: dict[str, Flags] = {}
         self._bad: dict[str, Flags] = {}
-
-    def add(self, variable: Variable, series: pd.Series) -> None:
-        self.variables[variable.name] = variable
-        read = self._read_numbers if variable.kind == "number" else self._read_codes
-        self._values[variable.name] = read(variable, series)
+        for name, series in columns.items():
+            read = self._read_numbers if variables[name].kind == "number" else self._read_codes
+            self._values[name] = read(variables[name], series)
 
     def evaluate(self, expression: Expression) -> Floats:
         return np.broadcast_to(evaluate(expression, self._leaf), self.scorable.shape)
@@ -128,7 +131,7 @@ class ComponentValues:
                 self.check_finite(schema.term_name(coding), largest, self.scorable)
 
     def _leaf(self, leaf: Expression) -> NDArray[Any]:
-        variable, values = self.variables[leaf[1]], self._values[leaf[1]]
+        variable, values = self._variables[leaf[1]], self._values[leaf[1]]
         if leaf[0] == "missing":
             return self._filled[variable.name]
         if leaf[0] == "is":

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from msgspec import structs
 
 from logitkit.arrays import Flags, Floats
 from logitkit.design.features import Features
@@ -116,7 +117,7 @@ class Encoder:
                 x = read_numbers(name, frame[name])
                 if (known := (weights > 0) & ~np.isnan(x)).any():
                     fill = np.average(x[known], weights=weights[known])
-                    variables[name] = replace(variable, fill=float(fill))
+                    variables[name] = structs.replace(variable, fill=float(fill))
         for index, operand in enumerate(formula.operands):
             old = components[index]
             if old.expression != operand.expression or operand.basis is not None:
@@ -126,9 +127,9 @@ class Encoder:
                     learned = Encoder.learn(alone, frame, missing=missing, weights=weights)
                     new = learned.schema.components[0]
                     if not isinstance(new, Numeric):
-                        components[index] = replace(old, expression=new.expression)
+                        components[index] = structs.replace(old, expression=new.expression)
                     elif new.width(False) == old.width(False):
-                        components[index] = replace(new, name=old.name)
+                        components[index] = structs.replace(new, name=old.name)
         schema = replace(self.schema, variables=variables, components=tuple(components))
         return self if schema == self.schema else Encoder(schema)
 
@@ -139,9 +140,8 @@ class Encoder:
         that is the estimate for a level with no rows.
         """
         columns, notes = select(frame, list(self.variables))
-        table = ComponentValues(len(frame), self.schema.open_factors if unseen_as_zero else ())
-        for name, series in columns.items():
-            table.add(self.variables[name], series)
+        open_factors = self.schema.open_factors if unseen_as_zero else ()
+        table = ComponentValues(len(frame), self.variables, columns, open_factors)
         values = [table.compute(component) for component in self.schema.components]
         table.check_products(self.schema, dict(enumerate(values)))
         features = assemble(self.schema, values, table.scorable, has_unseen=bool(table.unseen))

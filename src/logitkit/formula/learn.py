@@ -7,13 +7,13 @@ again, and share their passes: each is a generator, as `partitions/multipass.py`
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from msgspec import structs
 
 from logitkit.arrays import Floats
 from logitkit.formula import limits
@@ -120,23 +120,16 @@ def _learn_components(
     partitions: Partitions[TrainingRows],
 ) -> list[Component]:
     names = {n for own in formula.operands if _needs_rows(own) for n in columns_of(own.expression)}
-    needed = [variables[name] for name in names]
     # Weights that average less than one cannot be counts, and would leave no degrees of freedom.
     unit = min(stats.weight / stats.rows, 1.0)
     size = TrainingSize(max(stats.weight, stats.rows), partitions.partition_bytes)
 
     def read(rows: TrainingRows) -> _Partition:
-        return _read_variables(needed, rows), rows.repeats() / unit
+        columns = {name: rows.series(name) for name in names}
+        return ComponentValues(rows.count, variables, columns), rows.frequencies() / unit
 
     routines = map(_ComponentLearner(variables, stats, size).learn, formula.operands)
     return run_passes(gather(*routines), partitions.map(read) if names else partitions)
-
-
-def _read_variables(variables: Sequence[Variable], rows: TrainingRows) -> ComponentValues:
-    table = ComponentValues(rows.count)
-    for variable in variables:
-        table.add(variable, rows.series(variable.name))
-    return table
 
 
 def _count_not_finite(schema: Schema, rows: TrainingRows) -> list[Unscorable]:
@@ -150,7 +143,7 @@ def _count_not_finite(schema: Schema, rows: TrainingRows) -> list[Unscorable]:
         if index in multiplied or c.basis is not None or plain_column(c.expression) is None
     }
     names = {name for c in doubtful.values() for name in columns_of(c.expression)}
-    table = _read_variables([schema.variables[name] for name in names], rows)
+    table = ComponentValues(rows.count, schema.variables, {n: rows.series(n) for n in names})
     table.check_products(schema, {index: table.compute(c) for index, c in doubtful.items()})
     return table.unscorable
 
@@ -162,7 +155,7 @@ def _make_names_distinct(schema: Schema) -> Schema:
     if max(taken.values()) == 1 and len(shared) == len(schema.components):
         return schema
     components = tuple(
-        replace(c, name=f"`{c.name}`")
+        structs.replace(c, name=f"`{c.name}`")
         if c.name == plain_column(c.expression) and max(taken[c.name], shared[c.name]) > 1
         else c
         for c in schema.components
@@ -214,11 +207,9 @@ class _ComponentLearner:
         return component
 
     def _code(self, operand: Operand, expression: Expression) -> Multipass[Component]:
-        if operand.is_declared_factor:
-            return _make_factor(
-                operand, expression, (yield from self._learn_levels(operand)), False
-            )
-        assert operand.basis is not None
+        if operand.basis is None:
+            levels = yield from self._learn_levels(operand)
+            return _make_factor(operand, expression, levels, missing_level=False)
         basis = yield from operand.basis.learn(operand.options, self.size)
         assert isinstance(basis, Basis)
         return Numeric(operand.name, expression, basis)
@@ -282,7 +273,7 @@ def _evaluate_finite(expression: Expression, rows: _Partition) -> Weighted:
 
 def _require_finite(name: str) -> Multipass[None]:
     def count(values: Weighted) -> list[Unscorable]:
-        table = ComponentValues(len(values[0]))
+        table = ComponentValues(len(values[0]), {}, {})
         table.check_finite(name, values[0], table.scorable)
         return table.unscorable
 

@@ -21,9 +21,8 @@ from logitkit.messages import option
 
 _TOKEN = re.compile(
     rf"(?P<operator>\*\*|%in%|[-+*/:^~()])|`(?P<quoted>[^`]*)`|(?P<call>{WORD}\s*\(|\{{)"
-    rf"|(?P<word>{WORD})"
+    rf"|(?P<word>{WORD})|(?P<stray>\S)"
 )
-_SPACE = re.compile(r"\s*")
 _BRACKET = re.compile(rf"{QUOTED}|(?P<open>[({{\[])|(?P<close>[)}}\]])|(?P<stray>[`'\"])")
 
 # A term is its operands' numbers as written. The key makes a:b and b:a one term.
@@ -78,10 +77,8 @@ class Formula:
         """For each column that is used as `C(column, ...)`, the options of every such use."""
         options: dict[str, list[dict[str, Any]]] = {}
         for operand in self.operands:
-            if (
-                operand.is_declared_factor
-                and (name := plain_column(operand.expression)) is not None
-            ):
+            name = plain_column(operand.expression)
+            if operand.is_declared_factor and name is not None:
                 options.setdefault(name, []).append(operand.options)
         return options
 
@@ -109,7 +106,7 @@ def parse_formula(text: str, columns: Iterable[Hashable], reserved: Iterable[str
     if first.text not in counts:
         raise unknown_column(first.text, counts)
     taken = {first.text, *reserved}
-    terms = _expand(rest[1:], counts, [name for name in counts if name not in taken])
+    terms = _Parser(rest[1:], counts, [name for name in counts if name not in taken]).parse()
     formula = Formula(text, first.text, tuple(filter(None, terms)), intercept=() in terms)
     return _check_columns(formula, counts)
 
@@ -120,14 +117,10 @@ def formula_from_columns(
     """The formula with each predictor as a term, whatever characters the names hold."""
     limits.check(len(predictors), limits.TERMS, "predictor columns")
     names = [str(name) for name in predictors]
-    right = " + ".join(map(_quote, names)) or "1"
-    text = f"{_quote(response)} ~ {right}{'' if intercept else ' - 1'}"
+    left, *right = (name if name.isidentifier() else f"`{name}`" for name in (response, *names))
+    text = f"{left} ~ {' + '.join(right) or '1'}{'' if intercept else ' - 1'}"
     terms = tuple((Operand.of_column(name),) for name in names)
     return _check_columns(Formula(text, response, terms, intercept), Counter(names))
-
-
-def _quote(name: str) -> str:
-    return name if name.isidentifier() else f"`{name}`"
 
 
 def _check_columns(formula: Formula, counts: Counter[str]) -> Formula:
@@ -147,23 +140,17 @@ class _Token(NamedTuple):
 
 def _tokenize(text: str) -> Iterator[_Token]:
     end = 0
-    while (start := _skip_space(text, end)) < len(text):
-        match = _TOKEN.match(text, start)
-        if match is None:
+    while match := _TOKEN.search(text, end):
+        kind, (start, end) = str(match.lastgroup), match.span()
+        if kind == "stray":
             hint = "Put a column name with spaces or punctuation in a pair of backticks."
             raise _syntax_error(f"unexpected {text[start]!r}", start, hint)
-        kind, end = str(match.lastgroup), match.end()
         content = match[kind]
         if kind == "call":
             end = _closing_bracket(text, end - 1)
             content = text[start + 1 : end - 1] if content == "{" else text[start:end]
         yield _Token(kind, content, start)
     yield _Token("end", "", len(text))
-
-
-def _skip_space(text: str, start: int) -> int:
-    match = _SPACE.match(text, start)
-    return match.end() if match else start
 
 
 def _closing_bracket(text: str, start: int) -> int:
@@ -182,17 +169,6 @@ def _syntax_error(problem: str, position: int, hint: str = "") -> ValueError:
     return ValueError(message.rstrip())
 
 
-def _expand(
-    tokens: Sequence[_Token], columns: Collection[str], others: Sequence[str]
-) -> list[tuple[Operand, ...]]:
-    """The terms, lowest order first. The intercept has no operands, and `.` stands for `others`."""
-    parser = _Parser(tokens, columns, others)
-    terms = parser.sum(dict(_INTERCEPT), depth=0)
-    parser.expect("end", "")
-    operands = list(parser.operands)
-    return [tuple(operands[i] for i in term) for term in sorted(terms.values(), key=len)]
-
-
 class _Parser:
     """Recursive descent, with a method for each precedence from the loosest to the tightest."""
 
@@ -201,10 +177,17 @@ class _Parser:
     ) -> None:
         self.unread = list(reversed(tokens))
         self.columns = columns
-        self.others = others
+        self.others = others  # the columns that `.` stands for
         self.operands: dict[Operand, int] = {}
         self.dot: _Terms = {}
         self.formed = 0
+
+    def parse(self) -> list[tuple[Operand, ...]]:
+        """The terms, lowest order first. The intercept has no operands."""
+        terms = self.sum(dict(_INTERCEPT), depth=0)
+        self.expect("end", "")
+        operands = list(self.operands)
+        return [tuple(operands[i] for i in term) for term in sorted(terms.values(), key=len)]
 
     def sum(self, terms: _Terms, depth: int) -> _Terms:
         limits.check(depth, limits.NESTING, "nested parentheses in the formula")

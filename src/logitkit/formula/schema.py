@@ -2,6 +2,8 @@
 
 Variables are the table's columns. Components, such as `log(x)` or `C(g)`, are computed from
 variables. A term multiplies components, and its columns come in one or more blocks.
+
+The structs' tags and fields are keys of the model file, so they must never change.
 """
 
 from __future__ import annotations
@@ -10,8 +12,9 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
+import msgspec
 import numpy as np
 
 from logitkit.arrays import Floats
@@ -29,10 +32,14 @@ from logitkit.formula.transforms.base import Basis
 from logitkit.formula.transforms.poly import JacobiMatrix, Polynomial
 
 MISSING_LABEL = "(missing)"
+Position: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
 
 
-@dataclass(frozen=True)
-class Variable:
+class _Tagged(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="type"):
+    pass
+
+
+class Variable(_Tagged, frozen=True, tag="Variable"):
     """A column that the model reads. One used as `C(x)` is a factor.
 
     `reference` is the level to compare the others with, even where every level is coded.
@@ -42,15 +49,18 @@ class Variable:
 
     name: str
     kind: Literal["number", "factor"]
-    levels: tuple[Level, ...] = ()
-    reference: Level | None = None
-    binary: bool = False
-    fill: float | None = None
-    missing_level: bool = False
+    levels: tuple[Level, ...]
+    reference: Level | None
+    binary: bool
+    fill: float | None
+    missing_level: bool
+
+    @classmethod
+    def number(cls, name: str, binary: bool = False, fill: float | None = None) -> Variable:
+        return cls(name, "number", (), None, binary, fill, missing_level=False)
 
 
-@dataclass(frozen=True)
-class Numeric:
+class Numeric(_Tagged, frozen=True, tag="Numeric"):
     """A numeric component: one column for the expression, or the columns of a basis of it."""
 
     name: str
@@ -66,8 +76,7 @@ class Numeric:
         return 1 if self.basis is None else len(self.basis.labels)
 
 
-@dataclass(frozen=True)
-class Factor:
+class Factor(_Tagged, frozen=True, tag="Factor"):
     """A categorical component, with a column for each level or, when `reduced`, one fewer.
 
     `base` is the position of the reference level.
@@ -77,8 +86,8 @@ class Factor:
     expression: Expression
     levels: tuple[Level, ...]
     missing_level: bool
-    contrast: str
-    base: int
+    contrast: Literal["treatment", "sum", "helmert", "diff", "poly"]
+    base: Position
 
     def __post_init__(self) -> None:
         if self.contrast != "treatment":
@@ -116,14 +125,13 @@ class Factor:
 Component: TypeAlias = Numeric | Factor
 # Every product of these components' columns, the first varying fastest. Each entry is a
 # component's position and whether it is reduced.
-Block: TypeAlias = tuple[tuple[int, bool], ...]
+Block: TypeAlias = tuple[tuple[Position, bool], ...]
 
 
-@dataclass(frozen=True)
-class Coding:
+class Coding(_Tagged, frozen=True, tag="Coding"):
     """A term: the positions of the components that it multiplies, and its blocks of columns."""
 
-    members: tuple[int, ...]
+    members: tuple[Position, ...]
     blocks: tuple[Block, ...]
 
 
@@ -143,7 +151,7 @@ class Schema:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(name for block in self.blocks for name in self.block_names(block))
+        return tuple(name for block in self.blocks for name in self._block_names(block))
 
     @cached_property
     def reduced(self) -> frozenset[int]:
@@ -197,7 +205,7 @@ class Schema:
     def check_size(self) -> None:
         limits.check(sum(map(self.width, self.blocks)), limits.CODED_COLUMNS, "coded columns")
 
-    def block_names(self, block: Block) -> list[str]:
+    def _block_names(self, block: Block) -> list[str]:
         labels = [self.components[index].labels(reduced) for index, reduced in reversed(block)]
         return [":".join(reversed(product)) for product in itertools.product(*labels)]
 

@@ -24,14 +24,24 @@ _LEVELS_SHOWN = 10
 
 def learn_variable(name: str, stats: ColumnStats, declared: Sequence[dict[str, Any]]) -> Variable:
     """Decide a column's kind. `declared` has the options of each `C(name, ...)` in the formula."""
-    if not stats.is_number(name) or declared:
-        return _learn_factor(name, stats, declared)
-    if stats.is_infinite:
-        raise _make_infinite_error(name)
-    if stats.has_gaps and not stats.mean.weight:
-        raise _make_empty_error(name)
-    fill = float(stats.mean.value) if stats.has_gaps else None
-    return Variable(name, "number", binary=stats.is_binary, fill=fill)
+    is_number = stats.is_number(name) and not declared
+    levels = [stats.levels[key] for key in sorted(stats.levels)]
+    limits.check(len(levels), limits.LEVELS, f"levels in column {name!r}")
+    if stats.is_infinite or any(isinstance(level, float) and math.isinf(level) for level in levels):
+        raise ValueError(f"Column {name!r} holds an infinite value (inf).")
+    if (stats.has_gaps and not stats.mean.weight) if is_number else not levels:
+        raise ValueError(f"Column {name!r} is missing in every row.")
+    if is_number:
+        fill = float(stats.mean.value) if stats.has_gaps else None
+        return Variable.number(name, stats.is_binary, fill)
+    try:
+        for options in declared:
+            if options.get("levels") is not None:
+                levels = _order_as_listed(levels, options["levels"])
+        reference = levels[find_reference(levels, declared[0] if declared else {})]
+    except ValueError as error:
+        raise ValueError(f"For column {name!r}, {error}") from None
+    return Variable(name, "factor", tuple(levels), reference, False, None, stats.has_gaps)
 
 
 def require_true_factor(name: str, stats: ColumnStats, rows: int) -> None:
@@ -45,23 +55,6 @@ def require_true_factor(name: str, stats: ColumnStats, rows: int) -> None:
         raise make_dates_error(name, date)
     if amount := find_measurement(name, sample, count, rows):
         raise make_measurements_error(name, amount, count)
-
-
-def _learn_factor(name: str, stats: ColumnStats, declared: Sequence[dict[str, Any]]) -> Variable:
-    levels = [stats.levels[key] for key in sorted(stats.levels)]
-    limits.check(len(levels), limits.LEVELS, f"levels in column {name!r}")
-    if not levels:
-        raise _make_empty_error(name)
-    if any(isinstance(level, float) and math.isinf(level) for level in levels):
-        raise _make_infinite_error(name)
-    try:
-        for options in declared:
-            if options.get("levels") is not None:
-                levels = _order_as_listed(levels, options["levels"])
-        reference = levels[find_reference(levels, declared[0] if declared else {})]
-    except ValueError as error:
-        raise ValueError(f"For column {name!r}, {error}") from None
-    return Variable(name, "factor", tuple(levels), reference, missing_level=stats.has_gaps)
 
 
 def find_reference(levels: Sequence[Level], options: dict[str, Any]) -> int:
@@ -86,11 +79,3 @@ def _order_as_listed(levels: list[Level], listed: object) -> list[Level]:
     if not isinstance(listed, list) or not all(isinstance(v, str | int | float) for v in listed):
         raise ValueError("levels must be a list of numbers or quoted texts.")
     return sorted(levels, key=lambda level: find_level(level, listed))
-
-
-def _make_infinite_error(name: str) -> ValueError:
-    return ValueError(f"Column {name!r} holds an infinite value (inf).")
-
-
-def _make_empty_error(name: str) -> ValueError:
-    return ValueError(f"Column {name!r} is missing in every row.")

@@ -18,7 +18,7 @@ def matrix_encoder(matrix: Any, intercept: bool) -> Encoder:
     """An encoder whose terms are the matrix's columns, called x0, x1 and so on."""
     names = [f"x{j}" for j in range(matrix.shape[1])]
     schema = Schema(
-        {name: Variable(name, "number") for name in names},
+        {name: Variable.number(name) for name in names},
         tuple(Numeric(name, ("column", name)) for name in names),
         tuple(Coding((j,), (((j, False),),)) for j in range(len(names))),
         intercept,

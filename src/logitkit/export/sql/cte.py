@@ -59,7 +59,12 @@ class Steps:
         last = max((self._stage[name] for name in live), default=1)
         steps = []
         for stage in range(last, 0, -1):
-            self._check_width(len(live))
+            if len(live) > self.dialect.most_columns:
+                raise ValueError(
+                    f"The model needs {len(live):,} columns at once, and {self.dialect.name} "
+                    f"allows {self.dialect.most_columns:,}. Export it for DuckDB, or fit fewer "
+                    "terms."
+                )
             names = sorted(live, key=lambda name: int(name[1:]))
             new = {name for name in names if self._stage[name] == stage}
             items = [f"\n    {self._sql[n]} AS {n}" if n in new else f" {n}" for n in names]
@@ -71,13 +76,6 @@ class Steps:
             )
             live = (live - new).union(*(self._uses[name] for name in new))
         return "WITH " + ", ".join(reversed(steps)), f"logitkit_{last}"
-
-    def _check_width(self, count: int) -> None:
-        if count > self.dialect.most_columns:
-            raise ValueError(
-                f"The model needs {count:,} columns at once, and {self.dialect.name} allows "
-                f"{self.dialect.most_columns:,}. Export it for DuckDB, or fit fewer terms."
-            )
 
 
 def _names_in(sql: str) -> list[str]:

@@ -77,15 +77,12 @@ class SqlDialect:
             )
         return '"' + name.replace('"', '""') + '"'
 
-    def fold_name(self, name: str) -> bytes:
-        """The name as the engine compares it."""
-        _check_characters(name)
-        return name.encode() if self is POSTGRES else name.encode().lower()
-
     def check_distinct(self, names: Iterable[str]) -> None:
         seen: dict[bytes, str] = {}
         for name in names:
-            if (other := seen.setdefault(self.fold_name(name), name)) != name:
+            _check_characters(name)
+            compared = name.encode() if self is POSTGRES else name.encode().lower()
+            if (other := seen.setdefault(compared, name)) != name:
                 raise ValueError(
                     f"{self.name} cannot tell the columns {quote(other)} and {quote(name)} apart: "
                     "they differ only in letter case. Rename one and fit again."

@@ -20,12 +20,15 @@ _LARGEST_TERM = 1e302
 
 
 class Arithmetic:
-    """The operations of a formula, in SQL. Arguments and results are steps' names or constants."""
+    """The operations of a formula, in SQL.
+
+    Arguments and results are constants, or the names that `let` gives to a query's values.
+    """
 
     def __init__(self, steps: Steps) -> None:
         self.dialect, self.let, self.number = steps.dialect, steps.let, steps.dialect.number
         self.zero, self.one, self.inf = map(self.number, (0, 1, math.inf))
-        self._traps = self.dialect is POSTGRES
+        self._traps = self.dialect is POSTGRES  # whether an overflow or underflow is an error
         self.operations: dict[str, Callable[..., str]] = {
             "+": self.add,
             "-": self.subtract,
@@ -53,12 +56,13 @@ class Arithmetic:
             "or": lambda a, b: self._test(f"{a} <> 0 OR {b} <> 0", a, b),
             "not": lambda a: self._test(f"{a} = 0", a),
             **{name: partial(self._call, name) for name in ("abs", "ceil", "floor", "tanh")},
-            **{name: partial(self._periodic, name) for name in ("sin", "cos", "tan")},
+            **{name: partial(self._call, name) for name in ("sin", "cos", "tan")},
             **{sign: partial(self._compare, sign) for sign in ("<", "<=", ">", ">=", "!=")},
             "==": partial(self._compare, "="),
         }
 
     def finite(self, a: str) -> str:
+        """The value, or NULL if it is infinite."""
         return self.let(f"CASE WHEN abs({a}) < {self.inf} THEN {a} END")
 
     def greatest(self, values: Sequence[str]) -> str:
@@ -139,10 +143,8 @@ class Arithmetic:
         return self.let(self.dialect.without_nan(sql))
 
     def _call(self, function: str, a: str) -> str:
-        return self.let(f"{function}({a})")
-
-    def _periodic(self, function: str, a: str) -> str:
-        return self._call(function, self.finite(a))
+        is_periodic = function in ("sin", "cos", "tan")  # engines refuse these of an infinity
+        return self.let(f"{function}({self.finite(a) if is_periodic else a})")
 
     def _minimum(self, a: str, b: str) -> str:
         return self.let(f"CASE WHEN {a} <= {b} THEN {a} WHEN {a} > {b} THEN {b} END")

@@ -63,8 +63,8 @@ class LevelMatcher:
             for word, own in zip(words, spellings, strict=True):
                 own.add(unicodedata.normalize("NFD", word))
         found = [self._lookup(text, _unambiguous(spellings))]
-        if keys := times.keys():
-            by_time = _unambiguous([keys.get(word, set()) for word in words])
+        if times.stamps:
+            by_time = _unambiguous([times.keys(word) for word in words])
             found.append(self._lookup(times.key(self._steps, text), by_time))
         if name not in self._cells.conventions.keep_case:
             folded = _unambiguous([{own.casefold() for own in each} for each in spellings])

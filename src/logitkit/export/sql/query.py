@@ -6,8 +6,7 @@ from logitkit.export.sql.columns import ROW, SqlEncoder
 from logitkit.export.sql.cte import Steps
 from logitkit.export.sql.dialects import DUCKDB, POSTGRES, SQLITE, SqlDialect, find_dialect
 from logitkit.export.sql.linear import linear_predictors
-from logitkit.export.sql.probabilities import SqlFamily, SqlNominal, SqlOrdinal
-from logitkit.export.sql.strata import SqlConditional
+from logitkit.export.sql.probabilities import SqlConditional, SqlFamily, SqlNominal, SqlOrdinal
 from logitkit.families.base import Family
 from logitkit.model.model import Model
 
@@ -35,16 +34,15 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
     eta = [sql.clip(own, sql.number(-1e300), sql.number(1e300)) for own in eta]
     probabilities = scoring.probabilities(eta)
     values = [scoring.choose_class(probabilities), *probabilities]
-    order: list[str]
+    chain, kept = "", f"{ROW}.*"
+    order: list[str] = []
     if engine is SQLITE:
         source += scoring.join_windows(source)
-        chain, kept, order = "", f"{ROW}.*", []
         values = [_as_subquery(steps, value) for value in values]
     elif engine is POSTGRES and not scoring.has_windows:
         # The steps stop a filter, so the table stays outside them, where a filter can reach it.
         steps_of_row, last = steps.chain(values, None)
         source += f",\nLATERAL ({steps_of_row}\nSELECT * FROM {last}) AS {_SCORES}"
-        chain, kept, order = "", f"{ROW}.*", []
         values = [steps.qualify(value, _SCORES) for value in values]
     else:
         # The whole row travels through the steps as one value, and is unpacked at the end.
@@ -55,18 +53,15 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
         chain, kept = f"{chain}\n", f"{row}.*" if engine is DUCKDB else f"({row}).*"
     first, *probabilities = values
     choice = scoring.finish_choice(first, probabilities, order)
-    return chain + _select(kept, [_label(engine, family, choice), *probabilities], names, source)
+    outputs = zip([_label(engine, family, choice), *probabilities], names, strict=True)
+    added = "".join(f",\n  {value} AS {name}" for value, name in outputs)
+    return f"{chain}SELECT {kept}{added}\nFROM {source}"
 
 
 def _as_subquery(steps: Steps, value: str) -> str:
     """SQLite can neither pack a row nor drop a column from `*`, so each value is a subquery."""
     chain, last = steps.chain([value], None)
     return f"({chain} SELECT {value} FROM {last})"
-
-
-def _select(kept: str, values: list[str], names: list[str], source: str) -> str:
-    added = "".join(f",\n  {value} AS {name}" for value, name in zip(values, names, strict=True))
-    return f"SELECT {kept}{added}\nFROM {source}"
 
 
 def _added_names(dialect: SqlDialect, family: Family, inputs: list[str]) -> list[str]:

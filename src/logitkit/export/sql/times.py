@@ -23,7 +23,8 @@ class TimeLevels:
 
     def __init__(self, dialect: SqlDialect, name: str, levels: Sequence[str]) -> None:
         self._dialect, self._name = dialect, name
-        dates = _parse_iso(levels) or _parse_local(levels)
+        iso = {own: time for own in levels if isinstance(time := as_time(own), pd.Timestamp)}
+        dates = iso or _parse_local(levels)
         self._date = _DATE if dates else ""
         self.stamps = dates or _parse_times_of_day(levels)
         self.durations = _parse_durations(levels)
@@ -72,15 +73,15 @@ class TimeLevels:
             f"THEN {clock} || substr('{full}', length({clock}) + 1) || rtrim({offset}, '0') END"
         )
 
-    def keys(self) -> dict[str, set[str]]:
-        """Each level's keys: in its own time zone, and in UTC."""
-        return {level: self._keys(stamp) for level, stamp in self.stamps.items()}
+    def keys(self, level: str) -> set[str]:
+        """The level's values of `key`: in its own time zone, and in UTC."""
 
-    def _keys(self, stamp: pd.Timestamp) -> set[str]:
         def spell(own: pd.Timestamp) -> str:
             clock = own.tz_localize(None).isoformat(" ", "nanoseconds")
             return clock[0 if self._date else len(_DATE) :] + own.strftime("%z").rstrip("0")
 
+        if (stamp := self.stamps.get(level)) is None:
+            return set()
         if stamp.tz is None:
             return {spell(stamp)}
         # An engine that drops the zone leaves a time in UTC as it was.
@@ -105,10 +106,6 @@ class TimeLevels:
 
     def _fail(self, column: str, cause: str) -> str:
         return self._dialect.fail(column, f"Column {self._name} {cause}")
-
-
-def _parse_iso(levels: Sequence[str]) -> dict[str, pd.Timestamp]:
-    return {level: time for level in levels if isinstance(time := as_time(level), pd.Timestamp)}
 
 
 def _parse_local(levels: Sequence[str]) -> dict[str, pd.Timestamp]:

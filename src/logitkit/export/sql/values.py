@@ -11,12 +11,13 @@ from logitkit.sources.types.cells import sentinels
 class CellReader:
     """Applies the conventions of the training file, such as its decimal mark, in SQL.
 
-    Each method takes a column of any type, as an SQL expression, and returns another.
+    Each method takes a `column` of any type, as an SQL expression, and returns another. `name` is
+    the column's name in the model.
     """
 
     def __init__(self, dialect: SqlDialect, conventions: Conventions) -> None:
         self._dialect, self.conventions = dialect, conventions
-        # The response of a file of text is among its spelled columns.
+        # `spelled` lists the label columns that were read from text, and the response is one.
         self.is_from_text = bool(conventions.spelled)
 
     def text(self, column: str) -> str:
@@ -35,6 +36,7 @@ class CellReader:
         return f"({column} IS NULL OR {self._stands_for_no_number(column, levels)} OR {nan})"
 
     def number(self, column: str, name: str, *, binary: bool = False) -> str:
+        """The cell's number, or NULL. A `binary` column may also hold true and false."""
         dialect = self._dialect
         if binary:
             value = self.spelled_number(column, name)

@@ -1,13 +1,15 @@
 """A formula's schema as it is stored in model files and pickles.
 
-The tags and fields of these structs are the format, and must never change. A basis is its own
-struct. Reading checks that the fields agree with each other.
+The keys here and in the schema's own structs are the format, and must never change. Reading
+checks that the fields agree with each other.
 """
 
 from __future__ import annotations
 
 import sys
-from typing import Any, Literal
+from typing import Any
+
+from msgspec.structs import replace
 
 from logitkit.formula import limits
 from logitkit.formula.expressions import OPERATIONS, Expression
@@ -16,64 +18,25 @@ from logitkit.formula.schema import Coding, Component, Factor, Numeric, Schema, 
 from logitkit.formula.transforms.base import TRANSFORMS, Basis
 from logitkit.messages import quote
 from logitkit.model.file.envelope import NeedsUpgrade
-from logitkit.model.file.structs import (
-    Count,
-    Label,
-    Struct,
-    copy_fields,
-    from_data,
-    require,
-    to_data,
-)
+from logitkit.model.file.structs import Struct, from_data, require, to_data
 
 
-class SavedVariable(Struct, tag_field="type", tag="Variable"):
-    name: str
-    kind: Literal["number", "factor"]
-    levels: tuple[Label, ...]
-    reference: Label | None
-    binary: bool
-    fill: float | None
-    missing_level: bool
-
-
-class SavedNumeric(Struct, tag_field="type", tag="Numeric"):
-    name: str
-    expression: Expression
+class SavedNumeric(Numeric, frozen=True, tag="Numeric"):
     basis: Any  # its struct is found by its tag, among the registered transforms
-
-
-class SavedFactor(Struct, tag_field="type", tag="Factor"):
-    name: str
-    expression: Expression
-    levels: tuple[Label, ...]
-    missing_level: bool
-    contrast: Literal["treatment", "sum", "helmert", "diff", "poly"]
-    base: Count
-
-
-class SavedCoding(Struct, tag_field="type", tag="Coding"):
-    members: tuple[Count, ...]
-    blocks: tuple[tuple[tuple[Count, bool], ...], ...]
 
 
 class SavedEncoding(Struct):
     intercept: bool
-    variables: list[SavedVariable]
-    components: list[SavedNumeric | SavedFactor]
-    codings: list[SavedCoding]
+    variables: list[Variable]
+    components: list[SavedNumeric | Factor]
+    codings: list[Coding]
 
 
 def write_schema(schema: Schema) -> Any:
     """The schema as lists, dicts and scalars."""
-    kinds: dict[type, Any] = {Numeric: SavedNumeric, Factor: SavedFactor}
-    saved = SavedEncoding(
-        schema.intercept,
-        [copy_fields(own, SavedVariable) for own in schema.variables.values()],
-        [copy_fields(own, kinds[type(own)]) for own in schema.components],
-        [SavedCoding(coding.members, coding.blocks) for coding in schema.codings],
-    )
-    return to_data(saved)
+    variables = [*schema.variables.values()]
+    components: Any = list(schema.components)
+    return to_data(SavedEncoding(schema.intercept, variables, components, list(schema.codings)))
 
 
 def read_schema(data: object) -> Schema:
@@ -84,8 +47,9 @@ def read_schema(data: object) -> Schema:
     variables = {variable.name: _read_variable(variable) for variable in saved.variables}
     require(len(variables) == len(saved.variables), "the list of variables")
     components = tuple(_read_component(component, variables) for component in saved.components)
-    codings = tuple(_read_coding(coding, len(components)) for coding in saved.codings)
-    schema = Schema(variables, components, codings, saved.intercept)
+    for coding in saved.codings:
+        _check_coding(coding, len(components))
+    schema = Schema(variables, components, tuple(saved.codings), saved.intercept)
     schema.check_size()
     require(len(set(schema.names)) == len(schema.names), "the list of coded columns")
     return schema
@@ -101,15 +65,15 @@ def _check_levels(levels: tuple[Level, ...]) -> None:
     require(are_usable and len(set(levels)) == len(levels) > 0, "a list of levels")
 
 
-def _read_variable(saved: SavedVariable) -> Variable:
+def _read_variable(saved: Variable) -> Variable:
     if saved.kind == "number":
-        return Variable(saved.name, "number", binary=saved.binary, fill=saved.fill)
+        return Variable.number(saved.name, saved.binary, saved.fill)
     _check_levels(saved.levels)
     require(saved.reference in saved.levels, f"variable {saved.name!r}")
-    return copy_fields(saved, Variable, binary=False, fill=None)
+    return replace(saved, binary=False, fill=None)
 
 
-def _read_component(saved: SavedNumeric | SavedFactor, variables: dict[str, Variable]) -> Component:
+def _read_component(saved: SavedNumeric | Factor, variables: dict[str, Variable]) -> Component:
     if isinstance(saved, SavedNumeric):
         basis = None if saved.basis is None else _read_basis(saved.basis)
         return Numeric(saved.name, _read_expression(saved.expression, variables), basis)
@@ -123,7 +87,7 @@ def _read_component(saved: SavedNumeric | SavedFactor, variables: dict[str, Vari
             numbers = {float(level) for level in saved.levels if isinstance(level, int | float)}
             agrees = len(numbers) == len(saved.levels) and not saved.missing_level
     require(agrees and saved.base < len(saved.levels), f"factor {saved.name!r}")
-    return copy_fields(saved, Factor, expression=expression)
+    return replace(saved, expression=expression)
 
 
 def _read_expression(item: object, variables: dict[str, Variable], depth: int = 0) -> Expression:
@@ -159,11 +123,10 @@ def _read_basis(data: object) -> Basis:
     raise ValueError("a basis is not valid.")
 
 
-def _read_coding(saved: SavedCoding, components: int) -> Coding:
+def _check_coding(saved: Coding, components: int) -> None:
     members = set(saved.members)
     limits.check(len(members), limits.INTERACTION_ORDER, "components in a term")
     require(0 < len(members) == len(saved.members) and max(members) < components, "a term")
     limits.check(len(saved.blocks), 2 ** len(members), "blocks in a term")
     for block in saved.blocks:
         require(0 < len(dict(block)) == len(block) and dict(block).keys() <= members, "a block")
-    return Coding(saved.members, saved.blocks)
