@@ -74,7 +74,7 @@ class Fit(Results):
         """Write a self-contained HTML page. Its performance figures are those of `test`, a table
         of held-out rows, if one is given, and otherwise in sample.
         """
-        from logitkit.report import write_report  # matplotlib is slow to import
+        from logitkit.report.page import write_report  # matplotlib is slow to import
 
         fit = self if data is None else Fit(self.model, self._training.get(data))
         write_report(fit, path, test)
@@ -142,14 +142,8 @@ def fit(
             )
     offsets = tuple(offset) if isinstance(offset, list | tuple) else (offset,)
     named = {"weights": weights, "sampling_weights": sampling_weights, "trials": trials}
-    reserved = _check_column_names(
-        [
-            *named.items(),
-            ("cluster", cluster),
-            ("strata", strata),
-            *(("offset", c) for c in offsets),
-        ]
-    )
+    named |= {"cluster": cluster, "strata": strata}
+    reserved = _check_column_names([*named.items(), *(("offset", name) for name in offsets)])
     needs_whole = option("C", "cv") if tunes else strata and mention("{strata} (conditional logit)")
     with (
         show_passes(bool(settings.verbose)),
@@ -216,18 +210,8 @@ def read(
         merge_case, keep_case: Columns in which `Yes` and `yes` are one level, and two.
         memory, scheduler: As in `fit`.
     """
-    lists: dict[str, Any] = {"na": na, "categorical": categorical}
-    lists |= {"merge_case": merge_case, "keep_case": keep_case}
-    options = ReadOptions(
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        header=header,
-        skip=skip,
-        footer=footer,
-        sheet=sheet,
-        **lists,
-    )
+    arguments = locals()
+    options = ReadOptions(**{name: arguments[name] for name in READ_OPTIONS})
     return open_table(data, options, memory=memory, scheduler=scheduler)
 
 

@@ -37,6 +37,11 @@ def replace_atomically(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.unlink()
 
 
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    with replace_atomically(path) as draft:
+        draft.write_bytes(content)
+
+
 def name_draft(target: Path) -> Path:
     """An unused, hidden name beside `target`.
 

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,7 +21,9 @@ def say(text: str) -> None:
 
 
 def show_json(record: object) -> None:
-    show(json.dumps(_to_json(record), indent=2, allow_nan=False))
+    """Print a record. JSON has no NaN or infinity, so they become null."""
+    loose = json.dumps(record, default=lambda number: number.tolist())
+    show(json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2))
 
 
 @contextmanager
@@ -64,16 +65,3 @@ def _write(text: str, stream: TextIO, end: str = "\n") -> None:
     text = escape_controls(text, only_active=True)
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, end=end)
     stream.flush()
-
-
-def _to_json(value: object) -> object:
-    """Convert to JSON's types. It has no NaN or infinity, so they become null."""
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {str(key): _to_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_to_json(item) for item in value]
-    if hasattr(value, "tolist"):
-        return _to_json(value.tolist())
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -13,7 +13,7 @@ from logitkit.cli.fit import fit
 from logitkit.cli.options import Choice, Holdout, Method, Reading, RoleFlags, flag
 from logitkit.cli.outputs import check_writable
 from logitkit.diagnoses import ConvergenceWarning
-from logitkit.files import replace_atomically
+from logitkit.files import write_atomically
 from logitkit.terminal import WIDTH
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def demo(
     with working("Loading the flowers"):
         flowers = _load_flowers()
         pair = flowers[flowers["species"] != "setosa"]
-        _fill_folder(output, {ALL_SPECIES: _csv(flowers), TWO_SPECIES: _csv(pair)})
+        _fill_folder(output, {ALL_SPECIES: flowers, TWO_SPECIES: pair})
         petals, species = pair[list(PETALS)].rename(columns=PETALS), pair["species"]
         models = _fit_both_solvers(petals, species)
 
@@ -55,7 +55,9 @@ def demo(
     _heading("3. Pictures")
     with working("Drawing"):
         for name, figure in zip(PICTURES, _draw_figures(models, petals, species), strict=True):
-            _save(output / name, _png(figure))
+            picture = io.BytesIO()
+            figure.savefig(picture, format="png", dpi=130, metadata={"Software": SIGNATURE})
+            write_atomically(output / name, picture.getvalue())
     for name, subject in PICTURES.items():
         show(f"  {output / name}{' ' * (14 - len(name))}{subject}")
     show()
@@ -92,15 +94,12 @@ def _load_flowers() -> "pd.DataFrame":
     return flowers.assign(species=iris.target_names[iris.target])
 
 
-def _csv(flowers: "pd.DataFrame") -> bytes:
-    return flowers.to_csv(index=False, lineterminator="\n").encode()
-
-
-def _fill_folder(folder: Path, tables: dict[str, bytes]) -> None:
+def _fill_folder(folder: Path, frames: "dict[str, pd.DataFrame]") -> None:
     """Write the tables, unless one of them or a picture would replace someone else's file."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file. Choose a folder with --output.")
     folder.mkdir(parents=True, exist_ok=True)
+    tables = {n: f.to_csv(index=False, lineterminator="\n").encode() for n, f in frames.items()}
     for path in (folder / name for name in (*tables, *PICTURES)):
         check_writable(path)
         if not path.exists():
@@ -112,7 +111,7 @@ def _fill_folder(folder: Path, tables: dict[str, bytes]) -> None:
                 "Choose another folder with --output."
             )
     for name, content in tables.items():
-        _save(folder / name, content)
+        write_atomically(folder / name, content)
 
 
 def _fit_both_solvers(
@@ -169,17 +168,6 @@ def _draw_figures(
     plots.sigmoid(ax=curves.add_subplot(1, 2, 1))
     plots.loss_curves(ax=curves.add_subplot(1, 2, 2))
     return [boundary, loss, curves]
-
-
-def _png(figure: "Figure") -> bytes:
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=130, metadata={"Software": SIGNATURE})
-    return picture.getvalue()
-
-
-def _save(path: Path, content: bytes) -> None:
-    with replace_atomically(path) as draft:
-        draft.write_bytes(content)
 
 
 def _heading(title: str) -> None:

@@ -1,4 +1,4 @@
-"""`logitkit evaluate`."""
+"""The command `logitkit evaluate`, which measures a saved model on labelled rows."""
 
 import math
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""`logitkit export`."""
+"""The command `logitkit export`, which writes a saved model as SQL."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated
 from logitkit.cli.console import say, show
 from logitkit.cli.options import ModelFile, flag
 from logitkit.cli.outputs import check_not_input, check_writable
-from logitkit.files import replace_atomically
+from logitkit.files import write_atomically
 
 
 def export(
@@ -30,8 +30,7 @@ def export(
     # Bytes, since another encoding or line end would change the levels in the query.
     content = f"{query}\n".encode()
     if output is not None:
-        with replace_atomically(output) as draft:
-            draft.write_bytes(content)
+        write_atomically(output, content)
         say(f"Wrote the query to {output}.")
     elif sys.stdout.isatty():
         show(query)

@@ -1,12 +1,12 @@
-"""`logitkit fit`."""
+"""The command `logitkit fit`, which fits a file and prints the result as text or as JSON."""
 
 import sys
 import textwrap
 import warnings
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from logitkit.cli.console import say, show, show_json
 from logitkit.cli.evaluate import format_figures
@@ -26,13 +26,25 @@ from logitkit.cli.options import (
 )
 from logitkit.cli.outputs import check_not_input, check_writable
 from logitkit.cli.source import open_source
-from logitkit.diagnoses import AliasingWarning, ConvergenceWarning, DataWarning, SeparationWarning
+from logitkit.diagnoses import (
+    AliasingWarning,
+    ConvergenceWarning,
+    DataWarning,
+    NotValid,
+    SeparationWarning,
+)
 from logitkit.terminal import WIDTH
 
 if TYPE_CHECKING:
     from logitkit.api import Fit
-    from logitkit.cli.training import FitInput, HeldOut
+    from logitkit.cli.training import FitInput
     from logitkit.metrics.evaluation import Evaluation
+
+# The keys of the JSON record.
+_FIGURES = ("nobs", "n_missing", "loglik", "deviance", "null_deviance", "aic", "bic")
+_COEFFICIENT = ["class", "term", "coef", "se", "p_value", "odds_ratio"]
+_COEFFICIENT += ["odds_ratio_lower", "odds_ratio_upper", "inference"]
+_THRESHOLD = ["threshold", "estimate", "se"]
 
 
 def fit(
@@ -65,7 +77,6 @@ def fit(
         )
     with open_source(file, reading, memory, scheduler) as source:
         with source.working(f"Reading {file}"):
-            from logitkit.cli.fit_json import describe_fit
             from logitkit.cli.training import prepare
 
             for path in outputs:
@@ -73,17 +84,17 @@ def fit(
             training = prepare(source.table, choice, roles, testing, needs_whole)
         with source.working("Fitting", _mention_compiling):
             fitted = _run_fit(training, roles, method)
-        with source.working("Summarising" if training.held_out is None else "Testing"):
-            evaluation = (
-                None if training.held_out is None else _evaluate_held_out(fitted, training.held_out)
-            )
-            record = describe_fit(fitted, training, testing, evaluation) if as_json else None
+        with source.working("Summarising" if training.test is None else "Testing"):
+            evaluation = None if training.test is None else _evaluate(fitted, training.test)
+            record = _build_record(fitted, training, testing, evaluation) if as_json else None
             text = "" if as_json else _format_fit(fitted, training, testing, roles, evaluation)
         # Saved before anything is printed, so that a closed pipe cannot cost the model. The report
         # goes first: if that long step is interrupted, neither file has changed.
         if report is not None:
-            with source.working("Writing the report"):
-                _write_report(fitted, training, report)
+            # Whatever is amiss in these rows was said when they were fitted or evaluated.
+            quiet = warnings.catch_warnings(action="ignore", category=DataWarning)
+            with source.working("Writing the report"), quiet:
+                fitted.report(report, test=training.test)
         if output is not None:
             fitted.save(output)
     if record is None:
@@ -104,13 +115,6 @@ def _mention_compiling() -> str:
     return " (the first large fit also compiles its kernels, for 10 to 20 seconds)" * is_large
 
 
-def _write_report(fitted: "Fit", training: "FitInput", path: Path) -> None:
-    rows = None if training.held_out is None else training.held_out.rows
-    # Whatever is amiss in these rows was said when they were fitted or evaluated.
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        fitted.report(path, test=rows)
-
-
 def _run_fit(training: "FitInput", roles: RoleFlags, method: Method) -> "Fit":
     from logitkit import api
 
@@ -121,9 +125,9 @@ def _run_fit(training: "FitInput", roles: RoleFlags, method: Method) -> "Fit":
         return api.fit(training.formula, training.rows, **given(roles), **method.options())
 
 
-def _evaluate_held_out(fitted: "Fit", held_out: "HeldOut") -> "Evaluation":
+def _evaluate(fitted: "Fit", held_out: object) -> "Evaluation":
     with warnings.catch_warnings(record=True) as caught:
-        evaluation = fitted.evaluate(held_out.rows)
+        evaluation = fitted.evaluate(held_out)
     for warning in caught:
         say(f"Warning, on the held-out rows: {in_flags(warning.message)}")
     return evaluation
@@ -142,9 +146,9 @@ def _format_fit(
     diagnoses, notes = ([*map(in_flags, texts)] for texts in (page.diagnoses, page.notes))
     facts = [(name, in_flags(text) if name == "Weights" else text) for name, text in page.facts]
     summary = Summary(replace(page, diagnoses=diagnoses, facts=facts, notes=notes))
-    if evaluation is None or training.held_out is None:
+    if evaluation is None:
         return summary
-    held, rest = training.held_out.n_held, training.held_out.n_rest
+    held, rest = training.n_held, training.n_rest
     unit = next((f"in whole {groups}, " for groups in roles.groups()), "")
     sentence = (
         f"Held out {held:,} of {rest + held:,} rows ({unit}stratified, seed "
@@ -153,3 +157,42 @@ def _format_fit(
     )
     figures = format_figures(evaluation, fitted.model.result.family.accuracy_note, in_full=False)
     return f"{summary}\n\n{textwrap.fill(sentence, WIDTH)}\n\n{textwrap.indent(figures, '  ')}"
+
+
+def _build_record(
+    fit: "Fit", training: "FitInput", testing: Holdout, tested: "Evaluation | None"
+) -> dict[str, Any]:
+    """Build the record that `--json` prints."""
+    table = fit.coef_table().reset_index()
+    is_threshold, holdout = table["kind"] == "threshold", None
+    if "class" not in table:
+        # Thresholds come with coefficients that all the classes share.
+        table["class"] = None if is_threshold.any() else fit.positive
+    thresholds = table[is_threshold].rename(columns={"term": "threshold", "coef": "estimate"})
+    if tested is not None:
+        holdout = {"rows": training.n_held, "seed": testing.seed or 0, **tested.to_dict()}
+    figures, proportional_odds = dict.fromkeys(_FIGURES), None
+    for name in figures:
+        with suppress(NotValid):
+            figures[name] = getattr(fit, name)
+    with suppress(NotValid):
+        proportional_odds = fit.proportional_odds_test().reset_index().to_dict("records") or None
+    return {
+        "formula": fit.formula,
+        "family": fit.family,
+        "method": fit.method,
+        "converged": fit.converged,
+        "diagnoses": [in_flags(diagnosis) for diagnosis in fit.diagnoses],
+        "classes": fit.classes,
+        "positive": fit.positive,
+        "reference_levels": fit.model.encoder.reference_levels,
+        "left_out": training.left_out,
+        "aliased": fit.aliased,
+        "infinite": fit.infinite,
+        **figures,
+        "coefficients": table[~is_threshold].reindex(columns=_COEFFICIENT).to_dict("records"),
+        "thresholds": thresholds.reindex(columns=_THRESHOLD).to_dict("records") or None,
+        "proportional_odds": proportional_odds,
+        "strata": fit.strata and fit.strata._asdict(),
+        "holdout": holdout,
+    }

@@ -1,21 +1,16 @@
-"""`logitkit predict`."""
+"""The command `logitkit predict`, which adds a saved model's predictions to a file's rows."""
 
 import io
 import sys
-from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from logitkit.cli.console import EscapingStream, say
 from logitkit.cli.options import Cluster, DataFile, Memory, ModelFile, Reading, flag
 from logitkit.cli.outputs import check_not_input, check_writable
 from logitkit.cli.source import open_source
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from logitkit.sources import Table
+from logitkit.messages import pluralise
 
 # Other programs trust these endings, and could not open a CSV file that had one.
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".tsv", ".json", ".gz", ".zip")
@@ -63,20 +58,14 @@ def predict(
         with source.working(f"Scoring {file}"):
             partitions, rows = score_table(fitted.model, table, threshold)
         added = partitions.results(lambda frame: frame)
-        if output is None:
-            _print_scored(table, added)
-            return
-        with source.working(f"Writing {output}"):
-            write_scored(table, added, output)
-    say(f"Wrote {rows:,} row{'s' * (rows != 1)} to {output}.")
-
-
-def _print_scored(table: "Table", added: Iterable["pd.DataFrame"]) -> None:
-    from logitkit.sources import write_scored
-
-    if not sys.stdout.isatty():
-        write_scored(table, added)
-        return
-    # A terminal would obey any escape sequence in the cells.
-    with io.TextIOWrapper(EscapingStream(sys.stdout)) as stand_in, redirect_stdout(stand_in):
-        write_scored(table, added)
+        if output is not None:
+            with source.working(f"Writing {output}"):
+                write_scored(table, added, output)
+        elif sys.stdout.isatty():
+            # A terminal would obey any escape sequence in the cells.
+            with io.TextIOWrapper(EscapingStream(sys.stdout)) as escaped, redirect_stdout(escaped):
+                write_scored(table, added)
+        else:
+            write_scored(table, added)
+    if output is not None:
+        say(f"Wrote {pluralise(rows, 'row')} to {output}.")

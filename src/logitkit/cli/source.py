@@ -59,7 +59,7 @@ class Source:
 
 @contextmanager
 def open_source(
-    file: str, reading: Reading, memory: Memory = None, scheduler: Cluster = None
+    file: str, reading: Reading, memory: Memory, scheduler: Cluster
 ) -> Iterator[Source]:
     with ExitStack() as stack:
         with working(f"Opening {file}"):

@@ -20,22 +20,15 @@ _NUMERIC_ROLES = ("weights", "sampling_weights", "trials", "offset")
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """The `rows` to test on, how many they are, and how many are left to fit on."""
-
-    rows: Table
-    n_held: int
-    n_rest: int
-
-
-@dataclass(frozen=True)
 class FitInput:
-    """What to fit. `left_out` gives the reason for each column that is not a predictor."""
+    """The formula, the `rows` to fit it on, and any held-out rows to `test` it on."""
 
     formula: Formula
     rows: Table
-    held_out: HeldOut | None
-    left_out: dict[str, str]
+    left_out: dict[str, str]  # the reason for each column that is not a predictor
+    test: Table | None
+    n_held: int  # these two are zero without a split
+    n_rest: int
 
 
 def prepare(
@@ -59,18 +52,18 @@ def prepare(
     else:
         with name_refusal(needs_whole):
             rows = InMemory([table.read(columns, **column_types)])
-    held_out, n_held = None, 0
+    test, n_held, n_rest = None, 0, 0
     if testing.test_size is not None:
         keys = partial(_split_keys, formula.response, roles)
         rows, held, n_rest, n_held = split.split(rows, keys, testing.test_size, testing.seed or 0)
         if not n_held:
             raise ValueError("--test-size found nothing to hold out: too few rows or clusters.")
-        held_out = HeldOut(_as_table(held, table), n_held, n_rest)
+        test = _as_table(held, table)
     left_out: dict[str, str] = {}
     if choice.target is not None and not (rows.in_memory and rows.whole().empty):
         formula, left_out = _drop_unfit_columns(formula, rows, candidates, table, n_held)
         rows = rows.map(lambda frame: frame.drop(columns=list(left_out)))
-    return FitInput(formula, _as_table(rows, table), held_out, left_out)
+    return FitInput(formula, _as_table(rows, table), left_out, test, n_held, n_rest)
 
 
 def _as_table(rows: Partitions[pd.DataFrame], origin: Table) -> Table:
@@ -99,11 +92,8 @@ def _drop_unfit_columns(
     """The formula without the columns that would ruin it, and the reason for each."""
     left_out = find_unfit_columns(rows, candidates, n_held, first=table.columns[0])
     for name, reason in left_out.items():
-        remedy = (
-            ""
-            if reason == "empty"
-            else f" To keep it, name it in --formula or pass --categorical {quote(name)}."
-        )
+        keep = f" To keep it, name it in --formula or pass --categorical {quote(name)}."
+        remedy = "" if reason == "empty" else keep
         table.note(f"Left out {quote(name)}: it is {reason}.{remedy}")
     predictors = [name for name in formula.variables if name not in left_out]
     if not predictors:

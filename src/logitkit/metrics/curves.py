@@ -1,4 +1,8 @@
-"""The ROC, precision-recall, gains and calibration curves of one class against the rest."""
+"""The ROC, precision-recall, gains and calibration curves of one class against the rest.
+
+The rows may not fit in memory. Their scores are sorted into ranges, each range is thinned to the
+cutoffs worth keeping, and the ranges are joined from the highest score down.
+"""
 
 from __future__ import annotations
 
@@ -191,6 +195,7 @@ def _choose_cutoffs(threshold: Floats, rates: Floats, flagged: Floats) -> Intege
 
 
 def _before_steps(recall: Floats, false_positive_rate: Floats) -> Integers:
+    """The last cutoff before the sum of the two rates passes each multiple of 2 / _STEPS."""
     return np.flatnonzero(np.diff(np.floor((recall + false_positive_rate) * (_STEPS / 2))))
 
 
@@ -203,8 +208,6 @@ def _join(ranges: Sequence[_ScoreRange]) -> Ranking:
     sums = np.sum(bins, axis=0)
     sums = sums[:, sums[2] > 0]
     predicted, observed = np.clip(sums[:2] / sums[2], 0, 1)
-    threshold, groups = (
-        np.minimum.accumulate(threshold),
-        CalibrationBins(predicted, observed, sums[2]),
-    )
+    threshold = np.minimum.accumulate(threshold)
+    groups = CalibrationBins(predicted, observed, sums[2])
     return Ranking(threshold, events, others, sum(distinct), auc, precision, groups)

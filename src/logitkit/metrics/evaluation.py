@@ -231,9 +231,8 @@ def _areas(
     """The area under each class's curve, and the mean influence of each label."""
 
     def sums(cases: _Placements) -> Floats:
-        return np.append(
-            cases.wins, np.bincount(cases.labels, cases.weight * cases.influence, len(totals))
-        )
+        by_label = np.bincount(cases.labels, cases.weight * cases.influence, len(totals))
+        return np.append(cases.wins, by_label)
 
     wins, influences = np.split(placements.total(sums), [len(classes)])
     return np.clip(wins / totals[classes], 0, 1), influences / totals

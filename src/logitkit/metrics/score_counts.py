@@ -19,7 +19,7 @@ from logitkit.arrays import Flags, Floats, Integers
 from logitkit.partitions import Partitions
 
 _SAMPLED = 64
-# Four numbers an entry, and as many again while pieces are merge.
+# Four numbers an entry, and as many again while pieces are merged.
 _ENTRY_BYTES = 64
 
 

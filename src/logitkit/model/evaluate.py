@@ -6,47 +6,50 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 
-from logitkit.arrays import Integers
 from logitkit.diagnoses import NotValid
 from logitkit.families.roles import Roles
 from logitkit.formula.components import Unscorable
 from logitkit.formula.frames import complete_cases
+from logitkit.inference.estimates import Estimates, linear_predictors
 from logitkit.messages import pluralise
 from logitkit.metrics.evaluation import Evaluation, Forecasts
 from logitkit.metrics.performance import Performance
 from logitkit.model.model import Model
 from logitkit.model.new_data import read_partitions
 from logitkit.model.predict import SkippedRows, score_rows
-from logitkit.model.prepare import is_absent
+from logitkit.model.prepare import CodedRows, is_absent
 from logitkit.model.reading import open_data, warn_of
 from logitkit.model.response import locate_classes, read_outcomes
-from logitkit.model.training_data import TrainingSource
+from logitkit.model.training_data import TrainingData
+from logitkit.partitions.threads import numeric_context
 from logitkit.sources import Table
 
 
 @contextmanager
-def open_performance(source: TrainingSource, data: object) -> Iterator[Performance]:
+def open_performance(training: TrainingData, data: object) -> Iterator[Performance]:
     """Predict the labelled rows of `data` or, if it is None, the training rows.
 
     Use the result within the block, after which the table's cluster may be gone.
     """
-    model, is_training, purpose = source.model, data is None, "performance figures"
+    model, is_training, purpose = training.model, data is None, "performance figures"
+    if is_training and model.result.family.has_independent_rows:
+        forecasts = training.get(None).partitions.map(partial(_forecast, model.result.estimates))
+        kept, rows = forecasts.persist(lambda own: len(own.outcomes))
+        yield Performance(model.result.family, kept.select(np.flatnonzero(rows).tolist()))
+        return
     if is_training:
-        if model.result.family.has_independent_rows:
-            yield Performance(model.result.family, source.forecasts())
-            return
         # Rows that come in sets are predicted against each other, as new rows are.
-        data = source.in_memory(f"{purpose} of the training rows", None).rows.frame
+        data = training.load(f"{purpose} of the training rows", None).rows.frame
     with open_data(data) as table:
         performance, skipped = _forecast_table(model, table, purpose)
         if not is_training:
             _warn_of_skipped(skipped)
-            performance = replace(performance, training_loss=partial(_training_loss, source))
+            performance = replace(performance, training_loss=partial(_training_loss, training))
         yield performance
 
 
@@ -59,17 +62,23 @@ def evaluate_model(model: Model, data: object, memory: object = None) -> Evaluat
         return performance.evaluate()
 
 
+@numeric_context()
+def _forecast(estimates: Estimates, rows: CodedRows) -> Forecasts:
+    outcomes = rows.outcomes
+    return Forecasts(outcomes, linear_predictors(estimates, rows.features, outcomes.offset))
+
+
 def _warn_of_skipped(skipped: SkippedRows) -> None:
     if skipped.lost:
         rows = pluralise(skipped.lost, "row")
         warn_of([f"Skipped {rows} of {skipped.rows:,}: {skipped.reasons}."])
 
 
-def _training_loss(source: TrainingSource) -> tuple[int, float]:
+def _training_loss(training: TrainingData) -> tuple[int, float]:
     """The count and the mean log loss that evaluating the training rows would give."""
-    result = source.model.result
-    if not result.family.has_independent_rows and source.own is not None:
-        with suppress(NotValid), open_performance(source, None) as own:
+    result = training.model.result
+    if not result.family.has_independent_rows and training.has_rows:
+        with suppress(NotValid), open_performance(training, None) as own:
             return own.totals.rows, own.log_loss
     return result.n_rows, -result.ungrouped_loglik / result.total_weight
 
@@ -94,22 +103,14 @@ def _forecast_table(model: Model, table: Table, purpose: str) -> tuple[Performan
         no_interval = f"the cluster {cluster!r} is missing in {pluralise(gaps, 'row')}. Fill it in"
     if no_interval is not None:
         no_interval = f"The AUC has no standard error or interval: {no_interval} to get them."
-    forecasts = kept.select(filled).map(_get_forecasts)
+    forecasts = kept.select(filled).map(itemgetter(0))
     return Performance(family, forecasts, skipped.lost, no_interval), skipped
 
 
-class _ForecastPartition(NamedTuple):
-    forecasts: Forecasts | None
-    skipped: SkippedRows
-    unclustered: int = 0  # rows that count, though their cluster is missing
-
-
-def _get_forecasts(partition: _ForecastPartition) -> Forecasts:
-    assert partition.forecasts is not None
-    return partition.forecasts
-
-
-def _forecast_partition(model: Model, roles: Roles, frame: pd.DataFrame) -> _ForecastPartition:
+def _forecast_partition(
+    model: Model, roles: Roles, frame: pd.DataFrame
+) -> tuple[Forecasts | None, SkippedRows, int]:
+    """Predict the usable rows, and count those skipped and those used without their cluster."""
     family = model.result.family
     if (absent := is_absent(frame, roles)).any():
         frame = frame[~absent]
@@ -121,8 +122,11 @@ def _forecast_partition(model: Model, roles: Roles, frame: pd.DataFrame) -> _For
     causes += [c for name, n in gaps.items() if (c := Unscorable(name, "missing", n)) not in causes]
     used, labels = scored.scorable & complete, None
     if roles.trials is None:
-        labels = locate_classes(roles.response, frame[roles.response], family)
-        causes += _unseen_labels(frame[roles.response], labels)
+        response = frame[roles.response]
+        labels = locate_classes(roles.response, response, family)
+        if (unseen := (labels < 0) & response.notna().to_numpy()).any():
+            example = response[unseen].iloc[:1].tolist()[0]
+            causes.append(Unscorable(roles.response, "unseen level", int(unseen.sum()), example))
         used &= labels >= 0
         if (unevaluable := family.find_unevaluable(labels[used], frame, used)).any():
             causes.append(f"{pluralise(int(unevaluable.sum()), 'row')} {family.unevaluable_note}")
@@ -130,21 +134,13 @@ def _forecast_partition(model: Model, roles: Roles, frame: pd.DataFrame) -> _For
         labels = labels[used]
     skipped = replace(scored.skipped, lost=int(np.count_nonzero(~used)), causes=tuple(causes))
     if not used.any():
-        return _ForecastPartition(None, skipped)
+        return None, skipped, 0
     rows = frame.loc[used, list(dict.fromkeys(roles.columns))]
     if unclustered := 0 if roles.cluster is None else int(rows[roles.cluster].isna().sum()):
         roles = replace(roles, cluster=None)
     prediction = scored.condition(frame, used).prediction
     outcomes = read_outcomes(roles, rows, family, labels)
-    forecasts = Forecasts(outcomes, prediction.eta, prediction.choices())
-    return _ForecastPartition(forecasts, skipped, unclustered)
-
-
-def _unseen_labels(response: pd.Series, labels: Integers) -> list[Unscorable]:
-    if not (unseen := (labels < 0) & response.notna().to_numpy()).any():
-        return []
-    example = response[unseen].iloc[:1].tolist()[0]
-    return [Unscorable(str(response.name), "unseen level", int(unseen.sum()), example)]
+    return Forecasts(outcomes, prediction.eta, prediction.choices()), skipped, unclustered
 
 
 def _drop_absent_roles(roles: Roles, table: Table) -> Roles:

@@ -9,8 +9,10 @@ import pandas as pd
 
 from logitkit.arrays import Integers
 from logitkit.diagnoses import NotValid
+from logitkit.inference.estimates import linear_predictors
 from logitkit.inference.influence import influence
-from logitkit.model.training_data import TrainingData, TrainingSource
+from logitkit.model.training_data import TrainingData
+from logitkit.partitions.threads import numeric_context
 from logitkit.sources.table import FILE_POSITION
 
 _WHAT = "influence measures"
@@ -29,22 +31,28 @@ class InfluentialRows(NamedTuple):
     numbering: Literal["file", "training", "used"]
 
 
-def get_influence_data(source: TrainingSource, data: object) -> TrainingData:
+def _load_rows(training: TrainingData, data: object) -> TrainingData:
     """Get the training rows for influence measures, or say why the fit has none."""
-    result = source.model.result
+    result = training.model.result
     result.family.require(_WHAT)
     result.require_errors(_WHAT)
     result.require_finite(_WHAT)
-    return source.in_memory(_WHAT, data)
+    return training.load(_WHAT, data)
 
 
-def measure_influence(training: TrainingData) -> pd.DataFrame:
-    rows = training.rows
-    columns = influence(training.optimum, rows.family, rows.outcomes, training.eta)
+def measure_influence(training: TrainingData, data: object) -> pd.DataFrame:
+    training = _load_rows(training, data)
+    rows, estimates = training.rows, training.model.result.estimates
+    with numeric_context():
+        eta = linear_predictors(estimates, rows.features, rows.outcomes.offset)
+    columns = influence(training.optimum, rows.family, rows.outcomes, eta)
     return pd.DataFrame(columns, rows.frame.index)
 
 
-def find_influential_rows(training: TrainingData, only_if_quick: bool) -> InfluentialRows:
+def find_influential_rows(
+    training: TrainingData, data: object, only_if_quick: bool
+) -> InfluentialRows:
+    training = _load_rows(training, data)
     result, dropped = training.model.result, training.model.dropped
     side = len(result.family.classes) - 1
     cells = result.n_rows * side**2
@@ -54,7 +62,7 @@ def find_influential_rows(training: TrainingData, only_if_quick: bool) -> Influe
         raise NotValid(f"No {_WHAT}: they are slow at this size. Call influence().")
     if not result.n_params:
         raise NotValid(f"No {_WHAT}: the model has no coefficients.")
-    measures = measure_influence(training)
+    measures = measure_influence(training, None)
     numbering = _find_numbering(measures.index, result.n_rows + dropped.missing + dropped.absent)
     positions = pd.RangeIndex(len(measures)) if numbering == "used" else measures.index
     # A row of leverage one, which alone settles a coefficient, has no distance and comes first.

@@ -18,20 +18,19 @@ from logitkit.formula.encoder import Encoded, Encoder
 from logitkit.formula.frames import is_missing, read_numbers
 from logitkit.formula.schema import MISSING_LABEL, Variable
 from logitkit.inference.effects import Averages, Effect
-from logitkit.inference.result import Result
 from logitkit.messages import quote_all
 from logitkit.model.prepare import CodedRows
 from logitkit.model.reading import warn_of
+from logitkit.model.training_data import TrainingData
 
 _RELATIVE_STEP = 1e-4
 
 
 def marginal_effects(
-    result: Result, coded: CodedRows, level: float, derivative: bool
+    training: TrainingData, data: object, level: float, derivative: bool
 ) -> pd.DataFrame:
     """Build the table of `Fit.marginal_effects`."""
-    if not coded.encoder.variables.keys() <= set(coded.frame.columns):
-        raise NotValid("No marginal effects: they need a table, and this fit had a sparse matrix.")
+    result, coded = training.model.result, load_rows_to_vary(training, "marginal effects", data)
     totals = coded.outcomes.totals
     averages = Averages(result, totals / totals.sum(), coded.outcomes.offset)
     effects: dict[str, Effect] = {}
@@ -47,13 +46,20 @@ def marginal_effects(
         if own.is_undetermined:
             undetermined.append(name)
     if undetermined:
-        warn_of(
-            [
-                f"The fit cannot determine some marginal effects of {quote_all(undetermined)}: the "
-                "change would put rows in an empty cell of an interaction, or break a collinearity."
-            ]
-        )
+        names = quote_all(undetermined)
+        cause = "would put rows in an empty cell of an interaction, or break a collinearity"
+        warn_of([f"The fit cannot determine some marginal effects of {names}: the change {cause}."])
     return averages.table(effects, level)
+
+
+def load_rows_to_vary(training: TrainingData, what: str, data: object) -> CodedRows:
+    """Get the training rows with their variables, or say why the fit cannot give `what`."""
+    training.model.result.family.require(what)
+    training.model.result.require_finite(what)
+    coded = training.load(what, data).rows
+    if not coded.encoder.variables.keys() <= set(coded.frame.columns):
+        raise NotValid(f"No {what}: they need a table, and this fit had a sparse matrix.")
+    return coded
 
 
 def repeat_values(values: list[Any], rows: int) -> pd.Categorical:

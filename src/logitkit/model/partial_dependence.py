@@ -13,7 +13,6 @@ import numpy as np
 from scipy import special
 
 from logitkit.arrays import Floats
-from logitkit.diagnoses import NotValid
 from logitkit.formula.expressions import columns_of
 from logitkit.formula.frames import read_codes, read_numbers, suggest
 from logitkit.formula.levels import match_levels
@@ -23,13 +22,12 @@ from logitkit.inference.estimates import linear_predictors
 from logitkit.inference.numerics import norms
 from logitkit.inference.result import Result
 from logitkit.metrics.performance import choose_shown_classes, find_largest, weigh_classes
-from logitkit.model.margins import encode_with, repeat_values
+from logitkit.model.margins import encode_with, load_rows_to_vary, repeat_values
 from logitkit.model.prepare import CodedRows
-from logitkit.model.training_data import TrainingSource
+from logitkit.model.training_data import TrainingData
 from logitkit.partitions.threads import numeric_context
 
 MOST_LEVELS = 12
-_WHAT = "effects on the probability"
 _POINTS = 30
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 2000, 100, 200_000
 
@@ -48,15 +46,13 @@ class PartialDependence:
 
 
 def compute_partial_dependence(
-    source: TrainingSource, variables: Iterable[str] | None, most: int, data: object
+    training: TrainingData, variables: Iterable[str] | None, most: int, data: object
 ) -> dict[str, PartialDependence]:
     """Compute it for these variables or, by default, for the `most` strongest."""
     if not isinstance(most, int | np.integer) or most < 1:
         raise ValueError(f"most must be a whole number, 1 or more; got {most!r}.")
-    result = source.model.result
-    result.family.require(_WHAT)
-    result.require_finite(_WHAT)
-    rows = _AveragedRows(result, source.in_memory(_WHAT, data).rows)
+    coded = load_rows_to_vary(training, "effects on the probability", data)
+    rows = _AveragedRows(training.model.result, coded)
     names = rows.find_strongest(most) if variables is None else variables
     return {name: rows.vary(name) for name in names}
 
@@ -66,8 +62,6 @@ class _AveragedRows:
 
     def __init__(self, result: Result, coded: CodedRows) -> None:
         self.result, self.coded = result, coded
-        if not coded.encoder.variables.keys() <= set(coded.frame.columns):
-            raise NotValid(f"No {_WHAT}: this fit had a sparse matrix.")
         self.weight = totals = coded.outcomes.totals
         width = len(coded.encoder.variables) + coded.features.dense.shape[1]
         most = _MOST_CELLS // (width + len(coded.family.classes))

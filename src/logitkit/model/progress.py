@@ -38,7 +38,7 @@ def bar(title: str, total: float) -> Iterator[Callable[..., None]]:
 @contextmanager
 def show_passes(verbose: bool) -> Iterator[None]:
     """Show a bar for each pass over rows not in memory or, if `verbose`, a line on stderr."""
-    if progress.is_watched():
+    if progress.is_watched():  # a caller, such as a command, shows them already
         yield
         return
     with ExitStack() as stack:

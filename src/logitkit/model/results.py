@@ -27,7 +27,6 @@ from logitkit.model.evaluate import evaluate_model, open_performance
 from logitkit.model.influential_rows import (
     InfluentialRows,
     find_influential_rows,
-    get_influence_data,
     measure_influence,
 )
 from logitkit.model.margins import marginal_effects
@@ -36,7 +35,7 @@ from logitkit.model.page import Summary
 from logitkit.model.partial_dependence import PartialDependence, compute_partial_dependence
 from logitkit.model.predict import PredictedRows, predict
 from logitkit.model.summary import summarise, tabulate_coefficients
-from logitkit.model.training_data import TrainingData, TrainingSource
+from logitkit.model.training_data import TrainingData
 from logitkit.partitions.threads import numeric_context
 
 
@@ -45,7 +44,7 @@ class Results:
 
     def __init__(self, model: Model, training: TrainingData | None = None) -> None:
         self.model, self._result = model, model.result
-        self._training = TrainingSource(model, training)
+        self._training = training or TrainingData(model, None)
 
     # What the fit found. None of these reads any rows.
 
@@ -212,7 +211,7 @@ class Results:
     @property
     def has_training_data(self) -> bool:
         """Whether the fit can reach its training rows. A loaded or unpickled one cannot."""
-        return self._training.own is not None
+        return self._training.has_rows
 
     @property
     def p_value(self) -> pd.Series | pd.DataFrame:
@@ -307,7 +306,7 @@ class Results:
         if not isinstance(other, Results):
             raise ValueError(f"compare takes another Fit, not {type(other).__name__}.")
         tests.require_comparable(self._result, other._result)
-        trainings = [fit._training.in_memory("comparing two fits", data) for fit in (self, other)]
+        trainings = [fit._training.load("comparing two fits", data) for fit in (self, other)]
         both = [
             tests.Candidate(own.model.result, own.rows.outcomes, own.optimum) for own in trainings
         ]
@@ -334,10 +333,7 @@ class Results:
         A number gets its mean derivative and a level its mean difference from the reference. A
         column of 0 and 1 gets the difference too, unless `derivative` is set.
         """
-        self._result.family.require("marginal effects")
-        self._result.require_finite("marginal effects")
-        rows = self._training.in_memory("marginal effects", data).rows
-        return marginal_effects(self._result, rows, level, derivative)
+        return marginal_effects(self._training, data, level, derivative)
 
     def partial_dependence(
         self, variables: str | Iterable[str] | None = None, *, most: int = 18, data: object = None
@@ -353,7 +349,7 @@ class Results:
 
     def influence(self, *, data: object = None) -> pd.DataFrame:
         """`leverage`, `cooks_distance`, `resid_deviance` and `resid_pearson` of each row used."""
-        return measure_influence(get_influence_data(self._training, data))
+        return measure_influence(self._training, data)
 
     def influential_rows(
         self, *, data: object = None, only_if_quick: bool = False
@@ -363,7 +359,7 @@ class Results:
 
         With `only_if_quick`, a fit for which this would be slow raises `NotValid`.
         """
-        return find_influential_rows(get_influence_data(self._training, data), only_if_quick)
+        return find_influential_rows(self._training, data, only_if_quick)
 
     # New rows
 

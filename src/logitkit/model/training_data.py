@@ -6,25 +6,22 @@ import math
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import pandas as pd
 
-from logitkit.arrays import Floats
 from logitkit.diagnoses import NeedsMemory
 from logitkit.families.outcomes import Outcomes
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Cases
 from logitkit.fitting.settings import Settings
-from logitkit.inference.estimates import Estimates, linear_predictors
+from logitkit.inference.estimates import linear_predictors
 from logitkit.inference.intervals import CoefficientInference
 from logitkit.inference.observations import Observations
 from logitkit.inference.profile import Profiler
 from logitkit.inference.result import Result
-from logitkit.metrics.evaluation import Forecasts
 from logitkit.model.model import Model
 from logitkit.model.new_data import read_columns, read_partitions
 from logitkit.model.prepare import CodedRows, collect_observations, usable_rows
@@ -48,25 +45,39 @@ class CodedData(NamedTuple):
 class TrainingData:
     """A fit's training rows, and what is computed from them.
 
-    Given an `Opener` in place of rows, it holds no memory or disk space until they are used.
+    `rows` is None for a fit that was loaded or unpickled. Given an `Opener` of their table, it
+    holds no memory or disk space until they are used. A method's `data` is the training table as
+    the user passed it again, or None for the fit's own rows.
     """
 
     def __init__(
-        self, model: Model, rows: CodedData | Opener, optimum: Optimum | None = None
+        self, model: Model, rows: CodedData | Opener | None, optimum: Optimum | None = None
     ) -> None:
-        self.model, self._rows, self._optimum = model, rows, optimum
+        self.model, self._optimum, self.has_rows = model, optimum, rows is not None
+        self._coded = rows if isinstance(rows, CodedData) else None
         self._opener = None if isinstance(rows, CodedData) else rows
 
-    @classmethod
-    def read(cls, model: Model, data: object) -> TrainingData:
-        """Read `data`, and refuse it unless it holds the rows that the model was fitted to."""
-        training = cls(model, partial(open_data, data))
-        training._get_coded()
-        return training
+    def get(self, data: object) -> TrainingData:
+        """Get the rows. `data` is refused unless it holds those that the model was fitted to."""
+        if data is not None:
+            given = TrainingData(self.model, partial(open_data, data))
+            given._get_coded()
+            return given
+        if not self.has_rows:
+            raise ValueError(
+                "This needs the training rows, which a saved or pickled fit does not hold. Pass "
+                "them as data= (for p_value, call p_values(data=...))."
+            )
+        return self
+
+    def load(self, purpose: str, data: object) -> TrainingData:
+        """Get the rows in memory. If they do not fit, the refusal names the `purpose`."""
+        with name_refusal(purpose):
+            training = self.get(data)
+            return training if training.in_memory else training._loaded
 
     @cached_property
-    def loaded(self) -> TrainingData:
-        """The same rows read into memory, if their table allows that."""
+    def _loaded(self) -> TrainingData:
         if self._opener is None:
             raise NeedsMemory("a result for each training row")
         with self._opener() as table:
@@ -75,7 +86,7 @@ class TrainingData:
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self._rows, CodedData) and self._rows.partitions.in_memory
+        return self._coded is not None and self._coded.partitions.in_memory
 
     @property
     def partitions(self) -> Partitions[CodedRows]:
@@ -85,12 +96,6 @@ class TrainingData:
     def rows(self) -> CodedRows:
         """All the coded rows, which must be in memory."""
         return self.partitions.whole()
-
-    @cached_property
-    def eta(self) -> Floats:
-        estimates, rows = self.model.result.estimates, self.rows
-        with numeric_context():
-            return linear_predictors(estimates, rows.features, rows.outcomes.offset)
 
     @property
     def optimum(self) -> Optimum:
@@ -104,16 +109,34 @@ class TrainingData:
     def profiler(self) -> Profiler:
         return Profiler(self.optimum)
 
+    def coefficients(self, data: object) -> CoefficientInference:
+        """Intervals and tests of the coefficients. The rows are read only to profile one."""
+        profiler = cache(lambda: self.get(data).profiler)
+        return CoefficientInference(self.model.result, profiler, data is not None or self.has_rows)
+
+    def profile_for_display(self, data: object, only_if_quick: bool = False) -> None:
+        """Profile the likelihood for the limits that a Firth fit's table shows, given rows."""
+        result, has_rows = self.model.result, data is not None or self.has_rows
+        if has_rows and result.method == "firth" and result.no_errors is None:
+            rows = self.get(data)
+            rows.coefficients(None).profile_for_display(rows.optimum, only_if_quick)
+
+    def profile_for_saving(self) -> None:
+        """Profile it only if that is quick: saving never reads the source again."""
+        if self.in_memory:
+            self.profile_for_display(None, only_if_quick=True)
+
     def _get_coded(self) -> CodedData:
-        if not isinstance(self._rows, CodedData):
+        if self._coded is None:
+            assert self._opener is not None
             with ExitStack() as stack:
-                model, table = self.model, stack.enter_context(self._rows())
+                model, table = self.model, stack.enter_context(self._opener())
                 frames = read_partitions(model, table, model.roles.columns, "the training rows")
-                self._rows = _code_training_rows(model, frames)
+                self._coded = _code_training_rows(model, frames)
                 if not self.in_memory:
                     # Rows on a cluster last only as long as the table's connection.
                     weakref.finalize(self, stack.pop_all().close)
-        return self._rows
+        return self._coded
 
 
 def _code_training_rows(model: Model, frames: Partitions[pd.DataFrame]) -> CodedData:
@@ -143,62 +166,3 @@ def _code_training_rows(model: Model, frames: Partitions[pd.DataFrame]) -> Coded
 def _log_likelihood(result: Result, partition: tuple[Cases, Outcomes]) -> float:
     eta = linear_predictors(result.estimates, partition[0].features, None)
     return result.family.log_likelihood(*partition, eta)
-
-
-@dataclass(frozen=True)
-class TrainingSource:
-    """Where a fit finds its training rows: in a caller's `data`, or else in its `own`."""
-
-    model: Model
-    own: TrainingData | None  # None for a fit that was loaded or unpickled
-
-    def get(self, data: object) -> TrainingData:
-        if data is not None:
-            return TrainingData.read(self.model, data)
-        if self.own is None:
-            raise ValueError(
-                "This needs the training rows, which a saved or pickled fit does not hold. Pass "
-                "them as data= (for p_value, call p_values(data=...))."
-            )
-        return self.own
-
-    def in_memory(self, purpose: str, data: object) -> TrainingData:
-        """The rows in memory. If they do not fit, the refusal names the `purpose`."""
-        with name_refusal(purpose):
-            training = self.get(data)
-            return training if training.in_memory else training.loaded
-
-    def forecasts(self) -> Partitions[Forecasts]:
-        """The fit's own rows with their linear predictors, in partitions that are not empty."""
-        partitions, estimates = self.get(None).partitions, self.model.result.estimates
-        forecasts = partitions.map(partial(_forecast, estimates))
-        kept, rows = forecasts.persist(lambda own: len(own.outcomes))
-        return kept.select([number for number, count in enumerate(rows) if count])
-
-    def coefficients(self, data: object) -> CoefficientInference:
-        profiler = cache(lambda: self.get(data).profiler)
-        has_rows = data is not None or self.own is not None
-        return CoefficientInference(self.model.result, profiler, has_rows)
-
-    def profile_for_display(self, data: object) -> None:
-        """Profile the coefficients that a Firth fit's table should show, if there are rows."""
-        if data is not None or self.own is not None:
-            self._profile(data, only_if_quick=False)
-
-    def profile_for_saving(self) -> None:
-        """Profile them only if that is quick: saving never reads the source again."""
-        if self.own is not None and self.own.in_memory:
-            self._profile(None, only_if_quick=True)
-
-    def _profile(self, data: object, only_if_quick: bool) -> None:
-        result = self.model.result
-        if result.method == "firth" and result.no_errors is None:
-            rows = self.get(data)
-            coefficients = CoefficientInference(result, lambda: rows.profiler)
-            coefficients.profile_for_display(rows.optimum, only_if_quick)
-
-
-@numeric_context()
-def _forecast(estimates: Estimates, rows: CodedRows) -> Forecasts:
-    outcomes = rows.outcomes
-    return Forecasts(outcomes, linear_predictors(estimates, rows.features, outcomes.offset))

@@ -40,7 +40,11 @@ def decision_boundary(model: Any, X: Any, y: ArrayLike, *, ax: Axes | None = Non
     handles = []
     for code, margin in enumerate(_margins(np.asarray(probabilities))):
         colour = colormaps["tab10"](code % 10)
-        _shade(ax, across, up, margin.reshape(across.shape), colour)
+        margin = margin.reshape(across.shape)
+        if margin.max() > 0:
+            ax.contourf(across, up, margin, levels=[0, margin.max()], colors=[colour], alpha=0.15)
+        if margin.min() < 0 < margin.max():
+            ax.contour(across, up, margin, levels=[0], colors="0.25", linewidths=1)
         marker = MARKERS[code % len(MARKERS)]
         rows = points[codes == code]
         style: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.5, "zorder": 3}
@@ -89,10 +93,3 @@ def _margins(probabilities: Floats) -> Floats:
     logs = np.log(np.maximum(probabilities.T, np.finfo(np.float64).tiny, dtype=np.float64))
     second, best = np.sort(logs, axis=0)[-2:]
     return np.asarray(logs - np.where(logs == best, second, best))
-
-
-def _shade(ax: Axes, across: Floats, up: Floats, margin: Floats, colour: Any) -> None:
-    if margin.max() > 0:
-        ax.contourf(across, up, margin, levels=[0, margin.max()], colors=[colour], alpha=0.15)
-    if margin.min() < 0 < margin.max():
-        ax.contour(across, up, margin, levels=[0], colors="0.25", linewidths=1)

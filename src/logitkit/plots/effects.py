@@ -44,40 +44,31 @@ def describe_levels(effect: PartialDependence) -> str:
 
 
 def draw_effect(effect: PartialDependence, ax: Axes, top: float | None = None) -> list[Artist]:
-    """Draw it, and return an artist for each class. `top` ends the axis of probability."""
+    """Draw a number as curves or levels as dots, and return an artist for each class.
+
+    `top` ends the axis of probability.
+    """
     label = "Probability"
     if len(effect.classes) == 1:
         label += f" of {escape_label(shorten(effect.classes[0], 14))}"
-    if effect.levels is None:
-        lines = _draw_curves(effect, ax)
+    values, is_number, lines = effect.values, effect.levels is None, list[Artist]()
+    places, marker = np.arange(len(values)), "o" * (len(values) <= 12)
+    for probability, colour in zip(effect.probability, COLOURS, strict=False):
+        if is_number:
+            lines += ax.plot(values, probability, color=colour, marker=marker, markersize=4)
+        else:
+            lines += ax.plot(probability, places, "o", color=colour, markersize=5, clip_on=False)
+    if is_number:
+        if effect.limits is not None:
+            ax.fill_between(values, *effect.limits, color=COLOURS[0], alpha=0.16, linewidth=0)
+        is_whole = all(value.is_integer() for value in values)
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=is_whole))
         ax.set(ylabel=label, ylim=(0, top))
     else:
-        lines = _draw_levels(effect, ax)
-        ax.set(xlabel=label, xlim=(0, top))
-    return lines
-
-
-def _draw_curves(effect: PartialDependence, ax: Axes) -> list[Artist]:
-    x, lines = effect.values, list[Artist]()
-    for probability, colour in zip(effect.probability, COLOURS, strict=False):
-        lines += ax.plot(x, probability, color=colour, marker="o" * (len(x) <= 12), markersize=4)
-    if effect.limits is not None:
-        ax.fill_between(x, *effect.limits, color=COLOURS[0], alpha=0.16, linewidth=0)
-    is_whole = all(value.is_integer() for value in x)
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=is_whole))
-    return lines
-
-
-def _draw_levels(effect: PartialDependence, ax: Axes) -> list[Artist]:
-    places, lines = np.arange(len(effect.values)), list[Artist]()
-    for probability, colour in zip(effect.probability, COLOURS, strict=False):
-        lines += ax.plot(probability, places, "o", color=colour, markersize=5, clip_on=False)
-    if effect.limits is not None:
-        ax.hlines(places, *effect.limits, color=COLOURS[0], linewidth=1.6)
-    ax.set_yticks(
-        places,
-        [escape_label(shorten(level, count_characters(ax, 0.36))) for level in effect.values],
-    )
-    ax.set_ylim(len(places) - 0.5, -0.5)
-    ax.tick_params(axis="y", length=0)
+        if effect.limits is not None:
+            ax.hlines(places, *effect.limits, color=COLOURS[0], linewidth=1.6)
+        width = count_characters(ax, 0.36)
+        ax.set_yticks(places, [escape_label(shorten(level, width)) for level in values])
+        ax.tick_params(axis="y", length=0)
+        ax.set(xlabel=label, xlim=(0, top), ylim=(len(places) - 0.5, -0.5))
     return lines

@@ -42,8 +42,7 @@ class Forest:
     """The rows of a coefficient table that a forest plot draws, in log odds."""
 
     names: list[tuple[object, ...]]  # each a term, after its class if any
-    coef: Floats
-    limits: Floats | None
+    ends: Floats  # a row for each term: its estimate, and its limits if it has any
     total: int  # how many terms could have been drawn
 
     @classmethod
@@ -52,31 +51,32 @@ class Forest:
         if terms.empty:
             raise NotValid("No forest plot: no term but the intercept has an estimate.")
         kept = terms.iloc[find_strongest(terms, MOST_TERMS)[0]]
-        limits = kept[["lower", "upper"]].to_numpy() if "lower" in kept else None
         names = [name if isinstance(name, tuple) else (name,) for name in kept.index]
-        return cls(names, kept["coef"].to_numpy(), limits, len(terms))
+        return cls(names, kept.filter(["coef", "lower", "upper"]).to_numpy(), len(terms))
 
     @property
     def runs_off(self) -> bool:
         """Whether an estimate or a limit lies beyond the axis."""
-        low, high = _span(self)
+        low, high = self.span
         return bool(((self.ends < low) | (self.ends > high)).any())
 
     @property
-    def ends(self) -> Floats:
-        """A row for each term: its estimate and any limits."""
-        return np.column_stack([self.coef, *([] if self.limits is None else [self.limits])])
+    def span(self) -> tuple[float, float]:
+        """The ends of the axis."""
+        values = np.append(np.clip(self.ends[np.isfinite(self.ends)], -_REACH, _REACH), 0.0)
+        margin = 0.06 * np.ptp(values) if np.ptp(values) > 1e-9 else 1.0
+        return float(values.min() - margin), float(values.max() + margin)
 
 
 def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
     ax = ensure_axes(ax)
-    places, (low, high) = np.arange(len(forest.names)), _span(forest)
+    places, (low, high) = np.arange(len(forest.names)), forest.span
     ax.set_xscale("log")
-    is_inside = (low <= forest.coef) & (forest.coef <= high)
-    ax.plot(np.exp(forest.coef[is_inside]), places[is_inside], "o", color=COLOURS[0], markersize=5)
-    ends = forest.ends
-    if forest.limits is not None:
-        lower, upper = np.exp(np.clip(forest.limits, low, high)).T
+    ends, coef, limits = forest.ends, forest.ends[:, 0], forest.ends[:, 1:]
+    is_inside = (low <= coef) & (coef <= high)
+    ax.plot(np.exp(coef[is_inside]), places[is_inside], "o", color=COLOURS[0], markersize=5)
+    if limits.size:
+        lower, upper = np.exp(np.clip(limits, low, high)).T
         ax.hlines(places, lower, upper, color=COLOURS[0], linewidth=1.6)
     for edge, beyond, marker in ((low, ends < low, "<"), (high, ends > high, ">")):
         if len(rows := places[beyond.any(axis=1)]):
@@ -85,7 +85,7 @@ def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
     ax.axvline(1, **GUIDE)
     ax.set_yticks(places, [_label(name, count_characters(ax, 0.5)) for name in forest.names])
     ax.tick_params(axis="y", length=0)
-    label = "Odds ratio" if forest.limits is None else "Odds ratio, 95% interval"
+    label = "Odds ratio, 95% interval" if limits.size else "Odds ratio"
     if len(places) < forest.total:
         label += f" ({len(places)} of {forest.total:,})"
     ax.set(xlabel=label, xlim=np.exp([low, high]), ylim=(len(places) - 0.4, -0.6))
@@ -96,13 +96,6 @@ def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
 def _label(name: tuple[object, ...], width: int) -> str:
     prefix = "".join(f"{shorten(label, width // 3)}: " for label in name[:-1])
     return escape_label(prefix + shorten(name[-1], width - len(prefix)))
-
-
-def _span(forest: Forest) -> tuple[float, float]:
-    values = forest.ends
-    values = np.append(np.clip(values[np.isfinite(values)], -_REACH, _REACH), 0.0)
-    margin = 0.06 * np.ptp(values) if np.ptp(values) > 1e-9 else 1.0
-    return float(values.min() - margin), float(values.max() + margin)
 
 
 def _mark_ratios(ax: Axes, decades: float) -> None:

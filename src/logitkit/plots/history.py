@@ -22,8 +22,9 @@ def loss_history(
     A model may also be given as its plain sequence of losses. `labels` has one name per curve.
     Where a short history lies beside a long one, iterations are on a log scale, so both show.
     """
-    histories = _histories(models)
-    names = _names(labels, len(histories))
+    several = isinstance(models, Sequence) and len(models) > 0 and not np.isscalar(models[0])
+    histories = [_get_losses(model) for model in (models if several else [models])]
+    names = _name_curves(labels, len(histories))
     ax = ensure_axes(ax)
     lines = [
         ax.plot(losses, marker="o" if len(losses) <= FEW_STEPS else None, markersize=4)[0]
@@ -42,12 +43,7 @@ def loss_history(
     return ax
 
 
-def _histories(models: Any) -> list[Floats]:
-    several = isinstance(models, Sequence) and len(models) > 0 and not np.isscalar(models[0])
-    return [_losses(model) for model in (models if several else [models])]
-
-
-def _losses(model: Any) -> Floats:
+def _get_losses(model: Any) -> Floats:
     losses = np.asarray(getattr(model, "loss_history_", model))
     if losses.ndim != 1 or losses.size == 0 or losses.dtype.kind not in "fiu":
         raise ValueError(
@@ -57,7 +53,7 @@ def _losses(model: Any) -> Floats:
     return losses.astype(np.float64)
 
 
-def _names(labels: Iterable[object] | None, curves: int) -> list[object]:
+def _name_curves(labels: Iterable[object] | None, curves: int) -> list[object]:
     if labels is None:
         return [f"Model {number + 1}" for number in range(curves)] if curves > 1 else []
     names: list[object] = [labels] if isinstance(labels, str) else list(labels)

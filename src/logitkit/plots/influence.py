@@ -22,6 +22,7 @@ def influence_plot(fit: Results, *, data: object = None, ax: Axes | None = None)
 
 
 def draw_influence(rows: InfluentialRows, ax: Axes | None) -> Axes:
+    """Draw the `measures` of the rows, marking those at the positions `worst`."""
     ax = ensure_axes(ax)
     points, worst = rows.measures[["leverage", "resid_deviance"]].to_numpy(), rows.worst
     others = np.delete(points, worst, axis=0)

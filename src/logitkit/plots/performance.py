@@ -4,7 +4,7 @@ Each plot describes the rows of `data` or, without it, the training rows. With m
 there is a curve for each of the commonest, against the rest. `data` may be beyond memory.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -122,21 +122,16 @@ def draw_ks(performance: Performance, ax: Axes | None) -> Axes:
     curves = _curves(performance, "KS curve")
     ax = ensure_axes(ax)
     if performance.family.event is None:
-        labels = list(_draw_gaps(ax, curves))
+        for ranking, colour, _ in curves:
+            kept, gap = ranking.drawn_points, ranking.recall - ranking.false_positive_rate
+            ax.plot(ranking.threshold[kept], gap[kept], color=colour, drawstyle="steps-post")
+        ax.set_ylabel("True less false positive rate")
+        labels = [f"{name}: KS {ranking.ks:.3f}" for ranking, _, name in curves]
     else:
         labels = _draw_distributions(ax, curves[0][0], performance)
     ax.set(xlabel="Threshold", ylim=(min(ax.get_ylim()[0], _UNIT[0]), _UNIT[1]))
     add_legend(ax, list(ax.lines[-len(labels) :]), labels, "best")
     return ax
-
-
-def _draw_gaps(ax: Axes, curves: list[tuple[Ranking, str, str]]) -> Iterator[str]:
-    ax.set_ylabel("True less false positive rate")
-    for ranking, colour, name in curves:
-        kept = ranking.drawn_points
-        gap = (ranking.recall - ranking.false_positive_rate)[kept]
-        ax.plot(ranking.threshold[kept], gap, color=colour, drawstyle="steps-post")
-        yield f"{name}: KS {ranking.ks:.3f}"
 
 
 def _draw_distributions(ax: Axes, ranking: Ranking, performance: Performance) -> list[str]:
@@ -167,26 +162,17 @@ def draw_lift(performance: Performance, ax: Axes | None) -> Axes:
 def draw_confusion(performance: Performance, ax: Axes | None) -> Axes:
     names, counts = performance.confusion_labels, performance.confusion.matrix
     totals, places = counts.sum(axis=1, keepdims=True), np.arange(len(names))
-    shares, is_small = counts / np.where(totals > 0, totals, 1), len(names) <= 3
+    shares = counts / np.where(totals > 0, totals, 1)
     ax = ensure_axes(ax)
     ax.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
+    size = "large" if len(names) <= 3 else "small" if len(names) <= 6 else "xx-small"
     for (row, column), count in np.ndenumerate(counts):
-        colour = "white" if shares[row, column] > 0.65 else "0.1"
-        size = "large" if is_small else "small" if len(names) <= 6 else "xx-small"
-        ax.text(
-            column,
-            row,
-            format_weight(float(count)),
-            ha="center",
-            va="center",
-            color=colour,
-            fontsize=size,
-        )
+        text, colour = format_weight(float(count)), "white" if shares[row, column] > 0.65 else "0.1"
+        ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
     labels = [escape_label(shorten(name, count_characters(ax, 0.2))) for name in names]
     is_level = max(map(len, labels)) * len(labels) <= count_characters(ax, 0.4)
-    ax.set_xticks(places, labels, rotation=0 if is_level else 40, rotation_mode="anchor")
-    for label in ax.get_xticklabels():
-        label.set_horizontalalignment("center" if is_level else "right")
+    rotation, alignment = (0, "center") if is_level else (40, "right")
+    ax.set_xticks(places, labels, rotation=rotation, ha=alignment, rotation_mode="anchor")
     ax.set_yticks(places, labels)
     ax.set(xlabel="Predicted", ylabel="Observed", ylim=(len(names) - 0.5, -0.5), frame_on=False)
     ax.tick_params(length=0)

@@ -13,7 +13,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from logitkit.report.html import Html, tag
+from logitkit.report.html import Html, note, tag
 
 PANEL = (3.9, 3.1)
 _INK = "#3b4450"
@@ -72,5 +72,4 @@ def _compact(element: str) -> str:
 
 
 def figure(title: str, content: Html, explanation: str = "") -> Html:
-    below = [tag("p", explanation, kind="note")] if explanation else []
-    return tag("figure", tag("figcaption", title), content, *below)
+    return tag("figure", tag("figcaption", title), content, explanation and note(explanation))

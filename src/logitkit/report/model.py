@@ -97,13 +97,9 @@ def effects(fit: Results) -> Iterator[Html]:
         yield tag("ul", *items, kind="key")
         if len(classes) < len(fit.classes):
             yield note(f"These are the commonest {len(classes)} of {len(fit.classes):,} classes.")
-    top = min(1.06 * max(map(_highest, found)), 1.0)
+    drawn = [x for effect in found for x in (effect.probability, effect.limits) if x is not None]
+    top = min(1.06 * max(float(np.nanmax(x, initial=1e-12)) for x in drawn), 1.0)
     yield tag("div", *(_effect(effect, top) for effect in found), kind="grid")
-
-
-def _highest(effect: PartialDependence) -> float:
-    values = np.append(effect.probability, [] if effect.limits is None else effect.limits)
-    return float(np.nanmax(values, initial=1e-12))
 
 
 def _effect(effect: PartialDependence, top: float) -> Html:

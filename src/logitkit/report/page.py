@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 from contextlib import ExitStack
 from importlib.resources import files
 
 from logitkit.diagnoses import NeedsMemory, NotValid
-from logitkit.files import replace_atomically
+from logitkit.files import write_atomically
 from logitkit.messages import pluralise
 from logitkit.metrics.performance import Performance
 from logitkit.model.page import Page
@@ -32,21 +32,16 @@ def write_report(fit: Results, path: str | os.PathLike[str], test: object) -> No
 
     An existing file is replaced only on success.
     """
-    document = _build_document(fit, test)
-    with replace_atomically(path) as draft:
-        draft.write_text(document, encoding="utf-8")
-
-
-def _build_document(fit: Results, test: object) -> str:
     page, has_test = fit.summary().page, test is not None
     overview, measured = _measure(fit, test)
+    facts = ((tag("dt", a), tag("dd", shorten(b, _MOST_CHARACTERS))) for a, b in page.facts)
     sections = {
-        "Model": [_facts(page)],
+        "Model": [tag("dl", *map(join, facts), kind="facts")],
         "Odds ratios": list(model.odds_ratios(fit, page)),
         "Performance": measured,
-        "Effects": _from_rows(fit, "effects on the probability", lambda: model.effects(fit)),
+        "Effects": _from_rows(fit, "effects on the probability", model.effects(fit)),
         "Influential rows": _from_rows(
-            fit, "influence measures", lambda: model.influential_rows(fit, has_test)
+            fit, "influence measures", model.influential_rows(fit, has_test)
         ),
     }
     anchors = {title: title.lower().replace(" ", "-") for title in sections}
@@ -62,7 +57,8 @@ def _build_document(fit: Results, test: object) -> str:
     )
     style = Html(files("logitkit.report").joinpath("style.css").read_text(encoding="utf-8"))
     head = tag("head", _HEAD, tag("title", title), tag("style", style))
-    return f"<!DOCTYPE html>\n{tag('html', head, tag('body', body), lang='en')}\n"
+    document = tag("html", head, tag("body", body), lang="en")
+    write_atomically(path, f"<!DOCTYPE html>\n{document}\n".encode())
 
 
 def _diagnosis(page: Page) -> Html:
@@ -71,17 +67,12 @@ def _diagnosis(page: Page) -> Html:
     return join(tag("p", text, kind="diagnosis") for text in page.diagnoses)
 
 
-def _facts(page: Page) -> Html:
-    pairs = ((tag("dt", a), tag("dd", shorten(b, _MOST_CHARACTERS))) for a, b in page.facts)
-    return tag("dl", *map(join, pairs), kind="facts")
-
-
-def _from_rows(fit: Results, what: str, content: Callable[[], Iterable[Html]]) -> list[Html]:
-    """Build a section that needs the training rows, or say why it is left out."""
+def _from_rows(fit: Results, what: str, content: Iterator[Html]) -> list[Html]:
+    """Run the generator of a section that needs the training rows, or say why it is left out."""
     if not fit.has_training_data:
         return [left_out(f"No {what}: {_NO_ROWS}.")]
     try:
-        return list(content())
+        return list(content)
     except (NotValid, NeedsMemory) as reason:
         return [left_out(reason)]
 
@@ -103,20 +94,17 @@ def _measure(fit: Results, test: object) -> tuple[list[Html], list[Html]]:
 
 
 def _describe_rows(performance: Performance) -> Html:
-    totals = performance.totals
+    totals, family = performance.totals, performance.family
     rows = pluralise(totals.rows, "row")
-    if not performance.in_sample:
+    if is_held := not performance.in_sample:
         badge, text = "Held out", f"Measured on {rows} set aside for testing."
     else:
         badge = "In sample"
         text = f"Measured on {rows} that the model was fitted to, so new rows may do worse."
-    lacks = "with no prediction or no outcome"
-    text = f"{text} {performance.family.probability_note}".strip()
-    lacks = ", or ".join(filter(None, [lacks, performance.family.unevaluable_note]))
+    text = f"{text} {family.probability_note}".strip()
     if performance.skipped:
-        text += f" Skipped {pluralise(performance.skipped, 'row')} {lacks}."
+        causes = filter(None, ["with no prediction or no outcome", family.unevaluable_note])
+        text += f" Skipped {pluralise(performance.skipped, 'row')} {', or '.join(causes)}."
     if totals.unit is not None:
         text += f" Rows count by their {totals.unit}, {format_weight(totals.weights.sum())} in all."
-    return tag(
-        "p", tag("b", badge, kind="held" * (not performance.in_sample)), " ", text, kind="basis"
-    )
+    return tag("p", tag("b", badge, kind="held" * is_held), " ", text, kind="basis")
