@@ -1,7 +1,5 @@
 """The entry points for formulas: `fit`, `read`, `load`, and the `Fit` that they return."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext

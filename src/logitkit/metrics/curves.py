@@ -4,8 +4,6 @@ The rows may not fit in memory. Their scores are sorted into ranges, each range 
 cutoffs worth keeping, and the ranges are joined from the highest score down.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

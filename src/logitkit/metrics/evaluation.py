@@ -5,8 +5,6 @@ The calibration slope and intercept are Cox's (Biometrika 1958). A case is a row
 a row of several trials has a case for its successes and another for its failures.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from functools import partial, reduce

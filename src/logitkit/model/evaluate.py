@@ -1,7 +1,5 @@
 """A model's predictions for rows that have an outcome, ready for the metrics."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The training rows that move a fit most, numbered as a reader would find them in the data."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 import numpy as np

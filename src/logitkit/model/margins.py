@@ -4,8 +4,6 @@ A level's effect is a difference of mean predictions, and a number's is a mean d
 errors come from the delta method.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The layout of a summary, as 80 columns of text and as HTML. Users' text stays text in both."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 It is the mean prediction for the training rows, with one variable set to each of some values.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Progress bars for long work, shown only on a terminal and only once it proves long."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """The coefficient table of a fit, and the summary that shows it beside the facts of the fit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The influence plot: deviance residuals against leverage."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 

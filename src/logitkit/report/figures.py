@@ -1,7 +1,5 @@
 """Plots as inline SVG. Text stays real text, so the reader's fonts draw it, in any script."""
 
-from __future__ import annotations
-
 import io
 import re
 import warnings

@@ -1,7 +1,5 @@
 """Pieces of HTML. Any string that is not already `Html` is escaped on its way in."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Collection, Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """The sections of the report that describe the model: odds ratios, effects and influence."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 

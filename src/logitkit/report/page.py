@@ -1,7 +1,5 @@
 """The report as a whole: its sections in order, and which rows its figures describe."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack

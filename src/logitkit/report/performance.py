@@ -1,7 +1,5 @@
 """The report's headline figures, and its section on how well the model predicts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import partial
