@@ -8,8 +8,8 @@ from scipy.special import expit
 
 import logitkit as lk
 from logitkit.families.base import Family
-from logitkit.families.registry import FAMILIES
 from logitkit.fitting.problem import Cases, class_likelihood
+from logitkit.model.file.result import FAMILIES
 
 
 class FirstClass(Family):

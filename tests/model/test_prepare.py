@@ -176,7 +176,7 @@ def test_a_continuous_response_is_refused_without_counting_every_label():
     frame = pd.DataFrame({"y": np.arange(40_000) / 7})
     for parts in (InMemory([frame]), cut(frame)):
         with pytest.raises(ValueError, match="continuous: it has more than 10,000 different"):
-            find_family(parts, Roles("y"))
+            find_family(parts, Roles("y"), ResponseOptions())
 
 
 def test_ordered_classes_leave_out_the_intercept(data):
@@ -192,7 +192,7 @@ def test_usable_rows_and_their_family():
     usable, dropped = usable_rows(cut(frame), roles, ["x"])
     assert dropped == Dropped(1, {"y": 1, "x": 1}, 2)
     assert np.concatenate(usable.each(lambda part: part.index)).tolist() == [1, 4]
-    assert find_family(usable, roles).classes == (0, 1)
+    assert find_family(usable, roles, ResponseOptions()).classes == (0, 1)
 
 
 @pytest.mark.parametrize(

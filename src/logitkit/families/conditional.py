@@ -2,7 +2,8 @@
 
 The likelihood is the chance that just these rows of a stratum are its events, given how many it
 has. That removes each stratum's own odds, so only differences between its rows count. A `stratum`
-array numbers each row's set from zero, leaving no number out.
+array numbers each row's set from zero. The *cases*, which the likelihood sees, are the rows of the
+*informative* strata: those with both outcomes. `Family` documents the methods of `Matched`.
 """
 
 from __future__ import annotations
@@ -102,7 +103,7 @@ class Matched(Nominal):
         stratum = _case_strata(outcomes)
         offset = None if offset is None else offset[0]
         likelihood = Conditional(labels == 1, stratum, weight, offset)
-        return Cases(_subtract_origins(features.take(row), stratum), likelihood)
+        return Cases(_subtract_smallest(features.take(row), stratum), likelihood)
 
     def count_rows(self, outcomes: Partitions[Outcomes]) -> Self:
         whole = outcomes.whole()
@@ -162,9 +163,9 @@ class Matched(Nominal):
         self, alone: Prediction, linear: Linear, frame: pd.DataFrame, rows: Flags
     ) -> Prediction:
         stratum = self._number_strata(frame, rows)
-        # A large origin that a stratum shares would cost digits.
-        softmax = _Softmax(linear(_subtract_origins(alone.features, stratum))[0], stratum)
-        return _MatchedPrediction(self, softmax.log_odds[None], alone.features, softmax)
+        # A large value that a stratum shares would cost digits.
+        eta = linear(_subtract_smallest(alone.features, stratum))[0]
+        return _MatchedPrediction(self, eta, alone.features, stratum)
 
     def find_undetermined(
         self,
@@ -175,7 +176,7 @@ class Matched(Nominal):
     ) -> Flags:
         # Each difference within a stratum bears on all its rows.
         stratum = self._number_strata(frame, rows)
-        broken = np.bincount(stratum, breaks(_subtract_origins(features, stratum)))
+        broken = np.bincount(stratum, breaks(_subtract_smallest(features, stratum)))
         return np.asarray(broken[stratum] > 0)
 
     def find_unevaluable(self, labels: Integers, frame: pd.DataFrame, rows: Flags) -> Flags:
@@ -250,35 +251,15 @@ def _check_strata(outcomes: _MatchedOutcomes, labels: pd.Series, roles: Roles) -
         )
 
 
-@dataclass(frozen=True)
 class _MatchedPrediction(Prediction):
-    softmax: _Softmax
-
-    def choose_classes(self) -> Integers:
-        event = self.family.accuracy_classes[0]
-        return np.where(self.softmax.leads, event, 1 - event)
-
-    def gradients(self) -> Features:
-        return self.softmax.gradients(self.features)
-
-    def choices(self) -> Choices:
-        """Rows that tie for the lead share it, so that their order plays no part."""
-        stratum, eta = self.softmax.stratum, self.eta[0]
-        highest = np.full(stratum.max() + 1, -np.inf)
-        np.maximum.at(highest, stratum, eta)
-        leads = eta == highest[stratum]
-        shares = leads / np.bincount(stratum, leads)[stratum]
-        return Choices(shares, 1 / np.bincount(stratum)[stratum])
-
-
-class _Softmax:
-    """Each row's chance of being the event, given that its stratum has exactly one.
+    """Each row's log odds of being the event, given that its stratum has exactly one: a softmax.
 
     `leads` marks each stratum's likeliest row, the first of any that tie. It is kept apart, since
-    the others may be too small to show beside it.
+    the others may be too small to show beside it. `_odds` are theirs against it, and `_rescaled`
+    against the runner-up. `_followers` sums the latter, and `_rivals` the odds of all but the row.
     """
 
-    def __init__(self, eta: Floats, stratum: Integers) -> None:
+    def __init__(self, family: Matched, eta: Floats, features: Features, stratum: Integers) -> None:
         self.stratum, eta = stratum, np.clip(eta, -1e300, 1e300)
         order = np.lexsort((-eta, stratum))
         self._leader = order[np.flatnonzero(np.diff(stratum[order], prepend=-1))][stratum]
@@ -291,17 +272,31 @@ class _Softmax:
         self._rivals = 1.0 + (np.bincount(stratum, self._odds)[stratum] - self._odds)
         with np.errstate(divide="ignore"):
             lead = -second[stratum] - np.log(self._followers)
-        self.log_odds: Floats = np.where(self.leads, lead, behind - np.log(self._rivals))
+        log_odds = np.where(self.leads, lead, behind - np.log(self._rivals))
+        super().__init__(family, log_odds[None], features)
 
-    def gradients(self, features: Features) -> Features:
-        """The gradient of `log_odds`: each row less the weighted mean of its stratum's others."""
-        columns = _subtract_rows(features, self._leader).toarray()
+    def choose_classes(self) -> Integers:
+        event = self.family.accuracy_classes[0]
+        return np.where(self.leads, event, 1 - event)
+
+    def gradients(self) -> Features:
+        """Each row less the weighted mean of its stratum's others."""
+        columns = _subtract_rows(self.features, self._leader).toarray()
         rivals = _sum_within(self.stratum, self._odds, columns) - self._odds[:, None] * columns
         followers = _sum_within(
             self.stratum, self._rescaled / np.maximum(self._followers, 1), columns
         )
         means = np.where(self.leads[:, None], followers, rivals / self._rivals[:, None])
         return Features.from_dense(columns - means)
+
+    def choices(self) -> Choices:
+        """Rows that tie for the lead share it, so that their order plays no part."""
+        stratum, eta = self.stratum, self.eta[0]
+        highest = np.full(stratum.max() + 1, -np.inf)
+        np.maximum.at(highest, stratum, eta)
+        leads = eta == highest[stratum]
+        shares = leads / np.bincount(stratum, leads)[stratum]
+        return Choices(shares, 1 / np.bincount(stratum)[stratum])
 
 
 def _first_rows(stratum: Integers) -> Integers:
@@ -320,7 +315,7 @@ def _subtract_rows(features: Features, origin: Integers) -> Features:
     return Features(dense, sparse.csr_array(indexed - indexed[origin]), features.order)
 
 
-def _subtract_origins(features: Features, stratum: Integers) -> Features:
+def _subtract_smallest(features: Features, stratum: Integers) -> Features:
     """Each row less the smallest of its stratum. Taking an outlier would cost the rest digits."""
     magnitudes = np.abs(features.dense, dtype=np.float64)
     size = magnitudes @ (1 / np.maximum(magnitudes.mean(axis=0), 1e-300))

@@ -1,4 +1,8 @@
-"""Binary and multinomial logistic regression: classes that have no order."""
+"""Binary and multinomial logistic regression: classes that have no order.
+
+`eta` has a row of log odds for each class but the baseline, and a column for each row of data. The
+likelihood numbers the baseline as class 0. `Family` documents the methods.
+"""
 
 from __future__ import annotations
 

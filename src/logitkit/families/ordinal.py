@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -106,14 +107,14 @@ class ProportionalOdds(Family):
         return np.asarray(self._signs(position) * curvature * change)
 
     def row_scores(self, block: Block, coef: Floats) -> Floats:
-        likelihood, rows = _ordinal(block), np.arange(block.design.rows)
+        likelihood, rows = cast(Ordinal, block.likelihood), np.arange(block.design.rows)
         below, above = likelihood.margin_scores(block.design, coef)
         scores = np.zeros((len(self.classes) + 1, len(rows)))
         scores[likelihood.labels, rows], scores[likelihood.labels + 1, rows] = below, -above
         return scores[1:-1]
 
     def row_information(self, block: Block, coef: Floats) -> Floats:
-        likelihood, rows = _ordinal(block), np.arange(block.design.rows)
+        likelihood, rows = cast(Ordinal, block.likelihood), np.arange(block.design.rows)
         own, across = likelihood.margin_information(block.design, coef)
         low, high = likelihood.labels, likelihood.labels + 1
         information = np.zeros((len(self.classes) + 1, len(self.classes) + 1, len(rows)))
@@ -125,8 +126,3 @@ class ProportionalOdds(Family):
 def _log_density(eta: Floats) -> Floats:
     size = np.minimum(np.abs(eta), 1e300)
     return np.asarray(-size - 2 * np.log1p(np.exp(-size)))
-
-
-def _ordinal(block: Block) -> Ordinal:
-    assert isinstance(block.likelihood, Ordinal)
-    return block.likelihood

@@ -1,4 +1,4 @@
-"""The outcomes of a table's rows, and their translation into the engine's one label per row."""
+"""The outcomes of a table's rows, their totals, and their translation into the engine's cases."""
 
 from __future__ import annotations
 
@@ -11,6 +11,10 @@ from scipy import special
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
+from logitkit.fitting.problem import Problem
+from logitkit.partitions import Partitions
+
+_MOST = np.iinfo(np.int64).max
 
 
 class CaseRows(NamedTuple):
@@ -99,6 +103,59 @@ class Outcomes:
         failures = self.trials - self.response
         logs = -np.log1p(self.trials) - special.betaln(self.response + 1, failures + 1)
         return float(self.weights @ logs)
+
+
+class OutcomeTotals(NamedTuple):
+    """Counts and sums of the outcomes, which add up over partitions."""
+
+    rows: int
+    nobs: float  # the observations that the rows stand for
+    weight: float
+    saturated: float
+    log_orderings: float
+    least_weight: float  # of one observation
+    fractional: bool  # whether some row is repeated a fractional number of times
+    sampling: bool
+    grouped: bool  # whether the independent units are clusters or strata, and not rows
+    cluster_range: tuple[int, int] | None  # the least and greatest key
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> OutcomeTotals:
+        repeats, weights, trials = outcomes.repeats, outcomes.weights, outcomes.trials
+        keys = outcomes.cluster
+        return cls(
+            len(outcomes),
+            float(repeats.sum()),
+            float(outcomes.totals.sum()),
+            0.0 if trials is None else float(weights @ outcomes.saturated()),
+            outcomes.log_orderings(),
+            float(np.min(weights / repeats, initial=np.inf)) if outcomes.sampling else 1.0,
+            outcomes.weight is not None and bool((repeats != np.floor(repeats)).any()),
+            outcomes.sampling,
+            outcomes.case_units is not None,
+            None if keys is None else (keys.min(initial=_MOST), keys.max(initial=-_MOST)),
+        )
+
+    def add(self, other: OutcomeTotals) -> OutcomeTotals:
+        summed = self._fields[: self._fields.index("least_weight")]
+        sums = {name: getattr(self, name) + getattr(other, name) for name in summed}
+        if self.cluster_range and other.cluster_range:
+            lows, highs = zip(self.cluster_range, other.cluster_range, strict=True)
+            sums["cluster_range"] = min(lows), max(highs)
+        sums["fractional"] = self.fractional or other.fractional
+        return self._replace(least_weight=min(self.least_weight, other.least_weight), **sums)
+
+    @property
+    def clustered(self) -> bool:
+        return self.cluster_range is not None
+
+
+class Observations(NamedTuple):
+    """The engine's problem, with the outcomes of each of its partitions and their totals."""
+
+    problem: Problem
+    outcomes: Partitions[Outcomes]
+    totals: OutcomeTotals
 
 
 def find_zero(features: Features) -> Flags:

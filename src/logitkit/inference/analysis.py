@@ -1,4 +1,8 @@
-"""From the engine's optimum to a `Result`: the covariance, and the model's log-likelihoods."""
+"""The covariance and log-likelihoods of a fit, gathered from its `Optimum` into a `Result`.
+
+A *root* of a covariance is an R with R R' equal to it. The solver works on centred and perhaps
+recombined (`mix`) columns, and `to_given` maps their coefficients to the user's.
+"""
 
 from __future__ import annotations
 
@@ -8,16 +12,16 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers
 from logitkit.families.base import Family
-from logitkit.families.outcomes import find_zero
+from logitkit.families.outcomes import Observations, find_zero
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.subspace import Restricted
-from logitkit.inference.covariance import count_clusters, estimate_robustly
+from logitkit.inference.clusters import count_clusters
+from logitkit.inference.covariance import estimate_robustly
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import as_count
-from logitkit.inference.observations import Observations
 from logitkit.inference.result import BOUNDS_ALONE, Result
 from logitkit.messages import mention, option
 from logitkit.objective.cholesky import Cholesky
@@ -65,7 +69,7 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
         converged=optimum.solution.converged,
         no_errors=no_errors,
         covariance=covariance,
-        n_clusters=clusters or count_clusters(observed),
+        n_clusters=(clusters or count_clusters(observed.outcomes)) if totals.clustered else None,
         sampling=totals.sampling,
         n_rows=totals.rows,
         nobs=as_count(totals.nobs),
@@ -75,7 +79,6 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
         saturated=totals.saturated,
         log_orderings=totals.log_orderings,
         firth_penalty=firth_penalty,
-        diagnoses=(),
         refitted_intercepts=refitted,
         fractional_weights=totals.fractional,
     )

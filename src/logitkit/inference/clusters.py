@@ -10,6 +10,7 @@ from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
 from logitkit.design.base import Design
+from logitkit.families.outcomes import Outcomes
 from logitkit.inference.numerics import runs
 from logitkit.partitions import Partitions
 from logitkit.partitions.hashing import group_by_hash
@@ -35,13 +36,6 @@ class ClusterSums(NamedTuple):
             sums.append(sparse.csr_array(np.hstack(blocks)))
         return cls(np.concatenate(keys), sparse.vstack(sums, format="csr"))
 
-    @classmethod
-    def empty(cls, cluster: Integers | None) -> ClusterSums:
-        """Sums of no columns, for counting the clusters."""
-        assert cluster is not None
-        keys = np.unique(cluster)
-        return cls(keys, sparse.csr_array((len(keys), 0)))
-
 
 def whole_clusters(partitions: Partitions[ClusterSums]) -> Partitions[sparse.csr_array]:
     """Shuffle and add up the sums, so that each cluster has one row in just one partition."""
@@ -51,6 +45,13 @@ def whole_clusters(partitions: Partitions[ClusterSums]) -> Partitions[sparse.csr
         count = 1 + sum(sizes) // room
         groups = partitions.shuffle(partial(_split, count), count)
     return groups.map(_merge)
+
+
+def count_clusters(outcomes: Partitions[Outcomes]) -> int:
+    """The number of clusters among the cases."""
+    keys = outcomes.map(lambda own: np.unique(np.asarray(own.case_units)))
+    empty = keys.map(lambda own: ClusterSums(own, sparse.csr_array((len(own), 0))))
+    return whole_clusters(empty).total(lambda sums: sums.shape[0])
 
 
 def count_and_squares(partitions: Partitions[ClusterSums], root: Floats) -> tuple[int, Floats]:

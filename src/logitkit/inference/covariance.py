@@ -17,13 +17,12 @@ from scipy import linalg
 
 from logitkit.arrays import Floats, Integers
 from logitkit.families.base import Family
-from logitkit.families.outcomes import Outcomes
+from logitkit.families.outcomes import Observations, Outcomes, OutcomeTotals
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.clusters import ClusterSums, count_and_squares
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.influence import approximate_deletion, row_scores
 from logitkit.inference.numerics import norms
-from logitkit.inference.observations import Observations, OutcomeTotals
 from logitkit.messages import option
 from logitkit.objective.rows import Blocks
 from logitkit.partitions import Partitions
@@ -62,7 +61,7 @@ def estimate_robustly(
     if variances.min(initial=np.inf) > _SMALL * typical:
         return robust, clusters
 
-    unmeasured = _find_confined(_attach_units(optimum, observed), optimum.solution.coef, root)
+    unmeasured = _find_confined(optimum, observed.outcomes, root)
     # Scores may also vanish in several units at once, as in identical rows fitted exactly.
     coefficients = model.coef_root[model.is_estimated]
     candidates = coefficients / norms(coefficients)[:, None]
@@ -104,26 +103,6 @@ def _decompose_meat(
     if units is not None:
         variances[: max(len(variances) - units + 1, 0)] = 0.0
     return variances, axes, clusters
-
-
-def _attach_units(optimum: Optimum, observed: Observations) -> Partitions[tuple[Blocks, Integers]]:
-    """The engine's rows, each with a key for its cluster, its stratum or else its table's row."""
-
-    def keys(pair: tuple[Outcomes, int]) -> Integers:
-        outcomes, number = pair
-        units = outcomes.case_units
-        return outcomes.cases.row.astype(np.int64) + (number << 40) if units is None else units
-
-    numbered = observed.outcomes.with_values(range(len(observed.outcomes)))
-    return optimum.loss.rows.partitions.zip(numbered.map(keys))
-
-
-def count_clusters(observed: Observations) -> int | None:
-    """The number of clusters among the cases, or None if there is no column of clusters."""
-    if not observed.totals.clustered:
-        return None
-    keys = observed.outcomes.map(lambda own: ClusterSums.empty(own.case_units))
-    return count_and_squares(keys, np.empty((0, 0)))[0]
 
 
 @dataclass(frozen=True)
@@ -185,11 +164,9 @@ def _small_sample_factor(
     return factor * (nobs - totals.clustered) / (nobs - size)
 
 
-def _find_confined(
-    partitions: Partitions[tuple[Blocks, Integers]], coef: Floats, root: Floats
-) -> Floats:
+def _find_confined(optimum: Optimum, outcomes: Partitions[Outcomes], root: Floats) -> Floats:
     """The directions whose information all lies in one unit, as orthonormal columns to be
-    multiplied by `root`. Each partition comes with the key of each row's unit.
+    multiplied by `root`.
 
     Along such a direction every other unit's score is zero. The scores sum to zero at the optimum,
     so that unit's is too, and a sandwich sees no variance there however much there is.
@@ -199,7 +176,10 @@ def _find_confined(
     those shares a and b have a variance, which is zero just when one unit has it all. Three
     reweighted Hessians give the variances of all directions, however many units there are.
     """
-    hessians = partitions.total(partial(_reweighted_hessians, coef))
+    keys = outcomes.with_values(range(len(outcomes))).map(lambda pair: _key_units(*pair))
+    hessians = optimum.loss.rows.total_with(
+        keys, partial(_reweighted_hessians, optimum.solution.coef)
+    )
     a, b, squares = root.T @ hessians @ root
     scaled = np.sqrt(hessians[0].diagonal())[:, None] * root
 
@@ -218,9 +198,14 @@ def _find_confined(
     return np.asarray(found[:, is_zero(variances, found) & (means > 0.5)])
 
 
-def _reweighted_hessians(coef: Floats, pair: tuple[Blocks, Integers]) -> Floats:
+def _key_units(outcomes: Outcomes, partition: int) -> Integers:
+    """A key for each case's cluster, its stratum or else its table's row."""
+    units = outcomes.case_units
+    return outcomes.cases.row.astype(np.int64) + (partition << 40) if units is None else units
+
+
+def _reweighted_hessians(coef: Floats, rows: Blocks, keys: Integers) -> Floats:
     """Hessians with each row weighted by its unit's a, b and a² + b², for a and b from 1 to 2."""
-    rows, keys = pair
     a, b = 1 + np.array(np.divmod(hash_keys(keys), np.uint64(2**32))) / 2**32
 
     def hessian(factor: Floats) -> Floats:

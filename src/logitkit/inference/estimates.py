@@ -55,7 +55,16 @@ class Estimates:
         problem, reparam, separation = optimum.problem, optimum.reparam, optimum.separation
         count, predictors = problem.likelihood.predictors, len(family.predictors)
         skipped = int(problem.intercept and family.has_own_intercepts)
-        mix = _to_centred(optimum, family)
+        arrange = family.from_engine(optimum.to_given.shape[0])
+        blocks = [*[reparam.mixing()] * count, sparse.eye_array(problem.likelihood.extras)]
+        # This turns the solver's coordinates into the parameters.
+        mix = sparse.csr_array(arrange @ sparse.block_diag(blocks))
+        infinite: dict[int, int] = {}
+        if separation is not None:
+            contrasts = sparse.csr_array(arrange @ optimum.to_given)
+            if len(which := np.flatnonzero(separation.moves(contrasts))):
+                signs = separation.signs(contrasts[which])
+                infinite = dict(zip(which.tolist(), signs.tolist(), strict=True))
         centred = mix @ optimum.solution.coef
         if count > predictors:
             # The engine gave the first class coefficients too; only differences from it matter.
@@ -69,7 +78,7 @@ class Estimates:
             centred=centred,
             root=None if working_root is None else np.ascontiguousarray(mix @ working_root),
             aliased=tuple((optimum.aliased - skipped).tolist()),
-            infinite=_find_infinite(optimum, family),
+            infinite=infinite,
             unbounded=None if separation is None or optimum.firth else mix @ separation.directions,
             collinearities=Collinearities.of(optimum),
         )
@@ -100,12 +109,8 @@ class Estimates:
         """The user's coefficients from the parameters, along the first axis."""
         return self.family.uncentre(centred, self.centre)
 
-    def centre_contrast(self, contrast: Floats) -> Floats:
-        """The same contrast as weights on the parameters."""
-        return self.family.centre_contrast(contrast, self.centre)
-
     def to_engine(self, contrast: Floats) -> Floats:
-        """The same contrast as weights on the engine's parameters."""
+        """A contrast as weights on the engine's parameters."""
         return np.asarray(contrast @ self.family.from_engine(self.size))
 
     def is_unmeasured(self, contrasts: Floats) -> Flags:
@@ -162,24 +167,6 @@ class Estimates:
     @cached_property
     def se(self) -> Floats:
         return norms(self.coef_root)
-
-
-def _to_centred(optimum: Optimum, family: Family) -> sparse.csr_array:
-    """The matrix that turns the solver's coordinates into the parameters."""
-    likelihood = optimum.problem.likelihood
-    blocks = [optimum.reparam.mixing()] * likelihood.predictors
-    mix = sparse.block_diag([*blocks, sparse.eye_array(likelihood.extras)])
-    return sparse.csr_array(family.from_engine(optimum.to_given.shape[0]) @ mix)
-
-
-def _find_infinite(optimum: Optimum, family: Family) -> dict[int, int]:
-    if (separation := optimum.separation) is None:
-        return {}
-    arrange = family.from_engine(optimum.to_given.shape[0])
-    contrasts = sparse.csr_array(arrange @ optimum.to_given)
-    if not len(which := np.flatnonzero(separation.moves(contrasts))):
-        return {}
-    return dict(zip(which.tolist(), separation.signs(contrasts[which]).tolist(), strict=True))
 
 
 def _align(estimates: Estimates, features: Features) -> tuple[Features, Floats]:

@@ -33,6 +33,8 @@ USUAL_LEVEL = 0.95
 # The most work, in multiplications or so per evaluation, spent unasked on profiling.
 _WORK_ON_EVERY_TERM = 3e7
 _WORK_ON_INFINITE_TERMS = 1e8
+_ODDS_RATIO = ("odds_ratio", "odds_ratio_lower", "odds_ratio_upper")
+_CONTRAST = ("estimate", "se", "lower", "upper", "p_value", *_ODDS_RATIO)
 
 
 class Significance(NamedTuple):
@@ -62,21 +64,6 @@ def _wald_p_values(result: Result) -> Floats:
 def _wald_limits(result: Result, level: float) -> Floats:
     estimates, z = result.estimates, result.critical_value(level)
     return np.asarray(estimates.coef[:, None] + estimates.se[:, None] * [-z, z])
-
-
-def _describe_contrast(
-    estimate: float, se: float, lower: float, upper: float, p_value: float
-) -> dict[str, float]:
-    return {
-        "estimate": estimate,
-        "se": se,
-        "lower": lower,
-        "upper": upper,
-        "p_value": p_value,
-        "odds_ratio": float(np.exp(estimate)),
-        "odds_ratio_lower": float(np.exp(lower)),
-        "odds_ratio_upper": float(np.exp(upper)),
-    }
 
 
 @dataclass(frozen=True)
@@ -141,11 +128,10 @@ class CoefficientInference:
         self.result.require_errors("intervals")
         limits, profiled = _wald_limits(self.result, level), self._to_profile(method)
         known = self.result.profile_limits if level == USUAL_LEVEL else {}
-        unknown = [position for position in profiled if position not in known]
-        skipped = set(unknown) if self._falls_back(method, unknown) else set()
+        if self._falls_back(method, [position for position in profiled if position not in known]):
+            profiled = [position for position in profiled if position in known]
         for position in profiled:
-            if position not in skipped:
-                limits[position] = self.profile_limits(position, level)
+            limits[position] = self.profile_limits(position, level)
         return limits[: self.result.estimates.n_coef]
 
     @numeric_context()
@@ -166,7 +152,7 @@ class CoefficientInference:
             if position in estimates.infinite and not estimates.is_estimated[position]:
                 term = self.result.index[position]
                 raise NotValid(f"No contrast: {term!r} is infinite, so it has no estimate.")
-        centred = estimates.centre_contrast(weights)
+        centred = estimates.family.centre_contrast(weights, estimates.centre)
         if not estimates.is_estimable(centred):
             warnings.warn(
                 "The fit cannot determine this contrast: it involves an empty cell of an "
@@ -174,7 +160,7 @@ class CoefficientInference:
                 DataWarning,
                 stacklevel=4,
             )
-            return _describe_contrast(np.nan, np.nan, np.nan, np.nan, np.nan)
+            return dict.fromkeys(_CONTRAST, np.nan)
         if estimates.is_unmeasured(centred) or (
             estimates.unmeasured_directions is None
             and set(used.tolist()) <= set(estimates.unmeasured)
@@ -183,15 +169,16 @@ class CoefficientInference:
                 "No contrast: it rests on a single cluster, or on rows that the fit matches "
                 "exactly, so it has no robust standard error."
             )
-        estimate, se = centred @ estimates.centred, norms(centred @ estimates.root)
+        estimate, se = float(centred @ estimates.centred), float(norms(centred @ estimates.root))
         if self._is_profiled(method, used.tolist()) and not self._falls_back(method, used.tolist()):
             weights = estimates.to_engine(weights)
             lower, upper = self.profiler().limits(weights, z)
             p_value = chi_square_test(self.profiler().rise(weights[None]), 1)["p_value"]
         else:
-            lower, upper = float(estimate - z * se), float(estimate + z * se)
-            p_value = float(self.result.p_values(estimate / se))
-        return _describe_contrast(float(estimate), float(se), lower, upper, p_value)
+            lower, upper = estimate - z * se, estimate + z * se
+            p_value = float(self.result.p_values(np.divide(estimate, se)))
+        values = estimate, se, lower, upper, p_value, *np.exp([estimate, lower, upper]).tolist()
+        return dict(zip(_CONTRAST, values, strict=True))
 
     def profile_for_display(self, optimum: Optimum, only_if_quick: bool = False) -> None:
         """Profile what a table of Firth's estimates should show, as far as time allows."""

@@ -32,22 +32,22 @@ class Result:
 
     family: Family
     estimates: Estimates
-    method: str
+    method: str  # "ml", "firth" or "penalized", which includes a fit with bounds
     penalty: str  # in words
     converged: bool
     no_errors: str | None  # why there are no standard errors
-    covariance: str
+    covariance: str  # one of `COVARIANCES`
     n_clusters: int | None
-    sampling: bool
+    sampling: bool  # whether the weights are sampling weights
     n_rows: int
-    nobs: float
+    nobs: float  # the rows, each counted as often as its frequency weight
     total_weight: float  # of all trials
     ungrouped_loglik: float
     null_loglik: float
     saturated: float
     log_orderings: float
     firth_penalty: float | None  # the peak of Firth's objective, less `ungrouped_loglik`
-    diagnoses: tuple[str, ...]
+    diagnoses: tuple[str, ...] = ()  # the text of each warning
     # The name, chi-square and degrees of freedom for all terms together, and then for each.
     proportional_odds: tuple[tuple[str, float, int], ...] = ()
     # Profiling takes the rows, so what it has found is kept: by coefficient, and limits at 95%.
@@ -112,6 +112,7 @@ class Result:
 
     def _require_rank(self, what: str) -> None:
         """Refuse a fit with no covariance, since only forming one finds the aliased columns."""
+        # With `unmeasured` coefficients, one was formed but had no robust form.
         if self.no_errors is not None and not self.estimates.unmeasured:
             raise NotValid(
                 f"No {what}: the rank of the columns was not checked, so some may be aliased. "

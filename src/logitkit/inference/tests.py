@@ -117,14 +117,10 @@ def gvif(estimates: Estimates, terms: Sequence[Term]) -> pd.DataFrame:
         own = np.isin(slopes, estimates.positions(term.columns))
         if not own.any():
             return {"gvif": np.nan, "df": 0}
-        volume = _log_volume(root[own]) + _log_volume(inverse_root[own])
+        volume = sum(np.log(linalg.svdvals(rows[own])).sum() for rows in (root, inverse_root))
         return {"gvif": float(np.exp(2 * volume)), "df": int(own.sum())}
 
     return _tabulate(terms, inflation, ("gvif", "df"))
-
-
-def _log_volume(rows: Floats) -> float:
-    return float(np.log(linalg.svdvals(rows)).sum())
 
 
 class Candidate(NamedTuple):
@@ -164,7 +160,8 @@ def compare(first: Candidate, second: Candidate) -> dict[str, float]:
         raise NotValid("The fits must have the same rows, response and weights, and they do not.")
     if not np.array_equal(small.outcomes.case_units, large.outcomes.case_units):  # type: ignore[arg-type]
         raise NotValid("The fits must have the same strata, and they do not.")
-    if not _is_nested(small, large):
+    rows, family = large.optimum.loss.rows.partitions.whole(), large.result.family
+    if not _spans(*family.remove_nuisance(rows, _probes(small, large), large.outcomes)):
         raise NotValid(
             "The fits are not nested: on the same rows, the larger model must be able to "
             "reproduce every term and offset of the smaller. Compare them by AIC instead."
@@ -184,19 +181,12 @@ def _has_same_outcomes(one: Candidate, other: Candidate) -> bool:
     )
 
 
-def _is_nested(small: Candidate, large: Candidate) -> bool:
-    rows, family = large.optimum.loss.rows.partitions.whole(), large.result.family
-    return _spans(*family.remove_nuisance(rows, _probes(small, large), large.outcomes))
-
-
 def _probes(small: Candidate, large: Candidate) -> Floats:
     """Vectors that the large model spans if it nests the small one: a random mixture of the small
     model's columns, and the difference between the offsets.
     """
     rows = small.optimum.loss.rows.partitions.whole()
-    sizes = np.sqrt(
-        rows.total(lambda block: block.design.gram_diagonal(np.ones(block.design.rows)))
-    )
+    sizes = np.sqrt(rows.gram_diagonal(np.ones(rows.design.rows)))
     mixture = rows.matvec(np.random.default_rng(0).uniform(1, 2, (1, len(sizes))) / sizes)
     one, other = (_offset(candidate) for candidate in (small, large))
     return np.vstack([mixture, one - other])
@@ -208,11 +198,11 @@ def _offset(candidate: Candidate) -> Floats:
 
 
 def _spans(rows: Blocks, probes: Floats) -> bool:
+    """Whether every probe is a combination of the design matrix's columns."""
     root = Cholesky(rows.gram(np.ones(rows.design.rows))).inverse_root()
 
     def unexplained(values: Floats) -> Floats:
-        sums = rows.total(lambda block: block.design.rmatvec(values[:, block.rows]))
-        return values - rows.matvec(sums @ root @ root.T)
+        return values - rows.matvec(rows.rmatvec(values) @ root @ root.T)
 
     # A second round removes what rounding left of the first.
     residual = unexplained(unexplained(probes))

@@ -63,23 +63,20 @@ def _check_single_ratios(result: Result, encoder: Encoder, labels: list[str]) ->
         for name in changed:
             term, *others = uses[name]
             if others or term.is_curve:
-                raise ValueError(_explain_no_ratio(result, name, [t.name for t in uses[name]]))
+                terms = join_names([t.name for t in uses[name]])
+                interval = " contrast() gives the interval for any weighted sum of coefficients."
+                raise ValueError(
+                    f"per cannot give one odds ratio for {name!r}: it enters through {terms}, so "
+                    "its ratio depends on where the change is made. Divide the "
+                    f"{result.family.ratio_terms} that differ only in {name!r}."
+                    + (interval if result.no_errors is None else "")
+                )
             if label not in term_of and len(term.columns):
                 columns = [encoder.names[j] for j in term.columns]
                 raise ValueError(
                     f"{name!r} has no coefficient of its own: it enters as {join_names(columns)}. "
                     f"Give per the change in such a column, as in {{{columns[0]!r}: 1}}."
                 )
-
-
-def _explain_no_ratio(result: Result, name: str, terms: list[str]) -> str:
-    compared = result.family.ratio_terms
-    interval = " contrast() gives the interval for any weighted sum of coefficients."
-    return (
-        f"per cannot give one odds ratio for {name!r}: it enters through {join_names(terms)}, so "
-        f"its ratio depends on where the change is made. Divide the {compared} that differ only in "
-        f"{name!r}.{interval if result.no_errors is None else ''}"
-    )
 
 
 def _place_values(

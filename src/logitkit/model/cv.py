@@ -59,10 +59,13 @@ class _CaseFolds:
         self.formula, self.coded, self.missing = formula, coded, missing
         self.roles = replace(roles, cluster=None)
         row, labels, weight = coded.outcomes.cases
-        random, units = np.random.default_rng(0), _number_units(coded.frame, roles)
-        self.divides = units is None and weight is not None
+        random = np.random.default_rng(0)
+        self.divides = weight is not None and not (roles.groups or roles.sampling)
         self.weight = np.ones(len(row)) if weight is None else weight
-        units = np.arange(len(row)) if units is None else pd.factorize(units[row])[0]
+        # Each case's unit, which goes whole into one fold.
+        units = row if roles.sampling else np.arange(len(row))
+        if roles.groups:
+            units = pd.factorize(coded.frame[roles.groups[0]].iloc[row])[0]
         is_assigned = _assign_folds(units, labels, random) == np.arange(FOLDS)[:, None]
         self.held: Floats = is_assigned * self.weight
         if self.divides:
@@ -108,13 +111,6 @@ class _CaseFolds:
             return problem.with_rows(problem.features, replace(problem.likelihood, weight=weight))  # type: ignore[type-var]
 
         return select(kept), select(held)
-
-
-def _number_units(frame: pd.DataFrame, roles: Roles) -> Integers | None:
-    """For each row, the number of the unit that must stay whole, if there are such."""
-    if roles.groups:
-        return pd.factorize(frame[roles.groups[0]])[0]
-    return np.arange(len(frame)) if roles.sampling else None
 
 
 def _assign_folds(units: Integers, labels: Integers, random: np.random.Generator) -> Integers:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from logitkit.diagnoses import DataWarning, LogitkitWarning, NotValid, warn
 from logitkit.families.base import Family
+from logitkit.families.outcomes import Observations
 from logitkit.families.roles import Roles
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
@@ -21,7 +22,6 @@ from logitkit.formula.components import NotFinite, require_finite
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import Formula
 from logitkit.inference.analysis import NO_SPREAD, analyse
-from logitkit.inference.observations import Observations
 from logitkit.inference.result import COVARIANCES, Result
 from logitkit.inference.tests import require_testable, score_tests
 from logitkit.messages import mention, message_of, option, quote_all
@@ -76,7 +76,7 @@ def fit_frames(
     coded, observed = _encode(prepared, roles, matrix)
     family.require(f"{covariance} covariance")
     problem = family.adapt(observed.problem, observed.outcomes, settings)
-    observed, family = replace(observed, problem=problem), family.count_rows(observed.outcomes)
+    observed, family = observed._replace(problem=problem), family.count_rows(observed.outcomes)
 
     # An offset alone leaves nothing to tune.
     if tunes := tunes and bool(encoder.names or encoder.intercept or family.extras):

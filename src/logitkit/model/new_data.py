@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -17,25 +17,16 @@ from logitkit.messages import Message, option
 from logitkit.model.model import Model
 from logitkit.model.reading import name_refusal, require_exact_groups, warn_of, with_booleans
 from logitkit.partitions import InMemory, Partitions
-from logitkit.sources import MISSING, Table, open_table
+from logitkit.sources import MISSING, Conventions, Table, open_table
 from logitkit.sources.types.cells import CODE, EXACT_INTEGERS
 from logitkit.sources.types.levels import case_variants, merge_levels
-
-
-class _ReadPlan(NamedTuple):
-    """The columns to read from a table, with which `options`, and how to `finish` each frame."""
-
-    table: Table
-    columns: list[str]
-    options: dict[str, Any]
-    finish: Callable[[pd.DataFrame], pd.DataFrame]
 
 
 def read_columns(model: Model, table: Table, extra: Iterable[str]) -> pd.DataFrame:
     """The model's predictors, offsets and strata, and `extra` columns with other roles."""
     table, columns, options, finish = _plan_reading(model, table, extra)
     frame = finish(table.read(columns, scoring=True, **options))
-    return _require_fractions(_find_percent_limits(model, table), frame)
+    return _require_fractions(model.conventions, table.conventions, frame)
 
 
 def read_partitions(
@@ -50,19 +41,16 @@ def read_partitions(
             return InMemory([read_columns(model, table, extra)])
     table, columns, options, finish = _plan_reading(model, table, extra)
     frames = table.partitions(columns, scoring=True, extra_row_bytes=_row_bytes(model), **options)
-    return frames.map(finish).map(partial(_require_fractions, _find_percent_limits(model, table)))
+    return frames.map(finish).map(partial(_require_fractions, model.conventions, table.conventions))
 
 
-def _find_percent_limits(model: Model, table: Table) -> dict[str, float]:
-    """The limits of the model's percentages that this table, now read, gave as plain numbers."""
-    signed = {name.casefold() for name in table.conventions.units or ()}
-    limits = model.conventions.percent_limits
-    return {name: limit for name, limit in limits.items() if name.casefold() not in signed}
-
-
-def _require_fractions(limits: dict[str, float], frame: pd.DataFrame) -> pd.DataFrame:
-    for name, limit in limits.items():
-        if name in frame and frame[name].dtype.kind in "iuf":
+def _require_fractions(
+    learned: Conventions, read: Conventions, frame: pd.DataFrame
+) -> pd.DataFrame:
+    """Refuse 5 for 5% in a column of percentages that was `read` as plain numbers."""
+    signed = {name.casefold() for name in read.units or ()}
+    for name, limit in learned.percent_limits.items():
+        if name.casefold() not in signed and name in frame and frame[name].dtype.kind in "iuf":
             for value in frame[name][frame[name].abs().between(limit, math.inf, "left")][:1]:
                 raise ValueError(
                     f"Column {name!r} holds the number {value:g}, which would be {100 * value:g}%: "
@@ -81,7 +69,10 @@ def _row_bytes(model: Model) -> int:
     return 8 * (coded + 12 * len(model.result.family.classes))
 
 
-def _plan_reading(model: Model, table: Table, extra: Iterable[str]) -> _ReadPlan:
+def _plan_reading(
+    model: Model, table: Table, extra: Iterable[str]
+) -> tuple[Table, list[str], dict[str, Any], Callable[[pd.DataFrame], pd.DataFrame]]:
+    """The table to read, its columns, the options for reading, and what to do to each frame."""
     variables, roles, learned = model.encoder.variables, model.roles, model.conventions
     _require_same_positions(model, table)
     _require_roles(model, table)
@@ -89,13 +80,14 @@ def _plan_reading(model: Model, table: Table, extra: Iterable[str]) -> _ReadPlan
     if not (found := _match_columns(names, table, learned.layout)):
         # The rows must still be counted.
         first = [*table.columns[:1]]
-        return _ReadPlan(table, first, {"text": first}, partial(_finish, [], {}, []))
+        return table, first, {"text": first}, lambda frame: frame.iloc[:, :0]
     levels = {name: variable.levels for name, variable in variables.items()}
     levels[roles.response] = model.result.family.classes
     levels = {name: known for name, known in levels.items() if name in found}
     groups = [name for name in roles.groups if name in found]
     text = [name for name, known in levels.items() if any(isinstance(v, str) for v in known)]
-    labels = [name for name, known in levels.items() if any(map(_is_long, known))]
+    whole = ((name, v) for name, known in levels.items() for v in known if isinstance(v, int))
+    labels = [name for name, level in whole if abs(level) >= EXACT_INTEGERS]
     labels += [*text, *learned.spelled, *(name for name in groups if name not in variables)]
     # A column of 0 and 1 may come as true and false, which the encoder reads.
     numbers = [name for name, v in variables.items() if v.kind == "number" and not v.binary]
@@ -103,14 +95,18 @@ def _plan_reading(model: Model, table: Table, extra: Iterable[str]) -> _ReadPlan
     named = {"text": text * table.is_text, "labels": labels, "numbers": numbers + roles.numbers}
     options = {kind: {found[n] for n in own if n in found} for kind, own in named.items()}
     relabel = _plan_relabelling(model, table, found, levels)
-    finish = partial(_finish, list(found), relabel, groups)
-    return _ReadPlan(
-        _apply_conventions(model, table, found, levels), list(found.values()), options, finish
-    )
 
+    def finish(frame: pd.DataFrame) -> pd.DataFrame:
+        frame = frame.copy(deep=False)
+        frame.columns = pd.Index(list(found))
+        require_exact_groups(frame, groups)
+        frame = with_booleans(frame)
+        for name, step in relabel.items():
+            if isinstance(column := frame[name].array, pd.Categorical):
+                frame[name] = step(column)
+        return frame
 
-def _is_long(level: Level) -> bool:
-    return isinstance(level, int) and abs(level) >= EXACT_INTEGERS
+    return _apply_conventions(model, table, found, levels), list(found.values()), options, finish
 
 
 def _apply_conventions(
@@ -211,19 +207,3 @@ def _advise_layout(names: list[str], table: Table, layout: dict[str, Any]) -> st
             return ""
     asked = [piece for name, value in lacking.items() for piece in (" and ", option(name, value))]
     return Message(" The model was fitted with ", *asked[1:], ", which this file needs too.")
-
-
-def _finish(
-    names: list[str],
-    relabel: dict[str, Callable[[pd.Categorical], pd.Categorical]],
-    groups: list[str],
-    frame: pd.DataFrame,
-) -> pd.DataFrame:
-    frame = (frame if names else frame.iloc[:, :0]).copy(deep=False)
-    frame.columns = pd.Index(names)
-    require_exact_groups(frame, groups)
-    frame = with_booleans(frame)
-    for name, step in relabel.items():
-        if isinstance(column := frame[name].array, pd.Categorical):
-            frame[name] = step(column)
-    return frame

@@ -1,14 +1,11 @@
-"""Predictions for a matrix, a table or a Dask frame, and warnings about rows that get none.
-
-A `view` is the method of `PredictedRows` that gives the caller's output, such as `probabilities`.
-"""
+"""Predictions for a matrix, a table or a Dask frame, and warnings about rows that get none."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeAlias, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -34,11 +31,11 @@ from logitkit.partitions.dask_types import is_dask_frame
 from logitkit.sources import Table
 
 Output = TypeVar("Output", pd.Series, pd.DataFrame)
+# The method of `PredictedRows` that gives the caller's output, such as `probabilities`.
+View: TypeAlias = Callable[["PredictedRows"], Output]
 
 
-def predict(
-    model: Model, data: object, view: Callable[[PredictedRows], Output], memory: object = None
-) -> Output:
+def predict(model: Model, data: object, view: View[Output], memory: object = None) -> Output:
     """Predict all the rows. A Dask frame gives a lazy collection."""
     if memory is not None:
         memory = Budget.of(memory)
@@ -58,7 +55,7 @@ def predict(
 
 
 def predict_partitions(
-    model: Model, table: Table, view: Callable[[PredictedRows], Output]
+    model: Model, table: Table, view: View[Output]
 ) -> tuple[Partitions[Output], int]:
     """The predictions for each partition, and the number of rows.
 
@@ -71,15 +68,13 @@ def predict_partitions(
 
 
 def _predict_frame(
-    model: Model, view: Callable[[PredictedRows], Output], frame: pd.DataFrame
+    model: Model, view: View[Output], frame: pd.DataFrame
 ) -> tuple[Output, SkippedRows]:
     predicted = score_rows(model, frame)
     return view(predicted.condition(frame, predicted.scorable)), predicted.skipped
 
 
-def _predict_matrix(
-    model: Model, view: Callable[[PredictedRows], Output], matrix: object
-) -> tuple[Output, SkippedRows]:
+def _predict_matrix(model: Model, view: View[Output], matrix: object) -> tuple[Output, SkippedRows]:
     for name in (*model.roles.offset, *model.result.family.columns):
         needed = "an offset" if name in model.roles.offset else f"the column {name!r}"
         raise ValueError(f"The model was fitted with {needed}: pass a table that holds it.")
@@ -98,7 +93,7 @@ def _warn(model: Model, counts: list[SkippedRows]) -> None:
         warn_of([message.strip()])
 
 
-def _predict_dask(model: Model, view: Callable[[PredictedRows], Output], frame: Any) -> Any:
+def _predict_dask(model: Model, view: View[Output], frame: Any) -> Any:
     if not (family := model.result.family).has_independent_rows:
         raise NeedsMemory(f"predictions of a {family.name} model")
     task = partial(_predict_dask_partition, model, view)
@@ -106,9 +101,7 @@ def _predict_dask(model: Model, view: Callable[[PredictedRows], Output], frame: 
     return frame.map_partitions(task, meta=task(frame._meta))
 
 
-def _predict_dask_partition(
-    model: Model, view: Callable[[PredictedRows], Output], frame: pd.DataFrame
-) -> Output:
+def _predict_dask_partition(model: Model, view: View[Output], frame: pd.DataFrame) -> Output:
     # A table needs a row, so one of missing values stands in for none.
     with open_data(frame if len(frame) else frame.reset_index(drop=True).reindex([0])) as table:
         rows, skipped = _predict_frame(model, view, read_columns(model, table, ()))
@@ -254,9 +247,9 @@ def score_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = None
     if collinearities is not None and scorable.any():
         broken = family.find_undetermined(collinearities.broken_by, features, frame, scorable)
         if broken.any():
-            causes.append(
-                Unscorable(_name_collinear_terms(model), "undetermined", int(broken.sum()))
-            )
+            columns = set(collinearities.columns.tolist())
+            terms = [t.name for t in model.encoder.terms if not columns.isdisjoint(t.columns)]
+            causes.append(Unscorable(quote_all(terms), "undetermined", int(broken.sum())))
             scorable[scorable] = ~broken
             features = features.take(np.flatnonzero(~broken))
     eta = _linear_predictors(model, frame, scorable, features)
@@ -267,11 +260,3 @@ def score_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = None
     lost = int(np.count_nonzero(~scorable))
     skipped = SkippedRows(len(frame), lost, tuple(causes), encoded.notes, encoded.unseen)
     return PredictedRows(model, frame.index, scorable, Prediction(family, eta, features), skipped)
-
-
-def _name_collinear_terms(model: Model) -> str:
-    assert model.result.estimates.collinearities is not None
-    columns = set(model.result.estimates.collinearities.columns.tolist())
-    return quote_all(
-        [term.name for term in model.encoder.terms if not columns.isdisjoint(term.columns)]
-    )

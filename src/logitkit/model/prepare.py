@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from operator import add
 from typing import Self
 
@@ -16,10 +15,10 @@ import pandas as pd
 from logitkit.arrays import Flags, Integers
 from logitkit.design.features import Features
 from logitkit.families.base import Family
-from logitkit.families.outcomes import Outcomes
+from logitkit.families.outcomes import Observations, Outcomes, OutcomeTotals
 from logitkit.families.roles import Roles
 from logitkit.fitting.checks import check_weights
-from logitkit.fitting.problem import Problem
+from logitkit.fitting.problem import Cases, PartitionStats, Problem
 from logitkit.fitting.settings import Settings
 from logitkit.formula.column_stats import ColumnStats, TableStats, TrainingRows
 from logitkit.formula.components import NotFinite
@@ -29,7 +28,6 @@ from logitkit.formula.learn import learn_schema
 from logitkit.formula.levels import Level, match_levels
 from logitkit.formula.moments import Extent
 from logitkit.formula.parser import Formula
-from logitkit.inference.observations import Observations
 from logitkit.messages import mention, option, pluralise, quote
 from logitkit.model.model import Dropped
 from logitkit.model.response import (
@@ -100,7 +98,7 @@ def prepare(
     )
     if family.has_own_intercepts:
         schema = replace(schema, intercept=False)
-    usable = _select_usable(frames, marked, dropped)
+    usable = marked.map(_MarkedRows.usable) if dropped.missing or dropped.absent else frames
     return Prepared(usable, dropped, family, Encoder(schema), used, found.counts.trials)
 
 
@@ -121,19 +119,17 @@ def usable_rows(
     """The rows that are present, and complete in the roles and the `required` predictors."""
     marked = frames.map(partial(_MarkedRows.of, roles, required, ()))
     dropped = marked.total(lambda partition: partition.counts).dropped(roles, required)
-    return _select_usable(frames, marked, dropped), dropped
+    return marked.map(_MarkedRows.usable) if dropped.missing or dropped.absent else frames, dropped
 
 
 def find_family(
-    frames: Partitions[pd.DataFrame],
-    roles: Roles,
-    response: ResponseOptions | None = None,
+    frames: Partitions[pd.DataFrame], roles: Roles, response: ResponseOptions
 ) -> Family:
     """The family alone, from the rows that are usable whatever the predictors hold."""
     marked = frames.map(partial(_MarkedRows.of, roles, (), ()))
     dropped = marked.total(lambda partition: partition.counts).dropped(roles, ())
     labels = marked.total(lambda partition: partition.labels(roles))
-    return _choose_family(labels, marked, dropped, roles, response or ResponseOptions())
+    return _choose_family(labels, marked, dropped, roles, response)
 
 
 def _choose_family(
@@ -271,12 +267,6 @@ class _MarkedRows:
         return self.frame if self.rows.count == len(self.frame) else self.frame[self.rows.used]
 
 
-def _select_usable(
-    frames: Partitions[pd.DataFrame], marked: Partitions[_MarkedRows], dropped: Dropped
-) -> Partitions[pd.DataFrame]:
-    return marked.map(_MarkedRows.usable) if dropped.missing or dropped.absent else frames
-
-
 @dataclass(frozen=True)
 class _FirstPass(_Additive):
     """All that the first pass adds up over partitions."""
@@ -289,13 +279,9 @@ class _FirstPass(_Additive):
     @classmethod
     def of(cls, formula: Formula, roles: Roles, missing: str, partition: _MarkedRows) -> _FirstPass:
         rows = partition.rows
-        weights = Extent(math.inf, -math.inf) if rows.weight is None else Extent.of(rows.weight)
-        return cls(
-            partition.counts,
-            partition.labels(roles),
-            weights,
-            TableStats.of(rows, formula, missing),
-        )
+        weights = Extent.of(np.empty(0) if rows.weight is None else rows.weight)
+        stats = TableStats.of(rows, formula, missing)
+        return cls(partition.counts, partition.labels(roles), weights, stats)
 
 
 @dataclass(frozen=True)
@@ -342,6 +328,21 @@ class CodedRows:
 def collect_observations(
     partitions: Partitions[CodedRows], encoder: Encoder, family: Family
 ) -> Observations:
-    """The coded rows as the engine takes them."""
-    coded = partitions.map(lambda rows: (rows.features, rows.outcomes))
-    return Observations.of(coded, family, encoder.intercept, encoder.names.__getitem__)
+    """Build the engine's cases. Outside memory, this is the pass that stores the coded rows."""
+    intercept, name = family.has_engine_intercept(encoder.intercept), encoder.names.__getitem__
+    in_memory = partitions.in_memory
+
+    def summarise(own: tuple[Cases, Outcomes]) -> tuple[OutcomeTotals, PartitionStats | None]:
+        return OutcomeTotals.of(own[1]), None if in_memory else PartitionStats.of(*own[0])
+
+    both = partitions.map(
+        lambda own: (family.build_cases(own.features, own.outcomes), own.outcomes)
+    )
+    both, summaries = both.persist(summarise)
+    cases, outcomes = both.map(lambda own: own[0]), both.map(lambda own: own[1])
+    totals = reduce(OutcomeTotals.add, [own for own, _ in summaries])
+    if in_memory:
+        return Observations(Problem(cases, intercept, name), outcomes, totals)
+    problem = Problem.from_stats(cases, [stats for _, stats in summaries], intercept, name)
+    filled = [number for number, (own, _) in enumerate(summaries) if own.rows]
+    return Observations(problem, outcomes.select(filled), totals)

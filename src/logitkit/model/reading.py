@@ -43,24 +43,19 @@ def open_data(
     """The data as a table, which is closed afterwards unless it was one already."""
     if isinstance(data, Table) and not (memory is None and scheduler is None):
         raise ValueError("For a table from logitkit.read, give memory and scheduler to that.")
-    with _explain_read_options(), ExitStack() as stack:
-        if not isinstance(data, Table):
-            data = stack.enter_context(open_table(data, memory=memory, scheduler=scheduler))
-            stack.enter_context(name_failures(scheduler))
-        yield data
-    pass_on_notes(data)
-
-
-@contextmanager
-def _explain_read_options() -> Iterator[None]:
-    """Tell where the reading options go, if an error advises one."""
     try:
-        yield
+        with ExitStack() as stack:
+            if not isinstance(data, Table):
+                data = stack.enter_context(open_table(data, memory=memory, scheduler=scheduler))
+                stack.enter_context(name_failures(scheduler))
+            yield data
     except ValueError as error:
+        # An error that advises a reading option must say where those go.
         parts = Message(message_of(error)).parts
         if any(isinstance(part, Option) and part.name in READ_OPTIONS for part in parts):
             error.add_note(HOW_TO_READ)
         raise
+    pass_on_notes(data)
 
 
 def with_booleans(frame: pd.DataFrame, response: str | None = None) -> pd.DataFrame:
@@ -78,7 +73,7 @@ def with_booleans(frame: pd.DataFrame, response: str | None = None) -> pd.DataFr
 
 
 def fitting_bytes(formula: Formula, columns: int) -> int:
-    """What a fit adds to each row: its coded columns, a copy, and the engine's few values."""
+    """The bytes that a fit adds to a row: its coded columns, a copy and the solver's values."""
     return row_bytes(formula) + 8 * columns + 128
 
 
@@ -87,7 +82,8 @@ def read_for_fit(
 ) -> Partitions[pd.DataFrame]:
     """The columns that a fit needs, sharing no memory with a table that the user may change.
 
-    `needs_whole` names whatever makes the fit need them all in memory.
+    `is_ordered` is for an ordinal response. `needs_whole` names any option that takes all the rows
+    in memory at once.
     """
     names = [*roles.columns, *formula.variables]
     labels = label_columns(formula, roles.groups)
@@ -103,17 +99,17 @@ def read_for_fit(
     else:
         with name_refusal(needs_whole):
             frames = InMemory([table.read(names, **options)])
-    deep, groups = frames.in_memory and not table.paths, roles.groups
+    may_be_shared, groups = frames.in_memory and not table.paths, roles.groups
 
     def finish(frame: pd.DataFrame) -> pd.DataFrame:
         require_exact_groups(frame, groups)
-        return with_booleans(frame.copy(deep), roles.response)
+        return with_booleans(frame.copy(deep=may_be_shared), roles.response)
 
     return frames.map(finish)
 
 
 def learn_conventions(table: Table, frames: Partitions[pd.DataFrame]) -> Conventions:
-    """The table's conventions, with the scale of its percentages, by which 5 is told from 5%."""
+    """How the table was read, with a limit on each column of percentages to tell 5 from 5%."""
     names = [name for name, unit in (table.conventions.units or {}).items() if unit == "%"]
     if not names:
         return table.conventions
@@ -124,7 +120,7 @@ def learn_conventions(table: Table, frames: Partitions[pd.DataFrame]) -> Convent
 
 
 def label_columns(formula: Formula, groups: Iterable[str]) -> list[str]:
-    """The groups and the columns inside `C()`, less those that a term may take for numbers."""
+    """The cluster, strata and `C()` columns, less those that a term may take for numbers."""
     names = (*groups, *formula.factor_options)
     return [name for name in names if name not in formula.numeric_variables]
 

@@ -214,14 +214,6 @@ def locate_classes(name: str, series: pd.Series, family: Family) -> Integers:
     return np.array([*found, -1], dtype=np.int32)[codes]
 
 
-def read_weights(roles: Roles, frame: pd.DataFrame) -> Floats | None:
-    if roles.weights is None:
-        return None
-    values = np.array(read_numbers(roles.weights, frame[roles.weights]), dtype=np.float64)
-    name = f"Column {roles.weights!r}"
-    return check_weights(values, name, len(frame)) if len(frame) else values
-
-
 def read_offsets(roles: Roles, frame: pd.DataFrame, family: Family) -> Floats | None:
     """The offsets, with a row for each linear predictor, or None if there are none."""
     if not roles.offset:
@@ -241,12 +233,16 @@ def read_outcomes(
     roles: Roles, frame: pd.DataFrame, family: Family, labels: Integers | None
 ) -> Outcomes:
     """The outcomes of complete rows. Without `labels`, the response counts successes."""
-    trials = cluster = None
+    trials = cluster = weight = None
     if labels is None:
         labels, trials = _read_counts(roles, frame)
     if roles.cluster is not None:
         cluster = _number_groups(frame[roles.cluster])
-    offset, weight = read_offsets(roles, frame, family), read_weights(roles, frame)
+    offset = read_offsets(roles, frame, family)
+    if roles.weights is not None:
+        weight = np.array(read_numbers(roles.weights, frame[roles.weights]), dtype=np.float64)
+        if len(frame):
+            check_weights(weight, f"Column {roles.weights!r}", len(frame))
     copies = None if roles.copies is None else _read_finite(frame, roles.copies)
     return Outcomes(labels, trials, weight, roles.sampling, offset, cluster, copies)
 

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, compress
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
 from logitkit.families.base import Family
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.problem import Cases, Problem
+from logitkit.fitting.problem import Problem
 from logitkit.fitting.warnings import SeparationCause, infinite_columns, is_on_host
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.expressions import plain_column
@@ -91,15 +91,16 @@ def _describe_levels(
         crossings = list(_list_crossings(encoder, candidates))
     if not crossings or not is_on_host(problem):
         return []
-    rows: Partitions[Labelled] = (
-        problem.cases.map(_with_labels) if in_strata is None else InMemory([in_strata])
-    )
-    tables = rows.fold(partial(_cross_tabulate, crossings, len(family.classes)), _add_tables)
+    rows: Partitions[Labelled]
+    if in_strata is None:
+        rows = problem.cases.map(lambda c: (c.features, cast(ClassLikelihood, c.likelihood).labels))
+    else:
+        rows = InMemory([in_strata])
+    count = partial(_cross_tabulate, crossings, len(family.classes))
+    tables = rows.fold(count, lambda these, those: list(map(np.add, these, those)))
     where = "" if in_strata is None else " in informative strata"
     found = []
     for crossing, table in zip(crossings, tables, strict=True):
-        if table is None:
-            continue
         for cell in np.argwhere(_find_separating(table, family)).tolist():
             members, counts = list(zip(crossing, cell, strict=True)), table[tuple(cell)]
             levels = " with ".join(own.labels[k] for own, k in members)
@@ -195,31 +196,22 @@ def _list_crossings(encoder: Encoder, candidates: Collection[int] | None) -> Ite
     return (tuple(decoders[index] for index in members) for members in sorted(seen))
 
 
-def _with_labels(cases: Cases) -> Labelled:
-    return cases.features, cast(ClassLikelihood, cases.likelihood).labels
+def _cross_tabulate(crossings: Sequence[Crossing], classes: int, rows: Labelled) -> list[Any]:
+    """For each crossing, counts of rows: an axis for each member, and a last for the class.
 
-
-def _cross_tabulate(
-    crossings: Sequence[Crossing], classes: int, rows: Labelled
-) -> list[Integers | None]:
-    """For each crossing, counts of rows: an axis for each member, and a last for the class."""
+    They are NaN if a member is no flag after all, and so stay NaN when partitions are added up.
+    """
     features, labels = rows
-    tables: list[Integers | None] = []
+    tables: list[Any] = []
     for crossing in crossings:
         codes = [found for own in crossing if (found := own.codes(features)) is not None]
-        if len(codes) < len(crossing):
-            tables.append(None)
-            continue
         shape = (*(len(own.labels) for own in crossing), classes)
-        cells = np.ravel_multi_index((*codes, labels), shape)
-        tables.append(np.bincount(cells, minlength=math.prod(shape)).reshape(shape))
+        if len(codes) < len(crossing):
+            tables.append(np.full(shape, np.nan))
+        else:
+            cells = np.ravel_multi_index((*codes, labels), shape)
+            tables.append(np.bincount(cells, minlength=math.prod(shape)).reshape(shape))
     return tables
-
-
-def _add_tables(
-    these: list[Integers | None], those: list[Integers | None]
-) -> list[Integers | None]:
-    return [None if a is None or b is None else a + b for a, b in zip(these, those, strict=True)]
 
 
 def _find_separating(table: Integers, family: Family) -> Flags:

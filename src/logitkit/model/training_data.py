@@ -12,14 +12,13 @@ from typing import NamedTuple
 import pandas as pd
 
 from logitkit.diagnoses import NeedsMemory
-from logitkit.families.outcomes import Outcomes
+from logitkit.families.outcomes import Observations, Outcomes
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Cases
 from logitkit.fitting.settings import Settings
 from logitkit.inference.estimates import linear_predictors
 from logitkit.inference.intervals import CoefficientInference
-from logitkit.inference.observations import Observations
 from logitkit.inference.profile import Profiler
 from logitkit.inference.result import Result
 from logitkit.model.model import Model

@@ -10,8 +10,9 @@ from scipy import sparse
 
 from logitkit.arrays import Floats
 from logitkit.families.base import Family
+from logitkit.families.conditional import Matched
+from logitkit.families.nominal import Nominal
 from logitkit.families.ordinal import ProportionalOdds
-from logitkit.families.registry import FAMILIES
 from logitkit.families.roles import Roles, StrataCounts
 from logitkit.fitting.collinearity import Collinearities
 from logitkit.inference.estimates import Estimates
@@ -20,6 +21,10 @@ from logitkit.inference.result import Result
 from logitkit.model.file import structs
 from logitkit.model.file.envelope import NeedsUpgrade
 from logitkit.model.file.structs import copy_fields, require
+
+# Every family, by the name that the model file gives it.
+FAMILIES: dict[str, type[Family]] = {own.kind: own for own in (Nominal, ProportionalOdds, Matched)}
+_MATRICES = ("root", "unbounded", "unmeasured_directions")
 
 
 def write_result(result: Result) -> structs.Result:
@@ -36,7 +41,7 @@ def write_result(result: Result) -> structs.Result:
 
 
 def _write_estimates(estimates: Estimates) -> structs.Estimates:
-    names = ("centre", "centred", "root", "unbounded", "unmeasured_directions")
+    names = ("centre", "centred", *_MATRICES)
     lists = {name: x.tolist() for name in names if (x := getattr(estimates, name)) is not None}
     return copy_fields(
         estimates,
@@ -98,12 +103,8 @@ def _read_estimates(saved: structs.Estimates, family: Family) -> Estimates:
         family=family,
         centre=centre,
         centred=np.array(saved.centred),
-        root=_read_matrix(saved.root, size, "root"),
         infinite=dict(saved.infinite),
-        unbounded=_read_matrix(saved.unbounded, size, "unbounded"),
-        unmeasured_directions=_read_matrix(
-            saved.unmeasured_directions, size, "unmeasured_directions"
-        ),
+        **{name: _read_matrix(getattr(saved, name), size, name) for name in _MATRICES},
         collinearities=_read_collinearities(saved.collinearities, centre[first:]),
     )
 
