@@ -43,7 +43,7 @@ def predict(
                 "Give --output a name that ends in .csv."
             )
     from logitkit.api import load
-    from logitkit.model.scored_table import score_table
+    from logitkit.model.predict import score_table
     from logitkit.sources import write_scored
 
     fitted = load(model)

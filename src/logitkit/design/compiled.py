@@ -1,7 +1,5 @@
 """Large design matrices, left in the caller's memory and read by the compiled kernels."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from typing import Any

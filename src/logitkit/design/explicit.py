@@ -3,8 +3,6 @@
 They need no compiler, whose start-up would cost far more than their whole fit.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

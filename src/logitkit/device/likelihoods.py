@@ -1,7 +1,5 @@
 """The binary and multinomial likelihoods, for labels, weights and offsets on a device."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace

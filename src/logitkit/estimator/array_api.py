@@ -4,8 +4,6 @@ Arguments are checked on the device. One that fails is fetched and given to the 
 word the error.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

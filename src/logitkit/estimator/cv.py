@@ -1,7 +1,5 @@
 """`LogisticRegressionCV`, which chooses the penalty by k-fold cross-validation."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 

@@ -1,7 +1,5 @@
 """Cross-validation: splits a problem into folds, and fits and scores each over the grid."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple

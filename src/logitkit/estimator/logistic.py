@@ -1,7 +1,5 @@
 """`LogisticRegression`, the estimator for one value of C."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """`logistic_path`: the regularisation path, which is the fit at each of many values of C."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property

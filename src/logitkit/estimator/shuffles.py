@@ -6,8 +6,6 @@ orders, and every array that is taken from the frame has a run of its own. Makin
 append in order gives all runs the same rows. Dask's other shuffles do that by themselves.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any

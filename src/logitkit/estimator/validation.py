@@ -16,7 +16,7 @@ from logitkit.design.features import Features
 from logitkit.device.array_api import is_on_device
 from logitkit.diagnoses import DataWarning, NeedsMemory, warn
 from logitkit.fitting.checks import make_times_error, refuse_masked, refuse_times
-from logitkit.partitions.dask_types import is_dask, is_dask_array
+from logitkit.partitions.dask_types import empty_frame, is_dask, is_dask_array
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -198,7 +198,7 @@ def empty_like(X: Any) -> Any:
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D array or a frame as X; this one has {X.ndim} dimensions.")
     if not is_dask_array(X):
-        return sys.modules["dask.dataframe.utils"].make_meta(X)
+        return empty_frame(X)
     if np.isnan(X.shape[1]):
         raise ValueError("The number of X's columns is unknown. Call X.compute_chunk_sizes().")
     return np.empty((0, X.shape[1]))

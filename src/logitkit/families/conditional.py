@@ -6,8 +6,6 @@ array numbers each row's set from zero. The *cases*, which the likelihood sees, 
 *informative* strata: those with both outcomes. `Family` documents the methods of `Matched`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property

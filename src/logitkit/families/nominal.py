@@ -4,8 +4,6 @@
 likelihood numbers the baseline as class 0. `Family` documents the methods.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

@@ -1,7 +1,5 @@
 """The proportional-odds model for ordered classes (McCullagh, JRSS B 1980)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import cast

@@ -1,7 +1,5 @@
 """The roles of the columns that are not predictors: response, weights, offsets and groups."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple

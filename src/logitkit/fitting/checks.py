@@ -1,7 +1,5 @@
 """Checks of the user's arrays that the estimators, `fit` and the commands share."""
 
-from __future__ import annotations
-
 import datetime
 import unicodedata
 from collections.abc import Callable, Iterable

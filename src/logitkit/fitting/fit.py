@@ -1,7 +1,5 @@
 """The engine's entry points: `fit` for one optimum, and `fit_path` for one at each C."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -7,8 +7,6 @@ So each new descent starts from a known minimum with one row let go or brought i
 margins scaled. The lowest minima are tried first. No start depends on the order of the rows.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain

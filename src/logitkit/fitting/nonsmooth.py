@@ -3,8 +3,6 @@
 A column is free if no penalty holds it. Only free columns are checked for aliasing and separation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """A finished fit, as the entry points and inference read it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal

@@ -1,7 +1,5 @@
 """Regularisation paths: the grid of C, the fits, their held-out losses and the choice of C."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar

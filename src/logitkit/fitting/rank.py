@@ -5,8 +5,6 @@ column's residual on the others is then computed from the rows themselves, as a 
 would. A residual of rounding size means aliasing; any other takes the column's place.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

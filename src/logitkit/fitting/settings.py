@@ -1,7 +1,5 @@
 """The options of a fit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -5,8 +5,6 @@ full rank and the maximum is finite. Only when that run gives up is the cause lo
 the columns, then in separation.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -4,8 +4,6 @@ A large fit begins with a pilot fit to a sample of its rows. `choose_strategy` t
 from the data's shape and what the pilot found, and `minimise` carries it out.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Literal, NamedTuple, cast
 

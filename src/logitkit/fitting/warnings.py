@@ -1,7 +1,5 @@
 """Warnings of aliasing, separation and failure to converge, with the columns and the remedy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

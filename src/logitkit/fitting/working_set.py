@@ -5,8 +5,6 @@ checks the KKT conditions, and any column that violates them joins the set, as i
 and others, JRSS B 2012). One set serves several values of C, and one pass checks all.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial

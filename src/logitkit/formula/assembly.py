@@ -4,8 +4,6 @@ A component is what a term multiplies, such as `log(x)` or `C(g)`. Numbers are s
 columns and factors as integer codes. Many products of the two are stored as a sparse matrix.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Evaluation of a schema's components on a frame, with counts of the rows where that fails."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias

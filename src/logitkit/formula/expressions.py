@@ -6,8 +6,6 @@ other node is `(operation, *arguments)`. Until it is learned, a tree may also ho
 `("transform", argument, call)`, for a transform such as `scale`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias

@@ -1,7 +1,5 @@
 """Finding a frame's columns by name, and reading them as numbers or as a factor's codes."""
 
-from __future__ import annotations
-
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence

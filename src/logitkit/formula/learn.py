@@ -4,8 +4,6 @@ The first pass's statistics decide the variables. Transforms and computed factor
 again, and share their passes: each is a generator, as `partitions/multipass.py` describes.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial

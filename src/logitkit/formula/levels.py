@@ -1,7 +1,5 @@
 """Matching values to a factor's levels, however each was stored: 1, 1.0, "1" or True."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress

@@ -4,8 +4,6 @@ The notation is that of Wilkinson and Rogers (1973), Symbolic description of fac
 analysis of variance, as R and formulaic extend it. Function calls are left to `calls.py`.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence

@@ -5,8 +5,6 @@ spans one block for every subset of its factors. It keeps those that no earlier 
 and then joins any two that together hold all the levels of one factor.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 

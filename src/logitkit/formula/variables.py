@@ -1,7 +1,5 @@
 """Learning each column's `Variable` from its statistics: its kind, levels and reference."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -4,8 +4,6 @@ A *root* of a covariance is an R with R R' equal to it. The solver works on cent
 recombined (`mix`) columns, and `to_given` maps their coefficients to the user's.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -6,8 +6,6 @@ scores of the independent *units*: rows, strata or clusters. A *root* of B is an
 The middle of R (R' M R) R' is near the identity, so its own root loses no digits.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any

@@ -4,8 +4,6 @@ With several linear predictors a row's hat value is a small matrix, and its leve
 (Lesaffre and Albert, Applied Statistics 1989). A repeated row gets the values of one repeat.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -2,8 +2,6 @@
 delta-method intervals for probabilities.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Norms, slices of rows, quantiles and chi-square tests, which the statistics share."""
 
-from __future__ import annotations
-
 import math
 from numbers import Real
 

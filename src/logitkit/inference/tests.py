@@ -1,7 +1,5 @@
 """Statistics of whole terms: Wald, likelihood-ratio and score tests, and variance inflation."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """A `Fit` from predictors and outcomes that are held apart, as an estimator's are."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any, Literal

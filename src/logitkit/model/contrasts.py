@@ -1,7 +1,5 @@
 """The arguments of `Fit.contrast` and `odds_ratios(per=)`, as a number for each coefficient."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping

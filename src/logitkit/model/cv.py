@@ -1,7 +1,5 @@
 """`C="cv"`: choosing C by the least log loss in stratified cross-validation."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

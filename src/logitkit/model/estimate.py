@@ -1,7 +1,5 @@
 """The steps of a fit: prepare the rows, encode them, find the optimum, analyse it and warn."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Matrices as the features of a model whose every term is a plain column."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Reading new data for a fitted model: its columns, under its names and with its types."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence

@@ -27,7 +27,7 @@ from logitkit.model.new_data import read_columns, read_partitions
 from logitkit.model.reading import open_data, warn_of
 from logitkit.model.response import read_offsets
 from logitkit.partitions import Budget, Partitions
-from logitkit.partitions.dask_types import is_dask_frame
+from logitkit.partitions.dask_types import empty_frame, is_dask_frame
 from logitkit.sources import Table
 
 Output = TypeVar("Output", pd.Series, pd.DataFrame)
@@ -98,7 +98,7 @@ def _predict_dask(model: Model, view: View[Output], frame: Any) -> Any:
         raise NeedsMemory(f"predictions of a {family.name} model")
     task = partial(_predict_dask_partition, model, view)
     # Scoring no rows gives the types, and refuses a missing column before anything is computed.
-    return frame.map_partitions(task, meta=task(frame._meta))
+    return frame.map_partitions(task, meta=task(empty_frame(frame)))
 
 
 def _predict_dask_partition(model: Model, view: View[Output], frame: pd.DataFrame) -> Output:
@@ -260,3 +260,23 @@ def score_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = None
     lost = int(np.count_nonzero(~scorable))
     skipped = SkippedRows(len(frame), lost, tuple(causes), encoded.notes, encoded.unseen)
     return PredictedRows(model, frame.index, scorable, Prediction(family, eta, features), skipped)
+
+
+def score_table(
+    model: Model, table: Table, threshold: float | None
+) -> tuple[Partitions[pd.DataFrame], int]:
+    """Score each partition, and count the rows. The event is predicted from `threshold` upward."""
+    return predict_partitions(model, table, partial(_build_columns, threshold))
+
+
+def _build_columns(threshold: float | None, scored: PredictedRows) -> pd.DataFrame:
+    family, probabilities = scored.model.result.family, scored.probabilities()
+    added = probabilities.set_axis([f"probability_{label}" for label in family.classes], axis=1)
+    if threshold is None or (event := family.event) is None:
+        added.insert(0, "prediction", scored.labels())
+        return added
+    codes = np.where(probabilities.iloc[:, event] >= threshold, event, 1 - event)
+    codes[~scored.scorable] = -1
+    labels = pd.Index([str(label) for label in family.classes])
+    added.insert(0, "prediction", pd.Series(pd.Categorical.from_codes(codes, labels), added.index))
+    return added

@@ -1,7 +1,5 @@
 """Opening the user's data, and reading from it the columns that a fit needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace

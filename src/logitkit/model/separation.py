@@ -5,8 +5,6 @@ coefficient is infinite and its own does not exist. So the outcomes are cross-ta
 Each row's level is read back from the coded columns, which every kind of storage has at hand.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Cholesky factors that do not depend on the scale of any column."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import blas, lapack
 

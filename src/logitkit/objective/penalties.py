@@ -1,7 +1,5 @@
 """The ridge penalty, and the lasso penalty with bounds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

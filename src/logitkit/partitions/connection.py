@@ -1,7 +1,5 @@
 """Connects to a Dask cluster, and checks that it can run this package's tasks."""
 
-from __future__ import annotations
-
 import logging
 import sys
 from collections.abc import Iterator
@@ -10,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, TypeAlias
 
-from logitkit.kernels.overrides import Override
 from logitkit.messages import option
+from logitkit.partitions.overrides import Override
 
 # A `distributed.Client`. The package is optional, and slow to import.
 Client: TypeAlias = Any

@@ -1,6 +1,7 @@
 """Recognises Dask's collections without importing Dask, which is slow to load."""
 
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,11 @@ def is_dask(values: object) -> bool:
         return False
     is_series = _is_instance(values, "dask.dataframe", "Series")
     return is_series or is_dask_array(values) or is_dask_frame(values)
+
+
+def empty_frame(frame: object) -> Any:
+    """A pandas frame with the columns and types of a Dask frame, and no rows."""
+    return sys.modules["dask.dataframe.utils"].make_meta(frame)
 
 
 def _is_instance(values: object, module: str, name: str) -> bool:

@@ -1,7 +1,5 @@
 """Progress reports for passes over partitions that are not in memory."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from logitkit.kernels.overrides import Override
+from logitkit.partitions.overrides import Override
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

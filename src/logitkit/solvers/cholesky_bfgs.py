@@ -4,8 +4,6 @@ Between factorisations, exact gradients correct the old Hessian by limited-memor
 (Nocedal and Wright, Numerical Optimization, algorithm 7.4).
 """
 
-from __future__ import annotations
-
 import math
 from collections import deque
 

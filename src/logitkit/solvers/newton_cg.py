@@ -4,8 +4,6 @@ Each inner iteration is one pass over the rows. The preconditioner is the Hessia
 See Nocedal and Wright, Numerical Optimization, section 7.1.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The cone of directions that lower no margin, explored by linear programs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, cast

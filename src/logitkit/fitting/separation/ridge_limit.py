@@ -7,8 +7,6 @@ maximum margin (Rosset, Zhu and Hastie, JMLR 2004; Ji and Telgarsky, COLT 2019).
 found here as the slope of the ridge path itself, far out, so it needs only sums over rows.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 

@@ -4,8 +4,6 @@ The keys here and in the schema's own structs are the format, and must never cha
 checks that the fields agree with each other.
 """
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

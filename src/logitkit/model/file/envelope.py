@@ -1,7 +1,5 @@
 """Reading and writing a model file, whose envelope holds a format, version and checksum."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """A `Result` as the model file's structs, and back. Reading checks that the fields agree."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 

@@ -4,8 +4,6 @@ These names are the format: to rename a field or a tag here is to make a new one
 added keys, so a file of format 1 is read by giving those keys their defaults.
 """
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import msgspec

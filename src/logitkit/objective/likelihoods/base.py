@@ -1,7 +1,5 @@
 """The interface of a likelihood: what the solvers need from a model of the outcome."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, Self

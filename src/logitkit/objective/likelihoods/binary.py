@@ -1,7 +1,5 @@
 """The binary logistic likelihood: P(label 1) = 1 / (1 + exp(-eta))."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial

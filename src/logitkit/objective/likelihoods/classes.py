@@ -1,7 +1,5 @@
 """What the binary and multinomial likelihoods share: one label per row, out of a few classes."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -5,8 +5,6 @@ subset of that size has a chance in proportion to exp(sum of eta). Arrays have a
 in a stratum and a column for each stratum. Shorter strata are padded with `ABSENT`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The multinomial logistic likelihood: P(label k) = exp(eta_k) / sum of exp(eta)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

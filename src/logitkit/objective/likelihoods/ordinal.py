@@ -5,8 +5,6 @@ a = eta - (the cut below) and b = (the cut above) - eta, a row's probability is
 sigmoid(a) sigmoid(b) (1 - exp(-gap between its cuts)), a product in which nothing cancels.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
