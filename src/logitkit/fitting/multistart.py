@@ -9,7 +9,7 @@ margins scaled. The lowest minima are tried first. No start depends on the order
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import cast
 
 import numpy as np
@@ -23,6 +23,8 @@ from logitkit.objective.firth import FirthLoss, influential_contrasts
 _ERROR, DISTINCT = 1e-5, 1e-4
 # Minima further than this above the least are not started from.
 _REACH = 3.0
+# A start this far above its minimum, on a slope that leads back to it, is not worth many passes.
+_HOPELESS = 30.0
 # Contrasts with a larger squared cosine than this gain and lose their leverage together.
 _PARALLEL = 0.9
 _MOST_MOVES = 12
@@ -58,11 +60,12 @@ def search(
     after `patience` failures in a row; each further minimum adds a tenth to that number.
     """
     minima: list[Minimum] = []
-    moves: dict[int, Iterator[Floats]] = {}
+    moves: dict[int, Iterator[tuple[Minimum, Floats]]] = {}
 
     def keep(found: Minimum) -> None:
         if all(abs(found.value - other.value) > DISTINCT for other in minima):
-            moves[id(found)] = _propose_starts(planes, values, found.coef, patience)
+            proposed = _propose_starts(planes, values, found.coef, patience)
+            moves[id(found)] = zip(repeat(found), proposed)
             minima.append(found)
             minima.sort(key=lambda minimum: minimum.value)
 
@@ -86,9 +89,18 @@ def search(
         open_ = (moves[id(other)] for other in minima if other.value < least.value + _REACH)
         if (move := next(chain.from_iterable(open_), None)) is None:
             break
-        descend(move)
+        if not _is_hopeless(cast(FirthLoss, planes.objective), *move):
+            descend(move[1])
         failures = failures + 1 if minima[0] is least else 0
     return minima
+
+
+def _is_hopeless(objective: FirthLoss, origin: Minimum, start: Floats) -> bool:
+    """Whether one evaluation rules out a start. Small problems can afford to try them all."""
+    if objective.dense is not None:
+        return False
+    _, value, gradient = objective.evaluate(start)
+    return value > origin.value + _HOPELESS and bool(gradient @ (start - origin.coef) >= 0)
 
 
 def _propose_starts(
