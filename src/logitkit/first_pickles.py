@@ -15,6 +15,7 @@ from typing import Any
 _NAMES: dict[str, dict[str, str | None]] = {
     "estimator.regression": {"LogisticRegression": "logitkit"},
     "estimator.cross_validation": {"LogisticRegressionCV": "logitkit"},
+    "formula.door": dict.fromkeys(["fit", "load"], "logitkit"),
     "formula.fitted": {"Fit": __name__},
     "formula.model": dict.fromkeys(["Model", "Dropped"]),
     "formula.roles": {"Roles": None},

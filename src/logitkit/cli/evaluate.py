@@ -33,10 +33,9 @@ def evaluate(
         show_json({"positive": fitted.positive, **evaluation.to_dict()})
         return
     event = "" if fitted.positive is None else f" The event is {fitted.positive!r}."
-    family = fitted.model.result.family
-    event += f"\n{family.probability_note}".rstrip()
+    event += f"\n{fitted.notes['probability']}".rstrip()
     show(f"Rows: {evaluation.n_used:,} used, {evaluation.n_skipped:,} skipped.{event}\n")
-    show(format_figures(evaluation, family.accuracy_note, in_full=True))
+    show(format_figures(evaluation, fitted.notes["accuracy"], in_full=True))
 
 
 def format_figures(evaluation: "Evaluation", accuracy_note: str, *, in_full: bool) -> str:

@@ -155,7 +155,7 @@ def _format_fit(
         f"{testing.seed or 0}). The model above, and any saved copy, was fitted on the other "
         f"{rest:,} rows alone. On the held-out rows:"
     )
-    figures = format_figures(evaluation, fitted.model.result.family.accuracy_note, in_full=False)
+    figures = format_figures(evaluation, fitted.notes["accuracy"], in_full=False)
     return f"{summary}\n\n{textwrap.fill(sentence, WIDTH)}\n\n{textwrap.indent(figures, '  ')}"
 
 
@@ -185,7 +185,7 @@ def _build_record(
         "diagnoses": [in_flags(diagnosis) for diagnosis in fit.diagnoses],
         "classes": fit.classes,
         "positive": fit.positive,
-        "reference_levels": fit.model.encoder.reference_levels,
+        "reference_levels": fit.reference_levels,
         "left_out": training.left_out,
         "aliased": fit.aliased,
         "infinite": fit.infinite,

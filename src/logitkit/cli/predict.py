@@ -49,7 +49,7 @@ def predict(
     fitted = load(model)
     if threshold is not None and fitted.positive is None:
         raise ValueError(f"--threshold needs two classes; this model has {len(fitted.classes)}.")
-    if note := fitted.model.result.family.probability_note:
+    if note := fitted.notes["probability"]:
         say(f"Note: {note}")
     with open_source(file, reading, memory, scheduler) as source:
         table = source.table

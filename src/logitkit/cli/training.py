@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
 from logitkit.cli import split
 from logitkit.cli.options import Choice, Holdout, RoleFlags
+from logitkit.families.roles import Roles
 from logitkit.formula.frames import suggest
 from logitkit.formula.parser import Formula, formula_from_columns, parse_formula
 from logitkit.messages import quote, quote_all
-from logitkit.model.reading import fitting_bytes, label_columns, name_refusal
-from logitkit.partitions import InMemory, Partitions
+from logitkit.model.reading import read_columns
+from logitkit.partitions import Partitions
 from logitkit.sources import Table, find_unfit_columns, open_table
-
-_NUMERIC_ROLES = ("weights", "sampling_weights", "trials", "offset")
 
 
 @dataclass(frozen=True)
@@ -38,20 +36,9 @@ def prepare(
     _check_names(table, choice, roles)
     formula = _build_formula(table, choice, roles)
     categorical = choice.categorical or []
-    numbers = [name for role, name in roles.columns() if role in _NUMERIC_ROLES]
-    numbers += [formula.response] * (roles.trials is not None)
-    columns = [formula.response, *formula.variables, *(name for _, name in roles.columns())]
     candidates = [name for name in formula.variables if name not in categorical]
-    labels = label_columns(formula, list(roles.groups().values()))
-    column_types: dict[str, Any] = {"text": categorical, "numbers": numbers, "labels": labels}
-    column_types["response"] = formula.response if roles.trials is None else None
-    if needs_whole is None:
-        screened = [] if choice.target is None else candidates
-        work = fitting_bytes(formula, len(columns))
-        rows = table.partitions(columns, extra_row_bytes=work, candidates=screened, **column_types)
-    else:
-        with name_refusal(needs_whole):
-            rows = InMemory([table.read(columns, **column_types)])
+    screened, own = [] if choice.target is None else candidates, _to_roles(formula.response, roles)
+    rows = read_columns(table, formula, own, needs_whole, text=categorical, candidates=screened)
     test, n_held, n_rest = None, 0, 0
     if testing.test_size is not None:
         keys = partial(_split_keys, formula.response, roles)
@@ -64,6 +51,12 @@ def prepare(
         formula, left_out = _drop_unfit_columns(formula, rows, candidates, table, n_held)
         rows = rows.map(lambda frame: frame.drop(columns=list(left_out)))
     return FitInput(formula, _as_table(rows, table), left_out, test, n_held, n_rest)
+
+
+def _to_roles(response: str, flags: RoleFlags) -> Roles:
+    weights, sampling = flags.weights or flags.sampling_weights, flags.weights is None
+    offsets = tuple(flags.offset or ())
+    return Roles(response, weights, sampling, flags.trials, offsets, flags.cluster, flags.strata)
 
 
 def _as_table(rows: Partitions[pd.DataFrame], origin: Table) -> Table:

@@ -56,6 +56,7 @@ class Problem:
         if cases.in_memory:
             return cls(cases, intercept, name)
         present = cases.map(Cases.without_absent_rows)
+        # One pass stores the partitions and takes their statistics.
         cases, stats = present.persist(lambda own: PartitionStats.of(*own))
         return cls.from_stats(cases, stats, intercept, name)
 
@@ -88,6 +89,7 @@ class Problem:
 
     @property
     def single(self) -> Flags:
+        """Which columns are stored as float32."""
         return self.features.single if self.stats is None else self.stats.single
 
     def term(self, column: int) -> str:
@@ -106,6 +108,7 @@ class Problem:
         def choose(cases: Cases) -> Cases:
             features = cases.features.select(columns)
             if not len(columns):
+                # The selection would still refer to all the stored columns.
                 features = Features.from_dense(np.empty((features.shape[0], 0)))
             return Cases(features, cases.likelihood)
 
@@ -137,7 +140,7 @@ class PartitionStats:
 
     partition_rows: Integers
     class_rows: Integers
-    entries: int
+    entries: int  # the stored values of X
     stand_in: ClassLikelihood
     centre: Floats
     single: Flags  # the columns stored as float32

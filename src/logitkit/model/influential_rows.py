@@ -24,7 +24,7 @@ class InfluentialRows(NamedTuple):
 
     measures: pd.DataFrame
     worst: Integers  # the positions in `measures` of the largest Cook's distances
-    values: pd.DataFrame  # the columns of those rows
+    values: pd.DataFrame  # those rows' outcomes and variables
     # What the numbers count: the rows of the file, of the training table, or only those used.
     numbering: Literal["file", "training", "used"]
 
@@ -66,7 +66,10 @@ def find_influential_rows(
     # A row of leverage one, which alone settles a coefficient, has no distance and comes first.
     distance = measures["cooks_distance"].fillna(np.inf).to_numpy()
     worst = np.argsort(-distance, kind="stable")[:_MOST_LISTED]
-    values = training.rows.frame.iloc[worst]
+    roles, frame = training.model.roles, training.rows.frame
+    # No other role is shown: a cluster or a stratum may be a person.
+    shown = [roles.response, roles.trials, *training.model.encoder.variables]
+    values = frame.iloc[worst][[name for name in dict.fromkeys(shown) if name in frame]]
     return InfluentialRows(measures.set_axis(positions + 1), worst, values, numbering)
 
 

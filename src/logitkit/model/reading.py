@@ -1,6 +1,6 @@
 """Opening the user's data, and reading from it the columns that a fit needs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from typing import Any
@@ -70,33 +70,40 @@ def with_booleans(frame: pd.DataFrame, response: str | None = None) -> pd.DataFr
     return frame
 
 
-def fitting_bytes(formula: Formula, columns: int) -> int:
-    """The bytes that a fit adds to a row: its coded columns, a copy and the solver's values."""
-    return row_bytes(formula) + 8 * columns + 128
+def read_columns(
+    table: Table,
+    formula: Formula,
+    roles: Roles,
+    needs_whole: str | None,
+    is_ordered: bool = False,
+    text: Collection[str] = (),
+    candidates: Collection[str] = (),
+) -> Partitions[pd.DataFrame]:
+    """The columns that a fit needs, each read as its role requires.
+
+    `needs_whole` names any option that takes all the rows in memory at once. `is_ordered` is for
+    an ordinal response. `text` and `candidates` are as in `Table.partitions`.
+    """
+    names = [*roles.columns, *formula.variables]
+    factors = (*roles.groups, *formula.factor_options)
+    labels = [name for name in factors if name not in formula.numeric_variables]
+    labels += [roles.response] * is_ordered  # grades may mix numbers and words: 1, 2, 3+
+    numbers = roles.numbers + [roles.response] * (roles.trials is not None)
+    options: dict[str, Any] = {"text": text, "numbers": numbers, "labels": labels}
+    options["response"] = roles.response if roles.trials is None else None
+    if needs_whole is not None:
+        with name_refusal(needs_whole):
+            return InMemory([table.read(names, **options)])
+    # A fit adds to each row its coded columns, a copy and the solver's values.
+    work = row_bytes(formula) + 8 * len(names) + 128
+    return table.partitions(names, extra_row_bytes=work, candidates=candidates, **options)
 
 
 def read_for_fit(
     table: Table, formula: Formula, roles: Roles, is_ordered: bool, needs_whole: str | None
 ) -> Partitions[pd.DataFrame]:
-    """The columns that a fit needs, sharing no memory with a table that the user may change.
-
-    `is_ordered` is for an ordinal response. `needs_whole` names any option that takes all the rows
-    in memory at once.
-    """
-    names = [*roles.columns, *formula.variables]
-    labels = label_columns(formula, roles.groups)
-    # Grades may mix numbers and words, as in 1, 2, 3+.
-    labels += [roles.response] * is_ordered
-    numbers = roles.numbers + [roles.response] * (roles.trials is not None)
-    options: dict[str, Any] = {"numbers": numbers, "labels": labels}
-    options["response"] = roles.response if roles.trials is None else None
-    if needs_whole is None:
-        frames = table.partitions(
-            names, extra_row_bytes=fitting_bytes(formula, len(names)), **options
-        )
-    else:
-        with name_refusal(needs_whole):
-            frames = InMemory([table.read(names, **options)])
+    """`read_columns`, checked, and sharing no memory with a table that the user may change."""
+    frames = read_columns(table, formula, roles, needs_whole, is_ordered)
     may_be_shared, groups = frames.in_memory and not table.paths, roles.groups
 
     def finish(frame: pd.DataFrame) -> pd.DataFrame:
@@ -115,12 +122,6 @@ def learn_conventions(table: Table, frames: Partitions[pd.DataFrame]) -> Convent
     # Rounded, since a model file holds no row's value.
     limits = np.ceil(3 * sizes.max().replace(np.inf, np.nan).dropna()).clip(lower=1.0)
     return replace(table.conventions, percent_limits={str(k): v for k, v in limits.items()})
-
-
-def label_columns(formula: Formula, groups: Iterable[str]) -> list[str]:
-    """The cluster, strata and `C()` columns, less those that a term may take for numbers."""
-    names = (*groups, *formula.factor_options)
-    return [name for name in names if name not in formula.numeric_variables]
 
 
 def require_exact_groups(frame: pd.DataFrame, groups: Iterable[str]) -> None:

@@ -54,6 +54,27 @@ class Results:
         return self.model.formula
 
     @property
+    def response(self) -> str:
+        """The name of the response's column."""
+        return self.model.roles.response
+
+    @property
+    def variables(self) -> list[str]:
+        """The columns that the terms read."""
+        return list(self.model.encoder.variables)
+
+    @property
+    def reference_levels(self) -> dict[str, Label]:
+        """The level with which each factor's other levels are compared."""
+        return dict(self.model.encoder.reference_levels)
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """How to read this kind of model's "probability" and "accuracy", or "" if as usual."""
+        family = self._result.family
+        return {"probability": family.probability_note, "accuracy": family.accuracy_note}
+
+    @property
     def family(self) -> str:
         """The kind of model: "binary", "multinomial", "ordinal" or "conditional"."""
         return self._result.family.name

@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 5
 
 
 def override_dask(settings: dict[str, object]) -> Override:
-    """A temporary change to Dask's configuration, which belongs to the whole process."""
+    """A change to Dask's process-wide configuration, kept for as long as any thread holds it."""
     return Override(lambda: import_module("dask.config").set(settings))
 
 

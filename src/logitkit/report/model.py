@@ -74,7 +74,7 @@ def _forest(forest: Forest, criterion: str) -> Iterator[Html]:
 
 def effects(fit: Results) -> Iterator[Html]:
     found = list(fit.partial_dependence(most=MOST_EFFECTS).values())
-    total = len(fit.model.encoder.variables)
+    total = len(fit.variables)
     if not found:
         raise NotValid("No effects on the probability: the model has no variables.")
     text = (
@@ -128,10 +128,9 @@ def influential_rows(fit: Results, has_test: bool) -> Iterator[Html]:
 
 
 def _list_rows(fit: Results, rows: InfluentialRows) -> Html:
-    """List only the outcome and the predictors: a cluster or a stratum may be a person."""
-    roles, measures, frame = fit.model.roles, rows.measures.iloc[rows.worst], rows.values
-    predictors = [name for name in fit.model.encoder.variables if name in frame.columns]
-    names = [roles.response, *filter(None, [roles.trials]), *predictors[:_MOST_VALUES]]
+    measures, frame = rows.measures.iloc[rows.worst], rows.values
+    predictors = [name for name in fit.variables if name in frame.columns]
+    names = [name for name in frame.columns if name not in predictors[_MOST_VALUES:]]
     columns = [
         [f"{number:,}" for number in measures.index],
         *(

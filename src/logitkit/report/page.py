@@ -43,7 +43,7 @@ def write_report(fit: Results, path: str | os.PathLike[str], test: object) -> No
         ),
     }
     anchors = {title: title.lower().replace(" ", "-") for title in sections}
-    title = f"Model of {shorten(fit.model.roles.response, 120)}"
+    title = f"Model of {shorten(fit.response, 120)}"
     body = tag(
         "main",
         tag("header", tag("p", page.title, kind="kicker"), tag("h1", title)),

@@ -45,9 +45,14 @@ _ALL = slice(None)
 
 
 class TypedTable(Table):
-    """A table whose values come as pandas series, and need no parsing."""
+    """A table whose values come as pandas series, and need no parsing.
 
-    _sorts_joined_levels = False
+    `demands` maps each column to what it must be read as, or to None if that is to be inferred. A
+    series first becomes a *raw* column: numbers, a categorical, or dictionary-encoded text whose
+    type is still open. `Contents` describes a series' values; its default means plain numbers.
+    """
+
+    _sorts_joined_levels = False  # whether levels that partitions declare apart end up sorted
 
     def __init__(
         self, origin: Origin, columns: Iterable[object], options: ReadOptions, budget: Budget
@@ -91,12 +96,17 @@ class TypedTable(Table):
             return infer_type(name, column, demand, context)
         read = partial(without_blanks, missing=spellings(self.options.na or ()))
         levels = replace(column, values=read(column.values)).categorical()
+        # A formula refuses dates and measurements only in a factor that the user did not declare.
         origin = TIMES if kind == "time" else TEXT
         return levels if demand else mark_undeclared(levels, origin), read
 
     def _infer_types(
         self, demands: dict[str, Demand], rows: int, candidates: Collection[str]
     ) -> tuple[Partitions[Slice], dict[str, ColumnType]]:
+        """Find one type for each column across all the partitions, and return those still raw.
+
+        `candidates` may prove to be identifiers, so their levels need not all be held.
+        """
         slices = self._slices(demands, rows)
         unknown = {name: own for name, own in demands.items() if not self._is_uniform(name, own)}
         # The first pass reads only the columns that need it.
@@ -184,6 +194,7 @@ class _InMemoryTable(TypedTable):
         return self._convert_whole(demands, self._series, self._index)
 
     def _fits(self, demands: dict[str, Demand], extra_row_bytes: int) -> bool:
+        # A table in memory is streamed only under a budget that the user gave.
         return not self.budget.is_given or super()._fits(demands, extra_row_bytes)
 
     def _size(self, demands: dict[str, Demand]) -> Size:

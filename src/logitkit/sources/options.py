@@ -30,8 +30,6 @@ class ReadOptions:
     """One character, "tab" or "space"."""
     decimal: str | None = None
     """The decimal mark, "." or ",". The other one then separates thousands."""
-    header: bool = True
-    """Whether a line names the columns. Without one they are V1, V2 and so on."""
     skip: int | None = None
     """Lines above the header, or above the data if there is none."""
     footer: int | None = None
@@ -40,12 +38,14 @@ class ReadOptions:
     """The name of a workbook's sheet. Default: the first that holds a table."""
     na: tuple[str, ...] | None = None
     """Spellings of missing, in place of `MISSING`. An empty cell of a file is always missing."""
-    categorical: tuple[str, ...] = ()
-    """Columns to read as text, so that they are factors."""
     merge_case: tuple[str, ...] = ()
     """Columns in which `Yes` and `yes` are one level."""
     keep_case: tuple[str, ...] = ()
     """Columns in which `Aa` and `aa` are two levels."""
+    header: bool = True
+    """Whether a line names the columns. Without one they are V1, V2 and so on."""
+    categorical: tuple[str, ...] = ()
+    """Columns to read as text, so that they are factors."""
 
     def __post_init__(self) -> None:
         self._check_types()

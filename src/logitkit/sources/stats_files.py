@@ -41,7 +41,7 @@ class LabelledColumn:
     def __init__(self, labels: Mapping[Code, str], is_forced: bool, na: tuple[str, ...]) -> None:
         self._labels, self._is_forced = labels, is_forced
         self._codes: set[Code] = set()
-        self._missing = {*na, *sentinels(na)}
+        self._missing = {*na, *sentinels(na)}  # as words and as numbers
 
     def add(self, values: pa.ChunkedArray) -> None:
         found = pc.unique(values).drop_null().to_pylist()
@@ -71,6 +71,7 @@ class LabelledColumn:
 
 
 def spell(code: Code) -> str:
+    """A code as text, with 1.0 as 1."""
     return str(code) if isinstance(code, str) else repr(code).removesuffix(".0")
 
 
@@ -257,6 +258,7 @@ class StatsTable(TypedTable):
         super().__init__(origin, files[0].columns, options, budget)
         self._files, self._is_scored = files, False
         for file in files:
+            # This refuses a file with other columns.
             shared_order(self.columns, file.columns, (files[0].name, file.name))
             for name in sorted(file.text_widths.keys() ^ files[0].text_widths.keys()):
                 raise ValueError(
@@ -315,10 +317,11 @@ class StatsTable(TypedTable):
         store: Callable[[pa.Table], _Loader],
         as_written: bool = False,
     ) -> tuple[list[tuple[_Loader, int]], dict[str, dict[Code, str]]]:
-        """The stored batches with their lengths, and the levels of the factors."""
+        """Each batch's loader, which `store` makes, with its length; and the factors' levels."""
         na = () if as_written else self.options.na or ()
         widths, labelled = self._files[0].text_widths, {}
         for name, demand in demands.items():
+            # Labels may make a factor in fitting. In scoring, only the model's demand does.
             is_forced = demand in ("text", "labels") or name in widths
             is_open = demand != "numbers" and not self._is_scored
             if (is_forced or is_open) and (labels := self._join_labels(name)):

@@ -22,7 +22,8 @@ _LARGEST_TERM = 1e302
 class Arithmetic:
     """The operations of a formula, in SQL.
 
-    Arguments and results are constants, or the names that `let` gives to a query's values.
+    Arguments and results are constants, or the names that `let` gives to a query's values. A
+    named value is a column of one step of the query, so its text is not repeated.
     """
 
     def __init__(self, steps: Steps) -> None:
@@ -76,6 +77,7 @@ class Arithmetic:
         return f"CASE {position} {' '.join(arms)} ELSE {self.zero} END" if arms else self.zero
 
     def shift(self, a: str, centre: float) -> str:
+        """`a - centre`, which only a huge centre can make overflow."""
         if abs(centre) > 1e290:
             return self.subtract(a, self.number(centre))
         return self.let(f"{a} - {self.number(centre)}") if centre else a
@@ -98,6 +100,7 @@ class Arithmetic:
         return self._sum(f"{a} - {b}", a, b, "<>")
 
     def _sum(self, sql: str, a: str, b: str, signs: str) -> str:
+        """`signs` is the comparison of the two signs under which the result can overflow."""
         if self._traps:
             room = f"{self.number(sys.float_info.max)} - abs({b})"
             sql = (
@@ -132,6 +135,7 @@ class Arithmetic:
         return self._minimum(self._maximum(a, lower), upper)
 
     def _in_range(self, sql: str, log_size: str, sign: str) -> str:
+        """`sql`, or infinity or zero where its logarithm, `log_size`, is out of range."""
         if not self._traps:
             return sql
         return (
