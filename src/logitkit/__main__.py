@@ -5,8 +5,8 @@ import gc
 
 
 def run() -> None:
-    # pandas and numba make many lasting objects. Searching those for garbage, while they load
-    # and again at exit, would take over half a second.
+    # pandas and SciPy make many lasting objects. Searching those for garbage, while they load
+    # and again at exit, would be much of a small fit's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     from logitkit.cli import main

@@ -45,7 +45,7 @@ def test_small_files_load_no_slow_library(run, loans):
         "evaluate model.json loans.csv",
     )
     assert "pandas" in modules
-    assert not modules & {"sklearn", "scipy.stats", "matplotlib", "numba"}
+    assert not modules & {"sklearn", "scipy.stats", "matplotlib"}
 
 
 @pytest.mark.parametrize("link", [None, os.symlink, os.link])

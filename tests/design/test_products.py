@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from logitkit.design.build import build_design
+from logitkit.design.compiled import build_design
 from logitkit.design.features import Codes, Features
 from logitkit.objective.likelihoods.binary import Binary
 from logitkit.objective.likelihoods.multinomial import Multinomial
@@ -34,7 +34,7 @@ def stored(kind, rng):
 
 
 @pytest.fixture(params=["c", "fortran", "float32", "codes", "sparse"])
-def pair(request, storage):
+def pair(request):
     features, centre, X = stored(request.param, np.random.default_rng(0))
     return build_design(features, centre, intercept=True), X
 
@@ -58,7 +58,7 @@ def test_products_of_a_block(pair):
 
 
 @pytest.mark.parametrize("kind", ["ones", "ones at first"])
-def test_indicators_are_told_from_other_sparse_values(storage, kind):
+def test_indicators_are_told_from_other_sparse_values(kind):
     rng = np.random.default_rng(7)
     features, centre, X = stored(kind, rng)
     design, weight, vector = build_design(features, centre, True), rng.random(ROWS), X[0] + 1
@@ -102,7 +102,7 @@ def test_losses_and_gradients(pair, classes, predictors, adorned):
     close(gradient, (residual[-predictors:] @ X).ravel())
 
 
-def test_sums_of_short_columns(storage):
+def test_sums_of_short_columns():
     rng = np.random.default_rng(4)
     X, residual = np.asfortranarray(rng.standard_normal((50, 203))), rng.standard_normal((5, 50))
     design = build_design(Features.from_dense(X), X[0].copy(), intercept=True)
@@ -111,7 +111,7 @@ def test_sums_of_short_columns(storage):
 
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize(("columns", "predictors"), [(7, 2), (63, 8), (64, 9), (130, 17), (300, 3)])
-def test_products_across_the_edges_of_panels(storage, order, columns, predictors):
+def test_products_across_the_edges_of_panels(order, columns, predictors):
     rng = np.random.default_rng(5)
     dense = np.asarray(rng.standard_normal((531, columns)) + 1e4, order=order)
     design = build_design(Features.from_dense(dense), dense[0].copy(), intercept=True)

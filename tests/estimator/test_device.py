@@ -15,8 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 
 from logitkit import LogisticRegression, LogisticRegressionCV, logistic_path
-from logitkit.design.build import build_design
-from logitkit.design.explicit import ExplicitDense
+from logitkit.design.compiled import build_design, design_of
 from logitkit.device import matrix
 from logitkit.device.array_api import Place, to_host
 from logitkit.device.likelihoods import device_likelihood
@@ -199,7 +198,7 @@ def test_the_device_judges_a_step_as_the_host_does(put, classes):
     likelihood = device_likelihood(put(y), classes, None, put(offset))
     design = build_design(DeviceFeatures(put(X), None, np.arange(4)), np.zeros(4), True)
     on_host = Expansion(
-        Rows.of(ExplicitDense(with_ones(X).T), class_likelihood(y, classes, None, offset))
+        Rows.of(design_of(with_ones(X)), class_likelihood(y, classes, None, offset))
     )
     start, end = rng.standard_normal((2, 5 * (classes - 1)))
     limits = np.geomspace(1, 100, 30)

@@ -39,7 +39,7 @@ def test_any_scale(benign, scale):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_any_origin(benign, form, storage):
+def test_any_origin(benign, form):
     X, y, plain = benign
     optimum = fit_arrays(form(X + np.array([1e15, -1e12, 1e6, 0])), y)
     assert_same_fit(optimum, plain)
@@ -50,6 +50,7 @@ def test_any_origin(benign, form, storage):
 @pytest.mark.parametrize("digits", [4, 6, 8])
 def test_nearly_equal_columns(benign, digits, C):
     X, y, plain = benign
+    X = X.copy()  # the plain fit still reads its own
     X[:, 1] += X[:, 0] * 10**digits
     optimum = fit_arrays(X, y, C=C)
     coef = optimum.coef - optimum.coef[0] * (len(optimum.coef) > len(plain.coef))
@@ -60,7 +61,7 @@ def test_nearly_equal_columns(benign, digits, C):
 
 
 @pytest.mark.parametrize("origin", [0, 1e9])
-def test_columns_that_repeat_others_up_to_rounding(benign, origin, storage):
+def test_columns_that_repeat_others_up_to_rounding(benign, origin):
     X, y, plain = benign
     X = X + origin
     almost_constant = np.where(X[:, 0] > origin, 0.1 + 0.2, 0.3)
@@ -101,7 +102,7 @@ def test_any_scale_of_weights(benign, weight):
     assert_same_fit(fit_arrays(X, y, np.full(len(y), weight)), plain)
 
 
-def test_a_flag_seen_only_in_rows_of_tiny_weight(storage):
+def test_a_flag_seen_only_in_rows_of_tiny_weight():
     flag, y = np.r_[np.zeros(40), np.ones(8)], np.r_[np.arange(40) % 2, 0, np.ones(7, int)]
     optimum = fit_arrays(flag[:, None], y, np.where(flag, 1e-20, 1.0))
     assert optimum.coef[0, 1] == pytest.approx(np.log(7), rel=1e-8)

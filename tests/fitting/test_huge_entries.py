@@ -82,7 +82,7 @@ def test_one_far_row(row, classes, label, settings):
     assert_constrained([row], [label], classes, settings)
 
 
-@pytest.mark.usefixtures("anywhere", "storage")
+@pytest.mark.usefixtures("anywhere")
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("name", ["none", "free column"])
 def test_several_sizes_in_any_storage(name, form):

@@ -135,7 +135,7 @@ def test_wide_unscaled_data_under_the_default_ridge(classes):
 
 
 @pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 1.0), (3, 1.0), (2, 0.3), (2, 0.0)])
-def test_every_step_of_a_path_on_working_sets(classes, l1_ratio, storage):
+def test_every_step_of_a_path_on_working_sets(classes, l1_ratio):
     rng = np.random.default_rng(0)
     X = np.asfortranarray(rng.standard_normal((150, 900)).cumsum(axis=1)[:, ::-1] % 2)
     y, Cs = draw(rng, X[:, :8], classes, 3), np.geomspace(0.02, 3, 30)

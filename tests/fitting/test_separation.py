@@ -61,7 +61,7 @@ def rare_flag():
     return X, y
 
 
-def test_a_rare_flag_in_many_rows_leaves_the_other_terms_their_limits(rare_flag, storage):
+def test_a_rare_flag_in_many_rows_leaves_the_other_terms_their_limits(rare_flag):
     X, y = rare_flag
     optimum, others = fit_arrays(X, y), X[:, 3] == 0
     without = fit_arrays(X[others, :3], y[others])

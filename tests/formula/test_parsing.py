@@ -191,6 +191,6 @@ def test_any_text_gives_finite_columns_or_a_value_error(right):
 
 
 def test_imports_stay_light():
-    heavy = "{'formulaic', 'sklearn', 'numba', 'scipy.stats', 'scipy.interpolate'}"
+    heavy = "{'formulaic', 'sklearn', 'scipy.stats', 'scipy.interpolate'}"
     code = f"import sys, logitkit.formula.encoder; assert not {heavy} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

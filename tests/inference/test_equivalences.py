@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import logitkit as lk
-from logitkit.design import build
 from logitkit.fitting.settings import Settings
 from logitkit.model.arrays import fit_arrays
 
@@ -130,14 +129,6 @@ def test_sparse_dense_and_formula(frame, response, cov):
         assert_allclose(fit.confint(), expected.confint(), rtol=1e-6)
         assert_allclose(fit.influence(), expected.influence(), rtol=1e-6)
         assert_allclose(fit.predict_interval(stored), expected.predict_interval(X), rtol=1e-6)
-
-
-@pytest.mark.parametrize("options", [{}, {"cov": "HC3"}, {"cluster": "site"}])
-def test_compiled_storage(frame, monkeypatch, options):
-    expected = statistics(lk.fit("y ~ x + g", frame, **options), frame)
-    monkeypatch.setattr(build, "LARGEST_EXPLICIT_DENSE", 200)
-    monkeypatch.setattr(build, "LARGEST_EXPLICIT_SPARSE", 0)
-    assert_allclose(statistics(lk.fit("y ~ x + g", frame, **options), frame), expected, rtol=1e-6)
 
 
 def test_an_aliased_column_changes_nothing_else(frame):

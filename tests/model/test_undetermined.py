@@ -92,11 +92,15 @@ def test_a_collinearity_holds_through_rounding_and_breaks_by_a_little(rows, deri
     ).equals(is_broken)
 
 
-def test_far_origins_and_fill_values_hide_no_break(rows):
+@pytest.mark.parametrize("fill", [1e9, 1e11, 1e13, 1e15])
+def test_far_origins_and_fill_values_hide_no_break(rows, fill):
     times = rows.assign(start=np.round(1.7e9 + 1e7 * rows.z), length=np.round(100 + 20 * rows.x))
-    times.loc[0, ["length", "y"]] = 1e13, 1
+    times.loc[0, ["length", "y"]] = fill, 1
     times["end"] = times.start + times.length
     fit = lk.fit("y ~ start + length + end", times)
+    assert fit.aliased == ["end"]
+    expected = lk.fit("y ~ start + length", times[1:]).coef
+    np.testing.assert_allclose(fit.coef.drop("end"), expected, rtol=1e-6)
     assert fit.predict_proba(times).notna().all(axis=None)
     assert is_unscored(fit, times[1:].assign(end=times.end + 5)).all()
 

@@ -10,7 +10,7 @@ from scipy import optimize
 from scipy.special import gammaln
 
 import logitkit as lk
-from logitkit.design.explicit import ExplicitDense
+from logitkit.design.compiled import design_of
 from logitkit.objective.likelihoods.conditional import Conditional
 from logitkit.objective.likelihoods.ordinal import Ordinal
 from logitkit.partitions.threads import numeric_context
@@ -24,7 +24,7 @@ def as_in_a_fit():
 
 def ordinal(rng):
     labels, offset = rng.integers(0, 5, 80), np.tile(rng.normal(size=80), (2, 1))
-    design = ExplicitDense(np.vstack([np.ones(80), rng.normal(size=(2, 80))]))
+    design = design_of(np.vstack([np.ones(80), rng.normal(size=(2, 80))]).T)
     return design, Ordinal(labels, rng.random(80), offset, 5), np.r_[rng.normal(size=3), 1, 1.2, 3]
 
 
@@ -34,7 +34,7 @@ def conditional(rng):
     is_event = np.concatenate([np.arange(size) < rng.integers(1, size) for size in sizes])
     offset, *columns = rng.normal(size=(4, len(stratum)))
     likelihood = Conditional(is_event, stratum, rng.random(25)[stratum], offset)
-    return ExplicitDense(np.array(columns)), likelihood, rng.normal(size=3)
+    return design_of(np.transpose(columns)), likelihood, rng.normal(size=3)
 
 
 @pytest.mark.parametrize("make", [ordinal, conditional])
@@ -63,7 +63,7 @@ def test_crossed_thresholds_have_an_infinite_loss():
 
 def test_a_large_stratum_keeps_its_digits_at_any_scores():
     is_event = np.arange(1000) < 500
-    design = ExplicitDense(1.0 * is_event[None])
+    design = design_of(1.0 * is_event[:, None])
     likelihood = Conditional(is_event, np.zeros(1000, int))
 
     def loss(coef):

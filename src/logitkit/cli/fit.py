@@ -82,7 +82,7 @@ def fit(
             for path in outputs:
                 check_not_input(path, source.table.paths)
             training = prepare(source.table, choice, roles, testing, needs_whole)
-        with source.working("Fitting", _mention_compiling):
+        with source.working("Fitting"):
             fitted = _run_fit(training, roles, method)
         with source.working("Summarising" if training.test is None else "Testing"):
             evaluation = None if training.test is None else _evaluate(fitted, training.test)
@@ -107,12 +107,6 @@ def fit(
         say(f"Saved the model to {output}.")
     if report is not None:
         say(f"Wrote the report to {report}.")
-
-
-def _mention_compiling() -> str:
-    """Explain a wait once the compiler is loaded. Importing it to ask would slow small fits."""
-    is_large = "numba" in sys.modules
-    return " (the first large fit also compiles its kernels, for 10 to 20 seconds)" * is_large
 
 
 def _run_fit(training: "FitInput", roles: RoleFlags, method: Method) -> "Fit":

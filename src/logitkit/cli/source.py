@@ -1,7 +1,7 @@
 """A command's open table, and the notes and progress that the user sees of it."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
@@ -23,11 +23,11 @@ class Source:
         self._notes_told, table.shows_own_notes = 0, True
 
     @contextmanager
-    def working(self, activity: str, remark: Callable[[], str] = str) -> Iterator[None]:
+    def working(self, activity: str) -> Iterator[None]:
         """A step of the command. Notes are told even after an error, which they may explain."""
         self._activity, self._progress = activity, ""
         try:
-            with working(activity, lambda: self._progress + remark()):
+            with working(activity, lambda: self._progress):
                 yield
         finally:
             self.tell_notes()

@@ -20,7 +20,7 @@ class Design(ABC):
     row_entries: float  # numbers stored per row, on average
     shares_out_columns = False  # whether `rmatvec` is quicker whole than block by block
     is_one_block = False  # whether it parallelises itself, so that threads would only hinder
-    is_compiled = False  # whether it is a `Compiled`, whose kernels give a loss in one read
+    has_cheap_hessian = False  # whether a binary model's pass can give it for little more
 
     @abstractmethod
     def matvec(self, coef: Floats) -> Floats:
@@ -42,10 +42,9 @@ class Design(ABC):
     def quadratic_forms(self, matrix: Floats) -> Floats:
         """x' matrix x for each row x, where the matrix is symmetric."""
 
+    @abstractmethod
     def gram_product(self, weight: Floats, vector: Floats) -> Floats:
         """`gram` times a vector, without forming it."""
-        product: Floats = self.rmatvec(self.matvec(vector[None]) * weight)[0]
-        return product
 
     @abstractmethod
     def block(self, rows: slice) -> Design:

@@ -110,7 +110,7 @@ class Features:
         return Features(self.dense[:, kept], indexed, order), kept
 
     def matvec(self, coef: Floats) -> Floats:
-        """X coef', with a row of `coef` per linear predictor. It needs no compiled code."""
+        """X coef', with a row of `coef` per linear predictor."""
         stored = np.zeros((self.stored_width, len(coef)))
         stored[self.order] = coef.T
         split = self.dense.shape[1]

@@ -16,7 +16,7 @@ import pandas as pd
 from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
-from logitkit.design.explicit import ExplicitDense
+from logitkit.design.compiled import design_of
 from logitkit.design.features import Features
 from logitkit.diagnoses import AliasingWarning, LogitkitWarning
 from logitkit.families.base import Choices, Linear, Prediction, SavedFamily
@@ -148,13 +148,13 @@ class Matched(Nominal):
         return names, [warning] if names else []
 
     def log_likelihood(self, cases: Cases, outcomes: Outcomes, eta: Floats) -> float:
-        return -cases.likelihood.evaluate(ExplicitDense(eta), np.ones(1))[0]
+        return -cases.likelihood.evaluate(design_of(eta.T), np.ones(1))[0]
 
     def remove_nuisance(
         self, rows: Blocks, vectors: Floats, outcomes: Outcomes
     ) -> tuple[Blocks, Floats]:
-        first, columns = _first_rows(_case_strata(outcomes)), rows.design.toarray().T
-        within = Blocks(ExplicitDense(columns - columns[:, first]), rows.likelihood)
+        first, columns = _first_rows(_case_strata(outcomes)), rows.design.toarray()
+        within = Blocks(design_of(columns - columns[first]), rows.likelihood)
         return within, vectors - vectors[:, first]
 
     def condition(

@@ -51,7 +51,8 @@ def fit_nonsmooth(
         if huge is None:
             optimum = next(plain)
             if not has_searched and hints_at_huge_entries(optimum):
-                huge, has_searched = HugeEntries.find(reparam), True
+                droppable = penalty.is_free & ~penalty.is_bounded
+                huge, has_searched = HugeEntries.find(reparam, problem, droppable), True
         yield optimum if huge is None else huge.fit(solve, replace(settings, C=C))
 
 
@@ -79,7 +80,7 @@ def _fit_each(
     separations: dict[bytes, Separation | None] = {}
     is_open = (penalty.lower == -np.inf) | (penalty.upper == np.inf)
     may_diverge = np.flatnonzero(penalty.is_free & is_open & (not is_finite))
-    solutions = fit_working_sets(rows, penalty, Cs, start, stopping, problem.intercept)
+    solutions = fit_working_sets(rows, penalty, Cs, start, stopping)
     for C, solution in zip(Cs, solutions, strict=True):
         if not solution.converged:
             problem.require_finite()

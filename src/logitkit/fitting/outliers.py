@@ -20,11 +20,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats, Integers
+from logitkit.arrays import Flags, Floats, Integers
+from logitkit.design.base import Design
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.rank import sum_squares
+from logitkit.fitting.problem import Problem
+from logitkit.fitting.rank import drop_aliased, rescale, sum_squares
 from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.settings import Settings
+from logitkit.objective.costs import LARGEST_HESSIAN
 from logitkit.objective.likelihoods.base import SATURATED
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.rows import Blocks
@@ -122,13 +125,17 @@ class _ScaledFit(NamedTuple):
 class HugeEntries:
     """Centred columns that have huge entries, to be fitted once or along a path."""
 
-    def __init__(self, centred: Reparametrisation, first: _Scaling) -> None:
+    def __init__(
+        self, centred: Reparametrisation, first: _Scaling, ranked: Reparametrisation
+    ) -> None:
         self._centred, self._first = centred, first
+        self._aliased, self._relations = np.setdiff1d(centred.kept, ranked.kept), ranked.null_space
         self._latest: _ScaledFit | None = None
         self._is_finite = False
 
     @classmethod
-    def find(cls, centred: Reparametrisation) -> HugeEntries | None:
+    def find(cls, centred: Reparametrisation, problem: Problem, free: Flags) -> HugeEntries | None:
+        """Look for huge entries. `free` marks the columns that a fit would drop if aliased."""
         rows = centred.rows
         if not isinstance(rows.likelihood, ClassLikelihood):
             return None
@@ -143,7 +150,8 @@ class HugeEntries:
         unscaled = first._replace(cap=np.inf)
         if rows.partitions.fold(partial(first.change_to, unscaled), max) == 1:
             return None
-        return cls(centred, first)
+        free = free & (free.sum() <= LARGEST_HESSIAN)
+        return cls(centred, first, drop_aliased(rescale(centred, 1.0 * ~free), problem, free))
 
     def fit(self, solve: _Solve, settings: Settings) -> Optimum:
         """The optimum, whose rows are the scaled ones.
@@ -192,12 +200,21 @@ class HugeEntries:
     ) -> _ScaledFit:
         rows = self._centred.rows
         scaled = replace(rows, partitions=rows.partitions.map(scaling.apply))
+        if self._relations is not None:
+            scaled = scaled.with_designs(partial(_restore_aliased, self._aliased, self._relations))
         optimum = solve(settings, replace(self._centred, rows=scaled), start, self._is_finite)
         # Under a higher cap the ordinary rows would pass for rounding, and feign separation.
         self._is_finite |= optimum.solution.converged and optimum.separation is None
         margin = partial(scaling.least_margin, _centred_parameters(optimum))
         value = optimum.loss.evaluate(optimum.solution.coef).value
         return _ScaledFit(optimum, scaling, rows.partitions.fold(margin, np.minimum), value)
+
+
+def _restore_aliased(aliased: Integers, relations: Floats, design: Design) -> Design:
+    """Compute the aliased columns from the others again, since scaling breaks their relations."""
+    weights = -relations / relations[:, aliased].diagonal()[:, None]
+    weights[:, aliased] = 0.0
+    return design.replace(aliased, design.matvec(weights))
 
 
 def _ordinary_sizes(partition: Blocks) -> Floats:

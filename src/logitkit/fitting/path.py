@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from logitkit.arrays import Floats, Integers
-from logitkit.design.explicit import ExplicitDense
+from logitkit.design.compiled import design_of
 from logitkit.diagnoses import LogitkitWarning
 from logitkit.fitting.fit import fit, fit_path, prepare
 from logitkit.fitting.optimum import Optimum
@@ -105,7 +105,7 @@ def held_out_losses(path: Path, held_out: Problem) -> Floats:
         for first in range(0, len(slopes), batch):
             scores = features.matvec(np.concatenate(slopes[first : first + batch]))
             for step, eta in enumerate(scores.T.reshape(-1, predictors, rows), first):
-                design = ExplicitDense(eta + path.coefs[step, :, :1] if held_out.intercept else eta)
+                design = design_of(eta.T + path.coefs[step, :, 0] if held_out.intercept else eta.T)
                 coef = np.append(identity, path.extras[step])
                 losses.append(likelihood.evaluate(design, coef)[0])
     return np.array([loss / total for loss in losses])

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
 from logitkit.design.base import Design
-from logitkit.design.build import build_design
 from logitkit.design.centring import align_centre, choose_centre
+from logitkit.design.compiled import build_design
 from logitkit.fitting.problem import Cases, Problem
 from logitkit.objective.rows import Blocks, Rows
 

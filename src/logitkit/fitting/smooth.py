@@ -47,7 +47,9 @@ def fit_smooth(
     is_final = stages.is_final(best)
     if not is_final:
         problem.require_finite()
-    if hints_at_huge_entries(best) and (huge := HugeEntries.find(centred)) is not None:
+    if hints_at_huge_entries(best) and (
+        huge := HugeEntries.find(centred, problem, stages.strength == 0)
+    ):
         scaled = huge.fit(stages.solve, settings)
         # Firth's penalty depends on the real size of every row.
         if not scaled.needs_firth:

@@ -13,12 +13,14 @@ from itertools import chain
 import numpy as np
 
 from logitkit.arrays import Flags, Floats, Integers
-from logitkit.design.explicit import ExplicitDense
+from logitkit.design.compiled import Compiled
 from logitkit.fitting.penalties import Penalty
+from logitkit.kernels.calls import SingleColumns
 from logitkit.objective.costs import LASSO_PASSES
 from logitkit.objective.likelihoods.binary import Binary
 from logitkit.objective.rows import Blocks, Rows
 from logitkit.partitions import threads
+from logitkit.solvers.coordinate_descent import CoordinateDirections
 from logitkit.solvers.newton import Stopping, newton
 from logitkit.solvers.prox_newton import Preconditioner, ProximalDirections
 from logitkit.solvers.solution import Solution, Status
@@ -37,15 +39,17 @@ _ROUGH_STEPS = 3
 _MOST_ROUGH_ROUNDS = 12
 # On fewer entries, two threads would only wait for the interpreter.
 _LEAST_SHARED = 200_000
-# The most entries that are written out for coordinate descent: 128 MB.
-_MOST_SWEPT = 16_000_000
+# So many entries stay in the processor's cache between sweeps.
+_CACHED = 1_000_000
+# The entries that may be copied for coordinate descent, 128 MB, unless X has over twice as many.
+_MOST_SWEPT = 32_000_000
 
 # The latest values of C, with their coefficients.
 _Trail = list[tuple[float, Floats]]
 
 
 def fit_working_sets(
-    rows: Rows, penalty: Penalty, Cs: Floats, start: Floats, stopping: Stopping, intercept: bool
+    rows: Rows, penalty: Penalty, Cs: Floats, start: Floats, stopping: Stopping
 ) -> Iterator[Solution]:
     """The solution for each of the ascending `Cs`, each fit starting from those before."""
     check, coef = _KKTCheck(rows, penalty), start.copy()
@@ -62,14 +66,15 @@ def fit_working_sets(
         rough = not has_room and outside * Cs[0] > _FAR and rounds < _MOST_ROUGH_ROUNDS
         steps = max(stopping.max_iter - len(history[1:]), 0)
         limits = replace(stopping, max_iter=min(_ROUGH_STEPS, steps) if rough else steps)
-        subset, sweeps = _select_columns(rows, columns, intercept)
+        subset = rows.select(columns)
+        singles = _copy_for_sweeps(subset, rows)
         places = rows.places(columns)
         batch = batch[:1] if rough else batch
         recent = [] if history else [(C, earlier[places]) for C, earlier in trail]
         # Coordinate descent uses one core, so two threads share a large set.
-        shares = sweeps and len(batch) >= 4 and subset.entries >= _LEAST_SHARED
+        shares = singles is not None and len(batch) >= 4 and subset.entries >= _LEAST_SHARED
         own = penalty.select(columns)
-        fit = partial(_fit_in_turn, subset, own, limits, sweeps, rough, coef[places], recent)
+        fit = partial(_fit_in_turn, subset, own, limits, singles, rough, coef[places], recent)
         fits = list(chain.from_iterable(threads.run(fit, np.array_split(batch, 1 + shares))))
         scores: Floats = np.zeros((len(fits), len(score)))
         if not is_whole:
@@ -131,25 +136,25 @@ class _KKTCheck:
         return np.flatnonzero(kept), not is_near.all()
 
 
-def _select_columns(rows: Rows, columns: Integers, intercept: bool) -> tuple[Rows, bool]:
-    """These columns of the rows, and whether coordinate descent should sweep them."""
-    subset = rows.select(columns)
-    # A compiled design has loaded the compiler, which coordinate descent needs.
-    is_compiled = rows.partitions.in_memory and rows.partitions.whole().design.is_compiled
-    if not (is_compiled and intercept and isinstance(rows.likelihood, Binary)):
-        return subset, False
-    # On a set this wide, a Hessian would cost more than writing it out and sweeping it.
-    is_dense, is_wide = subset.row_entries >= subset.columns, 20 * subset.columns > subset.count
-    if is_dense and is_wide and subset.entries <= _MOST_SWEPT:
-        subset = subset.with_designs(lambda X: ExplicitDense(np.ascontiguousarray(X.toarray().T)))
-    return subset, isinstance(subset.partitions.whole().design, ExplicitDense)
+def _copy_for_sweeps(subset: Rows, whole: Rows) -> SingleColumns | None:
+    """The working set as coordinate descent reads it, if that is the better method."""
+    if not (subset.partitions.in_memory and isinstance(subset.likelihood, Binary)):
+        return None
+    design = subset.partitions.whole().design
+    if not (isinstance(design, Compiled) and design.intercept and design.features.indexed is None):
+        return None
+    # On a long and narrow set, a Hessian costs less than the sweeps.
+    is_narrow = 20 * subset.columns <= subset.count and subset.entries > _CACHED
+    if is_narrow or subset.entries > max(_MOST_SWEPT, whole.entries / 2):
+        return None
+    return design.to_singles()
 
 
 def _fit_in_turn(
     rows: Rows,
     penalty: Penalty,
     stopping: Stopping,
-    sweeps: bool,
+    singles: SingleColumns | None,
     rough: bool,
     coef: Floats,
     trail: _Trail,
@@ -166,12 +171,10 @@ def _fit_in_turn(
         if len(trail) > 1:
             coef = _extrapolate(trail, C).clip(*lasso.linear_range(coef, np.zeros_like(coef)))
         proximal = ProximalDirections(loss, lasso, preconditioner, rough)
-        if sweeps:
-            from logitkit.solvers.coordinate_descent import CoordinateDirections
-
-            directions = CoordinateDirections(loss, lasso, None if rough else proximal)
+        if singles is not None:
+            directions = CoordinateDirections(loss, lasso, singles, None if rough else proximal)
             solution = newton(loss, directions, coef, stopping)
-            sweeps = not directions.has_crawled
+            singles = None if directions.has_crawled else singles
         else:
             solution = newton(loss, proximal, coef, stopping)
         # A step that ends on a bound may pass it by a rounding.

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.base import Design
-from logitkit.design.build import build_design
 from logitkit.design.centring import align_centre
+from logitkit.design.compiled import build_design
 from logitkit.design.features import Codes, Features
 from logitkit.families.base import Family
 from logitkit.fitting.collinearity import Collinearities

@@ -1,1 +1,1 @@
-"""Loops compiled by numba, for large design matrices."""
+"""Loops in C++, which are compiled at installation. `calls` is their only caller."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.base import Design
-from logitkit.design.explicit import ExplicitDense
+from logitkit.design.compiled import design_of
 from logitkit.objective.likelihoods.base import Likelihood
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.partitions import InMemory, Partitions, threads
@@ -280,4 +280,4 @@ def _collect(partitions: Partitions[tuple[Design, Any]]) -> Rows:
     if partitions.in_memory:
         return Rows.of(*partitions.whole())
     columns, likelihoods = zip(*partitions.each(lambda p: (p[0].toarray().T, p[1])), strict=True)
-    return Rows.of(ExplicitDense(np.hstack(columns)), likelihoods[0].concatenate(likelihoods))
+    return Rows.of(design_of(np.hstack(columns).T), likelihoods[0].concatenate(likelihoods))

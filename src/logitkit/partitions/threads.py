@@ -1,7 +1,7 @@
 """The one thread pool, and the rule that BLAS keeps to one thread beside it.
 
-numba's own `parallel=True` aborts under user threads and after a fork, so the kernels release
-the GIL and run here instead.
+The kernels release the GIL and run here. They have no threads of their own, since OpenMP's do not
+survive a fork.
 """
 
 import contextvars

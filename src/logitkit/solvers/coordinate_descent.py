@@ -6,7 +6,7 @@ on strongly correlated columns, and then hands over to steps that do not.
 
 import numpy as np
 
-from logitkit.kernels.coordinate_descent import descend_coordinates
+from logitkit.kernels.calls import SingleColumns
 from logitkit.objective.loss import Loss, Point
 from logitkit.objective.penalties import Lasso
 from logitkit.solvers.newton import Directions, Proposal
@@ -19,11 +19,13 @@ class CoordinateDirections(Directions):
 
     may_extend = False
 
-    def __init__(self, loss: Loss, lasso: Lasso, successor: Directions | None) -> None:
+    def __init__(
+        self, loss: Loss, lasso: Lasso, columns: SingleColumns, successor: Directions | None
+    ) -> None:
         self._rows, self._lasso, self._successor = loss.rows.partitions.whole(), lasso, successor
         ridge = np.zeros(loss.rows.size) if loss.ridge is None else loss.ridge.strength
         self._penalty = np.stack([ridge, lasso.strength, lasso.lower, lasso.upper])
-        self._columns = np.ascontiguousarray(self._rows.design.toarray().T)
+        self._columns = columns
         self.has_crawled = False
 
     def propose(self, point: Point, goal: float) -> Proposal:
@@ -32,8 +34,8 @@ class CoordinateDirections(Directions):
         coef, value, gradient = point
         weight = self._rows.row_curvature(coef)
         sweeps = _ROUGH_SWEEPS if self._successor is None else _MOST_SWEEPS
-        target, solved = descend_coordinates(
-            self._columns, weight, gradient, self._penalty, coef, value, goal, sweeps
+        target, solved = self._columns.descend(
+            weight, gradient, self._penalty, coef, value, goal, sweeps
         )
         step, self.has_crawled = target - coef, not solved
         decrement = -float(gradient @ step) - self._lasso.change(coef, step)

@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from logitkit.arrays import Flags, Floats
 from logitkit.design.base import Design
-from logitkit.design.build import is_compiled
+from logitkit.design.compiled import Compiled
 from logitkit.objective.likelihoods.base import Curvature
 from logitkit.objective.likelihoods.classes import CERTAIN, ClassLikelihood
 
@@ -24,7 +24,7 @@ class Binary(ClassLikelihood):
 
     @cached_property
     def _latest(self) -> list[tuple[Design, Floats, Floats]]:
-        """The last evaluation's odds. A Hessian at the same point usually follows."""
+        """Each row's curvature at the last evaluation. A Hessian there usually follows."""
         return []
 
     def start(self, columns: int, intercept: bool) -> Floats:
@@ -37,15 +37,11 @@ class Binary(ClassLikelihood):
         return coef
 
     def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
-        if is_compiled(design):
-            return design.binary_loss(coef, self.labels, self.weight, self.offset)
-        margin = self._eta(design, coef) * self._signs
-        # exp(margin) overflows near 710; exp(-|margin|) never exceeds one.
-        odds = np.exp(-np.abs(margin))
-        self._latest[:] = [(design, coef, odds)]
-        loss = np.log1p(odds) - np.minimum(margin, 0.0)
-        residual = self.weighted(np.maximum(odds, margin < 0) / (-1.0 - odds) * self._signs)
-        return float(self.weighted(loss).sum()), design.rmatvec(residual[None])[0]
+        outcomes = self.labels, self.weight, self.offset
+        value, gradient, curvature = cast(Compiled, design).binary_loss(coef, *outcomes)
+        if curvature is not None:
+            self._latest[:] = [(design, coef, curvature)]
+        return value, gradient
 
     def residuals(self, design: Design, coef: Floats) -> Floats:
         return self.weighted(self._signs / (-1.0 - np.exp(self.margins(design, coef, True))))[None]
@@ -57,20 +53,23 @@ class Binary(ClassLikelihood):
             return np.asarray(1 / (1 + np.exp(np.stack([eta, -eta]))))
 
     def row_curvature(self, design: Design, coef: Floats) -> Floats:
-        known = [odds for rows, at, odds in self._latest if rows is design and at is coef]
-        odds = known[0] if known else np.exp(-np.abs(self._eta(design, coef)))
+        for rows, at, curvature in self._latest[:]:
+            if rows is design and at is coef:
+                return curvature
+        # exp(eta) overflows near 710; exp(-|eta|) never exceeds one.
+        odds = np.exp(-np.abs(self._eta(design, coef)))
         return self.weighted(odds / np.square(1.0 + odds))
 
     def hessian(self, design: Design, coef: Floats) -> Floats:
-        if self.expands_in_one_read(design):
+        if design.has_cheap_hessian:
             return self.expansion(design, coef)[2]
         return design.gram(self.row_curvature(design, coef))
 
     def expands_in_one_read(self, design: Design) -> bool:
-        return is_compiled(design) and design.expands
+        return design.has_cheap_hessian
 
     def expansion(self, design: Design, coef: Floats) -> tuple[float, Floats, Floats]:
-        if is_compiled(design) and design.expands:
+        if isinstance(design, Compiled):
             return design.binary_expansion(coef, self.labels, self.weight, self.offset)
         return super().expansion(design, coef)
 

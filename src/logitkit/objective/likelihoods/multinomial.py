@@ -1,13 +1,13 @@
 """The multinomial logistic likelihood: P(label k) = exp(eta_k) / sum of exp(eta)."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from logitkit.arrays import Flags, Floats
 from logitkit.design.base import Design
-from logitkit.design.build import is_compiled
+from logitkit.design.compiled import Compiled
 from logitkit.objective.likelihoods.base import Curvature
 from logitkit.objective.likelihoods.classes import CERTAIN, ClassLikelihood
 
@@ -53,29 +53,17 @@ class Multinomial(ClassLikelihood):
         return coef.ravel()
 
     def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
-        if is_compiled(design):
-            by_class = coef.reshape(self.predictors, -1)
-            return design.multinomial_loss(
-                by_class, self.classes, self.labels, self.weight, self.offset
-            )
-        loss, residuals = self._row_terms(design, coef)
-        return float(loss.sum()), design.rmatvec(residuals).ravel()
-
-    def _row_terms(self, design: Design, coef: Floats) -> tuple[Floats, Floats]:
-        eta = self._eta(design, coef)
-        eta -= eta.max(axis=0)
-        own = (self.labels, np.arange(design.rows))
-        odds = np.exp(eta)
-        own_odds = odds[own]
-        # Summing the other classes apart keeps 1 - p exact where p is nearly one.
-        odds[own] = 0.0
-        others = odds.sum(axis=0)
-        odds[own] = -others
-        loss = np.log1p(others + (own_odds - 1.0)) - eta[own]
-        return self.weighted(loss), self.weighted(odds[-self.predictors :] / (own_odds + others))
+        by_class = coef.reshape(self.predictors, -1)
+        outcomes = self.labels, self.weight, self.offset
+        return cast(Compiled, design).multinomial_loss(by_class, self.classes, *outcomes)
 
     def residuals(self, design: Design, coef: Floats) -> Floats:
-        return self._row_terms(design, coef)[1]
+        residuals = self.probabilities(design, coef)
+        own = (self.labels, np.arange(design.rows))
+        # Summing the other classes keeps 1 - p exact where p is nearly one.
+        residuals[own] = 0.0
+        residuals[own] = -residuals.sum(axis=0)
+        return self.weighted(residuals[-self.predictors :])
 
     def probabilities(self, design: Design, coef: Floats) -> Floats:
         return softmax(self._eta(design, coef))
@@ -91,12 +79,8 @@ class Multinomial(ClassLikelihood):
             return np.concatenate([design.gram_diagonal(variance) for variance in variances])
 
         def product(vector: Floats) -> Floats:
-            if is_compiled(design):
-                by_class = vector.reshape(self.predictors, -1)
-                return design.multinomial_product(probabilities, self.weight, by_class)
-            change = self._eta(design, vector, with_offset=False)
-            change -= np.einsum("ki,ki->i", probabilities, change)
-            return design.rmatvec(self.weighted(probabilities * change)[-self.predictors :]).ravel()
+            by_class = vector.reshape(self.predictors, -1)
+            return cast(Compiled, design).multinomial_product(probabilities, self.weight, by_class)
 
         return Curvature(diagonal, product)
 

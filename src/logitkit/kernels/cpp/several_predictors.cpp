@@ -1,0 +1,218 @@
+// Passes over the rows for several linear predictors, each in its own vector lane: X B', R X, and
+// the multinomial log loss. The arguments have a row for each predictor.
+//
+// Dense columns are read a panel at a time: a centred copy of a few rows and columns, which stays
+// in cache.
+#include "blocks.h"
+#include "losses.h"
+#include "matrix.h"
+
+namespace {
+
+// The state of one pass. Its copies of the coefficients and sums have a row for each column of X.
+class Pass {
+ public:
+  // A pass only multiplies if `sums` is null, and only sums if `coef` is.
+  Pass(const Matrix& X, Index predictors, const double* coef, double* sums)
+      : X_(X),
+        predictors_(predictors),
+        lanes_(padded(predictors)),
+        // Column-major data stream well only in long runs of a few columns.
+        run_(X.is_column_major() ? 1024 : kDepth),
+        columns_(X.is_column_major() ? 16 : 64),
+        row_step_(X.is_column_major() ? 1 : columns_),
+        column_step_(X.is_column_major() ? run_ + kLine : 1),
+        multiplies_(coef != nullptr),
+        out_(sums),
+        panel_((run_ + kLine) * columns_),
+        by_row_(run_ * lanes_),
+        coef_(coef == nullptr ? 0 : X.width * lanes_),
+        sums_(sums == nullptr ? 0 : (X.width + kLine) * lanes_) {
+    if (coef == nullptr || !has_memory()) return;
+    for (Index j = 0; j < X.width; ++j) {
+      for (Index k = 0; k < predictors; ++k) coef_[j * lanes_ + k] = coef[k * X.width + j];
+    }
+  }
+
+  bool has_memory() const {
+    return panel_ != nullptr && by_row_ != nullptr && coef_ != nullptr && sums_ != nullptr;
+  }
+
+  Index run() const { return run_; }
+
+  // Writes the run's linear predictors to rows of `eta` that are `step` apart.
+  void multiply(Run run, double* eta, Index step) {
+    fill(by_row_, padded(run.count) * lanes_, 0);
+    for (Index column = 0; column < X_.columns; column += columns_) {
+      const Index width = min(columns_, X_.columns - column);
+      copy_centred(X_, run, column, width, panel_, row_step_, column_step_);
+      for (Index i = 0; i < run.count; i += kLine) {
+        prefetch_next(run, column, i / kLine, padded(run.count) / kLine);
+        add_product({panel_ + i * row_step_, row_step_, column_step_}, width,
+                    coef_ + (1 + column) * lanes_, lanes_, lanes_, by_row_ + i * lanes_, lanes_);
+      }
+    }
+    with_sparse(X_, [&](const auto sparse) { multiply_sparse(sparse, run); });
+    for (Index k = 0; k < predictors_; ++k) {
+      const double intercept = coef_[k];
+      for (Index i = 0; i < run.count; ++i) eta[k * step + i] = intercept + by_row_[i * lanes_ + k];
+    }
+  }
+
+  // Adds the products of the run's columns with rows of `residual` that are `step` apart.
+  void add_sums(Run run, const double* residual, Index step) {
+    for (Index k = 0; k < predictors_; ++k) {
+      sums_[k] += sum(residual + k * step, run.count);
+      for (Index i = 0; i < run.count; ++i) by_row_[i * lanes_ + k] = residual[k * step + i];
+    }
+    for (Index column = 0; column < X_.columns; column += columns_) {
+      const Index width = min(columns_, X_.columns - column);
+      if (width < X_.columns || !multiplies_) {
+        copy_centred(X_, run, column, width, panel_, row_step_, column_step_);
+      }
+      const Index groups = padded(width) / kLine,
+                  turns = (run.count + kDepth - 1) / kDepth * groups;
+      for (Index turn = 0; turn < turns; ++turn) {
+        if (!multiplies_) prefetch_next(run, column, turn, turns);
+        const Index i = turn / groups * kDepth, j = turn % groups * kLine;
+        add_product({panel_ + i * row_step_ + j * column_step_, column_step_, row_step_},
+                    min(kDepth, run.count - i), by_row_ + i * lanes_, lanes_, lanes_,
+                    sums_ + (1 + column + j) * lanes_, lanes_);
+      }
+    }
+    with_sparse(X_, [&](const auto sparse) { add_sparse_sums(sparse, run); });
+  }
+
+  void write_sums() {
+    for (Index j = 0; j < X_.width; ++j) {
+      // The last panel's spare columns spill past the dense ones, so the sparse come later.
+      const double* sums = sums_ + (j < X_.split() ? j : j + kLine) * lanes_;
+      for (Index k = 0; k < predictors_; ++k) out_[k * X_.width + j] = sums[k];
+    }
+  }
+
+ private:
+  static constexpr Index kDepth = 64;
+
+  void prefetch_next(Run run, Index column, Index turn, Index turns) const {
+    column += columns_;
+    if (column >= X_.columns) {
+      run.first += run.count;
+      column = 0;
+    }
+    prefetch_share(X_, run, column, min(columns_, X_.columns - column), turn, turns);
+  }
+
+  template <class View>
+  void multiply_sparse(const View& sparse, Run run) {
+    const Index lanes = lanes_;
+    for (Index i = 0; i < run.count; ++i) {
+      const Index start = sparse.start(run.first + i), stop = sparse.start(run.first + i + 1);
+      for (Index k = 0; k < predictors_; k += kLanes) {
+        const double* coef = coef_ + X_.split() * lanes + k;
+        Doubles total = load(by_row_ + i * lanes + k);
+        for (Index a = start; a < stop; ++a) {
+          total += double{sparse.values[a]} * load(coef + sparse.indices[a] * lanes);
+        }
+        store(by_row_ + i * lanes + k, total);
+      }
+    }
+  }
+
+  template <class View>
+  void add_sparse_sums(const View& sparse, Run run) {
+    const Index lanes = lanes_;
+    for (Index i = 0; i < run.count; ++i) {
+      const Index start = sparse.start(run.first + i), stop = sparse.start(run.first + i + 1);
+      for (Index k = 0; k < predictors_; k += kLanes) {
+        double* sums = sums_ + (X_.split() + kLine) * lanes + k;
+        const Doubles residual = load(by_row_ + i * lanes + k);
+        for (Index a = start; a < stop; ++a) {
+          double* own = sums + sparse.indices[a] * lanes;
+          store(own, load(own) + double{sparse.values[a]} * residual);
+        }
+      }
+    }
+  }
+
+  const Matrix& X_;
+  Index predictors_, lanes_, run_, columns_;
+  Index row_step_, column_step_;  // of the panel, which has the layout of X
+  bool multiplies_;
+  double* out_;
+  Scratch<> panel_, by_row_, coef_, sums_;
+};
+
+}  // namespace
+
+EXPORT bool matmul(const Matrix& X, Index predictors, const double* coef, double* out) {
+  Pass pass(X, predictors, coef, nullptr);
+  if (!pass.has_memory()) return false;
+  for_each_run(X.rows, pass.run(), [&](Run run) { pass.multiply(run, out + run.first, X.rows); });
+  return true;
+}
+
+EXPORT bool rmatmul(const Matrix& X, Index predictors, const double* residual, double* out) {
+  Pass pass(X, predictors, nullptr, out);
+  if (!pass.has_memory()) return false;
+  for_each_run(X.rows, pass.run(),
+               [&](Run run) { pass.add_sums(run, residual + run.first, X.rows); });
+  pass.write_sums();
+  return true;
+}
+
+// Writes the gradient to `out`, and adds the value after it. With one predictor fewer than classes,
+// class 0 has a linear predictor of zero. `offset` has a row for each class.
+EXPORT bool multinomial_loss(const Matrix& X, Index predictors, Index classes,
+                             const int32_t* labels, const double* weight, const double* offset,
+                             const double* coef, double* out) {
+  Pass pass(X, predictors, coef, out);
+  const Index step = pass.run() + kLine;
+  const Scratch<> eta(classes * step), loss(step), work(3 * step);
+  if (!pass.has_memory() || eta == nullptr || loss == nullptr || work == nullptr) return false;
+  double* fitted = eta + (classes - predictors) * step;
+  for_each_run(X.rows, pass.run(), [&](Run run) {
+    fill(eta, run.count, 0);
+    pass.multiply(run, fitted, step);
+    for (Index k = 0; offset != nullptr && k < classes; ++k) {
+      add(eta + k * step, offset + k * X.rows + run.first, run.count);
+    }
+    multinomial_terms(labels + run.first, run.count, static_cast<int32_t>(classes), step, eta, loss,
+                      work);
+    if (weight != nullptr) {
+      multiply(loss, weight + run.first, run.count);
+      for (Index k = 0; k < classes; ++k) multiply(eta + k * step, weight + run.first, run.count);
+    }
+    out[predictors * X.width] += sum(loss, run.count);
+    pass.add_sums(run, fitted, step);
+  });
+  pass.write_sums();
+  return true;
+}
+
+// Writes the product of the Hessian with `vector`, given the `probabilities` of the classes that
+// have a predictor.
+EXPORT bool multinomial_product(const Matrix& X, Index predictors, const double* probabilities,
+                                const double* weight, const double* vector, double* out) {
+  Pass pass(X, predictors, vector, out);
+  const Index step = pass.run() + kLine;
+  const Scratch<> change(predictors * step), mean(step);
+  if (!pass.has_memory() || change == nullptr || mean == nullptr) return false;
+  for_each_run(X.rows, pass.run(), [&](Run run) {
+    pass.multiply(run, change, step);
+    fill(mean, run.count, 0);
+    for (Index k = 0; k < predictors; ++k) {
+      const double *p = probabilities + k * X.rows + run.first, *own = change + k * step;
+      for (Index i = 0; i < run.count; ++i) mean[i] += p[i] * own[i];
+    }
+    for (Index k = 0; k < predictors; ++k) {
+      const double* p = probabilities + k * X.rows + run.first;
+      double* own = change + k * step;
+      for (Index i = 0; i < run.count; ++i) own[i] = (own[i] - mean[i]) * p[i];
+      if (weight != nullptr) multiply(own, weight + run.first, run.count);
+    }
+    pass.add_sums(run, change, step);
+  });
+  pass.write_sums();
+  return true;
+}
