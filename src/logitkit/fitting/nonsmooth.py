@@ -11,7 +11,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.outliers import HugeEntries, hints_at_huge_entries
+from logitkit.fitting.outliers import HugeEntries, find_scaling, hints_at_huge_entries
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.rank import drop_aliased
@@ -46,13 +46,18 @@ def fit_nonsmooth(
         return first
 
     plain = _fit_each(problem, settings, reparam, penalty, Cs, given)
-    huge, has_searched = None, False
+    huge, unsearched = None, np.ones(reparam.rows.columns, dtype=bool)
     for C in Cs.tolist():
         if huge is None:
             optimum = next(plain)
-            if not has_searched and hints_at_huge_entries(optimum):
-                droppable = penalty.is_free & ~penalty.is_bounded
-                huge, has_searched = HugeEntries.find(reparam, problem, droppable), True
+            if hints_at_huge_entries(optimum):
+                # A column that meets the KKT conditions at zero cannot have misled the fit.
+                suspects = unsearched & (
+                    optimum.coef.any(axis=0) | (not optimum.solution.converged)
+                )
+                unsearched &= ~suspects
+                if suspects.any() and find_scaling(reparam.rows.select(np.flatnonzero(suspects))):
+                    huge = HugeEntries.find(reparam, problem, penalty.is_free & ~penalty.is_bounded)
         yield optimum if huge is None else huge.fit(solve, replace(settings, C=C))
 
 

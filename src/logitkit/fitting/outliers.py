@@ -30,7 +30,7 @@ from logitkit.fitting.settings import Settings
 from logitkit.objective.costs import LARGEST_HESSIAN
 from logitkit.objective.likelihoods.base import SATURATED
 from logitkit.objective.likelihoods.classes import ClassLikelihood
-from logitkit.objective.rows import Blocks
+from logitkit.objective.rows import Blocks, Rows
 from logitkit.solvers.solution import Status
 
 # An entry this many times its column's ordinary size is huge.
@@ -102,6 +102,22 @@ class _Scaling(NamedTuple):
         return float(np.min([own.margins(parameters, True) for own in (few, self.apply(few))]))
 
 
+def find_scaling(rows: Rows) -> _Scaling | None:
+    """The first scaling to try, or None if the rows have no huge entries."""
+    if not isinstance(rows.likelihood, ClassLikelihood):
+        return None
+    sizes = rows.partitions.fold(_ordinary_sizes, lambda one, other: np.minimum(one, other))
+    sizes = np.where(sizes < np.inf, sizes, 1.0)
+    squares = rows.partitions.total(sum_squares)
+    columns = np.flatnonzero(np.sqrt(squares) > _HUGE * sizes)
+    # These columns are written out, which very wide sparse data cannot afford.
+    if not 0 < len(columns) * rows.count <= max(4 * rows.entries, 1e7):
+        return None
+    first = _Scaling(columns, _HUGE * sizes[columns], 1 / sizes[columns], _CAPS[0])
+    unscaled = first._replace(cap=np.inf)
+    return None if rows.partitions.fold(partial(first.change_to, unscaled), max) == 1 else first
+
+
 class _ScaledFit(NamedTuple):
     optimum: Optimum
     scaling: _Scaling
@@ -136,19 +152,7 @@ class HugeEntries:
     @classmethod
     def find(cls, centred: Reparametrisation, problem: Problem, free: Flags) -> HugeEntries | None:
         """Look for huge entries. `free` marks the columns that a fit would drop if aliased."""
-        rows = centred.rows
-        if not isinstance(rows.likelihood, ClassLikelihood):
-            return None
-        sizes = rows.partitions.fold(_ordinary_sizes, lambda one, other: np.minimum(one, other))
-        sizes = np.where(sizes < np.inf, sizes, 1.0)
-        squares = rows.partitions.total(sum_squares)
-        columns = np.flatnonzero(np.sqrt(squares) > _HUGE * sizes)
-        # These columns are written out, which very wide sparse data cannot afford.
-        if not 0 < len(columns) * rows.count <= max(4 * rows.entries, 1e7):
-            return None
-        first = _Scaling(columns, _HUGE * sizes[columns], 1 / sizes[columns], _CAPS[0])
-        unscaled = first._replace(cap=np.inf)
-        if rows.partitions.fold(partial(first.change_to, unscaled), max) == 1:
+        if (first := find_scaling(centred.rows)) is None:
             return None
         free = free & (free.sum() <= LARGEST_HESSIAN)
         return cls(centred, first, drop_aliased(rescale(centred, 1.0 * ~free), problem, free))

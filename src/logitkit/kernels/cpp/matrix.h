@@ -76,22 +76,35 @@ void with_sparse(const Matrix& X, Task task) {
 
 // Copies `width` centred dense columns from `column` on, for a run of rows, into a matrix that has
 // these steps between its rows and between its columns.
-inline void copy_centred(const Matrix& X, Run run, Index column, Index width,
-                         double* __restrict out, Index row_step, Index column_step) {
-  with_dense(X, run.first, [&](const auto* first) {
-    const double* centre = X.centre + column;
+inline void copy_centred(const Matrix& X, Run run, Index column, Index width, double* out,
+                         Index row_step, Index column_step) {
+  with_dense(X, run.first, [=, &X](const auto* first) {
+    const double* centres = X.centre + column;
     if (X.is_column_major()) {
       for (Index j = 0; j < width; ++j) {
         const auto* source = first + X.column_start(column + j);
-        double* __restrict target = out + j * column_step;
-        for (Index i = 0; i < run.count; ++i) target[i * row_step] = source[i] - centre[j];
+        double* target = out + j * column_step;
+        const double centre = centres[j];
+        Index i = 0;
+        for (; row_step == 1 && i + kLanes <= run.count; i += kLanes) {
+          store(target + i, load(source + i) - centre);
+        }
+        for (; i < run.count; ++i) target[i * row_step] = source[i] - centre;
       }
-    } else {
-      for (Index i = 0; i < run.count; ++i) {
-        const auto* source = first + i * X.row_step + column;
-        double* __restrict target = out + i * row_step;
-        for (Index j = 0; j < width; ++j) target[j * column_step] = source[j] - centre[j];
+      return;
+    }
+    for (Index i = 0, step = X.row_step; i < run.count; ++i) {
+      const auto* source = first + i * step + column;
+      double* target = out + i * row_step;
+      if (column_step != 1 || width < kLanes) {
+        for (Index j = 0; j < width; ++j) target[j * column_step] = source[j] - centres[j];
+        continue;
       }
+      // The last vector may overlap the one before.
+      const Index last = width - kLanes;
+      for (Index j = 0; j < last; j += kLanes)
+        store(target + j, load(source + j) - load(centres + j));
+      store(target + last, load(source + last) - load(centres + last));
     }
   });
 }

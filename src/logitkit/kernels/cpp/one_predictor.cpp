@@ -140,50 +140,82 @@ void prefetch_ahead(const T* entries, Index start, Index stop) {
 
 void prefetch_ahead(Ones /*entries*/, Index /*start*/, Index /*stop*/) {}
 
-template <class View>
-double multiply_entries(const View& sparse, Index start, Index stop, const double* coef) {
-  // The processor's own prefetching does not keep up beside so many scattered reads.
-  prefetch_ahead(sparse.indices, start, stop);
-  prefetch_ahead(sparse.values, start, stop);
-  double even = 0, odd = 0;
-  for (; start + 1 < stop; start += 2) {
-    even += sparse.values[start] * coef[sparse.indices[start]];
-    odd += sparse.values[start + 1] * coef[sparse.indices[start + 1]];
-  }
-  if (start < stop) even += sparse.values[start] * coef[sparse.indices[start]];
-  return even + odd;
-}
+// One row of the sparse columns. A short one is quickest in the plainest loop.
+template <class View, bool IsLong>
+struct SparseRow {
+  const View& sparse;
+  Index start, stop;
 
-template <class View>
-void add_entries(const View& sparse, Index start, Index stop, double factor, double* out) {
-  for (Index a = start; a < stop; ++a) out[sparse.indices[a]] += sparse.values[a] * factor;
-}
-
-void multiply_run(const Matrix& X, Run run, const double* coef, double* eta) {
-  multiply_dense(X, run, coef, eta);
-  with_sparse(X, [&, slopes = coef + X.split()](const auto sparse) {
-    for (Index i = 0; i < run.count; ++i) {
-      const Index row = run.first + i;
-      eta[i] += multiply_entries(sparse, sparse.start(row), sparse.start(row + 1), slopes);
+  double times(const double* coef) const {
+    double even = 0, odd = 0;
+    Index a = start;
+    if constexpr (IsLong) {
+      // The processor's own prefetching does not keep up beside so many scattered reads.
+      prefetch_ahead(sparse.indices, start, stop);
+      prefetch_ahead(sparse.values, start, stop);
+      for (; a + 1 < stop; a += 2) {
+        even += sparse.values[a] * coef[sparse.indices[a]];
+        odd += sparse.values[a + 1] * coef[sparse.indices[a + 1]];
+      }
     }
+#pragma GCC unroll 1
+    for (; a < stop; ++a) even += sparse.values[a] * coef[sparse.indices[a]];
+    return IsLong ? even + odd : even;
+  }
+
+  void add_to(double* out, double factor) const {
+#pragma GCC unroll 1
+    for (Index a = start; a < stop; ++a) out[sparse.indices[a]] += sparse.values[a] * factor;
+  }
+};
+
+// Calls `task` with each row's place in the run, and the row. Inlined here, it keeps its
+// variables in registers.
+template <bool IsLong, class View, class Task>
+[[gnu::noinline, gnu::flatten]] void visit_rows(const View sparse, Run run, const Task task) {
+  for (Index i = 0, start = sparse.start(run.first); i < run.count; ++i) {
+    const Index stop = sparse.start(run.first + i + 1);
+    task(i, SparseRow<View, IsLong>{sparse, start, stop});
+    start = stop;
+  }
+}
+
+template <class Task>
+void for_each_sparse_row(const Matrix& X, Run run, Task task) {
+  with_sparse(X, [&](const auto& sparse) {
+    const Index entries = sparse.start(run.first + run.count) - sparse.start(run.first);
+    if (entries > 16 * run.count) return visit_rows<true>(sparse, run, task);
+    visit_rows<false>(sparse, run, task);
   });
+}
+
+// Whether the sparse columns have any part in X b. In a null model they have none.
+bool uses_sparse(const Matrix& X, const double* coef) {
+  for (Index j = X.split(); j < X.width; ++j) {
+    if (coef[j] != 0) return true;
+  }
+  return false;
+}
+
+void multiply_run(const Matrix& X, Run run, const double* coef, bool is_sparse, double* eta) {
+  multiply_dense(X, run, coef, eta);
+  if (!is_sparse) return;
+  const double* slopes = coef + X.split();
+  for_each_sparse_row(X, run, [=](Index i, auto row) { eta[i] += row.times(slopes); });
 }
 
 void add_run_sums(const Matrix& X, Run run, const double* residual, double* out) {
   add_dense_sums(X, run, residual, out);
-  with_sparse(X, [&, sums = out + X.split()](const auto sparse) {
-    for (Index i = 0; i < run.count; ++i) {
-      const Index row = run.first + i;
-      add_entries(sparse, sparse.start(row), sparse.start(row + 1), residual[i], sums);
-    }
-  });
+  double* sums = out + X.split();
+  for_each_sparse_row(X, run, [=](Index i, auto row) { row.add_to(sums, residual[i]); });
 }
 
 }  // namespace
 
 EXPORT bool matvec(const Matrix& X, const double* coef, double* out) {
+  const bool sparse = uses_sparse(X, coef);
   for_each_run(X.rows, choose_run(X),
-               [&](Run run) { multiply_run(X, run, coef, out + run.first); });
+               [&](Run run) { multiply_run(X, run, coef, sparse, out + run.first); });
   return true;
 }
 
@@ -195,18 +227,16 @@ EXPORT bool rmatvec(const Matrix& X, const double* residual, double* out) {
 
 // Adds X' diag(weight) X vector to `out`.
 EXPORT bool gram_product(const Matrix& X, const double* weight, const double* vector, double* out) {
-  const Index split = X.split();
-  alignas(kLineBytes) double eta[kLongestRun];
+  alignas(kLineBytes) double room[kLongestRun];
+  const double* slopes = vector + X.split();
+  double *eta = room, *sums = out + X.split();
   for_each_run(X.rows, choose_run(X), [&](Run run) {
+    const double* own = weight + run.first;
     multiply_dense(X, run, vector, eta);
-    if (split == X.width) multiply(eta, weight + run.first, run.count);
+    if (X.split() == X.width) multiply(eta, own, run.count);
     // A sparse row is best added at once, while the processor still knows its length.
-    with_sparse(X, [&](const auto sparse) {
-      for (Index i = 0; i < run.count; ++i) {
-        const Index row = run.first + i, start = sparse.start(row), stop = sparse.start(row + 1);
-        eta[i] = (eta[i] + multiply_entries(sparse, start, stop, vector + split)) * weight[row];
-        add_entries(sparse, start, stop, eta[i], out + split);
-      }
+    for_each_sparse_row(X, run, [=](Index i, auto row) {
+      row.add_to(sums, eta[i] = (eta[i] + row.times(slopes)) * own[i]);
     });
     add_dense_sums(X, run, eta, out);
   });
@@ -221,9 +251,10 @@ EXPORT bool binary_loss(const Matrix& X, const int32_t* labels, const double* we
   Gram gram(X, hessian);
   if (!gram.has_memory()) return false;
   alignas(kLineBytes) double eta[kLongestRun], loss[kLongestRun], unkept[kLongestRun];
+  const bool sparse = uses_sparse(X, coef);
   for_each_run(X.rows, choose_run(X), [&](Run run) {
     double* variance = curvature == nullptr ? unkept : curvature + run.first;
-    multiply_run(X, run, coef, eta);
+    multiply_run(X, run, coef, sparse, eta);
     if (offset != nullptr) add(eta, offset + run.first, run.count);
     binary_terms(labels + run.first, run.count, eta, loss, variance);
     if (weight != nullptr) {

@@ -42,9 +42,11 @@ To read_as(const void* source) {
   return value;
 }
 
-template <class Vector>
-void store(void* target, Vector value) {
-  __builtin_memcpy(target, &value, sizeof value);
+// Unlike a copy of bytes, this store cannot change an integer or a pointer, so those stay loaded.
+template <class T, class Vector>
+void store(T* target, Vector value) {
+  typedef T Unaligned __attribute__((vector_size(kVectorBytes), aligned(sizeof(T))));
+  *reinterpret_cast<Unaligned*>(target) = value;
 }
 
 inline Doubles load(const double* source) { return read_as<Doubles>(source); }
@@ -109,6 +111,7 @@ inline void prefetch(const void* base, Index begin, Index end) {
   for (Index at = begin; at < end; at += kLineBytes) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer itself must not leave its array
     __builtin_prefetch(reinterpret_cast<const void*>(address + at), 0, 2);
+    __asm__ volatile("");  // or GCC drops calls to a function that only prefetches
   }
 }
 
