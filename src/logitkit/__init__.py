@@ -59,7 +59,8 @@ else:
             return import_module("logitkit.plots")
         if name not in _HOMES:
             raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
-        return getattr(import_module(f"logitkit.{_HOMES[name]}"), name)
+        globals()[name] = getattr(import_module(f"logitkit.{_HOMES[name]}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return __all__

@@ -32,9 +32,10 @@ def _round_median(ascending: Floats) -> Floats:
     zero, half the rows share the value.
     """
     quarter = len(ascending) // 4
-    low, middle, high = ascending[[quarter, len(ascending) // 2, -1 - quarter]].astype(np.float64)
+    middle = ascending[len(ascending) // 2]
     with np.errstate(all="ignore"):
-        step = 10.0 ** np.floor(np.log10(high - low))
+        spread = np.subtract(ascending[-1 - quarter], ascending[quarter], dtype=np.float64)
+        step = 10.0 ** np.floor(np.log10(spread))
         rounded = np.rint(middle / step) * step
     return np.asarray(np.where(np.isfinite(rounded), rounded, middle))
 

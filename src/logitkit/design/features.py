@@ -79,7 +79,7 @@ class Features:
 
     def dense_rows(self, rows: Integers) -> Floats:
         """A copy of a few rows of `dense`."""
-        return self.dense[rows]
+        return self.dense.take(rows, axis=0) if self.dense.flags.c_contiguous else self.dense[rows]
 
     def take(self, rows: Integers) -> Features:
         """A copy of these rows."""

@@ -73,7 +73,8 @@ class Optimum:
     @property
     def aliased(self) -> Integers:
         """Columns of `coef` that were left out."""
-        return np.delete(np.arange(len(self.reparam.centre)), self.reparam.kept)
+        kept, columns = self.reparam.kept, len(self.reparam.centre)
+        return kept[:0] if len(kept) == columns else np.delete(np.arange(columns), kept)
 
     @cached_property
     def to_given(self) -> sparse.csr_array:

@@ -1,5 +1,7 @@
 """Cholesky factors that do not depend on the scale of any column."""
 
+import math
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -10,50 +12,64 @@ SAFE_RANGE = (1e-200, 1e200)
 
 
 class Cholesky:
-    """The factor of a symmetric matrix scaled to a unit diagonal.
+    """The `lower` factor of a symmetric matrix.
 
-    A solve loses about as many digits as `condition` has. A matrix that rounding has left
-    singular is factorised with a larger diagonal, and its condition is infinite.
+    A solve loses about as many digits as `condition` has, which is that of the matrix scaled to a
+    unit diagonal. A matrix that rounding has left singular is factorised with a larger diagonal,
+    and its condition is infinite.
     """
 
     def __init__(self, matrix: Floats) -> None:
-        diagonal = matrix.diagonal()
-        values = diagonal.tolist()  # quicker than NumPy on a few; only the sum shows a NaN
-        in_range = min(values, default=1) > SAFE_RANGE[0] and sum(values) < SAFE_RANGE[1]
-        self.scale = (diagonal if in_range else np.where(diagonal > 0, diagonal, 1.0)) ** -0.5
-        unit = matrix * self.scale
-        unit *= self.scale[:, None]
-        self.lower, failed = lapack.dpotrf(unit.T, lower=True)
-        self.is_sound = in_range and not failed
+        # Lists are quicker than NumPy on a few numbers. Only the sum shows a NaN.
+        self._diagonal: list[float] = matrix.diagonal().tolist()
         self._condition: float | None = None
-        shift = 1e-14
+        low, high = SAFE_RANGE
+        failed = not (min(self._diagonal, default=1) > low and sum(self._diagonal) < high)
+        if not failed:
+            self.lower, failed = lapack.dpotrf(matrix.T, lower=True)
+        self.is_sound, shift = not failed, 0.0
         while failed and shift < 1e3:
-            self.lower, failed = lapack.dpotrf(unit + shift * np.eye(len(unit)), lower=True)
-            shift *= 100
+            sizes = self._sizes()
+            unit = matrix / sizes / sizes.T + shift * np.eye(len(matrix))
+            lower, failed = lapack.dpotrf(unit.T, lower=True)
+            self.lower, shift = lower * sizes, max(100 * shift, 1e-14)
+
+    def _sizes(self) -> Floats:
+        """The roots of the diagonal, as a column."""
+        diagonal = np.array(self._diagonal)[:, None]
+        return np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
 
     @property
     def condition(self) -> float:
         if self._condition is None:
-            reciprocal = lapack.dpocon(self.lower, 1.0, "L")[0] if self.is_sound else 0.0
-            self._condition = 1 / reciprocal if reciprocal > 0 else np.inf
+            self._condition = self._estimate_condition() if self.is_sound else math.inf
         return self._condition
+
+    def _estimate_condition(self) -> float:
+        # The eigenvalues average 1, so the least is above the determinant over e. That bound
+        # serves while it is small, and costs far less than LAPACK's estimate.
+        pivots = zip(self.lower.diagonal().tolist(), self._diagonal, strict=True)
+        reciprocal = math.prod([root * root / whole for root, whole in pivots]) / math.e
+        if reciprocal < 1e-7 * len(self._diagonal):
+            reciprocal = lapack.dpocon(self.lower / self._sizes(), 1.0, "L")[0]
+        return 1 / reciprocal if reciprocal > 0 else math.inf
 
     def forward(self, vector: Floats) -> Floats:
         """R' vector, where R R' is the inverse."""
-        return blas.dtrsv(self.lower, vector * self.scale, lower=True)
+        return blas.dtrsv(self.lower, vector, lower=True)
 
     def backward(self, vector: Floats) -> Floats:
         """R vector, where R R' is the inverse."""
-        return np.asarray(blas.dtrsv(self.lower, vector, lower=True, trans=True) * self.scale)
+        return blas.dtrsv(self.lower, vector, lower=True, trans=True)
 
     def solve(self, vector: Floats) -> Floats:
-        return self.backward(self.forward(vector))
+        return lapack.dpotrs(self.lower, vector, lower=True)[0]
 
     def inverse_root(self) -> Floats:
         """R such that R R' is the inverse."""
         if not len(self.lower):
             return np.asarray(self.lower)
-        return np.asarray(lapack.dtrtri(self.lower, lower=True)[0].T * self.scale[:, None])
+        return np.asarray(lapack.dtrtri(self.lower, lower=True)[0].T)
 
     def log_determinant(self) -> float:
-        return 2 * float(np.log(self.lower.diagonal() / self.scale).sum())
+        return 2 * float(np.log(self.lower.diagonal()).sum())

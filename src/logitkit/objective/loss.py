@@ -65,8 +65,11 @@ class Loss:
         self._slopes = self._shape[0] * self._shape[1]
         self.expansion = Expansion(rows)
         self.hessian_cost = self.expansion.hessian_cost
-        if not rows.partitions.in_memory and self.hessian_cost < CHEAP_HESSIAN:
-            self.expansion = FusedExpansion(rows)
+        if self.hessian_cost < CHEAP_HESSIAN:
+            if not rows.partitions.in_memory:
+                self.expansion = FusedExpansion(rows)
+            elif lasso is None and SmallExpansion.suits(rows.partitions.whole()):
+                self.expansion = SmallExpansion(rows)
 
     def without_fusion(self) -> Loss:
         """The same loss, whose passes compute only what is asked."""
@@ -220,6 +223,35 @@ class FusedExpansion(Expansion):
                 return totals
         self._latest = coef.copy(), since, self.whole(coef, since)
         return self._latest[2]
+
+
+class SmallExpansion(Expansion):
+    """An expansion of one block, where calling a pass is most of its time. Newton's method wants
+    the Hessian wherever it has stepped, so that comes with the slope.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        self._design, self._likelihood, _ = rows.partitions.whole().blocks[0]
+        self._latest: tuple[Floats, Floats] | None = None
+
+    @staticmethod
+    def suits(partition: Blocks) -> bool:
+        is_one_block = len(partition.blocks) == 1
+        return is_one_block and partition.likelihood.expands_in_one_read(partition.design)
+
+    def slope(self, coef: Floats) -> tuple[float, Floats]:
+        value, gradient, hessian = self._likelihood.expansion(self._design, coef)
+        self._latest = coef, hessian
+        return value, gradient
+
+    def hessian(self, coef: Floats) -> Floats:
+        # The caller may change the matrix, so it is handed out only once.
+        latest, self._latest = self._latest, None
+        return latest[1] if latest and latest[0] is coef else super().hessian(coef)
+
+    def moves_less_than(self, limit: float, start: Floats, end: Floats) -> bool:
+        return self._likelihood.largest_move(self._design, limit, start, end) < limit
 
 
 def _slope(coef: Floats, partition: Blocks) -> tuple[float, Floats]:

@@ -76,7 +76,7 @@ def newton(
     """Minimise the objective from `start`, with a line search along each step proposed."""
     wary = stopping.condition_limit is not None
     point = start if isinstance(start, Point) else objective.evaluate(start)
-    history, step, idle_steps = [point.value], np.zeros_like(point.coef), 0
+    history, step, idle_steps = [point.value], np.zeros(len(point.coef)), 0
     if not math.isfinite(point.value + point.gradient.sum()):
         return Solution(point.coef, Status.ILL_CONDITIONED, history, step)
 
@@ -97,7 +97,7 @@ def newton(
                 return Solution(point.coef + step, Status.CONVERGED, history, step)
             directions.forget()
             continue
-        if wary and _is_diverging(objective, point, proposal, history[0]):
+        if wary and _is_diverging(objective, point, proposal, history):
             status = Status.DIVERGING
             break
         idle_steps += proposal.decrement <= goal
@@ -139,7 +139,11 @@ def _curvature_holds(objective: Objective, point: Point, proposal: Proposal) -> 
     return objective.moves_less_than(_SHORT_MOVE, proposal.anchor, point.coef)
 
 
-def _is_diverging(objective: Objective, point: Point, proposal: Proposal, first: float) -> bool:
-    if not (proposal.fresh and proposal.decrement <= _FAINT * first):
+def _is_diverging(
+    objective: Objective, point: Point, proposal: Proposal, history: list[float]
+) -> bool:
+    # A runaway gains a steady share of its last fall, and a fit that converges far less.
+    last_fall = history[-2] - history[-1] if len(history) > 1 else 0.0
+    if not (proposal.fresh and last_fall / 1000 <= proposal.decrement <= _FAINT * history[0]):
         return False
     return not objective.moves_less_than(_SHORT_MOVE, point.coef, point.coef + proposal.step)

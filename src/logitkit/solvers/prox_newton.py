@@ -196,7 +196,7 @@ def _border_factor(
     rows, joined = np.flatnonzero(base), np.flatnonzero(free & ~base)
     left = np.flatnonzero(~free[rows])
     border = np.zeros((len(joined) + len(left), len(rows)))
-    border[: len(joined)] = hessian[joined].take(rows, axis=1) * factor.scale
+    border[: len(joined)] = hessian[joined].take(rows, axis=1)
     border[len(joined) + np.arange(len(left)), left] = 1.0
     if len(border):
         border = blas.dtrsm(1.0, factor.lower, border.T, lower=True).T

@@ -12,7 +12,7 @@ class Gram {
         out_(out),
         // An odd number of cache lines spreads the rows over the whole cache.
         step_(padded(X.split()) | kLine),
-        tile_rows_(X.columns < 64 ? 64 : 128),
+        tile_rows_(X.columns < 64 ? kMostRows / 2 : kMostRows),
         tile_(out == nullptr ? 0 : tile_rows_ * step_),
         dense_(out == nullptr ? 0 : step_ * step_) {}
 
@@ -22,10 +22,12 @@ class Gram {
   void add(Run run, const double* weight) {
     for_each_run(run.count, tile_rows_, [&](Run part) {
       const Run rows{run.first + part.first, part.count};
-      copy_centred(X_, rows, 0, X_.columns, tile_ + 1, step_, 1);
-      for (Index i = 0; i < rows.count; ++i) tile_[i * step_] = 1;
-      with_sparse(X_, [&](const auto& sparse) { add_sparse(sparse, rows, weight + part.first); });
-      add_dense(rows, weight + part.first);
+      double roots[kMostRows];
+      for (Index i = 0; i < rows.count; ++i) roots[i] = __builtin_sqrt(weight[part.first + i]);
+      copy_centred(X_, rows, 0, X_.columns, tile_, step_, 1, +roots);
+      for (Index i = 0; i < rows.count; ++i) tile_[i * step_ + X_.columns] = roots[i];
+      with_sparse(X_, [&](const auto& sparse) { add_sparse(sparse, rows); });
+      add_dense(rows);
     });
   }
 
@@ -36,7 +38,13 @@ class Gram {
       for (Index j = top; j < width; ++j) {
         for (Index i = top; i < min(top + kLine, j + 1); ++i) {
           double &upper = out_[i * width + j], &lower = out_[j * width + i];
-          upper = lower = j < split ? dense_[i * step_ + j] : lower;
+          if (j < split) {
+            // A tile has its ones last, so that its other columns start on a cache line.
+            const Index last = X_.columns;
+            lower = i > 0 ? dense_[(i - 1) * step_ + j - 1]
+                          : dense_[(j > 0 ? j - 1 : last) * step_ + last];
+          }
+          upper = lower;
         }
       }
     }
@@ -45,17 +53,11 @@ class Gram {
  private:
   // So many columns of a tile stay in the second-level cache while the others pass by.
   static constexpr Index kBand = 256;
+  static constexpr Index kMostRows = 128;
 
   // The upper triangle, for the ones and the dense columns.
-  void add_dense(Run rows, const double* weight) {
+  void add_dense(Run rows) {
     const Index width = padded(X_.split());
-    double roots[128];
-    for (Index i = 0; i < rows.count; ++i) roots[i] = __builtin_sqrt(weight[i]);
-    for (Index i = 0; i < rows.count; ++i) {
-      for (Index j = 0; j < width; j += kLanes) {
-        store(tile_ + i * step_ + j, load(tile_ + i * step_ + j) * roots[i]);
-      }
-    }
     const Run next{rows.first + rows.count, rows.count};
     for (Index band = 0; band < width; band += kBand) {
       const Index stop = min(band + kBand, width);
@@ -70,16 +72,16 @@ class Gram {
 
   // The lower triangle's rows for the sparse columns, whose indices ascend in each row.
   template <class View>
-  void add_sparse(const View& sparse, Run rows, const double* weight) {
+  void add_sparse(const View& sparse, Run rows) {
     const Index split = X_.split();
     for (Index i = 0; i < rows.count; ++i) {
       const Index start = sparse.start(rows.first + i), stop = sparse.start(rows.first + i + 1);
-      const double* dense = tile_ + i * step_;
+      const double *dense = tile_ + i * step_, root = dense[split - 1];
       for (Index a = start; a < stop; ++a) {
         double* __restrict line = out_ + (split + sparse.indices[a]) * X_.width;
-        const double scaled = sparse.values[a] * weight[i];
+        const double half = sparse.values[a] * root, scaled = half * root;
         line[0] += scaled;
-        for (Index j = 1; j < split; ++j) line[j] += scaled * dense[j];
+        for (Index j = 1; j < split; ++j) line[j] += half * dense[j - 1];
         for (Index b = start; b <= a; ++b) {
           line[split + sparse.indices[b]] += scaled * sparse.values[b];
         }

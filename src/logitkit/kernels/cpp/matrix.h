@@ -40,9 +40,13 @@ void with_dense(const Matrix& X, Index row, Task task) {
   task(static_cast<const double*>(X.dense) + row * X.row_step);
 }
 
+// Stands for an array of ones.
 struct Ones {
   double operator[](Index /*at*/) const { return 1; }
+  Ones operator+(Index /*at*/) const { return {}; }
 };
+
+inline Doubles load(Ones /*source*/) { return Doubles{} + 1; }
 
 template <class Position, class Values>
 struct Sparse {
@@ -75,9 +79,10 @@ void with_sparse(const Matrix& X, Task task) {
 }
 
 // Copies `width` centred dense columns from `column` on, for a run of rows, into a matrix that has
-// these steps between its rows and between its columns.
-inline void copy_centred(const Matrix& X, Run run, Index column, Index width, double* out,
-                         Index row_step, Index column_step) {
+// these steps between its rows and between its columns. Each row is multiplied by its factor.
+template <class Factors = Ones>
+void copy_centred(const Matrix& X, Run run, Index column, Index width, double* out, Index row_step,
+                  Index column_step, Factors factors = {}) {
   with_dense(X, run.first, [=, &X](const auto* first) {
     const double* centres = X.centre + column;
     if (X.is_column_major()) {
@@ -87,24 +92,21 @@ inline void copy_centred(const Matrix& X, Run run, Index column, Index width, do
         const double centre = centres[j];
         Index i = 0;
         for (; row_step == 1 && i + kLanes <= run.count; i += kLanes) {
-          store(target + i, load(source + i) - centre);
+          store(target + i, (load(source + i) - centre) * load(factors + i));
         }
-        for (; i < run.count; ++i) target[i * row_step] = source[i] - centre;
+        for (; i < run.count; ++i) target[i * row_step] = (source[i] - centre) * factors[i];
       }
       return;
     }
     for (Index i = 0, step = X.row_step; i < run.count; ++i) {
       const auto* source = first + i * step + column;
       double* target = out + i * row_step;
-      if (column_step != 1 || width < kLanes) {
-        for (Index j = 0; j < width; ++j) target[j * column_step] = source[j] - centres[j];
-        continue;
+      const double factor = factors[i];
+      Index j = 0;
+      for (; column_step == 1 && j + kLanes <= width; j += kLanes) {
+        store(target + j, (load(source + j) - load(centres + j)) * factor);
       }
-      // The last vector may overlap the one before.
-      const Index last = width - kLanes;
-      for (Index j = 0; j < last; j += kLanes)
-        store(target + j, load(source + j) - load(centres + j));
-      store(target + last, load(source + last) - load(centres + last));
+      for (; j < width; ++j) target[j * column_step] = (source[j] - centres[j]) * factor;
     }
   });
 }

@@ -7,7 +7,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from logitkit.arrays import Flags, Floats
+from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.base import Design
 from logitkit.design.compiled import Compiled
 from logitkit.objective.likelihoods.base import Curvature
@@ -18,9 +18,9 @@ from logitkit.objective.likelihoods.classes import CERTAIN, ClassLikelihood
 class Binary(ClassLikelihood):
     """Two classes. A row's margin is its linear predictor, negated for label 0."""
 
-    @cached_property
-    def _signs(self) -> Floats:
-        return 2.0 * self.labels - 1.0
+    @property
+    def _signs(self) -> Integers:
+        return 2 * self.labels - 1
 
     @cached_property
     def _latest(self) -> list[tuple[Design, Floats, Floats]]:
@@ -80,7 +80,7 @@ class Binary(ClassLikelihood):
         )
 
     def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
-        return self._eta(design, coef, with_offset) * (2.0 * self.labels - 1.0)
+        return self._eta(design, coef, with_offset) * self._signs
 
     def margin_gram(self, design: Design, chosen: Flags) -> Floats:
         return design.gram(chosen.astype(np.float64))
