@@ -14,8 +14,6 @@ from logitkit.partitions import threads
 _WIDEST_EXPANDED = 128
 # A column with this many rows is read as quickly in place as from a copy beside the others.
 _LONG_COLUMN = 256
-# Fewer entries are not worth waking a thread for.
-_LEAST_SHARED = 2**20
 
 
 def build_design(features: Features, centre: Floats, intercept: bool) -> Design:
@@ -59,7 +57,7 @@ class Compiled(Design):
         self._in_order = self.columns == self._width and not (order[1:] < order[:-1]).any()
         is_dense = features.indexed is None
         # Short columns stream best when they are not cut into blocks of rows.
-        is_wide = self.rows < self._width and entries >= _LEAST_SHARED
+        is_wide = self.rows < self._width
         self.shares_out_columns = is_dense and is_wide and is_column_major(features.dense)
         self.has_cheap_hessian = is_dense and self._width <= 1 + _WIDEST_EXPANDED
 
@@ -82,7 +80,7 @@ class Compiled(Design):
     def rmatvec(self, residual: Floats) -> Floats:
         if not self.shares_out_columns:
             return self._from_stored(self.matrix.rmatvec(residual))
-        runs = threads.split_evenly(self._width - 1)
+        runs = threads.split_evenly(self._width - 1, self.rows * self._width)
         sums = threads.run(lambda run: self.matrix.dense_columns(*run).rmatvec(residual), runs)
         return self._from_stored(np.hstack([sums[0], *(own[:, 1:] for own in sums[1:])]))
 
@@ -152,8 +150,7 @@ class Compiled(Design):
         if not self._in_order:
             matrix = Matrix(self.toarray()[:, 1:], np.zeros(self.columns - 1))
         singles, count = SingleColumns(matrix), self.columns - 1
-        is_large = self.rows * count >= _LEAST_SHARED / 4
-        threads.run(singles.fill, threads.split_evenly(count) if is_large else [(0, count)])
+        threads.run(singles.fill, threads.split_evenly(count, self.rows * count))
         return singles
 
     def binary_loss(
@@ -215,7 +212,7 @@ def _compact_sparse(features: Features, matrix: Matrix) -> Features:
         return Features(features.dense, None, order)
     place = np.where(is_used, np.cumsum(is_used) - 1, -1).astype(np.int32)
     order[order >= split] = split + place[order[order >= split] - split]
-    runs = threads.split_evenly(matrix.rows)
+    runs = threads.split_evenly(matrix.rows, features.entries)
     counts = threads.run(lambda run: matrix.block(*run).count_selected(place), runs)
     starts = np.cumsum(np.concatenate([[0], *counts]), dtype=stored.indices.dtype)
     indices = np.empty(starts[-1], starts.dtype)

@@ -11,6 +11,8 @@ from scipy import sparse
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.base import Design
+from logitkit.kernels.calls import Matrix, SparseRows
+from logitkit.partitions import threads
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,22 @@ class Features:
     @classmethod
     def from_dense(cls, X: Floats) -> Features:
         return cls(X, None, np.arange(X.shape[1]))
+
+    @classmethod
+    def from_sparse(cls, X: sparse.csr_array) -> Features:
+        """The matrix as it is, or a copy if its indices are unsorted or repeated."""
+        none = np.empty((X.shape[0], 0))
+        if (X.indptr[1:] < X.indptr[:-1]).any():
+            raise ValueError("The sparse matrix is damaged: its indptr does not ascend.")
+        matrix = Matrix(none, np.empty(0), SparseRows(X.shape[1], X.indptr, X.indices, None))
+        runs = threads.split_evenly(len(none), X.nnz)
+        if not all(threads.run(lambda run: matrix.block(*run).is_canonical(), runs)):
+            if not 0 <= X.indices[: X.nnz].min() <= X.indices[: X.nnz].max() < X.shape[1]:
+                raise ValueError("The sparse matrix is damaged: it has indices outside its shape.")
+            X = X.copy()
+            X.has_canonical_format = X.has_sorted_indices = False
+            X.sum_duplicates()
+        return cls(none, X, np.arange(X.shape[1]))
 
     @property
     def shape(self) -> tuple[int, int]:

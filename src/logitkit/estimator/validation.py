@@ -118,11 +118,7 @@ def numeric_features(X: Any) -> Features:
     X = numeric_matrix(X)
     if not sparse.issparse(X):
         return Features.from_dense(X)
-    matrix = sparse.csr_array(cast(Any, X))
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return Features(np.empty((matrix.shape[0], 0)), matrix, np.arange(matrix.shape[1]))
+    return Features.from_sparse(sparse.csr_array(cast(Any, X)))
 
 
 def is_table(X: Any) -> bool:

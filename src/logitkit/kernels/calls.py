@@ -1,7 +1,7 @@
 """The typed front of the C++ kernels, which trust every pointer and size that they are given.
 
-Shapes, dtypes and layouts are checked here. The values of indices and labels are the callers'
-care, and were checked when the data were read.
+Shapes, dtypes and layouts are checked here. The values of indices and labels are not: they
+are checked once, when the data are read.
 """
 
 from __future__ import annotations
@@ -236,6 +236,12 @@ class Matrix:
         _call(_library.multinomial_product, self._address, count, *rows, vector, out)
         return out
 
+    def is_canonical(self) -> bool:
+        """Whether each row's sparse indices ascend and are in range, as the other kernels need."""
+        out = np.ones(1, dtype=bool)
+        _call(_library.check_indices, self._address, out)
+        return bool(out[0])
+
     def count_selected(self, place: Integers) -> Integers:
         """How many entries each row has in the sparse columns whose `place` is not negative."""
         place = _checked(place, (self.width - self.split,), _INT32)
@@ -305,4 +311,4 @@ class SingleColumns:
         limits = _checked(penalty, (4, count)), _checked(start, (count,)), value, goal, sweeps
         out = np.zeros(count + 1)
         _call(_library.descend_coordinates, *data, *model, *limits, out)
-        return out[:-1], out[-1]
+        return out[:-1], bool(out[-1])

@@ -23,6 +23,7 @@ _SIGNATURES = {
     "gram": "ppp",
     "gram_diagonal": "ppp",
     "quadratic_forms": "ppp",
+    "check_indices": "pp",
     "count_selected": "ppp",
     "copy_selected": "ppipp",
     "copy_as_singles": "pipp",

@@ -47,8 +47,6 @@ def encode_matrix(encoder: Encoder, matrix: Any) -> Encoded:
     if names != tuple(encoder.variables):
         raise ValueError("This model codes or transforms its columns, so it needs a table.")
     _require_width(matrix, len(names))
-    rows = sparse.csr_array(matrix, dtype=np.float64, copy=True)
-    rows.sum_duplicates()
-    features = Features(np.empty((rows.shape[0], 0)), rows, np.arange(len(names)))
+    features = Features.from_sparse(sparse.csr_array(matrix, dtype=np.float64, copy=True))
     require_finite(features, names.__getitem__)
-    return Encoded(features, np.ones(rows.shape[0], dtype=bool), (), ())
+    return Encoded(features, np.ones(matrix.shape[0], dtype=bool), (), ())

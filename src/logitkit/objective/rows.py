@@ -44,7 +44,7 @@ class Blocks:
     def __init__(self, design: Design, likelihood: Likelihood) -> None:
         self.design, self.likelihood = design, likelihood
         self.entries = design.rows * design.row_entries
-        self._is_short = (self.entries + 30 * design.rows) * likelihood.predictors < 1.5e6
+        self._is_short = (self.entries + 30 * design.rows) * likelihood.predictors < 6e5
         self.blocks = [Block(design, likelihood, slice(0, design.rows))]
         if self.entries >= 2 * _LEAST_ENTRIES and not design.is_one_block:
             # Each block returns a gradient, which must be small beside the block itself.

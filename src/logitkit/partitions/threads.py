@@ -43,9 +43,13 @@ def _executor() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_cores(), thread_name_prefix="logitkit")
 
 
-def split_evenly(length: int) -> list[tuple[int, int]]:
-    """The bounds of 16 even runs of `range(length)`, whatever the number of threads."""
-    return list(pairwise(length * share // 16 for share in range(17)))
+def split_evenly(length: int, entries: int) -> list[tuple[int, int]]:
+    """The bounds of even runs of `range(length)`, for work on so many `entries` in all.
+
+    They do not depend on the number of threads. Little work is not worth waking one for.
+    """
+    count = min(1 + entries // 2**18, 16)
+    return list(pairwise(length * share // count for share in range(count + 1)))
 
 
 def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

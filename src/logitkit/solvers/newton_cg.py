@@ -19,12 +19,12 @@ def conjugate_gradients(
     product: Operator,
     precondition: Operator,
     target: Floats,
-    is_enough: Callable[[float, float], bool],
+    is_enough: Callable[[Floats, float, float], bool],
 ) -> tuple[Floats, Floats]:
     """Solve `product(x) = target` roughly, and return x with the residual.
 
-    `is_enough` is asked after each product, given the share of the squared residual that is left
-    and the Newton decrement, `target @ x`, so far.
+    `is_enough` is asked after each product, given x so far, the share of the squared residual
+    that is left, and the Newton decrement, `target @ x`.
     """
     x, residual = np.zeros_like(target), target.copy()
     direction = precondition(residual)
@@ -40,7 +40,7 @@ def conjugate_gradients(
         decrement += size / curvature * size
         scaled = precondition(residual)
         previous_size, size = size, float(residual @ scaled)
-        if not size > 0 or is_enough(size / first_size, decrement):
+        if not size > 0 or is_enough(x, size / first_size, decrement):
             break
         direction = scaled + size / previous_size * direction
     return x, residual
@@ -81,7 +81,7 @@ class ConjugateDirections(Directions):
         def precondition(vector: Floats) -> Floats:
             return self._loss.centre_classes(inverse(vector))
 
-        def is_enough(share: float, decrement: float) -> bool:
+        def is_enough(_step: Floats, share: float, decrement: float) -> bool:
             self._budget -= 1
             return self._budget <= 0 or share <= forcing_term(decrement, point.value, goal)
 

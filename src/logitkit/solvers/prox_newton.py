@@ -91,22 +91,29 @@ class _Subproblem:
             lower, upper = self.lasso.linear_range(self.coef, slope)
             active = ((slope != 0) | (lower < self.coef) & (self.coef < upper)) & ~held
             slope *= active
-            direction, image = self._newton_step(active, slope)
+            direction, image = self._newton_step(active, slope, lower, upper)
             blocked = self._advance(direction, image, slope, lower, upper)
             held = held | blocked if blocked.any() else blocked
         return False
 
-    def _newton_step(self, active: Flags, slope: Floats) -> tuple[Floats, Floats]:
-        """The step to the minimum on the active set, and the Hessian's product with it."""
+    def _newton_step(
+        self, active: Flags, slope: Floats, lower: Floats, upper: Floats
+    ) -> tuple[Floats, Floats]:
+        """The step towards the minimum on the active set, and the Hessian's product with it."""
         if not slope.any():
             return slope, slope
         products, progress = 0, self._size(slope) / self.first_size
 
-        def is_enough(share: float, decrement: float) -> bool:
+        def is_enough(step: Floats, share: float, decrement: float) -> bool:
             nonlocal products
             products += 1
             allowed = self.share(self.decrement + decrement)
-            return share * min(progress, 1.0) <= allowed / 2 or products >= _MOST_PRODUCTS
+            if share * min(progress, 1.0) <= allowed / 2 or products >= _MOST_PRODUCTS:
+                return True
+            # It is no use to solve more closely than the kinks will then let the step be taken.
+            end = self.coef + step
+            excess = np.square(end - end.clip(lower, upper)) @ self.preconditioner.diagonal
+            return bool(share * progress * self.first_size < excess)
 
         precondition = self.preconditioner.restrict(self.loss, active, self.damping)
         direction, residual = conjugate_gradients(self.product, precondition, -slope, is_enough)

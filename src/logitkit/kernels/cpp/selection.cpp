@@ -10,6 +10,25 @@ void write(void* array, Index at, T value) {
 
 }  // namespace
 
+// Sets `is_canonical` if every row's indices ascend and lie among the sparse columns. The rows
+// must be known to lie in order among the entries.
+EXPORT bool check_indices(const Matrix& X, bool* is_canonical) {
+  with_sparse(X, [&](const auto sparse) {
+    const Index first = sparse.start(0), last = sparse.start(X.rows), width = X.width - X.split();
+    // Falls are counted in one long loop, and then those between rows are taken off.
+    Index falls = 0, outside = 0;
+    for (Index a = first + 1; a < last; ++a) falls += sparse.indices[a] <= sparse.indices[a - 1];
+    for (Index i = 0; i < X.rows; ++i) {
+      const Index start = sparse.start(i), stop = sparse.start(i + 1);
+      if (start == stop) continue;
+      outside += sparse.indices[start] < 0 || sparse.indices[stop - 1] >= width;
+      falls -= start > first && sparse.indices[start] <= sparse.indices[start - 1];
+    }
+    *is_canonical = falls == 0 && outside == 0;
+  });
+  return true;
+}
+
 // Writes how many entries of each row are in the columns whose `place` is not negative.
 EXPORT bool count_selected(const Matrix& X, const int32_t* place, Index* counts) {
   with_sparse(X, [&](const auto sparse) {
