@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Flags, Floats
 from logitkit.objective.loss import Loss, Point
 from logitkit.solvers.newton import Directions, Proposal
 
@@ -105,11 +105,11 @@ def reciprocal(values: Floats) -> Floats:
     return np.asarray(np.divide(1.0, values, out=np.zeros_like(values), where=values > 0))
 
 
-def diagonal_inverse(loss: Loss, diagonal: Floats) -> Operator:
+def diagonal_inverse(loss: Loss, diagonal: Floats, free: Flags | bool = True) -> Operator:
     """The inverse diagonal of the Hessian as it would be with every column centred.
 
     Sparse columns are stored uncentred, which ties them all to the intercept; undoing that here
-    about halves the passes on text.
+    about halves the passes on text. Parameters that are not `free` are held at zero.
     """
     rows, diagonal = loss.rows, diagonal.copy()
     means, by_column = rows.means, rows.by_column(diagonal)
@@ -121,14 +121,15 @@ def diagonal_inverse(loss: Loss, diagonal: Floats) -> Operator:
         ratios = by_column.mean(axis=0) * reciprocal(strength)
         rank = len(ratios) - 1 - rows.count // 2
         np.maximum(by_column, strength * np.partition(ratios, rank)[rank], out=by_column)
-    inverse = reciprocal(diagonal)
+    inverse = reciprocal(diagonal) * free
+    is_first_free = rows.by_column(inverse)[:, 0] > 0
 
     def solve(vector: Floats) -> Floats:
         solution = vector.copy()
         slopes = rows.by_column(solution)
         slopes -= slopes[:, :1] * means
         solution *= inverse
-        slopes[:, 0] -= slopes @ means
+        slopes[:, 0] -= slopes @ means * is_first_free
         return solution
 
     return solve

@@ -176,8 +176,8 @@ class Preconditioner:
     def restrict(self, loss: Loss, free: Flags, damping: Floats) -> Operator:
         """The solver for these parameters, the others held at zero."""
         if self._hessian is None:
-            inverse = diagonal_inverse(loss, self.diagonal + damping)
-            return lambda vector: inverse(vector * free) * free
+            inverse = diagonal_inverse(loss, self.diagonal + damping, free)
+            return lambda vector: inverse(vector * free)
         if self._active is None or not np.array_equal(self._active[0], free):
             room = free.sum() - 100
             if self._base is None or 10 * np.count_nonzero(free != self._base[0]) > room:

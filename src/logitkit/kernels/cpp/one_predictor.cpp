@@ -4,6 +4,7 @@
 // rows or columns are taken four at a time, so that they share their loads and stores.
 #include "gram.h"
 #include "losses.h"
+#include "sparse_rows.h"
 
 namespace {
 
@@ -132,63 +133,6 @@ void add_dense_sums(const Matrix& X, Run run, const double* residual, double* ou
   });
 }
 
-template <class T>
-void prefetch_ahead(const T* entries, Index start, Index stop) {
-  constexpr Index ahead = 512, bytes = sizeof(T);
-  prefetch(entries, (start + ahead) * bytes, (stop + ahead) * bytes);
-}
-
-void prefetch_ahead(Ones /*entries*/, Index /*start*/, Index /*stop*/) {}
-
-// One row of the sparse columns. A short one is quickest in the plainest loop.
-template <class View, bool IsLong>
-struct SparseRow {
-  const View& sparse;
-  Index start, stop;
-
-  double times(const double* coef) const {
-    double even = 0, odd = 0;
-    Index a = start;
-    if constexpr (IsLong) {
-      // The processor's own prefetching does not keep up beside so many scattered reads.
-      prefetch_ahead(sparse.indices, start, stop);
-      prefetch_ahead(sparse.values, start, stop);
-      for (; a + 1 < stop; a += 2) {
-        even += sparse.values[a] * coef[sparse.indices[a]];
-        odd += sparse.values[a + 1] * coef[sparse.indices[a + 1]];
-      }
-    }
-#pragma GCC unroll 1
-    for (; a < stop; ++a) even += sparse.values[a] * coef[sparse.indices[a]];
-    return IsLong ? even + odd : even;
-  }
-
-  void add_to(double* out, double factor) const {
-#pragma GCC unroll 1
-    for (Index a = start; a < stop; ++a) out[sparse.indices[a]] += sparse.values[a] * factor;
-  }
-};
-
-// Calls `task` with each row's place in the run, and the row. Inlined here, it keeps its
-// variables in registers.
-template <bool IsLong, class View, class Task>
-[[gnu::noinline, gnu::flatten]] void visit_rows(const View sparse, Run run, const Task task) {
-  for (Index i = 0, start = sparse.start(run.first); i < run.count; ++i) {
-    const Index stop = sparse.start(run.first + i + 1);
-    task(i, SparseRow<View, IsLong>{sparse, start, stop});
-    start = stop;
-  }
-}
-
-template <class Task>
-void for_each_sparse_row(const Matrix& X, Run run, Task task) {
-  with_sparse(X, [&](const auto& sparse) {
-    const Index entries = sparse.start(run.first + run.count) - sparse.start(run.first);
-    if (entries > 16 * run.count) return visit_rows<true>(sparse, run, task);
-    visit_rows<false>(sparse, run, task);
-  });
-}
-
 // Whether the sparse columns have any part in X b. In a null model they have none.
 bool uses_sparse(const Matrix& X, const double* coef) {
   for (Index j = X.split(); j < X.width; ++j) {
@@ -228,6 +172,7 @@ EXPORT bool rmatvec(const Matrix& X, const double* residual, double* out) {
 // Adds X' diag(weight) X vector to `out`.
 EXPORT bool gram_product(const Matrix& X, const double* weight, const double* vector, double* out) {
   alignas(kLineBytes) double room[kLongestRun];
+  const bool sparse = uses_sparse(X, vector);
   const double* slopes = vector + X.split();
   double *eta = room, *sums = out + X.split();
   for_each_run(X.rows, choose_run(X), [&](Run run) {
@@ -236,7 +181,7 @@ EXPORT bool gram_product(const Matrix& X, const double* weight, const double* ve
     if (X.split() == X.width) multiply(eta, own, run.count);
     // A sparse row is best added at once, while the processor still knows its length.
     for_each_sparse_row(X, run, [=](Index i, auto row) {
-      row.add_to(sums, eta[i] = (eta[i] + row.times(slopes)) * own[i]);
+      row.add_to(sums, eta[i] = (eta[i] + (sparse ? row.times(slopes) : 0)) * own[i]);
     });
     add_dense_sums(X, run, eta, out);
   });

@@ -1,5 +1,5 @@
 // Passes over the sparse entries alone: a check of their layout, and copies of some columns.
-#include "matrix.h"
+#include "sparse_rows.h"
 
 namespace {
 
@@ -31,14 +31,10 @@ EXPORT bool check_indices(const Matrix& X, bool* is_canonical) {
 
 // Writes how many entries of each row are in the columns whose `place` is not negative.
 EXPORT bool count_selected(const Matrix& X, const int32_t* place, Index* counts) {
-  with_sparse(X, [&](const auto sparse) {
-    for (Index i = 0; i < X.rows; ++i) {
-      Index count = 0;
-      for (Index a = sparse.start(i), stop = sparse.start(i + 1); a < stop; ++a) {
-        count += place[sparse.indices[a]] >= 0;
-      }
-      counts[i] = count;
-    }
+  for_each_sparse_row(X, {0, X.rows}, [=](Index i, auto row) {
+    Index count = 0;
+    row.for_each([&](Index j, double /*value*/) { count += place[j] >= 0; });
+    counts[i] = count;
   });
   return true;
 }

@@ -5,7 +5,7 @@
 // in cache.
 #include "blocks.h"
 #include "losses.h"
-#include "matrix.h"
+#include "sparse_rows.h"
 
 namespace {
 
@@ -52,7 +52,7 @@ class Pass {
                     coef_ + (1 + column) * lanes_, lanes_, lanes_, by_row_ + i * lanes_, lanes_);
       }
     }
-    with_sparse(X_, [&](const auto sparse) { multiply_sparse(sparse, run); });
+    multiply_sparse(run);
     for (Index k = 0; k < predictors_; ++k) {
       const double intercept = coef_[k];
       for (Index i = 0; i < run.count; ++i) eta[k * step + i] = intercept + by_row_[i * lanes_ + k];
@@ -80,7 +80,7 @@ class Pass {
                     sums_ + (1 + column + j) * lanes_, lanes_);
       }
     }
-    with_sparse(X_, [&](const auto sparse) { add_sparse_sums(sparse, run); });
+    add_sparse_sums(run);
   }
 
   void write_sums() {
@@ -103,36 +103,30 @@ class Pass {
     prefetch_share(X_, run, column, min(columns_, X_.columns - column), turn, turns);
   }
 
-  template <class View>
-  void multiply_sparse(const View& sparse, Run run) {
-    const Index lanes = lanes_;
-    for (Index i = 0; i < run.count; ++i) {
-      const Index start = sparse.start(run.first + i), stop = sparse.start(run.first + i + 1);
-      for (Index k = 0; k < predictors_; k += kLanes) {
-        const double* coef = coef_ + X_.split() * lanes + k;
-        Doubles total = load(by_row_ + i * lanes + k);
-        for (Index a = start; a < stop; ++a) {
-          total += double{sparse.values[a]} * load(coef + sparse.indices[a] * lanes);
-        }
-        store(by_row_ + i * lanes + k, total);
+  void multiply_sparse(Run run) {
+    const Index lanes = lanes_, used = predictors_;
+    const double* coef = coef_ + X_.split() * lanes;
+    double* by_row = by_row_;
+    for_each_sparse_row(X_, run, [=](Index i, auto row) {
+      for (Index k = 0; k < used; k += kLanes) {
+        Doubles total = load(by_row + i * lanes + k);
+        row.for_each([&](Index j, double value) { total += value * load(coef + j * lanes + k); });
+        store(by_row + i * lanes + k, total);
       }
-    }
+    });
   }
 
-  template <class View>
-  void add_sparse_sums(const View& sparse, Run run) {
-    const Index lanes = lanes_;
-    for (Index i = 0; i < run.count; ++i) {
-      const Index start = sparse.start(run.first + i), stop = sparse.start(run.first + i + 1);
-      for (Index k = 0; k < predictors_; k += kLanes) {
-        double* sums = sums_ + (X_.split() + kLine) * lanes + k;
-        const Doubles residual = load(by_row_ + i * lanes + k);
-        for (Index a = start; a < stop; ++a) {
-          double* own = sums + sparse.indices[a] * lanes;
-          store(own, load(own) + double{sparse.values[a]} * residual);
-        }
+  void add_sparse_sums(Run run) {
+    const Index lanes = lanes_, used = predictors_;
+    const double* by_row = by_row_;
+    double* sums = sums_ + (X_.split() + kLine) * lanes;
+    for_each_sparse_row(X_, run, [=](Index i, auto row) {
+      for (Index k = 0; k < used; k += kLanes) {
+        row.for_each([=, residual = load(by_row + i * lanes + k)](Index j, double value) {
+          store(sums + j * lanes + k, load(sums + j * lanes + k) + value * residual);
+        });
       }
-    }
+    });
   }
 
   const Matrix& X_;

@@ -1,5 +1,6 @@
 // Products in which X appears twice: X' W X, its diagonal, and x' V x for each row x.
 #include "gram.h"
+#include "sparse_rows.h"
 
 namespace {
 
@@ -63,14 +64,9 @@ EXPORT bool gram_diagonal(const Matrix& X, const double* weight, double* __restr
       }
     }
   });
-  with_sparse(X, [&](const auto& sparse) {
-    double* sums = out + X.split();
-    for (Index i = 0; i < X.rows; ++i) {
-      for (Index a = sparse.start(i), stop = sparse.start(i + 1); a < stop; ++a) {
-        const double value = sparse.values[a];
-        sums[sparse.indices[a]] += value * value * weight[i];
-      }
-    }
+  double* sums = out + X.split();
+  for_each_sparse_row(X, {0, X.rows}, [=](Index i, auto row) {
+    row.for_each([=, factor = weight[i]](Index j, double x) { sums[j] += x * x * factor; });
   });
   return true;
 }
