@@ -21,7 +21,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 KERNELS = Path(__file__).parent / "src" / "logitkit" / "kernels"
 _names = runpy.run_path(str(KERNELS / "variants.py"))
 
-ZIG = [sys.executable, "-m", "ziglang", "cc"]
+# Unless told, Zig compiles for this very processor, and keeps debugging symbols.
+ZIG = [sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline", "-s"]
 # Each wheel's tag, with Zig's name for the target, its machine and its `sys.platform`.
 TARGETS = {
     "manylinux_2_17_x86_64": ("x86_64-linux-gnu.2.17", "x86_64", "linux"),
@@ -40,7 +41,10 @@ FLAGS = shlex.split(
 
 def find_system_compiler() -> list[str] | None:
     """`$CXX` or `c++`, if it builds a small part of the kernels."""
-    command = shlex.split(os.environ.get("CXX", "c++"), posix=os.name == "posix")
+    # On Windows, GCC misaligns vectors on the stack, and Microsoft's compiler lacks their types.
+    if sys.platform == "win32":
+        return None
+    command = shlex.split(os.environ.get("CXX", "c++"))
     with tempfile.TemporaryDirectory() as scratch:
         trial = [*FLAGS, KERNELS / "cpp" / "processor.cpp", "-o", Path(scratch) / "trial"]
         try:
@@ -75,10 +79,10 @@ class KernelsHook(BuildHookInterface):
         machine, system = platform.machine(), sys.platform
         if tag := os.environ.get("LOGITKIT_TARGET"):
             target, machine, system = TARGETS[tag]
-            command = [*ZIG, "-target", target, "-mcpu=baseline", "-s"]
+            command = [*ZIG, "-target", target]
         else:
             tag = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-            command = find_system_compiler() or [*ZIG, "-mcpu=baseline", "-s"]
+            command = find_system_compiler() or ZIG
         # Loaded by ctypes, the libraries suit any version of Python.
         build_data.update(pure_python=False, tag=f"py3-none-{tag}")
         self._scratch = tempfile.TemporaryDirectory()

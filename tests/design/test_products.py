@@ -142,3 +142,33 @@ def test_curvature_is_the_textbook_hessian(pair, classes, predictors, adorned):
     close(np.append(gradient, value), np.append(*likelihood.evaluate(design, coef)[::-1]))
     close(hessian, expected)
     close(likelihood.curvature(design, coef).product(vector), expected @ vector)
+
+
+def test_a_few_long_columns_are_read_in_place():
+    rng = np.random.default_rng(8)
+    dense, columns = np.asfortranarray(rng.standard_normal((300, 40))), np.array([0, 31, 3, 8])
+    design = build_design(Features.from_dense(dense), dense[0].copy(), True).select(columns)
+    X = np.column_stack([np.ones(300), dense - dense[0]])[:, columns]
+    assert np.shares_memory(design.matrix.dense, dense)
+    for own, rows in ((design, X), (design.block(slice(7, 290)), X[7:290])):
+        close(own.gram(np.ones(len(rows))), rows.T @ rows)
+        close(own.take(np.array([5, 3])).toarray(), rows[[5, 3]])
+        close(own.select(np.array([2, 1])).toarray(), rows[:, [2, 1]])
+        close(own.replace(np.array([1]), rows[:, :1].T).toarray(), rows[:, [0, 0, 2, 3]])
+
+
+def test_unsorted_and_repeated_sparse_entries_are_summed_in_a_copy():
+    given = sparse.csr_array(([1.0, 2, 4, 8], [2, 0, 2, 1], [0, 3, 4]), shape=(2, 3))
+    design = build_design(Features.from_sparse(given), np.empty(0), False)
+    X = np.array([[2, 0, 5], [0, 8, 0]])
+    close(design.gram(np.ones(2)), X.T @ X)
+    assert given.indices.tolist() == [2, 0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("indices", "starts"),
+    [([0, 3, 1], [0, 2, 3, 3]), ([0, -1, 1], [0, 2, 3, 3]), ([0, 1, 2], [0, 9, 2, 3])],
+)
+def test_a_damaged_sparse_matrix_is_refused(indices, starts):
+    with pytest.raises(ValueError, match="sparse matrix is damaged"):
+        Features.from_sparse(sparse.csr_array((np.ones(3), indices, starts), shape=(3, 3)))

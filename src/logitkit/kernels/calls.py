@@ -12,7 +12,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from logitkit.arrays import Floats, Integers
 from logitkit.kernels.library import choose_variant, load
@@ -35,14 +34,14 @@ def _checked(array: Any, shape: tuple[int, ...], dtype: np.dtype[Any] = _DOUBLE)
     return array.astype(dtype, order="C", casting="same_kind")
 
 
-def _address(array: NDArray[Any] | None) -> int | None:
+def _address(array: Any) -> int | None:
     if array is None:
         return None
     try:
         # Three times as quick as NumPy's way, but only for writable rows in one piece.
         return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):
-        return array.ctypes.data
+        return int(array.ctypes.data)
 
 
 def _call(function: Any, *arguments: Any) -> None:

@@ -5,7 +5,6 @@ import os
 import platform
 import sys
 from ctypes import c_bool, c_double, c_int64, c_void_p
-from pathlib import Path
 
 from logitkit.kernels.variants import FOLDER, library_name, source_digest, variants
 
@@ -32,9 +31,9 @@ _SIGNATURES = {
 _DIGEST = source_digest()
 
 
-def load(variant: str, folder: Path = FOLDER) -> ctypes.CDLL:
+def load(variant: str) -> ctypes.CDLL:
     """One variant. Its functions release the GIL, and return False if memory ran out."""
-    path = folder / library_name(variant, _DIGEST, sys.platform)
+    path = FOLDER / library_name(variant, _DIGEST, sys.platform)
     if not path.exists():
         raise ImportError(
             f"logitkit's kernels are not compiled for this source: {path} is missing. "

@@ -63,7 +63,8 @@ class Cholesky:
         return blas.dtrsv(self.lower, vector, lower=True, trans=True)
 
     def solve(self, vector: Floats) -> Floats:
-        return lapack.dpotrs(self.lower, vector, lower=True)[0]
+        solution: Floats = lapack.dpotrs(self.lower, vector, lower=True)[0]
+        return solution
 
     def inverse_root(self) -> Floats:
         """R such that R R' is the inverse."""

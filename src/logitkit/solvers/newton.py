@@ -76,7 +76,8 @@ def newton(
     """Minimise the objective from `start`, with a line search along each step proposed."""
     wary = stopping.condition_limit is not None
     point = start if isinstance(start, Point) else objective.evaluate(start)
-    history, step, idle_steps = [point.value], np.zeros(len(point.coef)), 0
+    history, idle_steps = [point.value], 0
+    step: Floats = np.zeros(len(point.coef))
     if not math.isfinite(point.value + point.gradient.sum()):
         return Solution(point.coef, Status.ILL_CONDITIONED, history, step)
 

@@ -11,7 +11,7 @@ class Gram {
       : X_(X),
         out_(out),
         // An odd number of cache lines spreads the rows over the whole cache.
-        step_(padded(X.split()) | kLine),
+        step_(padded(X.split()) / (2 * kLine) * (2 * kLine) + kLine),
         tile_rows_(X.columns < 64 ? kMostRows / 2 : kMostRows),
         tile_(out == nullptr ? 0 : tile_rows_ * step_),
         dense_(out == nullptr ? 0 : step_ * step_) {}

@@ -21,14 +21,14 @@ inline double exp_nonpositive(double x) {
   double series = 0;
 #pragma GCC unroll 13
   for (const double term : inverse_factorials) series = series * remainder + term;
-  const double value = series * double_of((bits_of(rounded) + 1023) << 52);
+  const double value = series * double_of((bits_of(rounded) + 1023) << 52U);
   return x < -708 ? 0 : value;
 }
 
 // log(1 + x) for x >= 0, as k log 2 + 2 atanh(s), where 2^k is the power nearest to 1 + x.
 inline double log1p_nonnegative(double x) {
-  const uint64_t exponent = bits_of((1 + x) * 1.4142135623730951) >> 52;
-  const double power = double_of(exponent << 52);
+  const uint64_t exponent = bits_of((1 + x) * 1.4142135623730951) >> 52U;
+  const double power = double_of(exponent << 52U);
   const double doublings = double_of(bits_of(kRounder) + exponent - 1023) - kRounder;
   const double s = (x + (1 - power)) / (x + (1 + power));
   double series = 0;

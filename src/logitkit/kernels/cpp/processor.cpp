@@ -12,8 +12,8 @@ EXPORT int instruction_level() {
   unsigned a = 0, b = 0, c = 0, d = 0;
   if (__get_cpuid(1, &a, &b, &c, &d) == 0 || !has(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return 0;
   // The registers that the operating system saves when it switches threads.
-  unsigned saved = 0;
-  __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+  __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+  const unsigned saved = a;
   if (__get_cpuid_count(7, 0, &a, &b, &c, &d) == 0 || !has(saved, 0x6) || !has(b, bit_AVX2)) {
     return 0;
   }

@@ -122,12 +122,12 @@ class Scratch {
   explicit Scratch(Index count) : memory_(calloc(count * sizeof(T) + kLineBytes, 1)) {
     if (memory_ == nullptr) return;
     const auto gap = -reinterpret_cast<uintptr_t>(memory_) % kLineBytes;
-    values_ = static_cast<T*>(memory_) + gap / sizeof(T);
+    values_ = reinterpret_cast<T*>(static_cast<char*>(memory_) + gap);
   }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() { free(memory_); }
-  operator T*() const { return values_; }
+  operator T*() const { return values_; }  // NOLINT(misc-explicit-constructor): used as an array
 
  private:
   void* memory_;
