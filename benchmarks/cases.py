@@ -23,6 +23,7 @@ class Case:
     # Arguments of the workload's generator.
     sizes: dict[str, int] = field(default_factory=dict)
     seed_shift: int = 0
+    growth: int = 1  # the workload is drawn with this many times its rows
     # The seconds after which a rival's fit is cut off while no rival has finished.
     first_limit: float = 60.0
 
@@ -31,7 +32,10 @@ class Case:
         if quick and self.sizes:
             sizes = {name: size // 10 for name, size in self.sizes.items()}
             return self.pose(problems.workload(self.workload, seed, False, **sizes))
-        return self.pose(problems.workload(self.workload, seed, quick, **self.sizes))
+        problem = problems.workload(self.workload, seed, quick, **self.sizes)
+        if self.growth > 1:
+            problem = problems.enlarged(self.workload, seed, problem, self.growth)
+        return self.pose(problem)
 
     def contender(self, name: str) -> Contender:
         return next(each for each in [self.entrant, *self.rivals] if each.name == name)
@@ -39,6 +43,7 @@ class Case:
 
 SCIKIT_LEARN = [peers.NEWTON_CHOLESKY, peers.NEWTON_CG, peers.LBFGS]
 LASSO = [peers.ADELIE_ONE_THREAD, peers.ADELIE, peers.SKGLM, peers.LIBLINEAR]
+_ADELIE = [peers.ADELIE, peers.ADELIE_ONE_THREAD]
 
 CASES = {
     "tall": Case(
@@ -62,21 +67,23 @@ CASES = {
         entrant=ours.INFERENCE,
         pose=problems.with_separating_flag,
     ),
-    "multiclass": Case("multiclass", "seven classes, L2", [peers.INTELEX, *SCIKIT_LEARN], target=8),
+    "multiclass": Case(
+        "multiclass", "seven classes, L2", [peers.INTELEX, *SCIKIT_LEARN], target=10
+    ),
     "small": Case(
         "small",
         "no penalty",
         [peers.STATSMODELS, *SCIKIT_LEARN, peers.INTELEX, peers.GLUM],
-        target=2,
+        target=3,
     ),
     "text": Case(
         "text",
         "sparse tf-idf, L2",
         [peers.NEWTON_CG, peers.LBFGS, peers.LIBLINEAR],
-        target=4,
+        target=5,
         memory=True,
     ),
-    "text_lasso": Case("text_lasso", "sparse tf-idf, lasso", LASSO, target=3),
+    "text_lasso": Case("text_lasso", "sparse tf-idf, lasso", LASSO, target=2.5),
     "flights": Case(
         "flights", "real, categorical, L2", [peers.GLUM, *SCIKIT_LEARN, peers.LIBLINEAR], target=3
     ),
@@ -99,8 +106,8 @@ CASES = {
     "wide_path": Case(
         "wide",
         "100-step lasso path",
-        [peers.ADELIE, peers.ADELIE_ONE_THREAD],
-        target=4,
+        _ADELIE,
+        target=3,
         entrant=ours.PATH,
         pose=problems.lasso_path,
     ),
@@ -152,6 +159,16 @@ VARIANTS = {
         "`tall` with one event in 10,000",
         [*_DENSE, peers.NEWTON_CG],
         pose=problems.with_rare_events,
+    ),
+    "long_lasso": Case("wide", "`wide` with ten times the rows", _ADELIE, target=1, growth=10),
+    "long_path": Case(
+        "wide",
+        "`wide_path` with ten times the rows",
+        _ADELIE,
+        target=1,
+        entrant=ours.PATH,
+        pose=problems.lasso_path,
+        growth=10,
     ),
 }
 RACES = CASES | VARIANTS

@@ -76,7 +76,7 @@ class ClusterRace:
     def _ours(self) -> Entry:
         entry = Entry("logitkit", versions("logitkit", "dask"), runs=_RUNS)
         model = logitkit.LogisticRegression(C=self.problem.C)
-        # The first fit loads or compiles the kernels on the workers.
+        # The first fit imports logitkit on the workers.
         model.fit(*self.data)
         entry.seconds, objective = min(self._fit(model, 0) for _ in range(_RUNS))
         self.objectives.append((entry, objective))

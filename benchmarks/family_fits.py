@@ -46,7 +46,7 @@ def _logitkit(case: str, frame: pd.DataFrame) -> Callable[[], tuple[float, Any]]
         result = fit("y ~ .", frame, **options)
         return result.loglik, result.se
 
-    # Which kernels we load depends on the size, so the warm-up needs the whole problem.
+    # Fresh memory is slow, so the warm-up needs the whole problem.
     run()
     return run
 

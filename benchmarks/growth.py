@@ -64,7 +64,7 @@ def _fit(case: Case, task: Task) -> Any:
 def _time(number: int, fit: Any, enough: float) -> None:
     signal.setitimer(signal.ITIMER_REAL, LIMIT)
     times: list[float] = []
-    # A first fit may load kernels, so it stands alone only if it is long.
+    # A first fit pays for fresh memory, so it stands alone only if it is long.
     while sum(times) <= (enough if len(times) > 1 else LIMIT / 5):
         start = time.perf_counter()
         fit(None)

@@ -83,7 +83,7 @@ class Race:
 
     def _at_defaults(self, process: Process, entry: Entry) -> None:
         if entry.package == "logitkit":
-            # Which kernels we load depends on the size, so the warm-up needs the whole problem.
+            # Fresh memory is slow, so the warm-up needs the whole problem.
             process.run(None)
         self._report(entry, process.run(None, memory=self.case.memory))
 

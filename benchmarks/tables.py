@@ -16,6 +16,7 @@ def markdown(records: dict[str, Record]) -> str:
     families = {name: records[name] for name in FAMILIES if name in records}
     sections = {
         "Speed": _speed(races),
+        "First fit and prediction": _section(first_fit.markdown, records.get(first_fit.FIRST_FIT)),
         "Variants": _speed(variants),
         "Ten times the rows": growth.markdown(records),
         "Ordinal and conditional": _families(families),
@@ -25,7 +26,6 @@ def markdown(records: dict[str, Record]) -> str:
         "Prediction": _section(prediction.markdown, records.get(prediction.PREDICTION)),
         "Memory": _memory(races),
         "Start-up": _startup(records[STARTUP].entries if STARTUP in records else []),
-        "First large fit": _section(first_fit.markdown, records.get(first_fit.FIRST_FIT)),
         "Hardware and versions": _setting(records),
     }
     return "\n\n".join(f"### {title}\n\n{body}" for title, body in sections.items() if body)
