@@ -34,11 +34,11 @@ class Launch:
     printed: str
 
 
-def launch(arguments: list[str], folder: Path) -> Launch:
+def launch(arguments: list[str], folder: Path, **variables: str) -> Launch:
     """Run Python with these arguments in `folder`, from its start to its exit."""
     command = [sys.executable, "-c", _LAUNCHER, sys.executable, *arguments]
     # It keeps its bytecode, as after an install by pip.
-    variables = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+    variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     done = subprocess.run(
         command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, check=False
     )
