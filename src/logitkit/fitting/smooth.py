@@ -86,8 +86,8 @@ class _SmoothFit:
         if best.solution.status not in _FINAL:
             return False
         # A free column may vary only in its last digits, which centring brings out.
-        products = best.coef * best.reparam.centre * (self.strength == 0)
-        return not np.abs(products).max() > 1e10
+        is_large = np.abs(best.coef * best.reparam.centre) > 1e10
+        return not np.count_nonzero(is_large & (self.strength == 0))
 
     def recover(self, best: Optimum, was_warm: bool) -> Optimum:
         """The optimum, after a first attempt that gave up."""

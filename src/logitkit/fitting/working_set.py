@@ -1,6 +1,6 @@
 """Lasso fits on working sets, with warm starts along a path of C.
 
-Each fit runs on a copy of the few columns that can matter. One pass over all the columns then
+Each fit runs on the few columns that can matter. One pass over all the columns then
 checks the KKT conditions, and any column that violates them joins the set, as in glmnet (Tibshirani
 and others, JRSS B 2012). One set serves several values of C, and one pass checks all.
 """
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import cast
 
 import numpy as np
 
@@ -40,7 +41,7 @@ _MOST_ROUGH_ROUNDS = 12
 # On fewer entries, two threads would only wait for the interpreter.
 _LEAST_SHARED = 200_000
 # So many entries stay in the processor's cache between sweeps.
-_CACHED = 1_000_000
+_CACHED = 250_000
 # The entries that may be copied for coordinate descent, 128 MB, unless X has over twice as many.
 _MOST_SWEPT = 32_000_000
 
@@ -128,6 +129,9 @@ class _KKTCheck:
         kept, rows = self.in_use(coef), self.rows.count
         # An active set with nearly as many columns as rows gives poor Newton steps.
         room = max(min(max(2 * int(kept.sum()), rows // 10), rows // 4), _LEAST_ROOM)
+        if _can_sweep(self.rows):
+            # A column at zero costs sweeps little, and a check of all the columns costs much.
+            room = max(room, min(rows // 2, len(score) // 10))
         if kept.sum() + room >= len(score):
             return np.arange(len(score)), True
         strongest = np.argpartition(np.where(kept, 0.0, -score), room)[:room]
@@ -136,18 +140,22 @@ class _KKTCheck:
         return np.flatnonzero(kept), not is_near.all()
 
 
+def _can_sweep(rows: Rows) -> bool:
+    """Whether coordinate descent can fit these: dense, binary, in memory and with an intercept."""
+    if not (rows.partitions.in_memory and isinstance(rows.likelihood, Binary)):
+        return False
+    design = rows.partitions.whole().design
+    return isinstance(design, Compiled) and design.intercept and design.features.indexed is None
+
+
 def _copy_for_sweeps(subset: Rows, whole: Rows) -> SingleColumns | None:
     """The working set as coordinate descent reads it, if that is the better method."""
-    if not (subset.partitions.in_memory and isinstance(subset.likelihood, Binary)):
-        return None
-    design = subset.partitions.whole().design
-    if not (isinstance(design, Compiled) and design.intercept and design.features.indexed is None):
-        return None
     # On a long and narrow set, a Hessian costs less than the sweeps.
     is_narrow = 20 * subset.columns <= subset.count and subset.entries > _CACHED
-    if is_narrow or subset.entries > max(_MOST_SWEPT, whole.entries / 2):
+    is_too_large = subset.entries > max(_MOST_SWEPT, whole.entries / 2)
+    if is_narrow or is_too_large or not _can_sweep(subset):
         return None
-    return design.to_singles()
+    return cast(Compiled, subset.partitions.whole().design).to_singles()
 
 
 def _fit_in_turn(

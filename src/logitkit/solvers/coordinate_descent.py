@@ -1,4 +1,4 @@
-"""Lasso steps by coordinate descent, for a binary model on a small dense working set.
+"""Lasso steps by coordinate descent, for a binary model on a dense working set.
 
 A sweep costs less than one product, and finds which coefficients are zero as it goes. It crawls
 on strongly correlated columns, and then hands over to steps that do not.
