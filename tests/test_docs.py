@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 # Shell examples that are not run: they install, start a server or take minutes.
 NOT_RUN = (
+    "scripts/build-wheels",
     "python3 -m venv ",
     "pip install ",
     "dask scheduler",
