@@ -56,7 +56,7 @@ def find_system_compiler() -> list[str] | None:
 
 def compile_kernels(command: list[str], folder: Path, machine: str, system: str) -> list[Path]:
     """Compile every variant into `folder`. `$CXXFLAGS` can add to the flags, or override them."""
-    sources, digest = sorted(KERNELS.glob("cpp/*.cpp")), _names["source_digest"]()
+    sources, digest = sorted(KERNELS.glob("cpp/[a-z]*.cpp")), _names["source_digest"]()
     extra = shlex.split(os.environ.get("CXXFLAGS", ""))
 
     def compile_one(variant: str, flags: list[str]) -> Path:

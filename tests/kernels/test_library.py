@@ -1,12 +1,13 @@
 """Choosing a variant, and the checks that keep bad arguments from the kernels."""
 
 import platform
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from logitkit.kernels import library
+from logitkit.kernels import library, variants
 from logitkit.kernels.calls import Matrix, SparseRows
 
 
@@ -63,3 +64,13 @@ def test_a_wrong_shape_never_reaches_a_kernel(call):
 def test_labels_that_are_not_integers_are_refused():
     with pytest.raises(TypeError):
         MATRIX.binary_loss(np.ones(3), LABELS + 0.5, None, None)
+
+
+def test_an_editors_files_do_not_count_as_source(tmp_path, monkeypatch):
+    shutil.copytree(variants.FOLDER / "cpp", tmp_path / "cpp")
+    monkeypatch.setattr(variants, "FOLDER", tmp_path)
+    for name in (".gram.h.swp", "gram.h~", "squares.cpp.orig", "._gram.h"):
+        (tmp_path / "cpp" / name).write_bytes(b"\xff")
+    assert variants.source_digest() == library._DIGEST
+    (tmp_path / "cpp" / "gram.h").write_text("")
+    assert variants.source_digest() != library._DIGEST

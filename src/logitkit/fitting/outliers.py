@@ -154,7 +154,8 @@ class HugeEntries:
         """Look for huge entries. `free` marks the columns that a fit would drop if aliased."""
         if (first := find_scaling(centred.rows)) is None:
             return None
-        free = free & (free.sum() <= LARGEST_HESSIAN)
+        # With more columns than rows, the relations would pass through the huge entries.
+        free = free & (free.sum() <= min(LARGEST_HESSIAN, centred.rows.count))
         return cls(centred, first, drop_aliased(rescale(centred, 1.0 * ~free), problem, free))
 
     def fit(self, solve: _Solve, settings: Settings) -> Optimum:

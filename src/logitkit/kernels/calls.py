@@ -108,7 +108,7 @@ class Matrix:
         self.sparse = sparse and _check_sparse(sparse, self.rows)
         self.split = 1 + columns
         self.width = self.split + (sparse.width if sparse else 0)
-        self._whole: Matrix | None = None
+        self._whole: Matrix | None = None  # of a block, which is pickled as a view of that
         self._describe(0)
 
     def _describe(self, first: int) -> None:

@@ -21,7 +21,8 @@ def variants(machine: str) -> dict[str, list[str]]:
 
 def source_digest() -> str:
     """A checksum of the C++. It is in each library's name, so that a stale one is never loaded."""
-    text = "".join(path.read_text("utf-8") for path in sorted(FOLDER.glob("cpp/*.[ch]*")))
+    sources = sorted([*FOLDER.glob("cpp/[a-z]*.cpp"), *FOLDER.glob("cpp/[a-z]*.h")])
+    text = "".join(path.read_text("utf-8") for path in sources)
     return f"{zlib.crc32(text.encode()):08x}"
 
 

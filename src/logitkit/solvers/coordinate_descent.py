@@ -27,9 +27,11 @@ class CoordinateDirections(Directions):
         self._penalty = np.stack([ridge, lasso.strength, lasso.lower, lasso.upper])
         self._columns = columns
         self.has_crawled = False
+        self._was_own = False  # whether the last proposal came from sweeps
 
     def propose(self, point: Point, goal: float) -> Proposal:
         if self.has_crawled and self._successor is not None:
+            self._was_own = False
             return self._successor.propose(point, goal)
         coef, value, gradient = point
         weight = self._rows.row_curvature(coef)
@@ -37,10 +39,12 @@ class CoordinateDirections(Directions):
         target, solved = self._columns.descend(
             weight, gradient, self._penalty, coef, value, goal, sweeps
         )
-        step, self.has_crawled = target - coef, not solved
+        step, self.has_crawled, self._was_own = target - coef, not solved, True
         decrement = -float(gradient @ step) - self._lasso.change(coef, step)
+        if not (solved or 0 < decrement < np.inf) and self._successor is not None:
+            return self.propose(point, goal)
         return Proposal(step, decrement, solved and self._successor is not None, coef, 1.0)
 
     def forget(self) -> bool:
-        was_in_charge, self.has_crawled = not self.has_crawled, True
-        return was_in_charge and self._successor is not None
+        self.has_crawled = True
+        return self._was_own and self._successor is not None

@@ -63,12 +63,18 @@ class _Subproblem:
         self.rough, self.goal = method.rough, goal
         self.coef, self.value, self.gradient = point
         self._undamped = self.preconditioner.product_at(self.loss, point.coef)
-        self.inverse = reciprocal(self.preconditioner.diagonal)
-        self.first_size = self._size(self.lasso.slope(self.coef, self.gradient))
+        slope, diagonal = self.lasso.slope(self.coef, self.gradient), self.preconditioner.diagonal
+        # Rows far on their wrong side have a slope but no curvature. No parameter can gain more
+        # than the whole objective, which sets a floor on its curvature.
+        lack = np.fmax(slope * (slope / max(2 * point.value, 1e-300)) - diagonal, 0.0)
+        self.inverse = reciprocal(diagonal + lack)
+        # A parameter that is all but at a kink has little to gain, however steep its slope.
+        move = (self.coef - slope * self.inverse).clip(*self.lasso.linear_range(self.coef, slope))
+        self.first_size = max(float(slope @ (self.coef - move)), 1e-12 * self._size(slope))
         # An active set may have more columns than there are rows. Damping that fades with the slope
         # keeps its steps finite without slowing the last ones.
         strength = min(max(self.first_size / max(abs(point.value), 1e-300), 1e-13), 1e-2)
-        self.damping: Floats = strength * self.preconditioner.diagonal
+        self.damping: Floats = strength * diagonal + lack
         self.decrement = 0.0
 
     def share(self, decrement: float) -> float:

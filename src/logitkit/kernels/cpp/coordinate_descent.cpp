@@ -81,7 +81,7 @@ class Descent {
     double gain = 0;
     for (Index at = 0; at < stop; ++at) {
       const Index j = visits_[at], next = visits_[at + 1 < stop ? at + 1 : 0];
-      const double slope = own_slope(j) + model_.scale[j - 1] * multiply(j, next);
+      const double slope = own_slope(j) + model_.scale[j - 1] * move_and_dot(j, next);
       if (coef_[j] == 0 && __builtin_fabs(slope) <= model_.lasso[j]) continue;
       if (squares_[j] == 0) describe(j);
       const double inverse = 1 / curvature(j), reach = model_.lasso[j] * inverse;
@@ -103,12 +103,14 @@ class Descent {
   // Returns twice the fall.
   double extrapolate() {
     if (!aim_jump()) return 0;
-    if (pending_ != 0) multiply(pending_, pending_);
+    if (pending_ != 0) move_and_dot(pending_, pending_);
     double slope = 0, bend = 0;
     for (Index i = 0; i < model_.length; ++i) trial_[i] = 0;
     for (Index j = 1; j < model_.count; ++j) {
       if (jump_[j] == 0) continue;
-      slope += jump_[j] * (own_slope(j) + __builtin_copysign(model_.lasso[j], coef_[j]));
+      // The intercept moves too, as the column is taken centred.
+      const double centred = own_slope(j) - means_[j] * model_.scale[j - 1] * model_.gradient[0];
+      slope += jump_[j] * (centred + __builtin_copysign(model_.lasso[j], coef_[j]));
       bend += jump_[j] * jump_[j] * model_.ridge[j];
       const auto mean = static_cast<float>(means_[j]);
       const auto change = static_cast<float>(jump_[j] * model_.scale[j - 1]);
@@ -168,9 +170,9 @@ class Descent {
     squares_[j] = total_ * max(squares - mean * mean, 1e-12 * squares);
   }
 
-  // Column j's product with the response. The same loop applies the pending move, and asks for
-  // the `next` column.
-  double multiply(Index j, Index next) {
+  // Applies the pending move to the response, and returns column j's product with that. The same
+  // loop asks for the `next` column.
+  double move_and_dot(Index j, Index next) {
     const float *column = model_.column(j), *coming = model_.column(next), *shares = shares_;
     const float* moved = pending_ == 0 ? nullptr : model_.column(pending_);
     const float mean = static_cast<float>(means_[pending_]), change = pending_change_;
@@ -241,6 +243,7 @@ EXPORT bool copy_as_singles(const Matrix& X, Index length, float* __restrict out
       const Doubles x = load(column + i), size = x < 0 ? -x : x;
       largest = largest < size ? size : largest;
     }
+    // Any number near the largest size will do.
     scale[j] = sum_lanes(largest) + 1e-300;
     const double inverse = 1 / scale[j];
     for (Index i = 0; i < X.rows; ++i) out[i] = static_cast<float>(column[i] * inverse);
@@ -249,9 +252,9 @@ EXPORT bool copy_as_singles(const Matrix& X, Index length, float* __restrict out
   return true;
 }
 
-// Lowers the quadratic model around `start`. The rows of `penalty` are each coefficient's ridge,
-// lasso, lower bound and upper bound. It writes the coefficients to `coef`, and after them the
-// number of sweeps, if within `sweeps` the gains fell to the `goal` or to the model's own error.
+// Lowers the quadratic model around `start`, where the objective has this `value`. The rows of
+// `penalty` are each coefficient's ridge, lasso, lower bound and upper bound. It writes the
+// coefficients to `coef`, and after them 1 if it settled within `sweeps`.
 EXPORT bool descend_coordinates(Index count, Index rows, Index length, const float* columns,
                                 const double* scale, const double* weight, const double* gradient,
                                 const double* penalty, const double* start, double value,
@@ -261,6 +264,7 @@ EXPORT bool descend_coordinates(Index count, Index rows, Index length, const flo
                   coef);
   if (!descent.has_memory()) return false;
   double gained = descent.first_gain();
+  if (!(gained < __builtin_inf())) return true;  // no row has any curvature
   bool is_settled = false;
   for (Index sweep = 0; sweep < sweeps && gained >= 0; ++sweep) {
     const Index turn = sweep % kCycle;
@@ -268,9 +272,10 @@ EXPORT bool descend_coordinates(Index count, Index rows, Index length, const flo
     const bool visits_all = is_settled || turn == 0;
     const double gain = descent.sweep(turn, visits_all);
     gained += gain;
+    // The model's own error is about gained^2 / value, and gains below `goal` do not matter.
     is_settled = kSweepsToCome * gain <= min(max(gained * gained / value, goal), gained / 20);
     if (is_settled && visits_all) {
-      coef[count] = static_cast<double>(1 + sweep);
+      coef[count] = 1;
       break;
     }
   }
