@@ -115,3 +115,11 @@ def test_offsets_that_the_intercept_cannot_cancel():
     optimum = fit_arrays(X, y, offset=1000 * X[:, 1] - 80 * X[:, 0])
     assert optimum.solution.converged
     assert_allclose(optimum.coef + np.array([0, -80, 1000]), fit_arrays(X, y).coef, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_long_sums_keep_their_digits_just_short_of_a_change_of_columns(seed):
+    rng = np.random.default_rng(seed)
+    X = (rng.standard_normal((30_000, 4)) * 1000).round()
+    y, tied = draw(rng, X, 2, 1.5), X + np.outer(X[:, 0], [0, 15_000, 0, 0])
+    assert_allclose(errors(fit_arrays(tied, y))[:, 2:], errors(fit_arrays(X, y))[:, 2:], rtol=1e-6)

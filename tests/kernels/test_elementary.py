@@ -41,7 +41,9 @@ def test_certain_rows_have_no_loss_and_nan_is_passed_on(rows):
 
 def test_a_nearly_certain_class_keeps_its_small_loss():
     matrix, offset = Matrix(np.empty((32, 0)), np.empty(0)), np.tile([[0.0], [100], [1]], 32)
-    value, gradient = matrix.multinomial_loss(np.zeros((3, 1)), 3, np.ones(32, "i4"), None, offset)
+    value, gradient, _ = matrix.multinomial_loss(
+        np.zeros((3, 1)), 3, np.ones(32, "i4"), None, offset
+    )
     others = np.exp([-100.0, -99.0])
     assert_allclose(value / 32, others.sum(), rtol=8 * ULP)
     assert_allclose(gradient[:, 0] / 32, [others[0], -others.sum(), others[1]], rtol=8 * ULP)

@@ -10,7 +10,7 @@ from logitkit.kernels.calls import Matrix, SparseRows
 
 pytestmark = pytest.mark.usefixtures("variant")
 
-SHAPES = [(1, 1), (3, 7), (9, 8), (65, 15), (130, 65), (1027, 3), (1100, 18), (40, 270)]
+SHAPES = [(1, 1), (3, 7), (9, 8), (65, 15), (130, 65), (1027, 3), (1100, 18), (40, 270), (9, 1030)]
 DENSE = {
     "rows": lambda X: X,
     "columns": np.asfortranarray,
@@ -113,7 +113,7 @@ def test_the_binary_loss(cases, adorned):
         assert_array_equal(matrix.binary_loss(coef, labels, *given)[1], gradient)
 
 
-@pytest.mark.parametrize(("classes", "predictors", "adorned"), [(3, 2, False), (10, 10, True)])
+@pytest.mark.parametrize(("classes", "predictors", "adorned"), [(3, 2, False), (35, 35, True)])
 def test_the_multinomial_loss(cases, classes, predictors, adorned):
     rng = np.random.default_rng(4)
     for matrix, X in cases:
@@ -122,12 +122,15 @@ def test_the_multinomial_loss(cases, classes, predictors, adorned):
         offset = rng.normal(size=(classes, len(X))) * adorned
         eta = np.pad(coef @ X.T, ((classes - predictors, 0), (0, 0))) + offset
         logs, given = eta - np.logaddexp.reduce(eta), (weight, offset) if adorned else (None, None)
-        value, gradient = matrix.multinomial_loss(coef, classes, labels, *given)
+        value, gradient, p = matrix.multinomial_loss(coef, classes, labels, *given, True)
+        assert_allclose(p, np.exp(logs), rtol=1e-11)
         close(value, -weight @ logs[labels, np.arange(len(X))])
         close(gradient, ((np.exp(logs) - np.eye(classes)[labels].T) * weight)[-predictors:] @ X)
         p, change = np.exp(logs)[-predictors:], vector @ X.T
         expected = p * (change - (p * change).sum(axis=0)) * weight @ X
         close(matrix.multinomial_product(p, given[0], vector), expected)
+        rough = matrix.multinomial_product(p, given[0], vector, single=True)
+        assert_allclose(rough, expected, atol=1e-5 * np.abs(expected).max(initial=0))
 
 
 def test_a_pickled_copy_reads_its_own_arrays(cases):

@@ -17,6 +17,7 @@ class Design(ABC):
 
     rows: int
     columns: int
+    intercept: bool
     row_entries: float  # numbers stored per row, on average
     shares_out_columns = False  # whether `rmatvec` is quicker whole than block by block
     is_one_block = False  # whether it parallelises itself, so that threads would only hinder

@@ -12,6 +12,7 @@ from logitkit.kernels.calls import Matrix, SingleColumns, SparseRows, is_column_
 from logitkit.partitions import threads
 
 _WIDEST_EXPANDED = 128
+_LONG_ROW = 100
 # A column with this many rows is read as quickly in place as from a copy beside the others.
 _LONG_COLUMN = 256
 
@@ -178,17 +179,20 @@ class Compiled(Design):
         labels: Integers,
         weight: Floats | None,
         offset: Floats | None,
-    ) -> tuple[float, Floats]:
-        stored = self._to_stored(coef)
-        value, gradient = self.matrix.multinomial_loss(stored, classes, labels, weight, offset)
-        return value, self._from_stored(gradient).ravel()
+    ) -> tuple[float, Floats, Floats | None]:
+        """The loss and its gradient. Where X is long to read again, the probabilities too."""
+        value, gradient, probabilities = self.matrix.multinomial_loss(
+            self._to_stored(coef), classes, labels, weight, offset, self.row_entries > _LONG_ROW
+        )
+        return value, self._from_stored(gradient).ravel(), probabilities
 
     def multinomial_product(
-        self, probabilities: Floats, weight: Floats | None, vector: Floats
+        self, probabilities: Floats, weight: Floats | None, vector: Floats, single: bool
     ) -> Floats:
         """The Hessian's product with `vector`. `probabilities` has a row for every class."""
         own, stored = probabilities[-len(vector) :], self._to_stored(vector)
-        return self._from_stored(self.matrix.multinomial_product(own, weight, stored)).ravel()
+        product = self.matrix.multinomial_product(own, weight, stored, single)
+        return self._from_stored(product).ravel()
 
 
 def _to_sparse_rows(indexed: Codes | sparse.csr_array | None) -> SparseRows | None:

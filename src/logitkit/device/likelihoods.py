@@ -273,4 +273,7 @@ class DeviceMultinomial(DeviceLikelihood, Multinomial):
         def multiply(vector: Floats) -> Floats:
             return cast(DeviceDesign, design).sweep(vector.reshape(self.predictors, -1), terms)[1]
 
-        return Curvature(diagonal, multiply)
+        def variances() -> Floats:
+            return to_host(self.weighted(probabilities * (1.0 - probabilities)))[-self.predictors :]
+
+        return Curvature(diagonal, multiply, variances)

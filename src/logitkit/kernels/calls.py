@@ -216,23 +216,41 @@ class Matrix:
         labels: Integers,
         weight: Floats | None,
         offset: Floats | None,
-    ) -> tuple[float, Floats]:
-        """The log loss and its gradient. `coef` may leave out class 0, which then has zeros."""
+        with_probabilities: bool = False,
+    ) -> tuple[float, Floats, Any]:
+        """The log loss, its gradient, and the classes' probabilities or None.
+
+        `coef` may leave out class 0, which then has zeros.
+        """
         count = classes - (len(coef) < classes)
         coef, labels = _checked(coef, (count, self.width)), _checked(labels, (self.rows,), _INT32)
         outcomes = labels, self._by_row(weight), _checked(offset, (classes, self.rows))
-        out = np.zeros(coef.size + 1)
-        _call(_library.multinomial_loss, self._address, count, classes, *outcomes, coef, out)
-        return out.item(-1), out[:-1].reshape(coef.shape)
+        out, kept = (
+            np.zeros(coef.size + 1),
+            np.empty((classes, self.rows)) if with_probabilities else None,
+        )
+        _call(_library.multinomial_loss, self._address, count, classes, *outcomes, coef, out, kept)
+        return out.item(-1), out[:-1].reshape(coef.shape), kept
 
     def multinomial_product(
-        self, probabilities: Floats, weight: Floats | None, vector: Floats
+        self, probabilities: Floats, weight: Floats | None, vector: Floats, single: bool = False
     ) -> Floats:
-        """The Hessian's product with `vector`, given the probabilities of its rows' classes."""
+        """The Hessian's product with `vector`, given the probabilities of its rows' classes.
+
+        In `single` precision it is up to twice as quick, but every term must be within its range.
+        """
         count = len(vector)
         vector, out = _checked(vector, (count, self.width)), np.empty((count, self.width))
         rows = _checked(probabilities, (count, self.rows)), self._by_row(weight)
-        _call(_library.multinomial_product, self._address, count, *rows, vector, out)
+        _call(
+            _library.multinomial_product,
+            self._address,
+            count,
+            4 if single else 8,
+            *rows,
+            vector,
+            out,
+        )
         return out
 
     def is_canonical(self) -> bool:

@@ -63,6 +63,10 @@ class Cholesky:
         return blas.dtrsv(self.lower, vector, lower=True, trans=True)
 
     def solve(self, vector: Floats) -> Floats:
+        """Solve for a vector, or for each column of a matrix."""
+        # LAPACK's one call is quicker unless it has a large factor to copy for a single vector.
+        if vector.ndim == 1 and len(vector) > 50:
+            return self.backward(self.forward(vector))
         solution: Floats = lapack.dpotrs(self.lower, vector, lower=True)[0]
         return solution
 

@@ -37,3 +37,38 @@ def hessian_work(rows: Rows) -> float:
     gram = rows.entries * (2 + width / speed)
     hessian = gram * predictors * (predictors + 1) / 2 + rows.size**3 / 30
     return (hessian + OVERHEAD) / (rows.entries * (1 + predictors) / 2 + OVERHEAD)
+
+
+def _product_work(rows: Rows) -> float:
+    """The multiplications in a multinomial Hessian's product. Under 16 classes, reading is most."""
+    return 2 * rows.entries * max(rows.likelihood.predictors, 16) + 100 * OVERHEAD
+
+
+def gram_sample(rows: Rows, groups: int) -> float:
+    """How many rows to draw for each of so many covariances that precondition those products.
+
+    A few rows for each column give the spectrum to within a small factor. More are drawn while all
+    the covariances cost under a product and a half.
+    """
+    affordable = 3 * _product_work(rows) / rows.row_entries**2 / groups
+    return min(max(affordable, (8 if groups == 1 else 4) * rows.columns), rows.count)
+
+
+def class_block_costs(rows: Rows) -> list[float]:
+    """In products, the cost of one covariance for all classes, and then of one for each class.
+
+    Either is left out if it would take more memory than 64 MB and than a quarter of X.
+    """
+    classes, columns, costs = rows.likelihood.predictors, rows.columns, []
+    # With many more columns than that, solving with the blocks would outlast a product.
+    if classes == 1 or columns > min(LARGEST_PRECONDITIONER, 2 * rows.entries / columns + 100):
+        return []
+    room = max(rows.entries / 4, 8e6)
+    for groups in (1, classes) if rows.partitions.in_memory else (1,):
+        if (factors := max(groups, 2)) * columns**2 > room:
+            break
+        # A class's own curvature lies in so few rows that about half the sample is drawn.
+        grams = groups * gram_sample(rows, groups) * rows.row_entries**2 / (2 if groups == 1 else 4)
+        work = grams + factors * columns**3 / 3
+        costs.append(1 + work / _product_work(rows))
+    return costs

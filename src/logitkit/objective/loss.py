@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from logitkit.objective.costs import CHEAP_HESSIAN, FETCHING, hessian_work
 from logitkit.objective.likelihoods.base import Curvature
 from logitkit.objective.penalties import Lasso, Ridge
 from logitkit.objective.rows import Block, Blocks, Rows
+from logitkit.partitions import Partitions, threads
 
 # The limit and the start of a move that is to be measured.
 _Since = tuple[float, Floats]
@@ -23,6 +25,15 @@ class Point(NamedTuple):
     coef: Floats
     value: float
     gradient: Floats
+
+
+class Hessian(NamedTuple):
+    """A Hessian that is never formed: the `Curvature` of all the rows, with the ridge."""
+
+    diagonal: Callable[[], Floats]
+    product: Callable[[Floats], Floats]
+    variances: Callable[[], Partitions[Floats]]
+    rough_product: Callable[[Floats], Floats]
 
 
 class Objective(Protocol):
@@ -77,6 +88,11 @@ class Loss:
         loss.expansion = Expansion(self.rows)
         return loss
 
+    def with_ridge_times(self, factor: float) -> Loss:
+        loss = copy.copy(self)
+        loss.ridge = self.ridge and replace(self.ridge, strength=factor * self.ridge.strength)
+        return loss
+
     def evaluate(self, coef: Floats) -> Point:
         return self._point(coef, *self.expansion.slope(coef))
 
@@ -122,7 +138,7 @@ class Loss:
         by_column = self.rows.by_column(step)
         return np.ravel(by_column - by_column.mean(axis=0))
 
-    def curvature(self, coef: Floats) -> Curvature:
+    def curvature(self, coef: Floats) -> Hessian:
         """The Hessian as an operator, for conjugate gradients."""
 
         def of_partition(partition: Blocks) -> tuple[Blocks, list[Curvature]]:
@@ -141,12 +157,17 @@ class Loss:
                 result[: self._slopes] += np.tile(self.ridge.diagonal(), self._shape[0])
             return result
 
-        def product(vector: Floats) -> Floats:
-            result = total(lambda block: block.product(vector))
+        def product(vector: Floats, rough: bool = False) -> Floats:
+            result = total(lambda own: ((rough and own.rough_product) or own.product)(vector))
             self._add_ridge(vector, result)
             return result
 
-        return Curvature(diagonal, product)
+        return Hessian(
+            diagonal,
+            product,
+            partial(curvatures.map, _join_variances),
+            partial(product, rough=True),
+        )
 
     def moves_less_than(self, limit: float, start: Floats, end: Floats) -> bool:
         return self.expansion.moves_less_than(limit, start, end)
@@ -252,6 +273,10 @@ class SmallExpansion(Expansion):
 
     def moves_less_than(self, limit: float, start: Floats, end: Floats) -> bool:
         return self._likelihood.largest_move(self._design, limit, start, end) < limit
+
+
+def _join_variances(own: tuple[Blocks, list[Curvature]]) -> Floats:
+    return np.hstack(threads.run(lambda block: cast(Any, block.variances)(), own[1]))
 
 
 def _slope(coef: Floats, partition: Blocks) -> tuple[float, Floats]:

@@ -1,18 +1,25 @@
 """Truncated Newton steps by preconditioned conjugate gradients, for very large Hessians.
 
-Each inner iteration is one pass over the rows. The preconditioner is the Hessian's diagonal.
-See Nocedal and Wright, Numerical Optimization, section 7.1.
+Each inner iteration is one pass over the rows. The preconditioner is the Hessian's diagonal, or for
+many classes a block for each. See Nocedal and Wright, Numerical Optimization, section 7.1.
 """
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
-from logitkit.arrays import Flags, Floats
+from logitkit.arrays import Floats
 from logitkit.objective.loss import Loss, Point
+from logitkit.objective.penalties import Ridge
+from logitkit.solvers.class_blocks import ClassBlocks
+from logitkit.solvers.diagonal import Operator, diagonal_inverse, reciprocal
 from logitkit.solvers.newton import Directions, Proposal
 
-Operator = Callable[[Floats], Floats]
+# At the start, damping brings a ridge up to this share of a typical column's curvature.
+_FIRST_RIDGE = 0.01
+# Steps whose decrement is a smaller share of the value than this are never damped so.
+_UNDAMPED = 1e-6
 
 
 def conjugate_gradients(
@@ -60,36 +67,59 @@ class ConjugateDirections(Directions):
 
     def __init__(self, loss: Loss, budget: float = np.inf) -> None:
         self._loss, self._budget = loss, budget
-        self._inverse: Operator | None = None
+        self._blocks = None if loss.ridge is None else ClassBlocks.of(loss.rows)
+        self._inverse: Operator | None = None  # kept from the last step, if that was short
         self._first: Floats | None = None  # the Hessian's diagonal at the start
+        self._weakness = 0.0 if self._blocks is None else _measure_weakness(loss)
+        self._decrement = np.inf
 
     def propose(self, point: Point, goal: float) -> Proposal:
-        curvature = self._loss.curvature(point.coef)
-        damping = self._damping(point)
-        if (inverse := self._inverse) is None:
+        # Under a weak ridge, early steps send the coefficients of rare columns far out, where
+        # they have no curvature. So the Hessian gets more ridge, in proportion to the last fall.
+        extra = self._weakness * min(self._decrement, point.value)
+        if extra > 0.3 and self._decrement > _UNDAMPED * point.value:
+            proposal = self._solve(self._loss.with_ridge_times(1 + extra), point, goal)
+            if proposal.decrement > _UNDAMPED * point.value:
+                return proposal._replace(fresh=False)
+            self._weakness, self._inverse = 0.0, None
+        return self._solve(self._loss, point, goal)
+
+    def _solve(self, loss: Loss, point: Point, goal: float) -> Proposal:
+        curvature, damping, blocks = loss.curvature(point.coef), self._damping(point), self._blocks
+        inverse, multiply = self._inverse, curvature.product
+        if blocks is not None and loss.ridge is not None:
+            inverse = blocks.inverse(curvature, loss.ridge, is_stale=inverse is None) or inverse
+            multiply = curvature.rough_product if blocks.allows_rough_products else multiply
+        if inverse is None:
             if not np.isfinite(diagonal := curvature.diagonal()).all():
                 return Proposal(np.zeros_like(diagonal), np.nan, False, point.coef, np.inf)
             self._first = diagonal if self._first is None else self._first
-            inverse = diagonal_inverse(
-                self._loss, diagonal if damping is None else diagonal + damping
-            )
+            inverse = diagonal_inverse(loss, diagonal if damping is None else diagonal + damping)
+
+        is_cut = False
 
         def product(vector: Floats) -> Floats:
-            image = curvature.product(vector)
-            return image if damping is None else image + damping * vector
+            return multiply(vector) if damping is None else multiply(vector) + damping * vector
 
         def precondition(vector: Floats) -> Floats:
-            return self._loss.centre_classes(inverse(vector))
+            return loss.centre_classes(inverse(vector))
 
         def is_enough(_step: Floats, share: float, decrement: float) -> bool:
+            nonlocal is_cut
             self._budget -= 1
-            return self._budget <= 0 or share <= forcing_term(decrement, point.value, goal)
+            is_solved = share <= forcing_term(decrement, point.value, goal)
+            if blocks is not None:
+                blocks.products += 1
+                is_cut = blocks.is_overdue and not is_solved
+            return is_solved or is_cut or self._budget <= 0
 
         step, _ = conjugate_gradients(product, precondition, -point.gradient, is_enough)
-        decrement = -float(point.gradient @ step)
-        # Late steps are short, and leave the diagonal as it was.
-        self._inverse = inverse if goal < decrement < 1e-2 * abs(point.value) else None
-        return Proposal(step, decrement, True, point.coef, 1.0 if self._budget > 0 else np.inf)
+        decrement = self._decrement = -float(point.gradient @ step)
+        # Late steps are short, and leave the curvature as it was.
+        is_short = goal < decrement < 1e-2 * abs(point.value)
+        self._inverse = inverse if is_short and not is_cut else None
+        condition = 1.0 if self._budget > 0 else np.inf
+        return Proposal(step, decrement, not is_cut, point.coef, condition)
 
     def _damping(self, point: Point) -> Floats | None:
         """With no ridge, a row far on its wrong side has a slope but no curvature. Levenberg and
@@ -101,35 +131,13 @@ class ConjugateDirections(Directions):
         return min(size / max(point.value, 1e-300), 1e-2) * self._first
 
 
-def reciprocal(values: Floats) -> Floats:
-    return np.asarray(np.divide(1.0, values, out=np.zeros_like(values), where=values > 0))
-
-
-def diagonal_inverse(loss: Loss, diagonal: Floats, free: Flags | bool = True) -> Operator:
-    """The inverse diagonal of the Hessian as it would be with every column centred.
-
-    Sparse columns are stored uncentred, which ties them all to the intercept; undoing that here
-    about halves the passes on text. Parameters that are not `free` are held at zero.
-    """
-    rows, diagonal = loss.rows, diagonal.copy()
-    means, by_column = rows.means, rows.by_column(diagonal)
-    np.maximum(by_column - means**2 * by_column[:, :1], by_column / 5, out=by_column)
-    if loss.ridge is not None and loss.lasso is None and rows.columns > rows.count:
-        # Most directions then have only the ridge's curvature. A floor in proportion to the
-        # ridge keeps them alike, and so quick to solve.
-        strength = loss.ridge.diagonal()
-        ratios = by_column.mean(axis=0) * reciprocal(strength)
-        rank = len(ratios) - 1 - rows.count // 2
-        np.maximum(by_column, strength * np.partition(ratios, rank)[rank], out=by_column)
-    inverse = reciprocal(diagonal) * free
-    is_first_free = rows.by_column(inverse)[:, 0] > 0
-
-    def solve(vector: Floats) -> Floats:
-        solution = vector.copy()
-        slopes = rows.by_column(solution)
-        slopes -= slopes[:, :1] * means
-        solution *= inverse
-        slopes[:, 0] -= slopes @ means * is_first_free
-        return solution
-
-    return solve
+def _measure_weakness(loss: Loss) -> float:
+    """How many times the ridge must be taken to reach `_FIRST_RIDGE`, per unit of null loss."""
+    rows, strength = loss.rows, cast(Ridge, loss.ridge).diagonal()
+    squares = rows.partitions.total(lambda own: own.gram_diagonal(own.row_weights()))
+    # A constant column, such as a picture's corner, is not typical.
+    ratios = squares * reciprocal(strength)
+    if not (ratios := ratios[(ratios > 0) & (ratios < np.inf)]).size:
+        return 0.0
+    classes = rows.likelihood.predictors
+    return float(_FIRST_RIDGE * np.median(ratios) / classes / (rows.total_weight * np.log(classes)))

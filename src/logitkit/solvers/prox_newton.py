@@ -19,14 +19,9 @@ from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.costs import CHEAP_LASSO_HESSIAN, LARGEST_PRECONDITIONER
 from logitkit.objective.loss import Loss, Point
 from logitkit.objective.penalties import Lasso
+from logitkit.solvers.diagonal import Operator, diagonal_inverse, reciprocal
 from logitkit.solvers.newton import Directions, Proposal
-from logitkit.solvers.newton_cg import (
-    Operator,
-    conjugate_gradients,
-    diagonal_inverse,
-    forcing_term,
-    reciprocal,
-)
+from logitkit.solvers.newton_cg import conjugate_gradients, forcing_term
 
 _MOST_ROUNDS = 200
 _ROUGH_ROUNDS, _ROUGH_SHARE = 10, 0.04

@@ -237,7 +237,7 @@ EXPORT bool copy_as_singles(const Matrix& X, Index length, float* __restrict out
   const Scratch<> column(padded(X.rows));
   if (column == nullptr) return false;
   for (Index j = 0; j < X.columns; ++j, out += length) {
-    copy_centred(X, {0, X.rows}, j, 1, column, 1, 0);
+    copy_centred(X, {0, X.rows}, j, 1, +column, 1, 0);
     Doubles largest{};
     for (Index i = 0; i < X.rows; i += kLanes) {
       const Doubles x = load(column + i), size = x < 0 ? -x : x;

@@ -10,8 +10,7 @@ class Gram {
   Gram(const Matrix& X, double* out)
       : X_(X),
         out_(out),
-        // An odd number of cache lines spreads the rows over the whole cache.
-        step_(padded(X.split()) / (2 * kLine) * (2 * kLine) + kLine),
+        step_(odd_lines<double>(X.split())),
         tile_rows_(X.columns < 64 ? kMostRows / 2 : kMostRows),
         tile_(out == nullptr ? 0 : tile_rows_ * step_),
         dense_(out == nullptr ? 0 : step_ * step_) {}
@@ -24,7 +23,7 @@ class Gram {
       const Run rows{run.first + part.first, part.count};
       double roots[kMostRows];
       for (Index i = 0; i < rows.count; ++i) roots[i] = __builtin_sqrt(weight[part.first + i]);
-      copy_centred(X_, rows, 0, X_.columns, tile_, step_, 1, +roots);
+      copy_centred(X_, rows, 0, X_.columns, +tile_, step_, 1, +roots);
       for (Index i = 0; i < rows.count; ++i) tile_[i * step_ + X_.columns] = roots[i];
       with_sparse(X_, [&](const auto& sparse) { add_sparse(sparse, rows); });
       add_dense(rows);
@@ -64,8 +63,8 @@ class Gram {
       for (Index i = 0; i < stop; i += kLine) {
         if (stop == width) prefetch_share(X_, next, 0, X_.columns, i / kLine, width / kLine);
         const Index j = max(i, band);
-        add_product({tile_ + i, 1, step_}, rows.count, tile_ + j, step_, stop - j,
-                    dense_ + i * step_ + j, step_);
+        add_product<double>({tile_ + i, 1, step_}, rows.count, tile_ + j, step_, stop - j,
+                            dense_ + i * step_ + j, step_);
       }
     }
   }

@@ -53,7 +53,8 @@ inline void binary_terms(const int32_t* labels, Index count, double* __restrict 
 }
 
 // The same without curvature, where `eta` has a row of `step` numbers for each class.
-// `work` has room for three such rows.
+// `work` has room for three such rows, and ends with each row's probability of its own class in the
+// first.
 inline void multinomial_terms(const int32_t* labels, Index count, int32_t classes, Index step,
                               double* __restrict eta, double* __restrict loss,
                               double* __restrict work) {
@@ -77,7 +78,8 @@ inline void multinomial_terms(const int32_t* labels, Index count, int32_t classe
   }
   for (Index i = 0; i < count; ++i) {
     loss[i] += log1p_nonnegative(others[i] + (own[i] - 1));
-    own[i] = 1 / (own[i] + others[i]);
+    others[i] = 1 / (own[i] + others[i]);
+    top[i] = own[i] * others[i];
   }
-  for (int32_t k = 0; k < classes; ++k) multiply(eta + k * step, own, count);
+  for (int32_t k = 0; k < classes; ++k) multiply(eta + k * step, others, count);
 }

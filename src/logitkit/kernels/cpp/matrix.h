@@ -80,33 +80,35 @@ void with_sparse(const Matrix& X, Task task) {
 
 // Copies `width` centred dense columns from `column` on, for a run of rows, into a matrix that has
 // these steps between its rows and between its columns. Each row is multiplied by its factor.
-template <class Factors = Ones>
-void copy_centred(const Matrix& X, Run run, Index column, Index width, double* out, Index row_step,
+template <class T, class Factors = Ones>
+void copy_centred(const Matrix& X, Run run, Index column, Index width, T* out, Index row_step,
                   Index column_step, Factors factors = {}) {
   with_dense(X, run.first, [=, &X](const auto* first) {
     const double* centres = X.centre + column;
     if (X.is_column_major()) {
       for (Index j = 0; j < width; ++j) {
         const auto* source = first + X.column_start(column + j);
-        double* target = out + j * column_step;
+        T* target = out + j * column_step;
         const double centre = centres[j];
         Index i = 0;
         for (; row_step == 1 && i + kLanes <= run.count; i += kLanes) {
           store(target + i, (load(source + i) - centre) * load(factors + i));
         }
-        for (; i < run.count; ++i) target[i * row_step] = (source[i] - centre) * factors[i];
+        for (; i < run.count; ++i)
+          target[i * row_step] = static_cast<T>((source[i] - centre) * factors[i]);
       }
       return;
     }
     for (Index i = 0, step = X.row_step; i < run.count; ++i) {
       const auto* source = first + i * step + column;
-      double* target = out + i * row_step;
+      T* target = out + i * row_step;
       const double factor = factors[i];
       Index j = 0;
       for (; column_step == 1 && j + kLanes <= width; j += kLanes) {
         store(target + j, (load(source + j) - load(centres + j)) * factor);
       }
-      for (; j < width; ++j) target[j * column_step] = (source[j] - centres[j]) * factor;
+      for (; j < width; ++j)
+        target[j * column_step] = static_cast<T>((source[j] - centres[j]) * factor);
     }
   });
 }

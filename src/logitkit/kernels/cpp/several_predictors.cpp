@@ -9,28 +9,30 @@
 
 namespace {
 
-// The state of one pass. Its copies of the coefficients and sums have a row for each column of X.
+// The state of one pass. Its copies of the coefficients and sums have a row for each column of X,
+// and its products are taken in the type T.
+template <class T>
 class Pass {
  public:
   // A pass only multiplies if `sums` is null, and only sums if `coef` is.
   Pass(const Matrix& X, Index predictors, const double* coef, double* sums)
       : X_(X),
         predictors_(predictors),
-        lanes_(padded(predictors)),
+        lanes_(padded(predictors, kLineBytes / sizeof(T))),
         // Column-major data stream well only in long runs of a few columns.
         run_(X.is_column_major() ? 1024 : kDepth),
-        columns_(X.is_column_major() ? 16 : 64),
-        row_step_(X.is_column_major() ? 1 : columns_),
-        column_step_(X.is_column_major() ? run_ + kLine : 1),
+        columns_(X.is_column_major() ? 16 : min<Index>(padded(X.columns + 1), 1024)),
+        row_step_(X.is_column_major() ? 1 : odd_lines<T>(columns_)),
+        column_step_(X.is_column_major() ? run_ + 2 * kLine : 1),
         multiplies_(coef != nullptr),
         out_(sums),
-        panel_((run_ + kLine) * columns_),
+        panel_(max(run_ * row_step_, columns_ * column_step_)),
         by_row_(run_ * lanes_),
         coef_(coef == nullptr ? 0 : X.width * lanes_),
         sums_(sums == nullptr ? 0 : (X.width + kLine) * lanes_) {
     if (coef == nullptr || !has_memory()) return;
     for (Index j = 0; j < X.width; ++j) {
-      for (Index k = 0; k < predictors; ++k) coef_[j * lanes_ + k] = coef[k * X.width + j];
+      for (Index k = 0; k < predictors; ++k) coef_[j * lanes_ + k] = narrow(coef[k * X.width + j]);
     }
   }
 
@@ -42,14 +44,18 @@ class Pass {
 
   // Writes the run's linear predictors to rows of `eta` that are `step` apart.
   void multiply(Run run, double* eta, Index step) {
-    fill(by_row_, padded(run.count) * lanes_, 0);
+    fill<T>(by_row_, padded(run.count) * lanes_, 0);
     for (Index column = 0; column < X_.columns; column += columns_) {
       const Index width = min(columns_, X_.columns - column);
-      copy_centred(X_, run, column, width, panel_, row_step_, column_step_);
-      for (Index i = 0; i < run.count; i += kLine) {
-        prefetch_next(run, column, i / kLine, padded(run.count) / kLine);
-        add_product({panel_ + i * row_step_, row_step_, column_step_}, width,
-                    coef_ + (1 + column) * lanes_, lanes_, lanes_, by_row_ + i * lanes_, lanes_);
+      copy_centred(X_, run, column, width, +panel_, row_step_, column_step_);
+      const Index groups = padded(run.count) / kLine,
+                  turns = padded(width, kDepth) / kDepth * groups;
+      for (Index turn = 0; turn < turns; ++turn) {
+        prefetch_next(run, column, turn, is_kept() ? 2 * turns : turns);
+        const Index i = turn % groups * kLine, j = turn / groups * kDepth;
+        add_product<T>({panel_ + i * row_step_ + j * column_step_, row_step_, column_step_},
+                       min(kDepth, width - j), coef_ + (1 + column + j) * lanes_, lanes_, lanes_,
+                       by_row_ + i * lanes_, lanes_);
       }
     }
     multiply_sparse(run);
@@ -62,22 +68,24 @@ class Pass {
   // Adds the products of the run's columns with rows of `residual` that are `step` apart.
   void add_sums(Run run, const double* residual, Index step) {
     for (Index k = 0; k < predictors_; ++k) {
-      sums_[k] += sum(residual + k * step, run.count);
-      for (Index i = 0; i < run.count; ++i) by_row_[i * lanes_ + k] = residual[k * step + i];
+      sums_[k] += narrow(sum(residual + k * step, run.count));
+      for (Index i = 0; i < run.count; ++i)
+        by_row_[i * lanes_ + k] = narrow(residual[k * step + i]);
     }
     for (Index column = 0; column < X_.columns; column += columns_) {
       const Index width = min(columns_, X_.columns - column);
-      if (width < X_.columns || !multiplies_) {
-        copy_centred(X_, run, column, width, panel_, row_step_, column_step_);
+      if (!is_kept()) {
+        copy_centred(X_, run, column, width, +panel_, row_step_, column_step_);
       }
       const Index groups = padded(width) / kLine,
                   turns = (run.count + kDepth - 1) / kDepth * groups;
       for (Index turn = 0; turn < turns; ++turn) {
         if (!multiplies_) prefetch_next(run, column, turn, turns);
+        if (is_kept()) prefetch_next(run, column, turns + turn, 2 * turns);
         const Index i = turn / groups * kDepth, j = turn % groups * kLine;
-        add_product({panel_ + i * row_step_ + j * column_step_, column_step_, row_step_},
-                    min(kDepth, run.count - i), by_row_ + i * lanes_, lanes_, lanes_,
-                    sums_ + (1 + column + j) * lanes_, lanes_);
+        add_product<T>({panel_ + i * row_step_ + j * column_step_, column_step_, row_step_},
+                       min(kDepth, run.count - i), by_row_ + i * lanes_, lanes_, lanes_,
+                       sums_ + (1 + column + j) * lanes_, lanes_);
       }
     }
     add_sparse_sums(run);
@@ -86,13 +94,21 @@ class Pass {
   void write_sums() {
     for (Index j = 0; j < X_.width; ++j) {
       // The last panel's spare columns spill past the dense ones, so the sparse come later.
-      const double* sums = sums_ + (j < X_.split() ? j : j + kLine) * lanes_;
+      const T* sums = sums_ + (j < X_.split() ? j : j + kLine) * lanes_;
       for (Index k = 0; k < predictors_; ++k) out_[k * X_.width + j] = sums[k];
     }
   }
 
  private:
-  static constexpr Index kDepth = 64;
+  static constexpr Index kDepth = 64, kWidth = kVectorBytes / sizeof(T);
+
+  // Subnormal singles are slow, and too small to matter.
+  static T narrow(double x) { return sizeof(T) == 4 && x * x < 1e-60 ? 0 : static_cast<T>(x); }
+
+  static Widest<T> read(const T* source) { return read_as<Widest<T>>(source); }
+
+  // Whether one panel serves both products of a run.
+  bool is_kept() const { return multiplies_ && out_ != nullptr && X_.columns <= columns_; }
 
   void prefetch_next(Run run, Index column, Index turn, Index turns) const {
     column += columns_;
@@ -105,12 +121,14 @@ class Pass {
 
   void multiply_sparse(Run run) {
     const Index lanes = lanes_, used = predictors_;
-    const double* coef = coef_ + X_.split() * lanes;
-    double* by_row = by_row_;
+    const T* coef = coef_ + X_.split() * lanes;
+    T* by_row = by_row_;
     for_each_sparse_row(X_, run, [=](Index i, auto row) {
-      for (Index k = 0; k < used; k += kLanes) {
-        Doubles total = load(by_row + i * lanes + k);
-        row.for_each([&](Index j, double value) { total += value * load(coef + j * lanes + k); });
+      for (Index k = 0; k < used; k += kWidth) {
+        Widest<T> total = read(by_row + i * lanes + k);
+        row.for_each([&](Index j, double value) {
+          total += static_cast<T>(value) * read(coef + j * lanes + k);
+        });
         store(by_row + i * lanes + k, total);
       }
     });
@@ -118,12 +136,13 @@ class Pass {
 
   void add_sparse_sums(Run run) {
     const Index lanes = lanes_, used = predictors_;
-    const double* by_row = by_row_;
-    double* sums = sums_ + (X_.split() + kLine) * lanes;
+    const T* by_row = by_row_;
+    T* sums = sums_ + (X_.split() + kLine) * lanes;
     for_each_sparse_row(X_, run, [=](Index i, auto row) {
-      for (Index k = 0; k < used; k += kLanes) {
-        row.for_each([=, residual = load(by_row + i * lanes + k)](Index j, double value) {
-          store(sums + j * lanes + k, load(sums + j * lanes + k) + value * residual);
+      for (Index k = 0; k < used; k += kWidth) {
+        row.for_each([=, residual = read(by_row + i * lanes + k)](Index j, double value) {
+          store(sums + j * lanes + k,
+                read(sums + j * lanes + k) + static_cast<T>(value) * residual);
         });
       }
     });
@@ -134,67 +153,19 @@ class Pass {
   Index row_step_, column_step_;  // of the panel, which has the layout of X
   bool multiplies_;
   double* out_;
-  Scratch<> panel_, by_row_, coef_, sums_;
+  Scratch<T> panel_, by_row_, coef_, sums_;
 };
 
-}  // namespace
-
-EXPORT bool matmul(const Matrix& X, Index predictors, const double* coef, double* out) {
-  Pass pass(X, predictors, coef, nullptr);
-  if (!pass.has_memory()) return false;
-  for_each_run(X.rows, pass.run(), [&](Run run) { pass.multiply(run, out + run.first, X.rows); });
-  return true;
-}
-
-EXPORT bool rmatmul(const Matrix& X, Index predictors, const double* residual, double* out) {
-  Pass pass(X, predictors, nullptr, out);
-  if (!pass.has_memory()) return false;
-  for_each_run(X.rows, pass.run(),
-               [&](Run run) { pass.add_sums(run, residual + run.first, X.rows); });
-  pass.write_sums();
-  return true;
-}
-
-// Writes the gradient to `out`, and adds the value after it. With one predictor fewer than classes,
-// class 0 has a linear predictor of zero. `offset` has a row for each class.
-EXPORT bool multinomial_loss(const Matrix& X, Index predictors, Index classes,
-                             const int32_t* labels, const double* weight, const double* offset,
-                             const double* coef, double* out) {
-  Pass pass(X, predictors, coef, out);
-  const Index step = pass.run() + kLine;
-  const Scratch<> eta(classes * step), loss(step), work(3 * step);
-  if (!pass.has_memory() || eta == nullptr || loss == nullptr || work == nullptr) return false;
-  double* fitted = eta + (classes - predictors) * step;
-  for_each_run(X.rows, pass.run(), [&](Run run) {
-    fill(eta, run.count, 0);
-    pass.multiply(run, fitted, step);
-    for (Index k = 0; offset != nullptr && k < classes; ++k) {
-      add(eta + k * step, offset + k * X.rows + run.first, run.count);
-    }
-    multinomial_terms(labels + run.first, run.count, static_cast<int32_t>(classes), step, eta, loss,
-                      work);
-    if (weight != nullptr) {
-      multiply(loss, weight + run.first, run.count);
-      for (Index k = 0; k < classes; ++k) multiply(eta + k * step, weight + run.first, run.count);
-    }
-    out[predictors * X.width] += sum(loss, run.count);
-    pass.add_sums(run, fitted, step);
-  });
-  pass.write_sums();
-  return true;
-}
-
-// Writes the product of the Hessian with `vector`, given the `probabilities` of the classes that
-// have a predictor.
-EXPORT bool multinomial_product(const Matrix& X, Index predictors, const double* probabilities,
-                                const double* weight, const double* vector, double* out) {
-  Pass pass(X, predictors, vector, out);
+template <class T>
+bool multiply_by_hessian(const Matrix& X, Index predictors, const double* probabilities,
+                         const double* weight, const double* vector, double* out) {
+  Pass<T> pass(X, predictors, vector, out);
   const Index step = pass.run() + kLine;
   const Scratch<> change(predictors * step), mean(step);
   if (!pass.has_memory() || change == nullptr || mean == nullptr) return false;
   for_each_run(X.rows, pass.run(), [&](Run run) {
     pass.multiply(run, change, step);
-    fill(mean, run.count, 0);
+    fill<double>(mean, run.count, 0);
     for (Index k = 0; k < predictors; ++k) {
       const double *p = probabilities + k * X.rows + run.first, *own = change + k * step;
       for (Index i = 0; i < run.count; ++i) mean[i] += p[i] * own[i];
@@ -209,4 +180,69 @@ EXPORT bool multinomial_product(const Matrix& X, Index predictors, const double*
   });
   pass.write_sums();
   return true;
+}
+
+}  // namespace
+
+EXPORT bool matmul(const Matrix& X, Index predictors, const double* coef, double* out) {
+  Pass<double> pass(X, predictors, coef, nullptr);
+  if (!pass.has_memory()) return false;
+  for_each_run(X.rows, pass.run(), [&](Run run) { pass.multiply(run, out + run.first, X.rows); });
+  return true;
+}
+
+EXPORT bool rmatmul(const Matrix& X, Index predictors, const double* residual, double* out) {
+  Pass<double> pass(X, predictors, nullptr, out);
+  if (!pass.has_memory()) return false;
+  for_each_run(X.rows, pass.run(),
+               [&](Run run) { pass.add_sums(run, residual + run.first, X.rows); });
+  pass.write_sums();
+  return true;
+}
+
+// Writes the gradient to `out`, and adds the value after it. With one predictor fewer than classes,
+// class 0 has a linear predictor of zero. `offset` has a row for each class, and so do the
+// `probabilities`, which are written unless that is null.
+EXPORT bool multinomial_loss(const Matrix& X, Index predictors, Index classes,
+                             const int32_t* labels, const double* weight, const double* offset,
+                             const double* coef, double* out, double* probabilities) {
+  Pass<double> pass(X, predictors, coef, out);
+  const Index step = pass.run() + kLine;
+  const Scratch<> eta(classes * step), loss(step), work(3 * step);
+  if (!pass.has_memory() || eta == nullptr || loss == nullptr || work == nullptr) return false;
+  double* fitted = eta + (classes - predictors) * step;
+  for_each_run(X.rows, pass.run(), [&](Run run) {
+    fill<double>(eta, run.count, 0);
+    pass.multiply(run, fitted, step);
+    for (Index k = 0; offset != nullptr && k < classes; ++k) {
+      add(eta + k * step, offset + k * X.rows + run.first, run.count);
+    }
+    multinomial_terms(labels + run.first, run.count, static_cast<int32_t>(classes), step, eta, loss,
+                      work);
+    if (probabilities != nullptr) {
+      double* first = probabilities + run.first;
+      // A residual is the probability, except in the row's own class.
+      for (Index k = 0; k < classes; ++k) {
+        for (Index i = 0; i < run.count; ++i) first[k * X.rows + i] = eta[k * step + i];
+      }
+      for (Index i = 0; i < run.count; ++i) first[labels[run.first + i] * X.rows + i] = work[i];
+    }
+    if (weight != nullptr) {
+      multiply(loss, weight + run.first, run.count);
+      for (Index k = 0; k < classes; ++k) multiply(eta + k * step, weight + run.first, run.count);
+    }
+    out[predictors * X.width] += sum(loss, run.count);
+    pass.add_sums(run, fitted, step);
+  });
+  pass.write_sums();
+  return true;
+}
+
+// Writes the product of the Hessian with `vector`, given the `probabilities` of the classes that
+// have a predictor. It has the precision of floats with so many `bytes`.
+EXPORT bool multinomial_product(const Matrix& X, Index predictors, Index bytes,
+                                const double* probabilities, const double* weight,
+                                const double* vector, double* out) {
+  const auto multiply = bytes == 4 ? multiply_by_hessian<float> : multiply_by_hessian<double>;
+  return multiply(X, predictors, probabilities, weight, vector, out);
 }

@@ -80,7 +80,7 @@ EXPORT bool quadratic_forms(const Matrix& X, const double* V, double* __restrict
   for (Index j = 0; j < split; ++j) {
     for (Index k = 0; k <= j; ++k) lower[j * side + k] = V[j * X.width + k] * (k < j ? 2 : 1);
   }
-  fill(tile, length, 1);
+  fill<double>(tile, length, 1);
   for_each_run(X.rows, length, [&](Run run) {
     double* forms = out + run.first;
     copy_centred(X, run, 0, X.columns, tile + step, 1, step);
@@ -88,8 +88,8 @@ EXPORT bool quadratic_forms(const Matrix& X, const double* V, double* __restrict
     for (Index j = 0; j < split; j += kLine) {
       const Index stop = min(j + kLine, split);
       prefetch_share(X, {run.first + length, length}, 0, X.columns, j / kLine, side / kLine);
-      fill(products, kLine * step, 0);
-      add_product({lower + j * side, side, 1}, stop, tile, step, length, products, step);
+      fill<double>(products, kLine * step, 0);
+      add_product<double>({lower + j * side, side, 1}, stop, tile, step, length, products, step);
       for (Index k = j; k < stop; ++k) {
         const double *product = products + (k - j) * step, *column = tile + k * step;
         for (Index i = 0; i < run.count; ++i) forms[i] += product[i] * column[i];

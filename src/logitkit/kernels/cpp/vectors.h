@@ -33,7 +33,9 @@ struct VectorOf {
   typedef T Type __attribute__((vector_size(Count * sizeof(T))));
 };
 using Doubles = VectorOf<double, kLanes>::Type;
-using Singles = VectorOf<float, 2 * kLanes>::Type;
+template <class T>
+using Widest = typename VectorOf<T, kVectorBytes / sizeof(T)>::Type;
+using Singles = Widest<float>;
 
 template <class To>
 To read_as(const void* source) {
@@ -47,6 +49,11 @@ template <class T, class Vector>
 void store(T* target, Vector value) {
   typedef T Unaligned __attribute__((vector_size(kVectorBytes), aligned(sizeof(T))));
   *reinterpret_cast<Unaligned*>(target) = value;
+}
+
+inline void store(float* target, Doubles value) {
+  typedef float Half __attribute__((vector_size(kVectorBytes / 2), aligned(4)));
+  *reinterpret_cast<Half*>(target) = __builtin_convertvector(value, Half);
 }
 
 inline Doubles load(const double* source) { return read_as<Doubles>(source); }
@@ -82,7 +89,14 @@ constexpr T max(T a, T b) {
   return a < b ? b : a;
 }
 
-constexpr Index padded(Index count) { return (count + kLine - 1) / kLine * kLine; }
+constexpr Index padded(Index count, Index unit = kLine) { return (count + unit - 1) / unit * unit; }
+
+// Room for `count` values in an odd number of cache lines. Rows so far apart use the whole cache.
+template <class T>
+constexpr Index odd_lines(Index count) {
+  constexpr Index line = kLineBytes / sizeof(T);
+  return padded(count, line) / (2 * line) * (2 * line) + line;
+}
 
 inline double sum(const double* values, Index count) {
   Doubles lanes{};
@@ -93,8 +107,9 @@ inline double sum(const double* values, Index count) {
   return total;
 }
 
-inline void fill(double* target, Index count, double value) {
-  for (Index i = 0; i < count; ++i) target[i] = value;
+template <class T>
+void fill(T* target, Index count, double value) {
+  for (Index i = 0; i < count; ++i) target[i] = static_cast<T>(value);
 }
 
 inline void add(double* __restrict target, const double* terms, Index count) {

@@ -18,6 +18,10 @@ class Curvature(NamedTuple):
 
     diagonal: Callable[[], Floats]
     product: Callable[[Floats], Floats]
+    # In a multinomial model, each row's weight in each predictor's block.
+    variances: Callable[[], Floats] | None = None
+    # A quicker product that is good to about three digits, for columns of ordinary size.
+    rough_product: Callable[[Floats], Floats] | None = None
 
 
 class Likelihood(ABC):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Self, cast
 
 import numpy as np
@@ -22,11 +22,6 @@ class Binary(ClassLikelihood):
     def _signs(self) -> Integers:
         return 2 * self.labels - 1
 
-    @cached_property
-    def _latest(self) -> list[tuple[Design, Floats, Floats]]:
-        """Each row's curvature at the last evaluation. A Hessian there usually follows."""
-        return []
-
     def start(self, columns: int, intercept: bool) -> Floats:
         coef = np.zeros(columns)
         others, events = self.class_weights()
@@ -39,8 +34,7 @@ class Binary(ClassLikelihood):
     def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
         outcomes = self.labels, self.weight, self.offset
         value, gradient, curvature = cast(Compiled, design).binary_loss(coef, *outcomes)
-        if curvature is not None:
-            self._latest[:] = [(design, coef, curvature)]
+        self.keep(design, coef, curvature)
         return value, gradient
 
     def residuals(self, design: Design, coef: Floats) -> Floats:
@@ -53,9 +47,8 @@ class Binary(ClassLikelihood):
             return np.asarray(1 / (1 + np.exp(np.stack([eta, -eta]))))
 
     def row_curvature(self, design: Design, coef: Floats) -> Floats:
-        for rows, at, curvature in self._latest[:]:
-            if rows is design and at is coef:
-                return curvature
+        if (kept := self.kept(design, coef)) is not None:
+            return kept
         # exp(eta) overflows near 710; exp(-|eta|) never exceeds one.
         odds = np.exp(-np.abs(self._eta(design, coef)))
         return self.weighted(odds / np.square(1.0 + odds))

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -89,6 +90,18 @@ class ClassLikelihood(Likelihood):
             return None if values[0] is None else np.concatenate(values, axis=-1)
 
         return replace(self, labels=field("labels"), weight=field("weight"), offset=field("offset"))
+
+    @cached_property
+    def _latest(self) -> list[tuple[Design, Floats, Floats]]:
+        return []
+
+    def keep(self, design: Design, coef: Floats, values: Floats | None) -> None:
+        """Keep what an evaluation found for each row: a Hessian there usually follows."""
+        self._latest[:] = [] if values is None else [(design, coef, values)]
+
+    def kept(self, design: Design, coef: Floats) -> Floats | None:
+        """The values of the last evaluation, if it was at this very point. Do not change them."""
+        return next((own for X, at, own in self._latest[:] if X is design and at is coef), None)
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weight is None else values * self.weight

@@ -1,6 +1,9 @@
 """The multinomial logistic likelihood: P(label k) = exp(eta_k) / sum of exp(eta)."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self, cast
 
 import numpy as np
@@ -10,6 +13,9 @@ from logitkit.design.base import Design
 from logitkit.design.compiled import Compiled
 from logitkit.objective.likelihoods.base import Curvature
 from logitkit.objective.likelihoods.classes import CERTAIN, ClassLikelihood
+
+# Rows with less than this share of the mean curvature are left out of rough products.
+_NEGLIGIBLE = 3e-3
 
 
 def softmax(eta: Floats) -> Floats:
@@ -55,10 +61,14 @@ class Multinomial(ClassLikelihood):
     def evaluate(self, design: Design, coef: Floats) -> tuple[float, Floats]:
         by_class = coef.reshape(self.predictors, -1)
         outcomes = self.labels, self.weight, self.offset
-        return cast(Compiled, design).multinomial_loss(by_class, self.classes, *outcomes)
+        value, gradient, kept = cast(Compiled, design).multinomial_loss(
+            by_class, self.classes, *outcomes
+        )
+        self.keep(design, coef, kept)
+        return value, gradient
 
     def residuals(self, design: Design, coef: Floats) -> Floats:
-        residuals = self.probabilities(design, coef)
+        residuals = softmax(self._eta(design, coef))
         own = (self.labels, np.arange(design.rows))
         # Summing the other classes keeps 1 - p exact where p is nearly one.
         residuals[own] = 0.0
@@ -66,7 +76,8 @@ class Multinomial(ClassLikelihood):
         return self.weighted(residuals[-self.predictors :])
 
     def probabilities(self, design: Design, coef: Floats) -> Floats:
-        return softmax(self._eta(design, coef))
+        kept = self.kept(design, coef)
+        return softmax(self._eta(design, coef)) if kept is None else kept
 
     def hessian(self, design: Design, coef: Floats) -> Floats:
         return self.pair_gram(design, self.pairs(self.probabilities(design, coef)))
@@ -74,15 +85,34 @@ class Multinomial(ClassLikelihood):
     def curvature(self, design: Design, coef: Floats) -> Curvature:
         probabilities = self.probabilities(design, coef)
 
+        def variances() -> Floats:
+            return self.weighted(probabilities * (1.0 - probabilities))[-self.predictors :]
+
         def diagonal() -> Floats:
-            variances = self.weighted(probabilities * (1.0 - probabilities))[-self.predictors :]
-            return np.concatenate([design.gram_diagonal(variance) for variance in variances])
+            return np.concatenate([design.gram_diagonal(variance) for variance in variances()])
 
         def product(vector: Floats) -> Floats:
-            by_class = vector.reshape(self.predictors, -1)
-            return cast(Compiled, design).multinomial_product(probabilities, self.weight, by_class)
+            return self._multiply(design, probabilities, vector, single=False)
 
-        return Curvature(diagonal, product)
+        @cache
+        def curved_rows() -> tuple[Multinomial, Design, Floats]:
+            """A copy of the rows that have curvature, if enough others have none."""
+            totals = self.weighted(1.0 - np.einsum("ki,ki->i", probabilities, probabilities))
+            rows = np.flatnonzero(totals >= _NEGLIGIBLE * totals.mean())
+            if not 0 < len(rows) < 0.7 * design.rows:
+                return self, design, probabilities
+            return self.take(rows), design.take(rows), probabilities.take(rows, axis=1)
+
+        def rough_product(vector: Floats) -> Floats:
+            own, rows, chances = curved_rows()
+            # Eight doubles fill a cache line, so singles would be no quicker for fewer classes.
+            return own._multiply(rows, chances, vector, single=self.predictors > 8)
+
+        return Curvature(diagonal, product, variances, rough_product)
+
+    def _multiply(self, design: Design, chances: Floats, vector: Floats, single: bool) -> Floats:
+        by_class = vector.reshape(self.predictors, -1)
+        return cast(Compiled, design).multinomial_product(chances, self.weight, by_class, single)
 
     def margins(self, design: Design, coef: Floats, with_offset: bool) -> Floats:
         eta = self._eta(design, coef, with_offset)
