@@ -17,7 +17,7 @@ from logitkit.model.estimate import fit_frames
 from logitkit.model.file import structs
 from logitkit.model.file.envelope import read_model, write_model
 from logitkit.model.model import Model
-from logitkit.model.progress import show_passes
+from logitkit.model.progress import show_progress
 from logitkit.model.reading import (
     HOW_TO_READ,
     READ_OPTIONS,
@@ -144,7 +144,7 @@ def fit(
     reserved = _check_column_names([*named.items(), *(("offset", name) for name in offsets)])
     needs_whole = option("C", "cv") if tunes else strata and mention("{strata} (conditional logit)")
     with (
-        show_passes(bool(settings.verbose)),
+        show_progress(bool(settings.verbose)),
         open_data(data, memory, scheduler) as table,
         nullcontext() if table is data else free_on_error(),
     ):

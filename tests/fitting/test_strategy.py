@@ -38,6 +38,7 @@ ON_DISK = SMALL._replace(in_memory=False, is_fused=True)
         (WIDE._replace(coefficients=5000), "none", "given", "cholesky"),
         (WIDE._replace(coefficients=5001), "none", "given", "cg"),
         (RIDGE._replace(coefficients=5001), "none", "given", "cg"),
+        (RIDGE._replace(coefficients=5001, suits_row_space=True), "none", "row space", "cg"),
     ],
 )
 def test_the_table_of_strategies(work, pilot, start, steps):

@@ -133,6 +133,15 @@ def test_the_multinomial_loss(cases, classes, predictors, adorned):
         assert_allclose(rough, expected, atol=1e-5 * np.abs(expected).max(initial=0))
 
 
+@pytest.mark.parametrize("count", [1, 5, 20, 35, 70])
+def test_gram_products_of_the_sparse_columns(cases, count):
+    rng = np.random.default_rng(5)
+    for matrix, X in cases:
+        S, weight = X * (np.arange(X.shape[1]) >= matrix.split), rng.random(len(X))
+        vectors = rng.normal(size=(count, X.shape[1]))
+        close(matrix.sparse_gram_products(weight, vectors), vectors @ S.T * weight @ S)
+
+
 def test_a_pickled_copy_reads_its_own_arrays(cases):
     copies, arrays = (
         pickle.loads(pickle.dumps([own for own, _ in cases[1:]])),

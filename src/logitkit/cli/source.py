@@ -47,6 +47,10 @@ class Source:
         if not self._has_spinner:
             say(f"{self._activity}: pass {number}")
 
+    def tell_step(self, number: int, _share: float) -> None:
+        if "pass" not in self._progress:
+            self._progress = f": step {number}"
+
     def _describe_storage(self) -> str:
         if self._scheduler is not None:
             return f"The data are spread over the cluster at {self._scheduler}."
@@ -64,7 +68,7 @@ def open_source(
     with ExitStack() as stack:
         with working(f"Opening {file}"):
             from logitkit.partitions.connection import name_failures
-            from logitkit.partitions.progress import watch_passes
+            from logitkit.partitions.progress import watch_passes, watch_steps
             from logitkit.sources import ReadOptions, open_table
 
             options = ReadOptions(**given(reading))
@@ -72,5 +76,9 @@ def open_source(
             stack.enter_context(table)
         source = Source(table, scheduler)
         stack.callback(source.tell_notes)
-        with name_failures(scheduler), watch_passes(source.tell_pass):
+        with (
+            name_failures(scheduler),
+            watch_passes(source.tell_pass),
+            watch_steps(source.tell_step),
+        ):
             yield source

@@ -19,6 +19,7 @@ from logitkit.estimator.validation import require_flag, require_in_memory
 from logitkit.fitting.fit import fit
 from logitkit.fitting.path import choose, choose_grid
 from logitkit.fitting.settings import DEFAULT_MAX_ITER, Settings
+from logitkit.model.progress import show_progress
 
 
 class LogisticRegressionCV(Classifier):
@@ -153,7 +154,8 @@ class LogisticRegressionCV(Classifier):
         optimum = None
         if self.refit:
             C, l1_ratio = Cs[step], ratios[ratio]
-            optimum = fit(problem, replace(candidates[ratio], C=float(C)))
+            with show_progress():
+                optimum = fit(problem, replace(candidates[ratio], C=float(C)))
             coef, found = optimum.least_norm_coef, training.diagnose(optimum)
             # Aliasing or separation that only a fold has says nothing of the model.
             found += [f for f in search.warnings if isinstance(f, ConvergenceWarning | DataWarning)]

@@ -1,6 +1,7 @@
 """Cross-validation: splits a problem into folds, and fits and scores each over the grid."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from logitkit.fitting.checks import check_weights
 from logitkit.fitting.path import held_out_losses, map_folds, trace_path
 from logitkit.fitting.problem import Problem, class_likelihood
 from logitkit.fitting.settings import Settings
+from logitkit.model.progress import bar
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 
 
@@ -151,7 +153,7 @@ def search_folds(
         training, held_out = folds.training(fold), folds.held_out(fold)
         found: list[LogitkitWarning] = []
         for ratio, settings in enumerate(candidates):
-            path = trace_path(training, settings, Cs)
+            path = trace_path(training, settings, Cs, partial(update, advance=1))
             coefs[index, ratio] = expand_classes(path.coefs, fold.has_class)
             iterations[index, ratio] = path.iterations
             if held_out is not None:
@@ -159,6 +161,7 @@ def search_folds(
             found += path.warnings
         return found
 
-    by_fold = map_folds(run, range(len(splits)), problem)
+    with bar("Cross-validating", len(splits) * len(candidates) * len(np.unique(Cs))) as update:
+        by_fold = map_folds(run, range(len(splits)), problem)
     first_of_kind = {type(warning): warning for found in by_fold[::-1] for warning in found}
     return GridResults(scores, coefs, iterations, list(first_of_kind.values()))

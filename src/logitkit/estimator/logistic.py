@@ -14,6 +14,7 @@ from logitkit.estimator.base import Classifier, make_ignored_warning, warn
 from logitkit.estimator.training import TrainingSet
 from logitkit.fitting.fit import fit
 from logitkit.fitting.settings import DEFAULT_LEARNING_RATE, DEFAULT_MAX_ITER, Settings
+from logitkit.model.progress import show_progress
 
 
 class LogisticRegression(Classifier):
@@ -128,7 +129,7 @@ class LogisticRegression(Classifier):
         settings = self._settings()
         check_pairing(X=X, y=y, sample_weight=sample_weight, offset=offset)
         check_settings(X, settings)
-        with use_device_of(X):
+        with use_device_of(X), show_progress():
             training = TrainingSet.of(
                 X,
                 y,

@@ -16,6 +16,7 @@ from logitkit.estimator.training import TrainingSet
 from logitkit.estimator.validation import refuse_on_device
 from logitkit.fitting.path import choose_grid, trace_path
 from logitkit.fitting.settings import DEFAULT_MAX_ITER, Settings
+from logitkit.model.progress import bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,8 @@ def logistic_path(
     problem, classes = training.problem, training.classes
     classes.require_two()
     values = choose_grid(problem, [settings], wanted) if isinstance(wanted, int) else wanted
-    path = trace_path(problem, settings, values)
+    with bar("Fitting the path", len(np.unique(values))) as update:
+        path = trace_path(problem, settings, values, lambda: update(advance=1))
     for warning in (*classes.diagnose(), *path.warnings):
         warn(warning)
     coefs, intercepts = classes.split(path.coefs, problem.intercept)

@@ -19,6 +19,7 @@ from logitkit.objective.penalties import Ridge
 from logitkit.solvers.cholesky_bfgs import FactoredDirections
 from logitkit.solvers.newton import Stopping, newton
 from logitkit.solvers.newton_cg import ConjugateDirections
+from logitkit.solvers.row_space import fit_in_row_space, suits_row_space
 from logitkit.solvers.solution import Solution, Status
 
 # The condition number that leaves a solve, and so a standard error, seven digits.
@@ -38,13 +39,14 @@ class Workload(NamedTuple):
     has_free_hessian: bool = False  # a pass can give it for little more
     is_warm: bool = False  # the caller has a warm start
     is_pilot: bool = False  # these rows are themselves a sample
+    suits_row_space: bool = False  # many classes on far more sparse columns than rows
 
 
 class Strategy(NamedTuple):
     """Where Newton's method starts, and how it solves for its steps."""
 
     # "refined pilot" is one step on from the pilot's optimum, with the Hessian of all rows there.
-    start: Literal["given", "discriminant", "pilot", "refined pilot"]
+    start: Literal["given", "discriminant", "pilot", "refined pilot", "row space"]
     # "pilot's factor" is "cholesky" with a first factor that costs no pass.
     steps: Literal["cholesky", "pilot's factor", "cg", "cg, then cholesky"]
 
@@ -52,7 +54,7 @@ class Strategy(NamedTuple):
 def choose_strategy(work: Workload, pilot: Literal["none", "start", "factor"]) -> Strategy:
     """Choose the method, given what a pilot fit found: nothing, a start, or a sound factor too."""
     if work.coefficients > LARGEST_HESSIAN:
-        return Strategy("given", "cg")
+        return Strategy("row space" if work.suits_row_space else "given", "cg")
     if pilot == "factor" and work.has_free_hessian and not work.is_pilot:
         return Strategy("refined pilot", "pilot's factor")
     if pilot == "factor" and not work.is_fused:
@@ -84,6 +86,7 @@ def minimise(
         has_free_hessian=loss.expansion.has_free_hessian,
         is_warm=warm,
         is_pilot=is_pilot,
+        suits_row_space=suits_row_space(loss),
     )
     sample = _draw_sample(loss, work)
     guess, factor = (start, None) if sample is None else _fit_pilot(sample, start)
@@ -92,6 +95,8 @@ def minimise(
     point: Floats | Point = start if strategy.start == "given" else guess
     if strategy.start == "discriminant":
         point = _start_from_discriminant(loss, start)
+    elif strategy.start == "row space":
+        point = _start_from_row_space(loss, start, stopping)
     elif strategy.start == "refined pilot":
         loss = loss.without_fusion()
         point, factor = _refine_pilot(loss, guess, cast(Cholesky, factor))
@@ -138,6 +143,14 @@ def _start_from_discriminant(loss: Loss, start: Floats) -> Point:
     coef[0] += (events - 0.5) * explained / (1 - explained) / (events * (1 - events))
     point = loss.evaluate(coef)
     return point if point.value < null.value else null
+
+
+def _start_from_row_space(loss: Loss, start: Floats, stopping: Stopping) -> Point:
+    """The optimum as found in the row space, unless `start` is better."""
+    limits = stopping.for_iterative_steps(loss.rows.size, loss.rows.entries)
+    given, coef = loss.evaluate(start), fit_in_row_space(loss, limits)
+    found = given if coef is None else loss.evaluate(coef)
+    return found if found.value < given.value else given
 
 
 def _draw_sample(loss: Loss, work: Workload) -> Loss | None:

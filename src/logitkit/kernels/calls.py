@@ -186,6 +186,14 @@ class Matrix:
         _call(_library.gram_product, self._address, self._by_row(weight), vector, out)
         return out
 
+    def sparse_gram_products(self, weight: Floats, vectors: Floats) -> Floats:
+        """`gram_product` of each row of `vectors`, as if only the sparse columns were not zero."""
+        count = len(vectors)
+        vectors, out = _checked(vectors, (count, self.width)), np.empty((count, self.width))
+        weight = self._by_row(weight)
+        _call(_library.sparse_gram_products, self._address, count, weight, vectors, out)
+        return out
+
     def quadratic_forms(self, symmetric: Floats) -> Floats:
         """x' symmetric x for each row x."""
         symmetric, out = _checked(symmetric, (self.width, self.width)), np.empty(self.rows)
@@ -225,10 +233,8 @@ class Matrix:
         count = classes - (len(coef) < classes)
         coef, labels = _checked(coef, (count, self.width)), _checked(labels, (self.rows,), _INT32)
         outcomes = labels, self._by_row(weight), _checked(offset, (classes, self.rows))
-        out, kept = (
-            np.zeros(coef.size + 1),
-            np.empty((classes, self.rows)) if with_probabilities else None,
-        )
+        out = np.zeros(coef.size + 1)
+        kept = np.empty((classes, self.rows)) if with_probabilities else None
         _call(_library.multinomial_loss, self._address, count, classes, *outcomes, coef, out, kept)
         return out.item(-1), out[:-1].reshape(coef.shape), kept
 
@@ -242,15 +248,8 @@ class Matrix:
         count = len(vector)
         vector, out = _checked(vector, (count, self.width)), np.empty((count, self.width))
         rows = _checked(probabilities, (count, self.rows)), self._by_row(weight)
-        _call(
-            _library.multinomial_product,
-            self._address,
-            count,
-            4 if single else 8,
-            *rows,
-            vector,
-            out,
-        )
+        size = 4 if single else 8
+        _call(_library.multinomial_product, self._address, count, size, *rows, vector, out)
         return out
 
     def is_canonical(self) -> bool:

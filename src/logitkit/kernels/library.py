@@ -17,6 +17,7 @@ _SIGNATURES = {
     "binary_loss": "pppppppp",
     "matmul": "pipp",
     "rmatmul": "pipp",
+    "sparse_gram_products": "pippp",
     "multinomial_loss": "piipppppp",
     "multinomial_product": "piipppp",
     "gram": "ppp",

@@ -16,6 +16,7 @@ from logitkit.formula.parser import Formula
 from logitkit.messages import mention
 from logitkit.model.prepare import CodedRows
 from logitkit.model.progress import bar
+from logitkit.partitions.progress import watch_steps
 
 FOLDS = 5
 _STEPS = 40
@@ -32,7 +33,8 @@ def choose_C(
     folds, whole = _CaseFolds(formula, coded, roles, missing), coded.problem(settings)
     Cs = choose_grid(whole, [settings], _STEPS)
     unconverged: list[ConvergenceWarning] = []
-    with bar("Cross-validating", len(folds.numbers) * len(np.unique(Cs))) as update:
+    fits = len(folds.numbers) * len(np.unique(Cs))
+    with bar("Cross-validating", fits) as update, watch_steps(None):
 
         def losses(number: int) -> Floats:
             training, held_out = folds.problems(number, settings)

@@ -2,9 +2,11 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from multiprocessing import parent_process
 
 from logitkit.partitions import progress
 from logitkit.terminal import get_console
@@ -15,7 +17,7 @@ _QUIET_SECONDS = 1.0
 @contextmanager
 def bar(title: str, total: float) -> Iterator[Callable[..., None]]:
     """Show a progress bar, and yield its update, which takes `advance` or `completed`."""
-    if not getattr(sys.stderr, "isatty", bool)():
+    if not _may_draw():
         yield lambda **_: None
         return
     from rich.progress import Progress
@@ -34,20 +36,38 @@ def bar(title: str, total: float) -> Iterator[Callable[..., None]]:
 
 
 @contextmanager
-def show_passes(verbose: bool) -> Iterator[None]:
-    """Show a bar for each pass over rows not in memory or, if `verbose`, a line on stderr."""
-    if progress.is_watched():  # a caller, such as a command, shows them already
+def show_progress(verbose: bool = False) -> Iterator[None]:
+    """Show a bar for a fit: for each pass over rows not in memory, or else for Newton's steps.
+
+    If `verbose`, each pass gets a line on stderr instead.
+    """
+    # A caller, such as a command, may show the progress already.
+    if progress.is_watched() or not (verbose or _may_draw()):
         yield
         return
+    start, thread, has_passes = time.monotonic(), threading.get_ident(), False
     with ExitStack() as stack:
-        # Fits in memory make no pass, and should not pay for a bar.
+        # Quick fits in memory should not pay for a bar.
         update = cache(lambda: stack.enter_context(bar("", 1.0)))
 
-        def show(number: int, share: float) -> None:
+        def show_pass(number: int, share: float) -> None:
+            nonlocal has_passes
+            has_passes = True
             if not verbose:
                 update()(description=f"Pass {number}", completed=share)
             elif not share:
                 print(f"Pass {number}", file=sys.stderr)
 
-        with progress.watch_passes(show):
+        def show_step(number: int, share: float) -> None:
+            is_slow = time.monotonic() - start >= _QUIET_SECONDS / 2
+            if is_slow and not (verbose or has_passes) and threading.get_ident() == thread:
+                update()(description=f"Step {number}", completed=share)
+
+        with progress.watch_passes(show_pass), progress.watch_steps(show_step):
             yield
+
+
+def _may_draw() -> bool:
+    """Whether stderr is a terminal and this is no worker, whose bar would overwrite others'."""
+    is_main = threading.current_thread() is threading.main_thread() and parent_process() is None
+    return is_main and bool(getattr(sys.stderr, "isatty", bool)())

@@ -36,8 +36,18 @@ class Hessian(NamedTuple):
     rough_product: Callable[[Floats], Floats]
 
 
-class Objective(Protocol):
-    """All that a solver knows of the data."""
+class Function(Protocol):
+    """All that Newton's loop knows of the data."""
+
+    def evaluate(self, coef: Floats) -> Point:
+        """Value and gradient, from one pass over the rows."""
+
+    def moves_less_than(self, limit: float, start: Floats, end: Floats) -> bool:
+        """Whether every margin that matters changes by less than `limit` between two points."""
+
+
+class Objective(Function, Protocol):
+    """A function whose Hessian can be formed."""
 
     @property
     def hessian_cost(self) -> float:
@@ -46,13 +56,7 @@ class Objective(Protocol):
     @property
     def hessian_is_exact(self) -> bool: ...
 
-    def evaluate(self, coef: Floats) -> Point:
-        """Value and gradient, from one pass over the rows."""
-
     def hessian(self, coef: Floats) -> Floats: ...
-
-    def moves_less_than(self, limit: float, start: Floats, end: Floats) -> bool:
-        """Whether every margin that matters changes by less than `limit` between two points."""
 
 
 class Loss:

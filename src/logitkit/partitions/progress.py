@@ -1,4 +1,4 @@
-"""Progress reports for passes over partitions that are not in memory."""
+"""Progress reports for passes over partitions that are not in memory, and for Newton's steps."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -7,9 +7,11 @@ from contextvars import ContextVar
 from typing import TypeAlias
 
 # Told the number of the pass, from 1, and the share of it that is done: 0 first and 1 last.
+# Or told the number of the step, and the share of the digits wanted that the fit has.
 Watcher: TypeAlias = Callable[[int, float], None]
 
 _watchers: ContextVar[tuple[tuple[Watcher, Iterator[int]], ...]] = ContextVar("watch", default=())
+_step_watcher: ContextVar[Watcher | None] = ContextVar("steps", default=None)
 
 
 def watch_passes(watcher: Watcher) -> AbstractContextManager[None]:
@@ -45,3 +47,18 @@ def start_pass() -> Callable[[float], None]:
 
     report(0.0)
     return report
+
+
+@contextmanager
+def watch_steps(watcher: Watcher | None) -> Iterator[None]:
+    """Report the steps taken within the block to `watcher` alone."""
+    token = _step_watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _step_watcher.reset(token)
+
+
+def report_step(number: int, share: float) -> None:
+    if (watcher := _step_watcher.get()) is not None:
+        watcher(number, share)

@@ -17,7 +17,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.objective.loss import Objective, Point
+from logitkit.objective.loss import Function, Point
+from logitkit.partitions.progress import report_step
 from logitkit.solvers.line_search import line_search
 from logitkit.solvers.solution import Solution, Status
 
@@ -71,7 +72,7 @@ class Stopping:
 
 
 def newton(
-    objective: Objective, directions: Directions, start: Floats | Point, stopping: Stopping
+    objective: Function, directions: Directions, start: Floats | Point, stopping: Stopping
 ) -> Solution:
     """Minimise the objective from `start`, with a line search along each step proposed."""
     wary = stopping.condition_limit is not None
@@ -86,6 +87,7 @@ def newton(
         goal = stopping.tol**2 * abs(point.value)
         proposal = directions.propose(point, goal)
         step = proposal.step
+        report_step(len(history), _measure_progress(proposal.decrement, point.value, goal))
         if proposal.condition > (stopping.condition_limit or np.inf):
             status = Status.ILL_CONDITIONED
             break
@@ -115,7 +117,14 @@ def newton(
     return Solution(point.coef, status, history, step)
 
 
-def _is_last(objective: Objective, point: Point, proposal: Proposal, tol: float) -> bool:
+def _measure_progress(decrement: float, value: float, goal: float) -> float:
+    """How far the decrement has fallen from the value to the goal, on a log scale."""
+    if not 0 < goal < decrement < value:
+        return float(decrement <= goal)
+    return math.log(decrement / value) / math.log(goal / value)
+
+
+def _is_last(objective: Function, point: Point, proposal: Proposal, tol: float) -> bool:
     # An exact step squares the error, so it may be as long as the root of the error allowed.
     length = 0.3 * math.sqrt(tol) if proposal.fresh else tol
     if not proposal.decrement <= length**2 * abs(point.value):
@@ -126,14 +135,14 @@ def _is_last(objective: Objective, point: Point, proposal: Proposal, tol: float)
     return objective.moves_less_than(move, point.coef, point.coef + proposal.step)
 
 
-def _is_rounding(objective: Objective, point: Point, proposal: Proposal, goal: float) -> bool:
+def _is_rounding(objective: Function, point: Point, proposal: Proposal, goal: float) -> bool:
     """Whether a step that will not shrink is only the gradient's rounding, on a very flat loss."""
     if not (proposal.fresh and abs(proposal.decrement) <= goal):
         return False
     return objective.moves_less_than(_SHORT_MOVE / 50, point.coef, point.coef + proposal.step)
 
 
-def _curvature_holds(objective: Objective, point: Point, proposal: Proposal) -> bool:
+def _curvature_holds(objective: Function, point: Point, proposal: Proposal) -> bool:
     """Whether the Hessian behind a step, if it was taken elsewhere, still describes this point."""
     if proposal.anchor is None or proposal.anchor is point.coef:
         return True
@@ -141,7 +150,7 @@ def _curvature_holds(objective: Objective, point: Point, proposal: Proposal) -> 
 
 
 def _is_diverging(
-    objective: Objective, point: Point, proposal: Proposal, history: list[float]
+    objective: Function, point: Point, proposal: Proposal, history: list[float]
 ) -> bool:
     # A runaway gains a steady share of its last fall, and a fit that converges far less.
     last_fall = history[-2] - history[-1] if len(history) > 1 else 0.0

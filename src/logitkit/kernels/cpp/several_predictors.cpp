@@ -91,6 +91,16 @@ class Pass {
     add_sparse_sums(run);
   }
 
+  // Adds the sparse columns' Gram matrix for this run, times the coefficients.
+  void add_gram_products(Run run, const double* weight) {
+    fill<T>(by_row_, run.count * lanes_, 0);
+    multiply_sparse(run);
+    for (Index i = 0; i < run.count; ++i) {
+      for (Index k = 0; k < lanes_; ++k) by_row_[i * lanes_ + k] *= weight[i];
+    }
+    add_sparse_sums(run);
+  }
+
   void write_sums() {
     for (Index j = 0; j < X_.width; ++j) {
       // The last panel's spare columns spill past the dense ones, so the sparse come later.
@@ -119,32 +129,56 @@ class Pass {
     prefetch_share(X_, run, column, min(columns_, X_.columns - column), turn, turns);
   }
 
-  void multiply_sparse(Run run) {
-    const Index lanes = lanes_, used = predictors_;
-    const T* coef = coef_ + X_.split() * lanes;
-    T* by_row = by_row_;
-    for_each_sparse_row(X_, run, [=](Index i, auto row) {
-      for (Index k = 0; k < used; k += kWidth) {
-        Widest<T> total = read(by_row + i * lanes + k);
-        row.for_each([&](Index j, double value) {
-          total += static_cast<T>(value) * read(coef + j * lanes + k);
-        });
-        store(by_row + i * lanes + k, total);
+  // Calls `task` with each group of up to `Count` vectors: its first lane, and that many zeros.
+  // A group stays in registers, and an entry's cache lines are fetched together.
+  template <Index Count = 3, class Task>
+  void for_each_group(Task task, Index lane = 0) const {
+    for (; lane + (Count - 1) * kWidth < predictors_; lane += Count * kWidth) {
+      task(lane, Group<Count>{});
+    }
+    if constexpr (Count > 1) for_each_group<Count - 1>(task, lane);
+  }
+
+  template <Index Count>
+  struct Group {
+    Widest<T> vectors[Count];
+
+    void add(const T* source, T factor) {
+#pragma GCC unroll 8
+      for (Index v = 0; v < Count; ++v) vectors[v] += factor * read(source + v * kWidth);
+    }
+
+    void add_to(T* target, T factor) const {
+#pragma GCC unroll 8
+      for (Index v = 0; v < Count; ++v) {
+        store(target + v * kWidth, read(target + v * kWidth) + factor * vectors[v]);
       }
+    }
+  };
+
+  void multiply_sparse(Run run) {
+    for_each_group([&](Index lane, auto zeros) {
+      const Index lanes = lanes_;
+      const T* coef = coef_ + X_.split() * lanes + lane;
+      T* by_row = by_row_ + lane;
+      for_each_sparse_row(X_, run, [=](Index i, auto row) {
+        auto total = zeros;
+        row.for_each([&](Index j, double value) { total.add(coef + j * lanes, value); });
+        total.add_to(by_row + i * lanes, 1);
+      });
     });
   }
 
   void add_sparse_sums(Run run) {
-    const Index lanes = lanes_, used = predictors_;
-    const T* by_row = by_row_;
-    T* sums = sums_ + (X_.split() + kLine) * lanes;
-    for_each_sparse_row(X_, run, [=](Index i, auto row) {
-      for (Index k = 0; k < used; k += kWidth) {
-        row.for_each([=, residual = read(by_row + i * lanes + k)](Index j, double value) {
-          store(sums + j * lanes + k,
-                read(sums + j * lanes + k) + static_cast<T>(value) * residual);
-        });
-      }
+    for_each_group([&](Index lane, auto zeros) {
+      const Index lanes = lanes_;
+      const T* by_row = by_row_ + lane;
+      T* sums = sums_ + (X_.split() + kLine) * lanes + lane;
+      for_each_sparse_row(X_, run, [=](Index i, auto row) {
+        auto residual = zeros;
+        residual.add(by_row + i * lanes, 1);
+        row.for_each([&](Index j, double value) { residual.add_to(sums + j * lanes, value); });
+      });
     });
   }
 
@@ -196,6 +230,17 @@ EXPORT bool rmatmul(const Matrix& X, Index predictors, const double* residual, d
   if (!pass.has_memory()) return false;
   for_each_run(X.rows, pass.run(),
                [&](Run run) { pass.add_sums(run, residual + run.first, X.rows); });
+  pass.write_sums();
+  return true;
+}
+
+// Writes `vectors` S' diag(weight) S, where S is X with zeros outside its sparse columns.
+EXPORT bool sparse_gram_products(const Matrix& X, Index count, const double* weight,
+                                 const double* vectors, double* out) {
+  Pass<double> pass(X, count, vectors, out);
+  if (!pass.has_memory()) return false;
+  for_each_run(X.rows, pass.run(),
+               [&](Run run) { pass.add_gram_products(run, weight + run.first); });
   pass.write_sums();
   return true;
 }
