@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from benchmarks import problems
@@ -43,6 +44,8 @@ class Case:
 
 SCIKIT_LEARN = [peers.NEWTON_CHOLESKY, peers.NEWTON_CG, peers.LBFGS]
 LASSO = [peers.ADELIE_ONE_THREAD, peers.ADELIE, peers.SKGLM, peers.LIBLINEAR]
+_MANY_CLASSES = [peers.NEWTON_CG, peers.INTELEX, peers.DEFAULT]
+_IN_FLOAT32 = [peers.NEWTON_CG_FLOAT64, peers.INTELEX_FLOAT64, peers.INTELEX, peers.DEFAULT]
 _ADELIE = [peers.ADELIE, peers.ADELIE_ONE_THREAD]
 
 CASES = {
@@ -69,6 +72,14 @@ CASES = {
     ),
     "multiclass": Case(
         "multiclass", "seven classes, L2", [peers.INTELEX, *SCIKIT_LEARN], target=10
+    ),
+    "embeddings": Case("embeddings", "float32, 100 classes, L2", _IN_FLOAT32, target=5),
+    "pixels": Case("pixels", "ten classes, L2", _MANY_CLASSES, target=5),
+    "topics": Case(
+        "topics",
+        "sparse tf-idf, 20 classes, L2",
+        [peers.NEWTON_CG, peers.LBFGS, peers.DEFAULT],
+        target=3,
     ),
     "small": Case(
         "small",
@@ -123,7 +134,13 @@ CASES = {
 
 
 def _variant(about: str, rivals: list[Contender], workload: str = "tall", **options: Any) -> Case:
-    return Case(workload, about, rivals, target=1, first_limit=5.0, **options)
+    return Case(workload, about, rivals, **{"target": 1, "first_limit": 5.0} | options)
+
+
+def _probe(about: str, C: float) -> Case:
+    """A few thousand embeddings of unit length."""
+    sizes, pose = {"rows": 3_000, "columns": 384}, partial(problems.with_unit_rows, C=C)
+    return _variant(about, _IN_FLOAT32, "embeddings", target=2, sizes=sizes, pose=pose)
 
 
 _DENSE = [peers.GLUM, peers.INTELEX]
@@ -136,17 +153,34 @@ VARIANTS = {
         "`tall` with more columns",
         [*_MANY_COEFFICIENTS, peers.GLUM],
         sizes={"rows": 60_000, "columns": 500},
+        target=2,
     ),
     "columns_2000": _variant(
         "`tall` with many more columns",
         [*_MANY_COEFFICIENTS, peers.NEWTON_CHOLESKY],
         sizes={"rows": 12_000, "columns": 2_000},
+        target=2,
     ),
     "classes_50": _variant(
         "`multiclass` with 50 classes",
         _MANY_COEFFICIENTS,
         "multiclass",
         sizes={"rows": 25_000, "classes": 50},
+        target=2,
+    ),
+    "few_rows": _variant(
+        "`embeddings` with fewer rows", _IN_FLOAT32, "embeddings", target=2, sizes={"rows": 3_000}
+    ),
+    "unit_rows": _probe("`embeddings` of unit length", C=1.0),
+    "unit_rows_weak": _probe("the same with C = 100", C=100.0),
+    "unit_rows_weaker": _probe("the same with C = 10,000", C=1e4),
+    "raw_pixels": _variant(
+        "`pixels` from 0 to 255",
+        _MANY_CLASSES,
+        "pixels",
+        target=2,
+        sizes={"rows": 5_000},
+        pose=problems.in_byte_range,
     ),
     "float32": _variant(
         "`tall` in single precision", [*_DENSE, peers.GLUM_FLOAT64], pose=problems.in_float32

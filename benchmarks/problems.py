@@ -19,6 +19,9 @@ QUICK_SIZES = {
     "raw": {"rows": 20_000, "columns": 10},
     "multiclass": {"rows": 4_000, "columns": 20},
     "text": {"rows": 4_000, "words": 2_000},
+    "embeddings": {"rows": 1_000, "columns": 100, "classes": 20},
+    "pixels": {"rows": 500},
+    "topics": {"rows": 500, "words": 4_000},
     "wide": {"rows": 200, "columns": 1_000},
 }
 QUICK_REAL_ROWS = 4_000
@@ -118,6 +121,15 @@ def with_separating_flag(problem: Any) -> Task:
 
 def in_float32(problem: Any) -> Task:
     return as_given(replace(problem, X=problem.X.astype(np.float32)))
+
+
+def with_unit_rows(problem: Any, C: float = 1.0) -> Task:
+    X = problem.X / np.linalg.norm(problem.X, axis=1, keepdims=True)
+    return as_given(replace(problem, X=X, C=C))
+
+
+def in_byte_range(problem: Any) -> Task:
+    return as_given(replace(problem, X=255 * problem.X))
 
 
 def in_fortran_order(problem: Any) -> Task:

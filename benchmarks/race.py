@@ -42,7 +42,7 @@ class Race:
         with tempfile.TemporaryDirectory(prefix="logitkit-benchmark-") as scratch:
             folder = Path(scratch)
             handover.write(self.task, folder / "task")
-            if any(rival.compiles for rival in self.case.rivals):
+            if any(rival.rehearses for rival in self.case.rivals):
                 handover.write(self.case.task(self.seed, quick=True), folder / "rehearsal")
             entries = [self._enter(self.case.entrant, folder)]
             if entries[0].seconds is not None:

@@ -44,12 +44,16 @@ def versions(*packages: str) -> str:
 
 
 def hardware() -> str:
+    # The peers' environments import this module too, and lack logitkit.
+    from logitkit.kernels.library import choose_variant
+
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     blas = os.environ.get("OPENBLAS_CORETYPE")
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     return (
         f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
-        f"{memory:.0f} GiB, {platform.system()}, Python {platform.python_version()}"
+        f"{choose_variant()} kernels, {memory:.0f} GiB, "
+        f"{platform.system()}, Python {platform.python_version()}"
         + (f", OpenBLAS held to its {blas} kernels" if blas else "")
     )
 

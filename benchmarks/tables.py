@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from benchmarks import cluster, first_fit, growth, prediction, streamed, whole_command
 from benchmarks.cases import CASES, RACES, VARIANTS
+from benchmarks.contenders.peers import DEFAULT
 from benchmarks.families import FAMILIES, GROWTH, TARGET_SPEEDUP
 from benchmarks.formats import duration, megabytes, ratio, table, verdict
 from benchmarks.results import Entry, Record
@@ -18,6 +19,7 @@ def markdown(records: dict[str, Record]) -> str:
         "Speed": _speed(races),
         "First fit and prediction": _section(first_fit.markdown, records.get(first_fit.FIRST_FIT)),
         "Variants": _speed(variants),
+        "Against scikit-learn's default": _against_default(races | variants),
         "Ten times the rows": growth.markdown(records),
         "Ordinal and conditional": _families(families),
         "From a CSV to a saved model": _whole(records.get(whole_command.WHOLE_COMMAND)),
@@ -62,6 +64,16 @@ def _speed(races: dict[str, Record]) -> str:
 
     header = "Case, Problem, logitkit, In reads of X, Our gap, Fastest rival, We are, Target"
     return table(header, (row(name, record) for name, record in races.items()))
+
+
+def _against_default(races: dict[str, Record]) -> str:
+    rows = [
+        [f"`{name}`", duration(ours), duration(own.seconds), _gap(own), ratio(own.seconds / ours)]
+        for name, record in races.items()
+        for own in record.entries
+        if own.name == DEFAULT.name and own.seconds and (ours := record.entries[0].seconds)
+    ]
+    return table("Case, logitkit, scikit-learn's default, Its gap, We are", rows)
 
 
 def _families(records: dict[str, Record]) -> str:

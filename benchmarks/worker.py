@@ -71,7 +71,7 @@ def _serve(contender: Contender, folder: Path) -> None:
 
 def _in_fork(case: str, name: str, folder: str) -> None:
     contender = RACES[case].contender(name)
-    if contender.compiles:
+    if contender.rehearses:
         # Before the fork, so that a contender that is cut off does not compile again.
         contender.prepare(Data(Path(folder, "rehearsal"))).fit(1e-8)
     if pid := os.fork():

@@ -29,8 +29,8 @@ class Contender:
     prepare: Callable[[Data], Runner]
     # Where the first search for a tolerance starts, as 10 ** -digits. None: run at the defaults.
     digits: int | None = None
-    # Whether the first call compiles code, so that it needs a rehearsal on small data.
-    compiles: bool = False
+    # Whether it first fits small data, to compile its code or to start its threads.
+    rehearses: bool = False
 
 
 def read_estimator(model: Any) -> Answer:

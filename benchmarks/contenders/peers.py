@@ -1,6 +1,7 @@
 """The peers, each given our objective in its own terms and the input form that suits it."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,6 +36,13 @@ def _scikit_learn(solver: str, data: Data) -> Runner:
     return _scikit_learn_style(LogisticRegression, data, solver=solver)
 
 
+def _scikit_learn_default(data: Data) -> Runner:
+    from sklearn.linear_model import LogisticRegression
+
+    X = data.X_by_row()
+    return Runner(lambda _: LogisticRegression(C=data.C).fit(X, data.y), read_estimator)
+
+
 def _liblinear(data: Data) -> Runner:
     from sklearn.linear_model import LogisticRegression
 
@@ -67,9 +75,14 @@ def _glum(data: Data) -> Runner:
     return Runner(lambda tol: model(gradient_tol=tol).fit(X, y), read_estimator)
 
 
-def _glum_in_float64(data: Data) -> Runner:
-    data.X = data.X.astype(np.float64)
-    return _glum(data)
+def _in_float64(peer: Contender) -> Contender:
+    """The same peer on a float64 copy, as single precision may keep it from the optimum."""
+
+    def prepare(data: Data) -> Runner:
+        data.X = data.X.astype(np.float64)
+        return peer.prepare(data)
+
+    return replace(peer, name=f"{peer.name} on a float64 copy", prepare=prepare)
 
 
 def _statsmodels(data: Data) -> Runner:
@@ -189,11 +202,11 @@ NEWTON_CHOLESKY = _solver("newton-cholesky", 3)
 LIBLINEAR = Contender("scikit-learn liblinear", _SCIKIT_LEARN, _liblinear, 4)
 INTELEX = Contender("scikit-learn-intelex", Package("scikit-learn-intelex", "intelex"), _intelex, 1)
 GLUM = Contender("glum", Package("glum", "peers", "glum"), _glum, 3)
-# Single precision may keep it from the optimum.
-GLUM_FLOAT64 = Contender("glum on a float64 copy", GLUM.package, _glum_in_float64, 3)
+GLUM_FLOAT64, INTELEX_FLOAT64, NEWTON_CG_FLOAT64 = map(_in_float64, (GLUM, INTELEX, NEWTON_CG))
+DEFAULT = Contender("scikit-learn's default", _SCIKIT_LEARN, _scikit_learn_default, rehearses=True)
 STATSMODELS = Contender("statsmodels", _STATSMODELS, _statsmodels, 1)
 STATSMODELS_FORMULA = Contender("statsmodels formula", _STATSMODELS, _statsmodels_formula)
-SKGLM = Contender("skglm", Package("skglm", "peers"), _skglm, 6, compiles=True)
+SKGLM = Contender("skglm", Package("skglm", "peers"), _skglm, 6, rehearses=True)
 ADELIE = Contender("adelie", _ADELIE, _adelie, 9)
 # Its threads can cost more than they save, above all on sparse columns.
 ADELIE_ONE_THREAD = Contender("adelie on one thread", _ADELIE, partial(_adelie, threads=1), 7)
