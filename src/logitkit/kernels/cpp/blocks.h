@@ -14,11 +14,12 @@ struct Strided {
 
 // Adds `left` (Rows by depth) times `right` (depth by `Lines` cache lines) to `out`.
 template <Index Rows, Index Lines, class T>
-void add_block(Strided<T> left, Index depth, const T* right, Index right_step, T* out,
-               Index out_step) {
+[[gnu::always_inline]] inline void add_block(Strided<T> left, Index depth, const T* right,
+                                             Index right_step, T* out, Index out_step) {
   constexpr Index lanes = kVectorBytes / sizeof(T), vectors = Lines * kLineBytes / kVectorBytes;
   // Sums that start from zero gather less rounding than one long sum would.
   Widest<T> sums[Rows][vectors] = {};
+#pragma GCC unroll 2
   for (Index k = 0; k < depth; ++k) {
 #pragma GCC unroll 8
     for (Index i = 0; i < Rows; ++i) {
@@ -42,7 +43,7 @@ void add_block(Strided<T> left, Index depth, const T* right, Index right_step, T
 // Adds `left` (8 by depth) times `right` (depth by width) to `out`. `width` fills whole cache
 // lines.
 template <class T>
-void add_product(Strided<T> left, Index depth, const T* right, Index right_step, Index width,
+void add_product(const Strided<T>& left, Index depth, const T* right, Index right_step, Index width,
                  T* out, Index out_step) {
   constexpr Index line = kLineBytes / sizeof(T);
   Index j = 0;

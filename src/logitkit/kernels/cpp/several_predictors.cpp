@@ -21,7 +21,7 @@ class Pass {
         lanes_(padded(predictors, kLineBytes / sizeof(T))),
         // Column-major data stream well only in long runs of a few columns.
         run_(X.is_column_major() ? 1024 : kDepth),
-        columns_(X.is_column_major() ? 16 : min<Index>(padded(X.columns + 1), 1024)),
+        columns_(X.is_column_major() ? 16 : choose_width(X, coef != nullptr && sums != nullptr)),
         row_step_(X.is_column_major() ? 1 : odd_lines<T>(columns_)),
         column_step_(X.is_column_major() ? run_ + 2 * kLine : 1),
         multiplies_(coef != nullptr),
@@ -111,6 +111,12 @@ class Pass {
 
  private:
   static constexpr Index kDepth = 64, kWidth = kVectorBytes / sizeof(T);
+
+  // A panel of whole rows outgrows the first-level cache, but is copied once for two products.
+  static Index choose_width(const Matrix& X, bool has_two_products) {
+    const Index whole = padded(X.columns + 1);
+    return has_two_products && whole <= 1024 ? whole : min(whole, kDepth);
+  }
 
   // Subnormal singles are slow, and too small to matter.
   static T narrow(double x) { return sizeof(T) == 4 && x * x < 1e-60 ? 0 : static_cast<T>(x); }
