@@ -43,3 +43,11 @@ def test_a_model_of_the_offset_alone(classes, settings):
     assert optimum.coef.shape == (optimum.problem.likelihood.predictors, 0)
     assert optimum.mean_losses == pytest.approx([loss])
     assert optimum.covariance_root().shape == optimum.to_given.shape == (0, 0)
+
+
+def test_a_model_without_parameters_on_rows_enough_for_several_blocks():
+    rng, rows = np.random.default_rng(0), 300_000
+    y, offset = rng.integers(2, size=rows), rng.standard_normal(rows)
+    optimum = fit_arrays(np.empty((rows, 0)), y, offset=offset, intercept=False)
+    expected = np.sum(np.logaddexp(0, offset) - y * offset)
+    assert optimum.solution.history[-1] == pytest.approx(expected, rel=1e-12)

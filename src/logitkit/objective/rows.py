@@ -88,7 +88,7 @@ class Blocks:
             return result
 
         # Large results are summed in few groups, to hold few of them at once.
-        count = min(len(items), 2 * max(int(self.entries // (32 * size)), 1))
+        count = min(len(items), 2 * max(int(self.entries // (32 * max(size, 1))), 1))
         cuts = [group * len(items) // count for group in range(count + 1)]
         groups = [items[start:stop] for start, stop in pairwise(cuts)]
         first, *rest = self._run(subtotal, groups, size)
