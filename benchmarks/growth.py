@@ -19,11 +19,9 @@ from benchmarks.formats import duration, table
 from benchmarks.problems import Task
 from benchmarks.results import Entry, Record, versions
 
-GROWN = {
-    f"{name}_x{GROWTH}": name
-    for name in CASES
-    if name not in ("raw_separated", "flights_inference", "wide_cv")
-}
+# At ten times the rows, these would be near the limit or past it.
+_LONG = ("raw_separated", "flights_inference", "wide_cv", "embeddings", "pixels", "topics")
+GROWN = {f"{name}_x{GROWTH}": name for name in CASES if name not in _LONG}
 LIMIT = 30.0
 # Fits are repeated until they have taken this many seconds in all.
 _ENOUGH = 2.0
