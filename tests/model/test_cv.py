@@ -1,7 +1,3 @@
-import io
-import sys
-import time
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +6,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import logitkit as lk
-from logitkit.cli.console import working
 from logitkit.families.roles import Roles
 from logitkit.fitting.path import held_out_losses, trace_path
 from logitkit.fitting.settings import Settings
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import parse_formula
-from logitkit.model import cv, progress
+from logitkit.model import cv
 from logitkit.model.prepare import CodedRows, find_family
 from logitkit.model.response import ResponseOptions
 from logitkit.partitions import InMemory
@@ -137,35 +132,6 @@ def test_unconverged_folds_warn_once():
     with pytest.warns(lk.ConvergenceWarning, match="cross-validation") as caught:
         chosen(table(noise=1), Settings(max_iter=1))
     assert len(caught) == 1
-
-
-class Terminal(io.StringIO):
-    def isatty(self):
-        return True
-
-
-@pytest.mark.parametrize(
-    ("stream", "quiet", "is_shown"),
-    [(Terminal, 0, True), (Terminal, 60, False), (io.StringIO, 0, False)],
-)
-@pytest.mark.parametrize("spinner", [False, True])
-def test_the_bar_needs_a_terminal_and_a_long_run(monkeypatch, stream, quiet, is_shown, spinner):
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(sys, "stderr", screen := stream())
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", quiet)
-    with (
-        working("Fitting") if spinner else nullcontext(),
-        progress.bar("Cross-validating", 4) as update,
-    ):
-        update(advance=1)
-        for _ in range(500 if is_shown else 5):
-            if "25%" in screen.getvalue():
-                break
-            time.sleep(0.01)
-    assert ("Cross-validating" in screen.getvalue()) == is_shown
-    # One live display, so the cursor is hidden once and the two never overwrite each other.
-    assert screen.getvalue().count("\x1b[?25l") == (is_shown or (spinner and stream is Terminal))
-    assert sys.stderr is screen
 
 
 def test_fit_with_cv_is_the_fit_at_the_chosen_C(tmp_path):

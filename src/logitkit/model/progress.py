@@ -45,7 +45,7 @@ def show_progress(verbose: bool = False) -> Iterator[None]:
     if progress.is_watched() or not (verbose or _may_draw()):
         yield
         return
-    start, thread, has_passes = time.monotonic(), threading.get_ident(), False
+    start, has_passes = time.monotonic(), False
     with ExitStack() as stack:
         # Quick fits in memory should not pay for a bar.
         update = cache(lambda: stack.enter_context(bar("", 1.0)))
@@ -60,7 +60,7 @@ def show_progress(verbose: bool = False) -> Iterator[None]:
 
         def show_step(number: int, share: float) -> None:
             is_slow = time.monotonic() - start >= _QUIET_SECONDS / 2
-            if is_slow and not (verbose or has_passes) and threading.get_ident() == thread:
+            if is_slow and not (verbose or has_passes) and _may_draw():
                 update()(description=f"Step {number}", completed=share)
 
         with progress.watch_passes(show_pass), progress.watch_steps(show_step):

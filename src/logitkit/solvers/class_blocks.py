@@ -92,8 +92,8 @@ class ClassBlocks:
                 factors.append((members, Cholesky(block)))
             return factors
 
-        is_finite = np.isfinite(sums).all()
-        factors = [each for own in threads.run(factorise, groups * int(is_finite)) for each in own]
+        by_group = threads.run(factorise, groups) if np.isfinite(sums).all() else []
+        factors = [each for own in by_group for each in own]
         condition = max((factor.condition for _, factor in factors), default=np.inf)
         if condition > _WORST_CONDITION:
             self._costs, self._level, self._is_benign = [], 0, False

@@ -99,7 +99,8 @@ class ConjugateDirections(Directions):
         is_cut = False
 
         def product(vector: Floats) -> Floats:
-            return multiply(vector) if damping is None else multiply(vector) + damping * vector
+            image = multiply(vector)
+            return image if damping is None else image + damping * vector
 
         def precondition(vector: Floats) -> Floats:
             return loss.centre_classes(inverse(vector))
