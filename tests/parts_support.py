@@ -1,7 +1,9 @@
 """Partitions for tests: quick stand-ins for a streamed file and for a cluster."""
 
 import pickle
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 
 import cloudpickle
 
@@ -55,3 +57,14 @@ def uneven_runs(rows, count=4):
     """Slices of different lengths, the first of one row."""
     cuts = sorted({0, 1, rows, *(int(rows * (k / count) ** 1.5) for k in range(count))})
     return [slice(*ends) for ends in pairwise(cuts)]
+
+
+def open_files_in(folder):
+    """The links in /proc to this process's open files under a folder, named or not."""
+    links = []
+    for link in Path("/proc/self/fd").iterdir():
+        # Another thread may close a file after it is listed.
+        with suppress(FileNotFoundError):
+            if str(folder) in str(link.readlink()):
+                links.append(link)
+    return links

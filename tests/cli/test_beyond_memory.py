@@ -3,7 +3,6 @@
 import errno
 import gzip
 import io
-import os
 import re
 import signal
 import sys
@@ -14,6 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from parts_support import open_files_in
 from sklearn.metrics import roc_auc_score
 
 from logitkit.partitions.progress import watch_passes
@@ -204,8 +204,7 @@ def test_temporary_files_are_private_and_removed(run, command, status):
     def look(number, share):
         if number != 2 or share:
             return
-        links = (f"/proc/self/fd/{number}" for number in os.listdir("/proc/self/fd"))  # noqa: PTH208
-        unnamed = [Path(link) for link in links if tempfile.tempdir in os.path.realpath(link)]
+        unnamed = open_files_in(tempfile.tempdir)
         assert unnamed
         modes.update(path.stat().st_mode & 0o777 for path in [*unnamed, *Path().glob("temp*/*")])
         if status == 1:

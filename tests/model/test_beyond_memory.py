@@ -11,6 +11,7 @@ import pandas as pd
 import psutil
 import pytest
 from numpy.testing import assert_allclose
+from parts_support import open_files_in
 
 import logitkit as lk
 from logitkit.diagnoses import NeedsMemory
@@ -243,12 +244,8 @@ def test_no_disk_space_is_held_afterwards(folder, tmp_path, monkeypatch, ending)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     during = []
 
-    def held():
-        links = (f"/proc/self/fd/{number}" for number in os.listdir("/proc/self/fd"))  # noqa: PTH208
-        return [link for link in links if str(tmp_path) in os.path.realpath(link)]
-
     def look(number, share):
-        during.extend(held())
+        during.extend(open_files_in(tmp_path))
         if ending and number == 6:
             raise ending
 
@@ -261,7 +258,7 @@ def test_no_disk_space_is_held_afterwards(folder, tmp_path, monkeypatch, ending)
             kept = lk.fit("y ~ a + group", folder / "rows.csv", memory=MEMORY)
         assert during
         assert kept
-        assert not held()
+        assert not open_files_in(tmp_path)
     finally:
         gc.enable()
     assert not list(tmp_path.iterdir())
