@@ -35,6 +35,10 @@ class Design(ABC):
     def gram(self, weight: Floats) -> Floats:
         """The Gram matrix X' diag(weight) X, for weights that are not negative."""
 
+    def with_rough_gram(self) -> Design:
+        """The same matrix, whose `gram` may be taken in single precision."""
+        return self
+
     @abstractmethod
     def gram_diagonal(self, weight: Floats) -> Floats:
         """The diagonal of `gram`."""

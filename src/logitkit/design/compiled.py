@@ -1,6 +1,7 @@
 """Design matrices in host memory, left where the caller has them and read by the kernels."""
 
 import copy
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +9,7 @@ from scipy import sparse
 from logitkit.arrays import Floats, Integers
 from logitkit.design.base import Design
 from logitkit.design.features import Codes, Features
-from logitkit.kernels.calls import Matrix, SingleColumns, SparseRows, is_column_major
+from logitkit.kernels.calls import Matrix, QuantisedRows, SingleColumns, SparseRows, is_column_major
 from logitkit.partitions import threads
 
 _WIDEST_EXPANDED = 128
@@ -41,6 +42,8 @@ class Compiled(Design):
     The matrix has all the stored columns, unless the few in use are picked out `in_place`. The
     binary and multinomial methods compute a log loss and its derivatives in one read of the rows.
     """
+
+    _has_rough_gram = False
 
     def __init__(
         self, features: Features, centre: Floats, intercept: bool, in_place: bool = False
@@ -89,7 +92,12 @@ class Compiled(Design):
         return self._from_stored(self.matrix.gram_product(weight, self._to_stored(vector)))
 
     def gram(self, weight: Floats) -> Floats:
-        return self._from_stored_gram(self.matrix.gram(weight))
+        return self._from_stored_gram(self.matrix.gram(weight, self._has_rough_gram))
+
+    def with_rough_gram(self) -> Design:
+        rough = copy.copy(self)
+        rough._has_rough_gram = True
+        return rough
 
     def gram_diagonal(self, weight: Floats) -> Floats:
         return self._from_stored(self.matrix.gram_diagonal(weight))
@@ -153,6 +161,13 @@ class Compiled(Design):
         singles, count = SingleColumns(matrix), self.columns - 1
         threads.run(singles.fill, threads.split_evenly(count, self.rows * count))
         return singles
+
+    def quantise(self, scale: Floats) -> Callable[[Floats, Floats], Floats]:
+        """A rough `gram_product`, from a 16-bit copy of the dense columns times `scale`."""
+        stored = self._to_stored(scale)[1:]
+        # A stored column that the model leaves out must not set a row's unit.
+        rows = QuantisedRows(self.matrix, np.where(stored > 0, stored, 1e-200))
+        return lambda weight, v: self._from_stored(rows.gram_product(weight, self._to_stored(v)))
 
     def binary_loss(
         self, coef: Floats, labels: Integers, weight: Floats | None, offset: Floats | None

@@ -12,7 +12,12 @@ from scipy import special
 
 from logitkit.arrays import Floats
 from logitkit.objective.cholesky import Cholesky
-from logitkit.objective.costs import CG_PASSES, DISCRIMINANT_HESSIAN, LARGEST_HESSIAN
+from logitkit.objective.costs import (
+    CG_PASSES,
+    DISCRIMINANT_HESSIAN,
+    LARGEST_HESSIAN,
+    ROUGH_GRAM_COLUMNS,
+)
 from logitkit.objective.likelihoods.binary import Binary
 from logitkit.objective.loss import Loss, Point
 from logitkit.objective.penalties import Ridge
@@ -24,6 +29,8 @@ from logitkit.solvers.solution import Solution, Status
 
 # The condition number that leaves a solve, and so a standard error, seven digits.
 ACCURATE_CONDITION = 1e9
+# The one that leaves a factor in single precision two, which is enough to steer by.
+_SINGLE_CONDITION = 1e5
 _PILOT_STOPPING = Stopping(tol=2e-3, max_iter=40, condition_limit=ACCURATE_CONDITION)
 
 
@@ -71,10 +78,15 @@ def choose_strategy(work: Workload, pilot: Literal["none", "start", "factor"]) -
     )
 
 
-def minimise(
-    loss: Loss, start: Floats, stopping: Stopping, warm: bool = False, is_pilot: bool = False
-) -> Solution:
+def minimise(loss: Loss, start: Floats, stopping: Stopping, warm: bool = False) -> Solution:
     """Minimise a smooth loss. Unless `start` is `warm`, a better start may take its place."""
+    return _descend(loss, start, stopping, warm, is_pilot=False)[0]
+
+
+def _descend(
+    loss: Loss, start: Floats, stopping: Stopping, warm: bool, is_pilot: bool
+) -> tuple[Solution, Cholesky | None]:
+    """`minimise`, with the factor of the last Hessian that was formed from these rows."""
     rows = loss.rows
     work = Workload(
         rows.size,
@@ -108,10 +120,10 @@ def minimise(
             limits = replace(limits, condition_limit=1.0)
         attempt = newton(loss, ConjugateDirections(loss, budget), point, limits)
         if strategy.steps == "cg" or attempt.status in (Status.CONVERGED, Status.ITERATION_LIMIT):
-            return attempt
+            return attempt, None
         point = attempt.coef
-    factor = factor if strategy.steps == "pilot's factor" else None
-    return newton(loss, FactoredDirections(loss, factor), point, stopping)
+    directions = FactoredDirections(loss, factor if strategy.steps == "pilot's factor" else None)
+    return newton(loss, directions, point, stopping), directions.own_factor
 
 
 def _refine_pilot(loss: Loss, start: Floats, factor: Cholesky) -> tuple[Point, Cholesky]:
@@ -173,14 +185,25 @@ def _fit_pilot(sample: Loss, start: Floats) -> tuple[Floats, Cholesky | None]:
     """Fit the sample for a start, and for a Cholesky factor if it has full rank and a finite
     optimum. Then so has the whole, and no full Hessian need ever be formed.
     """
-    solution = minimise(sample, start, _PILOT_STOPPING, is_pilot=True)
+    rows, attempts = sample.rows, [(sample, ACCURATE_CONDITION)]
+    if rows.row_entries >= ROUGH_GRAM_COLUMNS and 2 * rows.row_entries > rows.columns:
+        rough = rows.with_designs(lambda design: design.with_rough_gram())
+        attempts.insert(0, (Loss(rough, sample.ridge, sample.pinned), _SINGLE_CONDITION))
+    for loss, limit in attempts:
+        stopping = replace(_PILOT_STOPPING, condition_limit=limit)
+        solution, factor = _descend(loss, start, stopping, warm=False, is_pilot=True)
+        if solution.converged:
+            factor = factor or Cholesky(loss.hessian(solution.coef))
+            if factor.condition < limit:
+                return solution.coef, factor
+        elif solution.status is not Status.ILL_CONDITIONED:
+            break
     if solution.converged:
-        factor = Cholesky(sample.hessian(solution.coef))
-        return solution.coef, factor if factor.condition < ACCURATE_CONDITION else None
+        return solution.coef, None
     if sample.ridge is not None:
         return start, None
     # A rare column is empty or separated in the sample: hold it back with a slight ridge.
     curvature = sample.curvature(start).diagonal()[: sample.rows.columns]
     steadied = Loss(sample.rows, Ridge(np.where(curvature > 0, 3e-3 * curvature, 1.0)))
-    solution = minimise(steadied, start, _PILOT_STOPPING, is_pilot=True)
+    solution, _ = _descend(steadied, start, _PILOT_STOPPING, warm=False, is_pilot=True)
     return solution.coef if solution.converged else start, None

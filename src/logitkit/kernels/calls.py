@@ -170,10 +170,10 @@ class Matrix:
             _call(_library.rmatmul, self._address, count, residual, out)
         return out
 
-    def gram(self, weight: Floats) -> Floats:
-        """X' diag(weight) X, for weights that are not negative."""
+    def gram(self, weight: Floats, single: bool = False) -> Floats:
+        """X' diag(weight) X, for weights that are not negative; twice as quickly if `single`."""
         out = np.zeros((self.width, self.width))
-        _call(_library.gram, self._address, self._by_row(weight), out)
+        _call(_library.gram, self._address, self._by_row(weight), 4 if single else 8, out)
         return out
 
     def gram_diagonal(self, weight: Floats) -> Floats:
@@ -289,16 +289,40 @@ def _check_sparse(sparse: SparseRows, rows: int) -> SparseRows:
     return SparseRows(sparse.width, starts, _checked(sparse.indices, shape, kind), values)
 
 
+def _aligned(count: int, dtype: np.dtype[Any]) -> Any:
+    """Room for four-byte numbers on a cache line: a vector that straddles two takes two loads."""
+    memory = np.empty(count + 16, dtype)
+    return memory[-memory.ctypes.data % 64 // 4 :][:count]
+
+
+class QuantisedRows:
+    """The ones and the dense columns of a matrix, in 16 bits, for products good to four digits.
+
+    `scale` must bring each dense column's weighted sum of squares within some powers of ten of one.
+    """
+
+    def __init__(self, matrix: Matrix, scale: Floats) -> None:
+        rows, columns = self._shape = matrix.rows, matrix.split - 1
+        half = -(-columns // 32) * 16
+        words = _aligned(rows * half, _INT32)
+        self._copy = _checked(scale, (columns,)), half, words, np.empty(rows)
+        _call(_library.quantise, matrix._address, *self._copy)
+
+    def gram_product(self, weight: Floats, vector: Floats) -> Floats:
+        rows, columns = self._shape
+        weight, vector = _checked(weight, (rows,)), _checked(vector, (1 + columns,))
+        out = np.empty(1 + columns)
+        _call(_library.quantised_product, rows, columns, *self._copy, weight, vector, out)
+        return out
+
+
 class SingleColumns:
     """The dense columns of a matrix, copied to float32 for coordinate descent."""
 
     def __init__(self, matrix: Matrix) -> None:
         self._matrix, count = matrix, matrix.split - 1
         length = -(-matrix.rows // 32) * 32
-        memory = np.empty(count * length + 16, _SINGLE)
-        # A vector that straddles two cache lines takes two loads.
-        first = -memory.ctypes.data % 64 // 4
-        self._columns = memory[first : first + count * length].reshape(count, length)
+        self._columns = _aligned(count * length, _SINGLE).reshape(count, length)
         self._scale = np.empty(count)
 
     def fill(self, run: tuple[int, int]) -> None:

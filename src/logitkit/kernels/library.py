@@ -20,13 +20,15 @@ _SIGNATURES = {
     "sparse_gram_products": "pippp",
     "multinomial_loss": "piipppppp",
     "multinomial_product": "piipppp",
-    "gram": "ppp",
+    "gram": "ppip",
     "gram_diagonal": "ppp",
     "quadratic_forms": "ppp",
     "check_indices": "pp",
     "count_selected": "ppp",
     "copy_selected": "ppipp",
     "copy_as_singles": "pipp",
+    "quantise": "ppipp",
+    "quantised_product": "iipippppp",
     "descend_coordinates": "iiippppppddip",
 }
 _DIGEST = source_digest()

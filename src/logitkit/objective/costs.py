@@ -14,10 +14,15 @@ LARGEST_PRECONDITIONER = 3000
 CHEAP_HESSIAN = 2.5
 # The same for a lasso, where it also spares conjugate gradients a pass for each product.
 CHEAP_LASSO_HESSIAN = 4
+# From so many dense columns on, Hessians are most of a pilot fit, and it tries single precision.
+ROUGH_GRAM_COLUMNS = 150
 # Fisher's discriminant costs one more Hessian, and is tried only where that is cheaper than this.
 DISCRIMINANT_HESSIAN = 10
 # Conjugate gradients usually take about this many passes where Cholesky steps take two Hessians.
 CG_PASSES = 60
+# They multiply by a 16-bit copy of a dense X that has more entries than this. The copy takes about
+# two passes, and each product this share of one.
+QUANTISED_ENTRIES, QUANTISED_PRODUCT = 1e6, 0.3
 # A lasso fit usually takes about this many with a diagonal preconditioner.
 LASSO_PASSES = 100
 # Fetching rows from disk or a cluster makes a pass about this many times as long.

@@ -28,6 +28,11 @@ class FactoredDirections(Directions):
         self._updates: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MOST_UPDATES)
         self._previous: tuple[Point, float] | None = None
 
+    @property
+    def own_factor(self) -> Cholesky | None:
+        """The factor in use, unless it is still the one that was given."""
+        return None if self._anchor is None else self._factor
+
     def propose(self, point: Point, goal: float) -> Proposal:
         exact, cheap = self._objective.hessian_is_exact, self._cost < CHEAP_HESSIAN
         if self._previous is not None and not (exact and cheap and self._anchor is not None):

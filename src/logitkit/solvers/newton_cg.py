@@ -10,11 +10,13 @@ from typing import cast
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.objective.costs import QUANTISED_PRODUCT
 from logitkit.objective.loss import Loss, Point
 from logitkit.objective.penalties import Ridge
 from logitkit.solvers.class_blocks import ClassBlocks
 from logitkit.solvers.diagonal import Operator, diagonal_inverse, reciprocal
 from logitkit.solvers.newton import Directions, Proposal
+from logitkit.solvers.quantised import QuantisedHessian
 
 # At the start, damping brings a ridge up to this share of a typical column's curvature.
 _FIRST_RIDGE = 0.01
@@ -72,6 +74,8 @@ class ConjugateDirections(Directions):
         self._first: Floats | None = None  # the Hessian's diagonal at the start
         self._weakness = 0.0 if self._blocks is None else _measure_weakness(loss)
         self._decrement = np.inf
+        self._quantised: QuantisedHessian | None = None
+        self._may_quantise = True
 
     def propose(self, point: Point, goal: float) -> Proposal:
         # Under a weak ridge, early steps send the coefficients of rare columns far out, where
@@ -84,6 +88,10 @@ class ConjugateDirections(Directions):
             self._weakness, self._inverse = 0.0, None
         return self._solve(self._loss, point, goal)
 
+    def forget(self) -> bool:
+        was_rough, self._quantised, self._may_quantise = self._quantised is not None, None, False
+        return was_rough
+
     def _solve(self, loss: Loss, point: Point, goal: float) -> Proposal:
         curvature, damping, blocks = loss.curvature(point.coef), self._damping(point), self._blocks
         inverse, multiply = self._inverse, curvature.product
@@ -95,8 +103,14 @@ class ConjugateDirections(Directions):
                 return Proposal(np.zeros_like(diagonal), np.nan, False, point.coef, np.inf)
             self._first = diagonal if self._first is None else self._first
             inverse = diagonal_inverse(loss, diagonal if damping is None else diagonal + damping)
+            if not QuantisedHessian.suits(loss, diagonal):
+                self._quantised = None
+            elif self._quantised is None and self._may_quantise:
+                self._quantised = QuantisedHessian(loss, diagonal)
+        if self._quantised is not None:
+            multiply = self._quantised.at(point.coef)
 
-        is_cut = False
+        is_cut, is_exact = False, self._quantised is None
 
         def product(vector: Floats) -> Floats:
             image = multiply(vector)
@@ -107,7 +121,7 @@ class ConjugateDirections(Directions):
 
         def is_enough(_step: Floats, share: float, decrement: float) -> bool:
             nonlocal is_cut
-            self._budget -= 1
+            self._budget -= 1 if is_exact else QUANTISED_PRODUCT
             is_solved = share <= forcing_term(decrement, point.value, goal)
             if blocks is not None:
                 blocks.products += 1
@@ -120,7 +134,7 @@ class ConjugateDirections(Directions):
         is_short = goal < decrement < 1e-2 * abs(point.value)
         self._inverse = inverse if is_short and not is_cut else None
         condition = 1.0 if self._budget > 0 else np.inf
-        return Proposal(step, decrement, not is_cut, point.coef, condition)
+        return Proposal(step, decrement, is_exact and not is_cut, point.coef, condition)
 
     def _damping(self, point: Point) -> Floats | None:
         """With no ridge, a row far on its wrong side has a slope but no curvature. Levenberg and

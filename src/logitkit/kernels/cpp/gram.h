@@ -5,12 +5,14 @@
 #include "matrix.h"
 
 // Adds runs of rows to one triangle of `out`, which starts as zeros, and then completes it.
+// The dense columns are multiplied in the precision of `T`.
+template <class T>
 class Gram {
  public:
   Gram(const Matrix& X, double* out)
       : X_(X),
         out_(out),
-        step_(odd_lines<double>(X.split())),
+        step_(odd_lines<T>(X.split())),
         tile_rows_(X.columns < 64 ? kMostRows / 2 : kMostRows),
         tile_(out == nullptr ? 0 : tile_rows_ * step_),
         dense_(out == nullptr ? 0 : step_ * step_) {}
@@ -24,7 +26,8 @@ class Gram {
       double roots[kMostRows];
       for (Index i = 0; i < rows.count; ++i) roots[i] = __builtin_sqrt(weight[part.first + i]);
       copy_centred(X_, rows, 0, X_.columns, +tile_, step_, 1, +roots);
-      for (Index i = 0; i < rows.count; ++i) tile_[i * step_ + X_.columns] = roots[i];
+      for (Index i = 0; i < rows.count; ++i)
+        tile_[i * step_ + X_.columns] = static_cast<T>(roots[i]);
       with_sparse(X_, [&](const auto& sparse) { add_sparse(sparse, rows); });
       add_dense(rows);
     });
@@ -56,15 +59,16 @@ class Gram {
 
   // The upper triangle, for the ones and the dense columns.
   void add_dense(Run rows) {
-    const Index width = padded(X_.split());
+    constexpr Index line = kLineBytes / sizeof(T);
+    const Index width = padded(X_.split(), line);
     const Run next{rows.first + rows.count, rows.count};
     for (Index band = 0; band < width; band += kBand) {
       const Index stop = min(band + kBand, width);
       for (Index i = 0; i < stop; i += kLine) {
         if (stop == width) prefetch_share(X_, next, 0, X_.columns, i / kLine, width / kLine);
-        const Index j = max(i, band);
-        add_product<double>({tile_ + i, 1, step_}, rows.count, tile_ + j, step_, stop - j,
-                            dense_ + i * step_ + j, step_);
+        const Index j = max(i / line * line, band);
+        add_product<T>({tile_ + i, 1, step_}, rows.count, tile_ + j, step_, stop - j,
+                       dense_ + i * step_ + j, step_);
       }
     }
   }
@@ -75,7 +79,8 @@ class Gram {
     const Index split = X_.split();
     for (Index i = 0; i < rows.count; ++i) {
       const Index start = sparse.start(rows.first + i), stop = sparse.start(rows.first + i + 1);
-      const double *dense = tile_ + i * step_, root = dense[split - 1];
+      const T* dense = tile_ + i * step_;
+      const double root = dense[split - 1];
       for (Index a = start; a < stop; ++a) {
         double* __restrict line = out_ + (split + sparse.indices[a]) * X_.width;
         const double half = sparse.values[a] * root, scaled = half * root;
@@ -91,5 +96,5 @@ class Gram {
   const Matrix& X_;
   double* out_;
   Index step_, tile_rows_;
-  Scratch<> tile_, dense_;
+  Scratch<T> tile_, dense_;
 };

@@ -193,7 +193,7 @@ EXPORT bool gram_product(const Matrix& X, const double* weight, const double* ve
 EXPORT bool binary_loss(const Matrix& X, const int32_t* labels, const double* weight,
                         const double* offset, const double* coef, double* out, double* curvature,
                         double* hessian) {
-  Gram gram(X, hessian);
+  Gram<double> gram(X, hessian);
   if (!gram.has_memory()) return false;
   alignas(kLineBytes) double eta[kLongestRun], loss[kLongestRun], unkept[kLongestRun];
   const bool sparse = uses_sparse(X, coef);

@@ -40,12 +40,15 @@ void add_sparse_forms(const Matrix& X, const View& sparse, Run run, const double
 
 }  // namespace
 
-EXPORT bool gram(const Matrix& X, const double* weight, double* out) {
-  Gram sums(X, out);
-  if (!sums.has_memory()) return false;
-  sums.add({0, X.rows}, weight);
-  sums.finish();
-  return true;
+// The dense columns are multiplied as numbers of so many `bytes`.
+EXPORT bool gram(const Matrix& X, const double* weight, Index bytes, double* out) {
+  const auto add_up = [&](auto&& sums) {
+    if (!sums.has_memory()) return false;
+    sums.add({0, X.rows}, weight);
+    sums.finish();
+    return true;
+  };
+  return bytes == 4 ? add_up(Gram<float>(X, out)) : add_up(Gram<double>(X, out));
 }
 
 EXPORT bool gram_diagonal(const Matrix& X, const double* weight, double* __restrict out) {
