@@ -73,13 +73,16 @@ CASES = {
     "multiclass": Case(
         "multiclass", "seven classes, L2", [peers.INTELEX, *SCIKIT_LEARN], target=10
     ),
-    "embeddings": Case("embeddings", "float32, 100 classes, L2", _IN_FLOAT32, target=5),
-    "pixels": Case("pixels", "ten classes, L2", _MANY_CLASSES, target=5),
+    "embeddings": Case(
+        "embeddings", "float32, 100 classes, L2", _IN_FLOAT32, target=5, memory=True
+    ),
+    "pixels": Case("pixels", "ten classes, L2", _MANY_CLASSES, target=5, memory=True),
     "topics": Case(
         "topics",
         "sparse tf-idf, 20 classes, L2",
         [peers.NEWTON_CG, peers.LBFGS, peers.DEFAULT],
         target=3,
+        memory=True,
     ),
     "small": Case(
         "small",
@@ -143,6 +146,14 @@ def _probe(about: str, C: float) -> Case:
     return _variant(about, _IN_FLOAT32, "embeddings", target=2, sizes=sizes, pose=pose)
 
 
+def _grid(workload: str) -> Case:
+    about = f"`LogisticRegressionCV` on fewer rows of `{workload}`"
+    rivals, options = [peers.NEWTON_CG_GRID, peers.DEFAULT_GRID], {"pose": problems.ridge_grid}
+    return _variant(
+        about, rivals, workload, target=3, entrant=ours.GRID, sizes={"rows": 3_000}, **options
+    )
+
+
 _DENSE = [peers.GLUM, peers.INTELEX]
 _MANY_COEFFICIENTS = [peers.INTELEX, peers.NEWTON_CG]
 
@@ -168,6 +179,13 @@ VARIANTS = {
         sizes={"rows": 25_000, "classes": 50},
         target=2,
     ),
+    "classes_1000": _variant(
+        "`embeddings` with 1,000 classes",
+        _IN_FLOAT32,
+        "embeddings",
+        target=2,
+        sizes={"rows": 10_000, "columns": 256, "classes": 1_000},
+    ),
     "few_rows": _variant(
         "`embeddings` with fewer rows", _IN_FLOAT32, "embeddings", target=2, sizes={"rows": 3_000}
     ),
@@ -182,6 +200,7 @@ VARIANTS = {
         sizes={"rows": 5_000},
         pose=problems.in_byte_range,
     ),
+    **{f"{workload}_cv": _grid(workload) for workload in ("embeddings", "pixels", "topics")},
     "float32": _variant(
         "`tall` in single precision", [*_DENSE, peers.GLUM_FLOAT64], pose=problems.in_float32
     ),

@@ -33,9 +33,12 @@ class Task:
 
     problem: Any
     Cs: list[float]
+    judged_rows: Any = None  # by default, all
 
     def objectives(self, coefs: Any, intercepts: Any) -> Any:
         problem = self.problem
+        if (rows := self.judged_rows) is not None:
+            problem = replace(problem, X=problem.X[rows], y=problem.y[rows])
         if len(self.Cs) > 1:
             # Few columns enter a path, and the others add nothing to the objective.
             used = coefs.any(axis=(0, 1))
@@ -147,6 +150,17 @@ def with_rare_events(problem: Any) -> Task:
     score = problem.X @ rng.standard_normal(columns)
     latent = score / score.std() + rng.logistic(size=rows)
     return as_given(replace(problem, y=(latent > np.quantile(latent, 0.9999)).astype(np.int64)))
+
+
+def ridge_grid(problem: Any) -> Task:
+    """scikit-learn's ten values of C. Only the fits to the first fold are judged."""
+    train, _ = strided_folds(len(problem.y))[0]
+    return Task(problem, np.logspace(-4, 4, 10).tolist(), train)
+
+
+def strided_folds(rows: int, count: int = 5) -> list[tuple[Any, Any]]:
+    fold = np.arange(rows) % count
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
 
 
 def lasso_path(problem: Any) -> Task:

@@ -26,6 +26,8 @@ CUT_OFF = 2.0
 QUICK_LIMIT = 3.0
 # A fit under this many seconds is cheap enough to search and repeat wherever it places.
 CHEAP = 0.3
+# One over this many is timed once, with no warm-up.
+LONG = 10.0
 
 
 class Race:
@@ -46,8 +48,9 @@ class Race:
                 handover.write(self.case.task(self.seed, quick=True), folder / "rehearsal")
             entries = [self._enter(self.case.entrant, folder)]
             if entries[0].seconds is not None:
-                # A cut-off must never come before a rival could have beaten us.
-                self.first_limit = max(self.first_limit, CUT_OFF * entries[0].seconds)
+                # A cut-off must never come before a rival could have kept us from the target.
+                times = max(CUT_OFF, self.case.target or 0)
+                self.first_limit = max(self.first_limit, times * entries[0].seconds)
                 for rival in sorted(self.case.rivals, key=self._previous_time):
                     entries.append(self._enter(rival, folder))
                     self.fastest = min(self.fastest, entries[-1].time or math.inf)
@@ -82,10 +85,11 @@ class Race:
         return entry
 
     def _at_defaults(self, process: Process, entry: Entry) -> None:
-        if entry.package == "logitkit":
+        run = process.run(None, memory=self.case.memory)
+        if entry.package == "logitkit" and run.seconds < LONG:
             # Fresh memory is slow, so the warm-up needs the whole problem.
-            process.run(None)
-        self._report(entry, process.run(None, memory=self.case.memory))
+            run = process.run(None, memory=self.case.memory)
+        self._report(entry, run)
 
     def _at_loosest(self, process: Process, entry: Entry, digits: int) -> None:
         limit = QUICK_LIMIT if self.quick else min(self.first_limit, CUT_OFF * self.fastest + 0.5)
@@ -127,7 +131,7 @@ class Race:
         self.reported.append((entry, run))
 
     def _repeat(self, process: Process, entry: Entry) -> None:
-        if entry.time is None or entry.time > min(self._front, 10.0):
+        if entry.time is None or entry.time > min(self._front, LONG):
             return
         repeats = 1 if self.quick or entry.time > 2 else min(max(int(1 / entry.time), 2), 3000)
         tol = None if entry.digits is None else 10.0**-entry.digits

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.handover import Answer, Data, Runner
+from benchmarks.problems import strided_folds
 
 FOLDS = 5
 FOLD_SEED = 0
@@ -35,6 +36,22 @@ class Contender:
 
 def read_estimator(model: Any) -> Answer:
     return Answer([np.atleast_2d(model.coef_)], [np.atleast_1d(model.intercept_)])
+
+
+def search_grid(estimator: Any, data: Data, **options: Any) -> Runner:
+    """A `LogisticRegressionCV` by log loss, whose answer is its first fold's path."""
+    X, folds = data.X_by_row(), strided_folds(data.rows)
+    options |= {"scoring": "neg_log_loss", "use_legacy_attributes": False}
+
+    def fit(tol: float | None) -> Any:
+        model = estimator(Cs=data.Cs, cv=folds, **options | ({"tol": tol} if tol else {}))
+        return model.fit(X, data.y)
+
+    def read(model: Any) -> Answer:
+        path = model.coefs_paths_[0, 0]
+        return Answer(path[..., :-1], path[..., -1], f"chose C = {model.C_:.3g}")
+
+    return Runner(fit, read)
 
 
 def formula_and_table(features: Any, y: Any) -> tuple[str, Any]:

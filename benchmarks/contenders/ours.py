@@ -12,6 +12,7 @@ from benchmarks.contenders import (
     formula_and_table,
     read_estimator,
     read_path_with_refit,
+    search_grid,
 )
 from benchmarks.handover import Answer, Data, Runner
 
@@ -76,6 +77,9 @@ def _inference(features: Any, y: Any) -> Runner:
 ESTIMATOR = Contender("logitkit", _ARRAYS, _estimator)
 PATH = Contender("logitkit", _ARRAYS, _path)
 CROSS_VALIDATION = Contender("logitkit", _ARRAYS, _cross_validation)
+GRID = Contender(
+    "logitkit", _ARRAYS, lambda data: search_grid(_logitkit().LogisticRegressionCV, data)
+)
 INFERENCE = Contender("logitkit", _TABLES, lambda data: _inference(data.frame(), data.y))
 INFERENCE_WITHOUT_FLAG = Contender(
     "logitkit without the flag",

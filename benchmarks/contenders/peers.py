@@ -16,6 +16,7 @@ from benchmarks.contenders import (
     formula_and_table,
     read_estimator,
     read_path_with_refit,
+    search_grid,
 )
 from benchmarks.handover import Answer, Data, Runner
 
@@ -41,6 +42,12 @@ def _scikit_learn_default(data: Data) -> Runner:
 
     X = data.X_by_row()
     return Runner(lambda _: LogisticRegression(C=data.C).fit(X, data.y), read_estimator)
+
+
+def _scikit_learn_grid(data: Data, **options: Any) -> Runner:
+    from sklearn.linear_model import LogisticRegressionCV
+
+    return search_grid(LogisticRegressionCV, data, **options)
 
 
 def _liblinear(data: Data) -> Runner:
@@ -204,6 +211,14 @@ INTELEX = Contender("scikit-learn-intelex", Package("scikit-learn-intelex", "int
 GLUM = Contender("glum", Package("glum", "peers", "glum"), _glum, 3)
 GLUM_FLOAT64, INTELEX_FLOAT64, NEWTON_CG_FLOAT64 = map(_in_float64, (GLUM, INTELEX, NEWTON_CG))
 DEFAULT = Contender("scikit-learn's default", _SCIKIT_LEARN, _scikit_learn_default, rehearses=True)
+DEFAULT_GRID = replace(DEFAULT, prepare=_scikit_learn_grid)
+NEWTON_CG_GRID = _in_float64(
+    replace(
+        NEWTON_CG,
+        prepare=partial(_scikit_learn_grid, solver="newton-cg", max_iter=MAX_ITER),
+        digits=8,
+    )
+)
 STATSMODELS = Contender("statsmodels", _STATSMODELS, _statsmodels, 1)
 STATSMODELS_FORMULA = Contender("statsmodels formula", _STATSMODELS, _statsmodels_formula)
 SKGLM = Contender("skglm", Package("skglm", "peers"), _skglm, 6, rehearses=True)

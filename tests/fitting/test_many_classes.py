@@ -5,10 +5,10 @@ import pytest
 from engine_support import fit_arrays, problem_of, with_ones
 from scipy import sparse, special
 
-from logitkit.fitting import strategy
 from logitkit.fitting.fit import fit
 from logitkit.fitting.settings import Settings
 from logitkit.kernels.calls import Matrix
+from logitkit.solvers.row_space import _RowSpace
 
 
 def embeddings(rows=900, width=120, classes=45, seed=0):
@@ -87,15 +87,29 @@ def test_class_blocks_save_most_products_on_correlated_columns(monkeypatch):
 
 @pytest.mark.parametrize("C", [0.01, 1.0, 1e4])
 @pytest.mark.parametrize("adorned", [False, True])
-def test_the_row_space_leaves_nothing_more_to_do(monkeypatch, C, adorned):
+def test_the_row_space_leaves_little_or_nothing_to_do(monkeypatch, C, adorned):
     (X, y), rng = documents(), np.random.default_rng(3)
     weight, factor = (rng.uniform(0.2, 3, size) ** adorned for size in X.shape)
     offset = rng.standard_normal((len(y), 6)) * adorned
-    calls = count_calls(monkeypatch, strategy, "fit_in_row_space")
+    calls = count_calls(monkeypatch, Matrix, "multinomial_product")
     given = (weight, offset) if adorned else ()
     optimum = fit_arrays(sparse.csr_array(X), y, *given, C=C, penalty_factor=factor)
-    assert (len(calls), len(optimum.solution.history)) == (1, 2)
+    assert optimum.solution.converged
+    assert len(calls) <= (0 if C < 1 else 10)
     assert relative_gap(X, y, optimum.coef, C, weight, offset, factor) < 1e-9
+
+
+def test_a_row_space_fit_that_has_drifted_is_finished_in_the_coefficients(monkeypatch):
+    X, y = documents()
+    exact = _RowSpace.to_coefficients
+    monkeypatch.setattr(_RowSpace, "to_coefficients", lambda *given: 1.001 * exact(*given))
+    assert relative_gap(X, y, fit_arrays(sparse.csr_array(X), y, C=1.0).coef, 1.0) < 1e-9
+
+
+def test_the_row_space_keeps_to_the_limit_on_steps():
+    X, y = documents()
+    solution = fit_arrays(sparse.csr_array(X), y, C=1.0, max_iter=2).solution
+    assert (solution.converged, len(solution.history)) == (False, 3)
 
 
 @pytest.mark.parametrize("size", [30, 1000])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from logitkit.kernels.calls import Matrix, SparseRows
+from logitkit.kernels.calls import Matrix, QuantisedRows, SparseRows
 
 pytestmark = pytest.mark.usefixtures("variant")
 
@@ -90,11 +90,25 @@ def test_squares(cases):
         weight, (vector, other) = rng.random(len(X)), rng.normal(size=(2, X.shape[1]))
         gram, first = X.T * weight @ X, np.eye(1, X.shape[1])[0]
         close(matrix.gram(weight), gram)
+        sizes = np.sqrt(np.outer(gram.diagonal(), gram.diagonal()))
+        assert (abs(matrix.gram(weight, single=True) - gram) <= 1e-5 * sizes).all()
         close(matrix.gram_diagonal(weight), gram.diagonal())
         close(matrix.gram_product(weight, vector), gram @ vector)
         close(matrix.gram_product(weight, first), gram[0])
         symmetric = np.outer(vector, other) + np.outer(other, vector)
         close(matrix.quadratic_forms(symmetric), 2 * (X @ vector) * (X @ other))
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-60, 1.0, 1e60])
+def test_quantised_products_have_four_digits(cases, size):
+    rng = np.random.default_rng(2)
+    for matrix, whole in cases:
+        X = whole[:, : matrix.split]
+        weight, vector = rng.random(len(X)), size * rng.normal(size=X.shape[1])
+        product = QuantisedRows(matrix, rng.uniform(1, 2, X.shape[1] - 1)).gram_product
+        largest = abs(X).max(axis=1)
+        bound = 1e-4 * (weight * largest**2).sum() * abs(vector).sum()
+        assert (abs(product(weight, vector) - X.T * weight @ X @ vector) <= bound).all()
 
 
 @pytest.mark.parametrize("adorned", [False, True], ids=["plain", "weights and offsets"])

@@ -1,5 +1,7 @@
 """The engine's entry points: `fit` for one optimum, and `fit_path` for one at each C."""
 
+import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -61,13 +63,27 @@ def fit_path(problem: Problem, settings: Settings, Cs: Floats) -> Iterator[Optim
     settings = replace(settings, C=float(Cs[0]))
     with numeric_context():
         problem, reparam, penalty = prepare(problem, settings)
-    is_smooth, start = penalty.is_smooth, None
+    is_smooth = penalty.is_smooth
+    recent: deque[tuple[float, Floats]] = deque(maxlen=3)
     nonsmooth = fit_nonsmooth(problem, settings, reparam, penalty, Cs, None)
     for C in Cs.tolist():
         with numeric_context():
             if is_smooth:
+                start = _extrapolate(recent, math.log(C), penalty) if recent else None
                 optimum = fit_smooth(problem, replace(settings, C=C), reparam, penalty, start)
-                start = optimum.coef  # a warm start for the next
+                recent.append((math.log(C), optimum.coef))
             else:
                 optimum = next(nonsmooth)
         yield optimum
+
+
+def _extrapolate(recent: deque[tuple[float, Floats]], at: float, penalty: Penalty) -> Floats:
+    """A warm start at log C = `at`, from the coefficients at the last values of log C."""
+    if len(recent) < 3:
+        return recent[-1][1]
+    (a, first), (b, second), (c, last) = recent
+    before, slope = (second - first) / (b - a), (last - second) / (c - b)
+    # The path is straight in log C while the classes separate, and otherwise slows to a halt.
+    old, new = (np.sum(np.square(own) @ penalty.ridge) for own in (before, slope))
+    start = last + np.sqrt(np.minimum(new / old, 1.0)) * min(at - c, c - b) * slope
+    return start if np.isfinite(start).all() else last

@@ -107,8 +107,10 @@ def _descend(
     point: Floats | Point = start if strategy.start == "given" else guess
     if strategy.start == "discriminant":
         point = _start_from_discriminant(loss, start)
-    elif strategy.start == "row space":
-        point = _start_from_row_space(loss, start, stopping)
+    elif strategy.start == "row space" and (found := fit_in_row_space(loss, stopping)):
+        if found.converged:
+            return found, None
+        point = min(map(loss.evaluate, (start, found.coef)), key=lambda own: own.value)
     elif strategy.start == "refined pilot":
         loss = loss.without_fusion()
         point, factor = _refine_pilot(loss, guess, cast(Cholesky, factor))
@@ -155,14 +157,6 @@ def _start_from_discriminant(loss: Loss, start: Floats) -> Point:
     coef[0] += (events - 0.5) * explained / (1 - explained) / (events * (1 - events))
     point = loss.evaluate(coef)
     return point if point.value < null.value else null
-
-
-def _start_from_row_space(loss: Loss, start: Floats, stopping: Stopping) -> Point:
-    """The optimum as found in the row space, unless `start` is better."""
-    limits = stopping.for_iterative_steps(loss.rows.size, loss.rows.entries)
-    given, coef = loss.evaluate(start), fit_in_row_space(loss, limits)
-    found = given if coef is None else loss.evaluate(coef)
-    return found if found.value < given.value else given
 
 
 def _draw_sample(loss: Loss, work: Workload) -> Loss | None:

@@ -23,6 +23,7 @@ from logitkit.objective.penalties import Ridge
 from logitkit.partitions import threads
 from logitkit.solvers.newton import Directions, Proposal, Stopping, newton
 from logitkit.solvers.newton_cg import conjugate_gradients, forcing_term
+from logitkit.solvers.solution import Solution, Status
 
 # Columns of very unequal size are slow here, and are left to a method that scales them.
 _MOST_PRODUCTS, _MOST_STEPS = 1000, 50
@@ -40,15 +41,33 @@ def suits_row_space(loss: Loss) -> bool:
     return is_sparse and design.intercept and ridge.mix is None and bool(ridge.strength[1:].all())
 
 
-def fit_in_row_space(loss: Loss, stopping: Stopping) -> Floats | None:
-    """The coefficients at the optimum, or None if rounding or a limit on the work comes first."""
+def fit_in_row_space(loss: Loss, stopping: Stopping) -> Solution | None:
+    """The optimum, or None if a limit on the work comes first.
+
+    It has stalled unless the gradient in the coefficients themselves proves it the optimum.
+    """
+    stopping = stopping.for_iterative_steps(loss.rows.size, loss.rows.entries)
+    if (found := _descend(loss, stopping)) is None:
+        return None
+    _, value, gradient = loss.evaluate(found.coef)
+    by_class, ridge = loss.rows.by_column(gradient), cast(Ridge, loss.ridge).strength
+    # No direction has less curvature than the ridge's, which bounds the fall that is left.
+    centred = (own[1:] - own[0] * loss.rows.means[1:] for own in by_class)
+    fall = sum(own @ (own / ridge[1:]) for own in centred) / 2
+    return found if fall <= stopping.tol**2 * value else replace(found, status=Status.STALLED)
+
+
+def _descend(loss: Loss, stopping: Stopping) -> Solution | None:
     own = _RowSpace(loss)
-    limits = replace(stopping, max_iter=_MOST_STEPS, condition_limit=None)
+    limits = replace(stopping, max_iter=min(stopping.max_iter, _MOST_STEPS), condition_limit=None)
     try:
         solution = newton(own, own, own.start, limits)
     except _TooSlowError:
         return None
-    return own.to_coefficients(solution.coef) if solution.converged else None
+    if not solution.converged:
+        return None
+    coef = own.to_coefficients(solution.coef)
+    return replace(solution, coef=coef, step=np.zeros(len(coef)))
 
 
 class _TooSlowError(Exception):
@@ -72,9 +91,10 @@ class _Kernel:
         self._blocks = [(matrix.block(a, b), 1 / ridge[a:b]) for a, b in pairwise(cuts)]
 
     def slopes(self, alpha: Floats) -> Floats:
-        """alpha X / ridge."""
+        """alpha X / ridge, after a column of zeros for the intercepts."""
         padded = np.pad(alpha, ((0, 0), (1, 0)))  # for the matrix's column of ones
-        return np.hstack(threads.run(lambda own: own[0].matvec(padded) * own[1], self._blocks))
+        slopes = threads.run(lambda own: own[0].matvec(padded) * own[1], self._blocks)
+        return np.hstack([padded[:, :1], *slopes])
 
     def multiply(self, alpha: Floats) -> Floats:
         padded = np.pad(alpha, ((0, 0), (1, 0)))
@@ -164,5 +184,6 @@ class _RowSpace(Directions):
 
     def to_coefficients(self, vector: Floats) -> Floats:
         alpha, _, intercepts = self._split(vector)
-        slopes = self._kernel.slopes(alpha)
-        return np.column_stack([intercepts - slopes @ self._means, slopes]).ravel()
+        coef = self._kernel.slopes(alpha)
+        coef[:, 0] = intercepts - coef[:, 1:] @ self._means
+        return coef.ravel()
