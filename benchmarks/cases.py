@@ -146,12 +146,10 @@ def _probe(about: str, C: float) -> Case:
     return _variant(about, _IN_FLOAT32, "embeddings", target=2, sizes=sizes, pose=pose)
 
 
-def _grid(workload: str) -> Case:
-    about = f"`LogisticRegressionCV` on fewer rows of `{workload}`"
+def _grid(workload: str, **sizes: int) -> Case:
+    about = f"`LogisticRegressionCV` on a smaller `{workload}`"
     rivals, options = [peers.NEWTON_CG_GRID, peers.DEFAULT_GRID], {"pose": problems.ridge_grid}
-    return _variant(
-        about, rivals, workload, target=3, entrant=ours.GRID, sizes={"rows": 3_000}, **options
-    )
+    return _variant(about, rivals, workload, target=3, entrant=ours.GRID, sizes=sizes, **options)
 
 
 _DENSE = [peers.GLUM, peers.INTELEX]
@@ -200,7 +198,9 @@ VARIANTS = {
         sizes={"rows": 5_000},
         pose=problems.in_byte_range,
     ),
-    **{f"{workload}_cv": _grid(workload) for workload in ("embeddings", "pixels", "topics")},
+    "embeddings_cv": _grid("embeddings", rows=3_000),
+    "pixels_cv": _grid("pixels", rows=3_000),
+    "topics_cv": _grid("topics", rows=3_000, words=25_000),
     "float32": _variant(
         "`tall` in single precision", [*_DENSE, peers.GLUM_FLOAT64], pose=problems.in_float32
     ),

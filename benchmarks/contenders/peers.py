@@ -211,7 +211,7 @@ INTELEX = Contender("scikit-learn-intelex", Package("scikit-learn-intelex", "int
 GLUM = Contender("glum", Package("glum", "peers", "glum"), _glum, 3)
 GLUM_FLOAT64, INTELEX_FLOAT64, NEWTON_CG_FLOAT64 = map(_in_float64, (GLUM, INTELEX, NEWTON_CG))
 DEFAULT = Contender("scikit-learn's default", _SCIKIT_LEARN, _scikit_learn_default, rehearses=True)
-DEFAULT_GRID = replace(DEFAULT, prepare=_scikit_learn_grid)
+DEFAULT_GRID = replace(DEFAULT, prepare=_scikit_learn_grid, rehearses=False)
 NEWTON_CG_GRID = _in_float64(
     replace(
         NEWTON_CG,
