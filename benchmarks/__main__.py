@@ -18,6 +18,7 @@ from benchmarks import (
     results,
     startup,
     streamed,
+    validation,
     whole_command,
 )
 from benchmarks.cases import CASES, RACES, VARIANTS
@@ -41,6 +42,7 @@ MEASURES: dict[str, Callable[[int, bool], Record]] = {
     startup.STARTUP: lambda _seed, _quick: startup.measure(),
     first_fit.FIRST_FIT: first_fit.measure,
     prediction.PREDICTION: prediction.measure,
+    validation.VALIDATION: validation.measure,
     streamed.STREAMED: streamed.measure,
     cluster.CLUSTER: cluster.measure,
     **{name: partial(growth.measure, name) for name in growth.GROWN},

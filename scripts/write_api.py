@@ -12,6 +12,8 @@ from typing import Any
 import logitkit as lk
 from logitkit.estimator.path import LogisticPath
 from logitkit.metrics.evaluation import Evaluation
+from logitkit.model.pooling import Pooled
+from logitkit.tables.table import OddsRatioTable
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 OPENING = """\
@@ -22,7 +24,7 @@ OPENING = """\
 Names are those of `import logitkit as lk`. The estimators also inherit `get_params`, `set_params`
 and metadata routing from scikit-learn."""
 # Calls return these, so users read them but never build them.
-RESULTS = (lk.Fit, Evaluation, LogisticPath)
+RESULTS = (lk.Fit, Evaluation, OddsRatioTable, Pooled, LogisticPath)
 SECTION = re.compile(r"^(Args):\n|^(Parameters|Attributes)\n-+\n", re.MULTILINE)
 
 
@@ -136,7 +138,8 @@ def described(thing: Any) -> Iterator[str]:
 def page() -> str:
     public = [getattr(lk, name) for name in lk.__all__]
     raised = [each for each in public if inspect.isclass(each) and issubclass(each, Exception)]
-    first = [lk.fit, lk.read, lk.load, lk.Fit, Evaluation, lk.logistic_path, LogisticPath]
+    first = [lk.fit, lk.read, lk.load, lk.Fit, Evaluation, lk.compare_auc, lk.table]
+    first += [OddsRatioTable, lk.pool, Pooled, lk.logistic_path, LogisticPath]
     things = first + [each for each in public if each not in first + raised]
     contents = [f"[{name}](#{name.lower().replace(' ', '-')})" for name in map(heading, things)]
     contents.append("[warnings and errors](#warnings-and-errors)")

@@ -28,11 +28,14 @@ __all__ = [
     "NeedsMemory",
     "NotValid",
     "SeparationWarning",
+    "compare_auc",
     "fit",
     "load",
     "logistic_path",
     "plots",
+    "pool",
     "read",
+    "table",
 ]
 
 # scikit-learn, pandas and matplotlib take up to a second each, so names load when first used.
@@ -42,6 +45,10 @@ _HOMES = {
     "Fit": "api",
     "LogisticRegression": "estimator",
     "LogisticRegressionCV": "estimator",
+    "Pooled": "model.pooling",
+    "compare_auc": "api",
+    "pool": "api",
+    "table": "tables.table",
     "fit": "api",
     "load": "api",
     "read": "api",
@@ -50,8 +57,9 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from logitkit import plots
-    from logitkit.api import Fit, fit, load, read
+    from logitkit.api import Fit, compare_auc, fit, load, pool, read
     from logitkit.estimator import LogisticRegression, LogisticRegressionCV, logistic_path
+    from logitkit.tables.table import table
 else:
 
     def __getattr__(name: str) -> object:

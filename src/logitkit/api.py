@@ -1,4 +1,4 @@
-"""The entry points for formulas: `fit`, `read`, `load`, and the `Fit` that they return."""
+"""The entry points for formulas: `fit`, `read`, `load`, their `Fit`, and what takes several."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -8,15 +8,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import pandas as pd
+
 from logitkit.families.roles import Roles
 from logitkit.fitting.settings import Settings
 from logitkit.formula.frames import suggest
 from logitkit.formula.parser import Formula, parse_formula
 from logitkit.messages import mention, option
+from logitkit.model import auc_comparison
 from logitkit.model.estimate import fit_frames
 from logitkit.model.file import structs
 from logitkit.model.file.envelope import read_model, write_model
 from logitkit.model.model import Model
+from logitkit.model.pooling import Pooled
 from logitkit.model.progress import show_progress
 from logitkit.model.reading import (
     HOW_TO_READ,
@@ -48,7 +52,7 @@ class Fit(Results):
         return f"<Fit {self.formula[:200]!r}: {self.method}, {self._result.n_rows:,} rows>"
 
     def __getstate__(self) -> dict[str, Any]:
-        self._training.profile_for_saving()
+        self.training.profile_for_saving()
         return {"version": structs.VERSION, "model": structs.to_data(self.model.to_struct())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -57,7 +61,7 @@ class Fit(Results):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON model file for `load`. An existing file is replaced only on success."""
-        self._training.profile_for_saving()
+        self.training.profile_for_saving()
         write_model(path, self.model.to_struct())
 
     def to_sql(self, table: str, dialect: str = "duckdb") -> str:
@@ -74,7 +78,7 @@ class Fit(Results):
         """
         from logitkit.report.page import write_report  # matplotlib is slow to import
 
-        fit = self if data is None else Fit(self.model, self._training.get(data))
+        fit = self if data is None else Fit(self.model, self.training.get(data))
         write_report(fit, path, test)
 
 
@@ -216,6 +220,26 @@ def read(
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a file that `Fit.save` wrote. Nothing in it is run as code."""
     return Fit(read_model(path, Model.from_struct))
+
+
+def pool(fits: Iterable[Fit]) -> Pooled:
+    """Pool the fits of one model to several imputed tables, by Rubin's rules.
+
+    They must have the same terms, levels and knots. Imputing is other libraries' job.
+    """
+    return Pooled(fits)
+
+
+def compare_auc(a: Fit, b: Fit, data: object, *, level: float = 0.95) -> pd.Series:
+    """DeLong's paired test of two fits' AUCs, on the rows of `data` that both can score.
+
+    It gives `auc_a`, `auc_b`, their `difference` (a less b), `se`, `lower`, `upper` and `p_value`,
+    allowing for weights and clusters. The test is valid on rows that neither was fitted to.
+    """
+    for given in (a, b):
+        if not isinstance(given, Fit):
+            raise ValueError(f"compare_auc takes two Fits and a table; got {type(given).__name__}.")
+    return auc_comparison.compare_auc((a.model, b.model), data, level)
 
 
 def _make_settings(**options: Any) -> Settings:

@@ -28,6 +28,8 @@ from logitkit.formula.expressions import OPERATIONS, evaluate
         "y ~ poly(x, 3) * h + poly(z, 2, raw=True)",
         "y ~ bs(x, df=5) + cr(z, df=4, constraints='center')",
         "y ~ bs(x, degree=2):poly(z, 2):flag + bs(n, knots=[2], degree=1):h",
+        "y ~ ns(x, df=3) * g + rcs(z, 4)",
+        "y ~ ns(x, knots=[0, 0, 0.5], lower_bound=-1, upper_bound=1)",
         "kind ~ x * h + g + cr(z, df=3, constraints='center')",
         "flag ~ x",
     ],

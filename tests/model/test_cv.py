@@ -33,11 +33,11 @@ def read(text, frame, missing="drop", order=None, **names):
 
 
 def chosen(frame, settings=None, **options):
-    return cv.choose_C(*read("y ~ .", frame, **options), settings or Settings(), "drop")
+    return cv.choose_C(folds_of("y ~ .", frame, **options), settings or Settings())
 
 
 def folds_of(text, frame, missing="drop", **options):
-    return cv._CaseFolds(*read(text, frame, missing, **options), missing)
+    return cv.CaseFolds(*read(text, frame, missing, **options), missing)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
@@ -83,7 +83,7 @@ def test_matched_pairs_stay_whole():
     folds = folds_of("y ~ x0", frame, strata="pair")
     training, held_out = folds.problems(0, Settings())
     path = trace_path(training, Settings(), np.array([0.7]))
-    rows = frame.iloc[folds.coded.outcomes.cases.row[folds.held[0] > 0]]
+    rows = frame.iloc[folds._rows.coded.outcomes.cases.row[folds.held[0] > 0]]
     gaps = (rows["x0"] * (2 * rows["y"] - 1)).groupby(rows["pair"]).sum()
     assert len(rows) == 2 * len(gaps)
     expected = np.logaddexp(0, -path.coefs.item() * gaps).sum() / len(rows)

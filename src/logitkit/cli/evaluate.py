@@ -39,24 +39,29 @@ def evaluate(
 
 
 def format_figures(evaluation: "Evaluation", accuracy_note: str, *, in_full: bool) -> str:
-    lower, upper = evaluation.auc_ci
-    remarks = [f"95% interval {lower:.4f} to {upper:.4f}"] if math.isfinite(lower) else []
-    if len(evaluation.by_class) > 1:
-        remarks.insert(0, "mean over the classes")
+    mean = "mean over the classes" * (len(evaluation.by_class) > 1)
     figures = {
-        "Accuracy": _format(evaluation.accuracy) + (accuracy_note and f"  ({accuracy_note})"),
+        "Accuracy": _format(evaluation.accuracy, accuracy_note),
         "Log loss": _format(evaluation.log_loss),
-        "AUC": _format(evaluation.auc) + (f"  ({'; '.join(remarks)})" if remarks else ""),
+        "AUC": _format(evaluation.auc, mean, _describe(evaluation.auc_ci)),
     }
     if in_full:
+        slope, intercept = evaluation.calibration_slope_ci, evaluation.calibration_intercept_ci
         figures |= {
             "Brier score": _format(evaluation.brier),
-            "Calibration slope": _format(evaluation.calibration_slope),
-            "Calibration intercept": _format(evaluation.calibration_intercept),
+            "Calibration slope": _format(evaluation.calibration_slope, _describe(slope)),
+            "Calibration intercept": _format(
+                evaluation.calibration_intercept, _describe(intercept)
+            ),
         }
     width = max(map(len, figures))
     return "\n".join(f"{name:<{width}} {figure}" for name, figure in figures.items())
 
 
-def _format(value: float) -> str:
-    return " not defined on these rows" if math.isnan(value) else f"{value: z.4f}"
+def _describe(limits: tuple[float, float]) -> str:
+    return "95% interval {:z.4f} to {:z.4f}".format(*limits) if math.isfinite(limits[0]) else ""
+
+
+def _format(value: float, *remarks: str) -> str:
+    text = " not defined on these rows" if math.isnan(value) else f"{value: z.4f}"
+    return f"{text}  ({'; '.join(filter(None, remarks))})" if any(remarks) else text

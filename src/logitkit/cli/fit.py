@@ -60,16 +60,29 @@ def fit(
     report: Annotated[
         Path | None, flag("--report", value="PAGE", help="Write a report, as one HTML page.")
     ] = None,
+    table: Annotated[
+        Path | None,
+        flag(
+            "--table",
+            value="FILE",
+            help="Write the odds ratios for a paper: .docx, .tex, .md, .html or .csv.",
+        ),
+    ] = None,
+    crude: Annotated[
+        bool, flag("--crude", help="Add to that table each variable alone, on the same rows.")
+    ] = False,
     as_json: AsJson = False,
     memory: Memory = None,
     scheduler: Cluster = None,
 ) -> None:
     """Fit a model, and print its coefficients, standard errors and odds ratios."""
-    outputs = [path for path in (output, report) if path is not None]
-    for path in outputs:
-        check_writable(path)
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise ValueError(f"--output and --report both name {report}. Give each its own file.")
+    outputs = _check_outputs({"--output": output, "--report": report, "--table": table})
+    if table is not None:
+        from logitkit.tables.table import check_format
+
+        check_format(table)
+    elif crude:
+        raise ValueError("--crude adds a column to the table, so it needs --table FILE.")
     needs_whole = "--C cv" if method.C == "cv" else None if roles.strata is None else "--strata"
     if needs_whole and scheduler is not None:
         raise ValueError(
@@ -88,13 +101,20 @@ def fit(
             evaluation = None if training.test is None else _evaluate(fitted, training.test)
             record = _build_record(fitted, training, testing, evaluation) if as_json else None
             text = "" if as_json else _format_fit(fitted, training, testing, roles, evaluation)
+        if table is not None:
+            from logitkit.tables.table import table as tabulate
+
+            with source.working("Tabulating"):
+                ratios = tabulate(fitted, crude=crude)
         # Saved before anything is printed, so that a closed pipe cannot cost the model. The report
-        # goes first: if that long step is interrupted, neither file has changed.
+        # goes first: if that long step is interrupted, no file has changed.
         if report is not None:
             # Whatever is amiss in these rows was said when they were fitted or evaluated.
             quiet = warnings.catch_warnings(action="ignore", category=DataWarning)
             with source.working("Writing the report"), quiet:
                 fitted.report(report, test=training.test)
+        if table is not None:
+            ratios.save(table)
         if output is not None:
             fitted.save(output)
     if record is None:
@@ -107,6 +127,18 @@ def fit(
         say(f"Saved the model to {output}.")
     if report is not None:
         say(f"Wrote the report to {report}.")
+    if table is not None:
+        say(f"Wrote the table to {table}.")
+
+
+def _check_outputs(named: dict[str, Path | None]) -> list[Path]:
+    """The files that these flags name, which must be writable and distinct."""
+    outputs, flags = {name: path for name, path in named.items() if path}, dict[Path, str]()
+    for name, path in outputs.items():
+        check_writable(path)
+        if (first := flags.setdefault(path.resolve(), name)) != name:
+            raise ValueError(f"{first} and {name} both name {path}. Give each its own file.")
+    return list(outputs.values())
 
 
 def _run_fit(training: "FitInput", roles: RoleFlags, method: Method) -> "Fit":

@@ -89,7 +89,6 @@ class Family(ABC):
     probability_note: ClassVar[str] = ""
     accuracy_note: ClassVar[str] = ""
     unevaluable_note: ClassVar[str] = ""
-    ratio_terms: ClassVar[str] = "odds from predict_proba() of two rows"  # of an odds ratio
 
     classes: tuple[Label, ...]
 

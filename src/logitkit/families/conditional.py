@@ -49,13 +49,15 @@ class Matched(Nominal):
     exclusions: ClassVar[Mapping[str, str]] = {
         "marginal effects": "the strata's own odds are unknown",
         "effects on the probability": "the strata's own odds are unknown",
+        "risks": "the strata's own odds are unknown",
+        "decision curve": "a row's probability within its stratum is not its risk",
+        "comparison of AUCs": "DeLong's test needs independent rows",
         "influence measures": "its rows are not independent",
         "BIC": "its likelihood has no agreed number of observations",
         "HC3 covariance": "a row of a stratum has no leverage",
     }
     probability_note = "Probabilities are within the stratum, given one event in it."
     coefficient_note = f"Odds ratios compare rows of the same stratum. {probability_note}"
-    ratio_terms = "probabilities from predict_proba() of two rows of one stratum"
     accuracy_note = "hit rate: strata whose likeliest row is the event"
     unevaluable_note = "in strata that do not have one event among several rows"
 

@@ -75,6 +75,12 @@ class Outcomes:
         return np.ones(len(self)) if self.sampling else self.weights
 
     @property
+    def case_copies(self) -> Floats:
+        """How many observations, or trials, each case stands for."""
+        row, _, weight = self.cases
+        return np.asarray((1.0 if weight is None else weight) / (self.weights / self.repeats)[row])
+
+    @property
     def totals(self) -> Floats:
         """The weight of all of each row's trials."""
         return self.weights if self.trials is None else self.weights * self.trials

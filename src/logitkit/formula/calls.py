@@ -35,7 +35,6 @@ _COUNTERPARTS: dict[str, str] = {
     **dict.fromkeys(("factor", "as.factor"), "Write C(x) for a factor."),
     "relevel": "Write C(x, contr.treatment('level')) to choose the reference.",
     "ordered": "Write C(x, contr.poly) for an ordered factor's contrasts.",
-    **dict.fromkeys(("ns", "rcs"), "Write cr(x, df=4, constraints='center') for a natural spline."),
     "ifelse": "A comparison is 1 or 0 by itself, as in I(x > 5).",
 }
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -190,7 +189,7 @@ def _read_contrast(node: ast.expr) -> dict[str, Any]:
 
 def _read_literal(node: ast.expr) -> Any:
     match node:
-        case ast.List(items) | ast.Tuple(items):
+        case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name("c"), items, []):
             return [_read_literal(item) for item in items]
         case ast.UnaryOp(ast.USub(), ast.Constant(int() | float())):
             return -_read_literal(node.operand)

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
 from msgspec import structs
+from scipy import linalg
 
 from logitkit.arrays import Flags, Floats
 from logitkit.design.features import Features
 from logitkit.formula.assembly import assemble
+from logitkit.formula.calls import Operand, read_call
 from logitkit.formula.column_stats import TableStats
 from logitkit.formula.components import ComponentValues, Unscorable
-from logitkit.formula.expressions import nodes
+from logitkit.formula.expressions import TESTS, columns_of, nodes, plain_column
 from logitkit.formula.frames import read_numbers, select
 from logitkit.formula.learn import learn_schema, training_rows
 from logitkit.formula.levels import Level
 from logitkit.formula.parser import Formula
-from logitkit.formula.schema import Component, Factor, Numeric, Schema, Variable
+from logitkit.formula.schema import Coding, Component, Factor, Numeric, Schema, Variable
 from logitkit.partitions import InMemory
 
 
@@ -30,13 +32,14 @@ class EncodedTerm:
     """A term of the formula. It contains another if its `factors` include all of the other's.
 
     `columns` are positions in `Encoder.names`; a factor with only one level may have none.
-    `factors` are the names of its `components`.
+    `factors` are the names of its `components`, and `blocks` are as in its `Coding`.
     """
 
     name: str
     columns: range
     factors: frozenset[str]
     components: tuple[Component, ...] = field(compare=False)
+    blocks: tuple[tuple[tuple[Component, bool], ...], ...] = field(compare=False)
 
     @property
     def variables(self) -> list[str]:
@@ -53,6 +56,22 @@ class EncodedTerm:
     def is_curve(self) -> bool:
         """Whether it expands a number into several columns, as a spline does."""
         return any(isinstance(own, Numeric) and own.width(False) > 1 for own in self.components)
+
+    def find_nonlinear_part(self) -> Floats:
+        """Rows of weights on the columns, which are all zero just if every spline is straight."""
+        bases = {c: c.basis for c in self.components if isinstance(c, Numeric) and c.basis}
+        lines: dict[Component, Floats] = {
+            own: basis.find_linear_part() for own, basis in bases.items()
+        }
+        if all(line.shape[0] == line.shape[1] for line in lines.values()):
+            return np.empty((0, len(self.columns)))
+        free = (
+            reduce(
+                np.kron, [lines.get(own, np.eye(own.width(drops))) for own, drops in block[::-1]]
+            )
+            for block in self.blocks
+        )
+        return np.asarray(linalg.null_space(linalg.block_diag(*free).T).T)
 
 
 def _variables_of(components: Iterable[Component]) -> list[str]:
@@ -133,6 +152,48 @@ class Encoder:
         schema = replace(self.schema, variables=variables, components=tuple(components))
         return self if schema == self.schema else Encoder(schema)
 
+    def select(self, terms: Sequence[int]) -> Encoder:
+        """The encoder of the terms at these positions, which reads only the columns they need."""
+        schema, codings = self.schema, [self.schema.codings[position] for position in terms]
+        used = dict.fromkeys(index for coding in codings for index in coding.members)
+        place, components = {j: k for k, j in enumerate(used)}, [schema.components[j] for j in used]
+        codings = [
+            Coding(
+                tuple(place[index] for index in coding.members),
+                tuple(tuple((place[j], drops) for j, drops in block) for block in coding.blocks),
+            )
+            for coding in codings
+        ]
+        variables = {
+            n: schema.variables[n] for own in components for n in columns_of(own.expression)
+        }
+        return Encoder(Schema(variables, tuple(components), tuple(codings), schema.intercept))
+
+    def recover_terms(self) -> list[tuple[Operand, ...]]:
+        """The terms of the formula from which this was learned, whatever `.` stood for then."""
+        operands = {
+            own.name: Operand.of_column(name)
+            if (name := plain_column(own.expression)) is not None
+            and own.name in (name, f"`{name}`")
+            else read_call(own.name, self.variables)
+            for own in self.schema.components
+            if own.expression[0] != "missing"
+        }
+        terms = (term for term in self.terms if term.factors <= operands.keys())
+        return [tuple(operands[own.name] for own in term.components) for term in terms]
+
+    @property
+    def missing(self) -> str:
+        """The `missing` option under which the same rows would be learned from again."""
+        keeps = any(own.fill is not None or own.missing_level for own in self.variables.values())
+        return "indicator" if keeps else "drop"
+
+    def is_indicator(self, number: Numeric) -> bool:
+        """Whether a component is 0 or 1: a binary column, a condition or a gap's flag."""
+        if (name := plain_column(number.expression)) is not None:
+            return number.basis is None and self.variables[name].binary
+        return number.basis is None and number.expression[0] in (*TESTS, "is", "missing")
+
     def encode(self, frame: pd.DataFrame, *, unseen_as_zero: bool = False) -> Encoded:
         """Code the rows that can be scored. Columns are found by name; others are ignored.
 
@@ -172,11 +233,23 @@ class Encoder:
             stop = start + sum(map(schema.width, coding.blocks))
             members = tuple(schema.components[index] for index in coding.members)
             factors = frozenset(own.name for own in members)
-            terms.append(
-                EncodedTerm(schema.term_name(coding), range(start, stop), factors, members)
+            blocks = tuple(
+                tuple((schema.components[index], drops) for index, drops in block)
+                for block in coding.blocks
             )
+            columns = range(start, stop)
+            terms.append(EncodedTerm(schema.term_name(coding), columns, factors, members, blocks))
             start = stop
         return tuple(terms)
+
+    @cached_property
+    def terms_by_variable(self) -> dict[str, list[int]]:
+        """The positions of the terms that read each variable's values."""
+        positions: dict[str, list[int]] = {name: [] for name in self.variables}
+        for position, term in enumerate(self.terms):
+            for name in term.variables:
+                positions[name].append(position)
+        return positions
 
     @cached_property
     def reference_levels(self) -> dict[str, Level]:

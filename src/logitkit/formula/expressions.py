@@ -49,6 +49,7 @@ OPERATIONS: dict[str, Operation] = {
     **TESTS,
 }
 COLUMN_LEAVES = ("column", "is", "missing")
+AFFINE = frozenset({"+", "-", "*", "/", "negative"})
 DISCONTINUOUS = frozenset({*TESTS, "floor", "ceil", "sign", "//", "%"})
 STEEP_NEAR_ZERO = frozenset({"log", "log2", "log10", "sqrt", "power", "/"})
 

@@ -20,6 +20,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.formula import limits
 from logitkit.formula.expressions import (
+    AFFINE,
     DISCONTINUOUS,
     STEEP_NEAR_ZERO,
     Expression,
@@ -74,6 +75,14 @@ class Numeric(_Tagged, frozen=True, tag="Numeric"):
 
     def width(self, reduced: bool) -> int:
         return 1 if self.basis is None else len(self.basis.labels)
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether it is one column, perhaps with another origin and unit."""
+        operations = [node for node in nodes(self.expression) if node[0] != "number"]
+        others = [node[0] for node in operations if node[0] not in AFFINE]
+        is_divisor = any(node[0] == "/" and columns_of(node[2]) for node in operations)
+        return self.basis is None and others == ["column"] and not is_divisor
 
 
 class Factor(_Tagged, frozen=True, tag="Factor"):

@@ -82,6 +82,13 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
     )
 
 
+def estimate_parameters(optimum: Optimum, family: Family) -> Estimates:
+    """The parameters that `analyse` would give, for predictions alone: there is no covariance."""
+    if optimum.firth and optimum.settings.firth == "auto":
+        optimum, *_ = _refit_intercepts(optimum, optimum.covariance_root()) or [optimum]
+    return Estimates.of(optimum, family, None)
+
+
 def log_likelihood(optimum: Optimum) -> float:
     """The log-likelihood without any penalty; for separated data, its limit."""
     return -optimum.loss.expansion.slope(optimum.solution.coef)[0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,11 @@ class Effect(NamedTuple):
     def less(self, other: Effect) -> Effect:
         return Effect(self.value - other.value, self.gradient - other.gradient)
 
+    @numeric_context()
+    def log_ratio(self, other: Effect) -> Effect:
+        change = self.gradient / self.value[:, None] - other.gradient / other.value[:, None]
+        return Effect(np.log(self.value / other.value), change)
+
 
 def mean_errors(estimates: Estimates, gradients: Floats) -> Floats:
     """The standard errors of means over rows, from their gradients in every predictor's terms.
@@ -46,7 +51,9 @@ def mean_errors(estimates: Estimates, gradients: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Averages:
-    """Weighted means over the training rows, with their features altered. `share` sums to one."""
+    """Weighted means over the training rows, with their features altered. `share` must sum to
+    one, as it does in those from `among`.
+    """
 
     result: Result
     share: Floats
@@ -101,13 +108,16 @@ class Averages:
         )
 
     @numeric_context()
-    def table(self, effects: Mapping[str, Effect], level: float) -> pd.DataFrame:
-        """The effects with their errors, intervals and p-values, if the fit has standard errors."""
+    def table(self, effects: Mapping[Any, Effect], level: float, name: str) -> pd.DataFrame:
+        """The effects with their errors, intervals and p-values, if the fit has standard errors.
+
+        `name` is that of the index.
+        """
         family, estimates = self.result.family, self.result.estimates
         z = self.result.critical_value(level)
-        index: pd.Index = pd.Index(list(effects), name="variable")
+        index: pd.Index = pd.Index(list(effects), name=name)
         if family.event is None:
-            index = pd.MultiIndex.from_product([family.classes, index], names=["class", "variable"])
+            index = pd.MultiIndex.from_product([family.classes, index], names=["class", name])
         value = np.array([effect.value for effect in effects.values()]).T.ravel()
         if estimates.root is None:
             return pd.DataFrame({"estimate": value}, index)

@@ -139,11 +139,15 @@ class Estimates:
         return (np.arange(self.predictors)[:, None] * len(self.terms) + kept).ravel()
 
     @cached_property
+    def is_aliased(self) -> Flags:
+        by_column = np.zeros((self.predictors, len(self.terms)), dtype=bool)
+        by_column[:, list(self.aliased)] = True
+        return np.append(by_column, np.zeros(self.size - self.n_coef, dtype=bool))
+
+    @cached_property
     def is_estimated(self) -> Flags:
         """The coefficients that have a finite value."""
-        by_column = np.ones((self.predictors, len(self.terms)), dtype=bool)
-        by_column[:, list(self.aliased)] = False
-        estimated = np.append(by_column, np.ones(self.size - self.n_coef, dtype=bool))
+        estimated = ~self.is_aliased
         if self.unbounded is not None:
             estimated[list(self.infinite)] = False
         return estimated

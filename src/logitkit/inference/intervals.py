@@ -89,6 +89,11 @@ class CoefficientInference:
             return False
         return self.result.method == "firth" if method is None else method == "profile"
 
+    def check(self, level: float, method: str | None) -> None:
+        """Refuse a level or a method that no interval of this fit could have."""
+        critical_value(level)
+        self._is_profiled(method, [])
+
     def _to_profile(self, method: str | None) -> list[int]:
         estimates = self.result.estimates
         estimated = np.flatnonzero(estimates.is_estimated[: estimates.n_coef]).tolist()

@@ -1,4 +1,4 @@
-"""Norms, slices of rows, quantiles and chi-square tests, which the statistics share."""
+"""Norms, slices of rows, quantiles, chi-square tests and a spline, which the statistics share."""
 
 import math
 from numbers import Real
@@ -46,3 +46,16 @@ def chi_square_test(chisq: float, df: int, residual_df: float = math.inf) -> dic
     else:
         p_value = special.fdtrc(df, residual_df, chisq / max(df, 1))
     return {"chisq": chisq, "df": df, "p_value": float(p_value)}
+
+
+def restricted_cubic(x: Floats, knots: Floats) -> Floats:
+    """Harrell's basis of the natural cubic splines with these ascending knots: rows by columns.
+
+    The first column is x. The others are divided by the square of the knots' range.
+    """
+    inside, span = np.minimum(x, knots[-1]), knots[-1] - knots[0]
+    past = np.maximum(inside[:, None] - knots[:-1], 0.0) / span
+    # Beyond the last knot each cubic is continued by its tangent, as there its terms would cancel.
+    cubes = past**2 * (span * past + 3 * (x - inside)[:, None])
+    shares = (knots[-1] - knots[:-2]) / (knots[-1] - knots[-2])
+    return np.column_stack([x, cubes[:, :-1] - cubes[:, -1:] * shares])

@@ -1,13 +1,13 @@
 """Statistics of whole terms: Wald, likelihood-ratio and score tests, and variance inflation."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy import linalg, sparse
 
 from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
@@ -25,7 +25,7 @@ from logitkit.objective.rows import Block, Blocks
 from logitkit.partitions.threads import numeric_context
 
 _TEST = ("chisq", "df", "p_value")
-ALL_TERMS = "(all terms)"
+ALL_TERMS, NONLINEAR = "(all terms)", "(nonlinear)"
 _MOST_COEFFICIENTS = 1500
 _WHAT = "test of proportional odds"
 
@@ -39,13 +39,51 @@ class Term(Hashable, Protocol):
     def columns(self) -> range: ...
     @property
     def factors(self) -> frozenset[str]: ...
+    def find_nonlinear_part(self) -> Floats:
+        """Rows of weights on the columns, which are all zero just if every spline is straight."""
 
 
-def _tabulate(
-    terms: Sequence[Term], row: Callable[[Term], dict[str, float]], columns: Sequence[str]
+def _tabulate(rows: Iterable[tuple[str, dict[str, float]]], columns: Sequence[str]) -> pd.DataFrame:
+    listed = list(rows)
+    index = pd.Index([name for name, _ in listed], name="term")
+    return pd.DataFrame([row for _, row in listed], index, list(columns))
+
+
+def _pick_coefficients(estimates: Estimates, terms: Iterable[Term]) -> Floats:
+    """A contrast for each coefficient of these terms that is not aliased."""
+    positions = [j for term in terms for j in estimates.positions(term.columns)]
+    contrasts = np.zeros((len(positions), estimates.size))
+    contrasts[np.arange(len(positions)), positions] = 1.0
+    return contrasts
+
+
+def _test_terms(
+    estimates: Estimates,
+    terms: Sequence[Term],
+    test_term: Callable[[Term], dict[str, float]],
+    test_contrasts: Callable[[Floats, Floats], dict[str, float]],
 ) -> pd.DataFrame:
-    index = pd.Index([term.name for term in terms], name="term")
-    return pd.DataFrame([row(term) for term in terms], index, list(columns))
+    """Test each term and then any non-linear part of it, both without the terms that contain it.
+
+    `test_contrasts` takes those terms' contrasts, and then the ones to test.
+    """
+    rows = []
+    for term in terms:
+        rows.append((term.name, test_term(term)))
+        if not len(part := term.find_nonlinear_part()):
+            continue
+        weights = np.zeros((len(part), len(estimates.terms)))
+        weights[:, np.add(term.columns, int(estimates.intercept))] = part
+        own = np.kron(np.eye(estimates.predictors), weights)
+        own = np.pad(own, ((0, 0), (0, estimates.size - estimates.n_coef)))
+        centred = (estimates.family.centre_contrast(row, estimates.centre) for row in own)
+        test = chi_square_test(np.nan, len(own))
+        if all(map(estimates.is_estimable, centred)):
+            own *= ~estimates.is_aliased
+            higher = _pick_coefficients(estimates, (t for t in terms if t.factors > term.factors))
+            test = test_contrasts(higher, own)
+        rows.append((f"{term.name} {NONLINEAR}", test))
+    return _tabulate(rows, _TEST)
 
 
 @numeric_context()
@@ -59,46 +97,55 @@ def wald_tests(
     / df.
     """
 
-    def test(term: Term) -> dict[str, float]:
-        own, chisq = estimates.positions(term.columns), np.nan
-        higher = [estimates.positions(t.columns) for t in terms if t.factors > term.factors]
-        joint = np.concatenate([*higher, own])
-        if len(own) and len(joint) <= residual_df and (estimates.se[joint] > 0).all():
-            se = estimates.se[joint]
-            upper = np.linalg.qr((estimates.coef_root[joint] / se[:, None]).T, mode="r")
+    def test_contrasts(higher: Floats, own: Floats) -> dict[str, float]:
+        joint, chisq = sparse.csr_array(np.vstack([higher, own])), np.nan
+        root = joint @ estimates.coef_root
+        if len(own) and len(root) <= residual_df and ((se := norms(root)) > 0).all():
+            upper = np.linalg.qr((root / se[:, None]).T, mode="r")
             if linalg.svdvals(upper)[-1] > 1e-12:
                 # Each of these ratios is independent of those before it.
-                ratios = linalg.solve_triangular(upper, estimates.coef[joint] / se, trans="T")
+                ratios = linalg.solve_triangular(upper, joint @ estimates.coef / se, trans="T")
                 chisq = np.square(ratios[-len(own) :]).sum()
         return chi_square_test(chisq, len(own), residual_df)
 
-    return _tabulate(terms, test, _TEST)
+    def test_term(term: Term) -> dict[str, float]:
+        higher = _pick_coefficients(estimates, (t for t in terms if t.factors > term.factors))
+        return test_contrasts(higher, _pick_coefficients(estimates, [term]))
+
+    return _test_terms(estimates, terms, test_term, test_contrasts)
 
 
 @numeric_context()
 def lr_tests(result: Result, optimum: Optimum, terms: Sequence[Term]) -> pd.DataFrame:
     """Type II likelihood-ratio tests: each term in the model without those that contain it."""
-    estimates = result.estimates
-    profiler = Profiler(optimum) if optimum.firth else None
+    estimates, profiler = result.estimates, cache(lambda: Profiler(optimum))
+
+    def rise(contrasts: Floats) -> float:
+        return profiler().rise(estimates.to_engine(contrasts))
 
     @cache
     def without(dropped: tuple[Term, ...]) -> tuple[float, int]:
         """The rise in deviance, and the number of parameters lost."""
         if not dropped:
             return 0.0, 0
-        if profiler is not None:
-            fixed = np.concatenate([estimates.positions(term.columns) for term in dropped])
-            return profiler.rise(np.eye(estimates.size)[fixed]), len(fixed)
+        if optimum.firth:
+            return rise(fixed := _pick_coefficients(estimates, dropped)), len(fixed)
         kept = [j for term in terms if term not in dropped for j in term.columns]
         loglik, size = fit_submodel(optimum.problem, np.array(kept, dtype=np.intp))
         return 2 * (result.ungrouped_loglik - loglik), result.n_params - size
 
-    def test(term: Term) -> dict[str, float]:
+    def test_term(term: Term) -> dict[str, float]:
         larger = without(tuple(other for other in terms if other.factors > term.factors))
         smaller = without(tuple(other for other in terms if other.factors >= term.factors))
         return chi_square_test(smaller[0] - larger[0], smaller[1] - larger[1])
 
-    return _tabulate(terms, test, _TEST)
+    def test_contrasts(higher: Floats, own: Floats) -> dict[str, float]:
+        joint = np.vstack([higher, own])
+        # The likelihood in its limit says nothing of a model that lacks an infinite coefficient.
+        is_finite = estimates.is_estimated[joint.any(axis=0)].all()
+        return chi_square_test(rise(joint) - rise(higher) if is_finite else np.nan, len(own))
+
+    return _test_terms(estimates, terms, test_term, test_contrasts)
 
 
 @numeric_context()
@@ -118,7 +165,7 @@ def gvif(estimates: Estimates, terms: Sequence[Term]) -> pd.DataFrame:
         volume = sum(np.log(linalg.svdvals(rows[own])).sum() for rows in (root, inverse_root))
         return {"gvif": float(np.exp(2 * volume)), "df": int(own.sum())}
 
-    return _tabulate(terms, inflation, ("gvif", "df"))
+    return _tabulate(((term.name, inflation(term)) for term in terms), ("gvif", "df"))
 
 
 class Candidate(NamedTuple):

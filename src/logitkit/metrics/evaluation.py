@@ -1,11 +1,14 @@
 """How well probabilities match outcomes: discrimination, calibration and loss.
 
 The AUC is the Mann-Whitney statistic, and its standard error comes from DeLong's placement values.
-The calibration slope and intercept are Cox's (Biometrika 1958). A case is a row with one label:
-a row of several trials has a case for its successes and another for its failures.
+A case is a row with one label: a row of several trials has a case for its successes and another for
+its failures.
 """
 
+from __future__ import annotations
+
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -15,17 +18,15 @@ import pandas as pd
 from scipy import sparse
 
 from logitkit.arrays import Floats, Integers
-from logitkit.design.features import Features
+from logitkit.diagnoses import NotValid
 from logitkit.families.base import Choices, Family
 from logitkit.families.outcomes import Outcomes
-from logitkit.fitting.fit import fit
-from logitkit.fitting.problem import Cases, Problem, class_likelihood
-from logitkit.fitting.settings import Settings
 from logitkit.inference.clusters import ClusterSums, whole_clusters
-from logitkit.inference.numerics import as_count, critical_value
+from logitkit.inference.numerics import as_count, chi_square_test, critical_value
+from logitkit.metrics.calibration import Scores, find_slope_and_intercept
 from logitkit.metrics.confusion import Confusion
 from logitkit.metrics.score_counts import ScoreCounts, ScoreSample, group_by_score
-from logitkit.partitions import Partitions
+from logitkit.partitions import InMemory, Partitions
 from logitkit.partitions.threads import numeric_context
 
 
@@ -35,9 +36,10 @@ class Evaluation:
     rows cannot give, such as the AUC of one class, is NaN.
 
     With more than two classes, `brier` sums over the classes, while the AUC and calibration are
-    means over them, each against the rest; `by_class` has each class's own. The AUC's error
-    allows for a model's clusters. A conditional model's `accuracy` is the hit rate: the share of
-    strata whose likeliest row is the event.
+    means over them, each against the rest; `by_class` has each class's own, and only those have
+    intervals for the calibration. Errors allow for a model's clusters and sampling weights. A
+    conditional model's `accuracy` is the hit rate: the share of strata whose likeliest row is the
+    event.
     """
 
     __module__ = "logitkit"  # what pickles name, wherever the class lives
@@ -54,6 +56,8 @@ class Evaluation:
     n_used: int
     n_skipped: int
     by_class: pd.DataFrame = field(repr=False, compare=False)
+    calibration_slope_ci: tuple[float, float] = (math.nan, math.nan)
+    calibration_intercept_ci: tuple[float, float] = (math.nan, math.nan)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure but `by_class`."""
@@ -83,6 +87,7 @@ class _ScoredCases(NamedTuple):
 
     labels: Integers
     given: Floats | None  # the weights, or None if all are one
+    is_sampled: bool  # whether those are sampling weights
     weight: Floats
     copies: Floats  # how many observations each case stands for
     cluster: Integers | None
@@ -97,32 +102,25 @@ def evaluate(
     family: Family, forecasts: Partitions[Forecasts], skipped: int, with_error: bool = True
 ) -> Evaluation:
     """Evaluate the forecasts. No partition may be empty, and all have clusters or none does."""
-    scored, notes = forecasts.map(partial(_score_cases, family)).persist(
-        lambda own: (own.sums, own.confusion, ScoreSample.of(own.counts), own.cluster is not None)
-    )
-    own_sums, confusions, samples, have_clusters = zip(*notes, strict=True)
-    sums = _CaseTotals._make(map(sum, zip(*own_sums, strict=True)))
-    confusion = reduce(Confusion.plus, confusions)
-    weights = confusion.observed
-    total, evaluated = float(weights.sum()), _evaluated_classes(family)
-    has_auc = (weights[evaluated] > 0) & (np.count_nonzero(weights) > 1)
-    with_auc = {j: evaluated[j] for j in np.flatnonzero(has_auc).tolist()}
-
+    ranked = _RankedCases(family, forecasts)
+    sums, confusion, total = ranked.sums, ranked.confusion, float(ranked.weights.sum())
+    # DeLong's error is for independent rows, which those of a stratum are not.
+    with_error = with_error and family.has_independent_rows
     figures, se, df = {}, np.nan, math.inf
-    if with_auc:
-        placements = _find_placements(scored, list(samples), with_auc, weights)
-        areas, means = _areas(placements, list(with_auc.values()), weights)
-        for (j, k), area in zip(with_auc.items(), areas, strict=True):
-            figures[family.classes[k]] = (area, *_calibration(scored, j, k))
-        if with_error and all(have_clusters):
-            se, df = _obuchowski_error(placements, means)
-        elif with_error and family.has_independent_rows:
-            # DeLong's error is for independent rows, which those of a stratum are not.
-            se = _delong_error(placements, means, sums.copies)
-    names = ["auc", "calibration_slope", "calibration_intercept"]
+    if ranked.with_auc:
+        placements, areas, means = ranked.place()
+        for (j, k), area in zip(ranked.with_auc.items(), areas, strict=True):
+            scores = ranked.scored.map(partial(_select_scores, j, k))
+            line = find_slope_and_intercept(scores, with_error)
+            figures[family.classes[k]] = (area, *line[:, 0], *line[:, 1:].ravel())
+        if with_error:
+            se, df = ranked.find_error(placements, means)
+    names = ["calibration_slope", "calibration_intercept"]
+    names = ["auc", *names, *(f"{name}_{end}" for name in names for end in ("lower", "upper"))]
     index = pd.Index(list(figures), name="class")
     by_class = pd.DataFrame(list(figures.values()), index, names, float)
-    auc, slope, intercept = map(float, by_class.mean(skipna=False))
+    auc, slope, intercept, *ends = map(float, by_class.mean(skipna=False))
+    ends = ends if len(by_class) == 1 else [math.nan] * 4
     lower, upper = np.clip(auc + critical_value(0.95, df) * np.array([-se, se]), 0, 1).tolist()
     return Evaluation(
         accuracy=confusion.accuracy(family),
@@ -137,10 +135,72 @@ def evaluate(
         n_used=sums.rows,
         n_skipped=skipped,
         by_class=by_class,
+        calibration_slope_ci=(ends[0], ends[1]),
+        calibration_intercept_ci=(ends[2], ends[3]),
     )
 
 
-def _evaluated_classes(family: Family) -> list[int]:
+@numeric_context()
+def compare_areas(
+    families: Sequence[Family], forecasts: Sequence[Forecasts], level: float
+) -> dict[str, float]:
+    """The paired test of two models' AUCs. Their forecasts must be for the same rows."""
+    first, second = map(_RankedCases, families, (InMemory([own]) for own in forecasts))
+    if not first.with_auc:
+        raise NotValid("No comparison of AUCs: these rows all have the same outcome.")
+    (one, areas, _), (other, others, _) = first.place(), second.place()
+    paired = one.zip(other).map(lambda p: p[0]._replace(influence=p[0].influence - p[1].influence))
+    _, means = _areas(paired, list(first.with_auc.values()), first.weights)
+    se, df = first.find_error(paired, means)
+    difference, reach = float(areas.mean() - others.mean()), critical_value(level, df) * se
+    # Two models that rank alike may still differ in the last digit.
+    is_same = abs(difference) < 1e-12 > se
+    return {
+        "auc_a": float(areas.mean()),
+        "auc_b": float(others.mean()),
+        "difference": difference,
+        "se": se,
+        "lower": difference - reach,
+        "upper": difference + reach,
+        "p_value": 1.0
+        if is_same
+        else chi_square_test(np.divide(difference, se) ** 2, 1, df)["p_value"],
+    }
+
+
+class _RankedCases:
+    """The scored cases of some forecasts. `with_auc` has the evaluated classes that have an AUC."""
+
+    def __init__(self, family: Family, forecasts: Partitions[Forecasts]) -> None:
+        self.scored, notes = forecasts.map(partial(_score_cases, family)).persist(
+            lambda own: (
+                own.sums,
+                own.confusion,
+                ScoreSample.of(own.counts),
+                own.cluster is not None,
+            )
+        )
+        own_sums, confusions, self._samples, self._have_clusters = zip(*notes, strict=True)
+        self.sums = _CaseTotals._make(map(sum, zip(*own_sums, strict=True)))
+        self.confusion = reduce(Confusion.plus, confusions)
+        self.weights, evaluated = self.confusion.observed, list_evaluated(family)
+        has_auc = (self.weights[evaluated] > 0) & (np.count_nonzero(self.weights) > 1)
+        self.with_auc = {j: evaluated[j] for j in np.flatnonzero(has_auc).tolist()}
+
+    def place(self) -> tuple[Partitions[_Placements], Floats, Floats]:
+        """The placement values, each class's AUC, and the mean influence of each label."""
+        found = _find_placements(self.scored, list(self._samples), self.with_auc, self.weights)
+        return found, *_areas(found, list(self.with_auc.values()), self.weights)
+
+    def find_error(self, placements: Partitions[_Placements], means: Floats) -> tuple[float, float]:
+        """The standard error that these influences give, and its degrees of freedom."""
+        if all(self._have_clusters):
+            return _obuchowski_error(placements, means)
+        return _delong_error(placements, means, self.sums.copies), math.inf
+
+
+def list_evaluated(family: Family) -> list[int]:
+    """The positions of the classes that are set against the rest: the event, or else all."""
     return list(range(len(family.classes))) if family.event is None else [family.event]
 
 
@@ -149,9 +209,9 @@ def _score_cases(family: Family, forecasts: Forecasts) -> _ScoredCases:
     outcomes, eta, choices = forecasts
     row, labels, given = outcomes.cases
     weight = np.ones(len(row)) if given is None else given
-    copies = weight / (outcomes.weights / outcomes.repeats)[row]
+    copies = outcomes.case_copies
     probabilities, log_odds = family.probabilities(eta)[:, row], family.log_odds(eta)[:, row]
-    evaluated, own = _evaluated_classes(family), (labels, np.arange(len(row)))
+    evaluated, own = list_evaluated(family), (labels, np.arange(len(row)))
     counted = [
         ScoreCounts.of(log_odds[k], probabilities[k], labels == k, weight) for k in evaluated
     ]
@@ -164,7 +224,9 @@ def _score_cases(family: Family, forecasts: Forecasts) -> _ScoredCases:
     sums = _CaseTotals._make([by_class, loss, squares, nobs, len(outcomes)])
     counts, entries = map(list, zip(*counted, strict=True))
     cluster = outcomes.case_units
-    return _ScoredCases(labels, given, weight, copies, cluster, counts, entries, sums, confusion)
+    return _ScoredCases(
+        labels, given, outcomes.sampling, weight, copies, cluster, counts, entries, sums, confusion
+    )
 
 
 class _Placements(NamedTuple):
@@ -282,21 +344,7 @@ def _obuchowski_error(placements: Partitions[_Placements], means: Floats) -> tup
     return float(np.sqrt(variance)), float(counts[-1] - 1)
 
 
-def _calibration(
-    scored: Partitions[_ScoredCases], position: int, event: int
-) -> tuple[float, float]:
-    """The slope of the outcome on the log odds, and the shift that would make their mean right."""
-
-    def build_cases(has_slope: bool, cases: _ScoredCases) -> Cases:
-        score = cases.counts[position].score[cases.entries[position]]
-        labels, offset = (cases.labels == event).astype(np.int32), None if has_slope else score
-        features = Features.from_dense(score[:, None][:, : int(has_slope)])
-        return Cases(features, class_likelihood(labels, 2, cases.given, offset))
-
-    def last_coefficient(has_slope: bool) -> float:
-        problem = Problem.from_partitions(scored.map(partial(build_cases, has_slope)), True, str)
-        optimum = fit(problem, Settings(), predicts=False)
-        exists = optimum.separation is None and not len(optimum.aliased)
-        return float(optimum.coef[0, -1]) if exists and optimum.solution.converged else np.nan
-
-    return last_coefficient(True), last_coefficient(False)
+def _select_scores(position: int, event: int, cases: _ScoredCases) -> Scores:
+    score = cases.counts[position].score[cases.entries[position]]
+    copies = cases.copies if cases.is_sampled else None
+    return Scores(score, cases.labels == event, cases.given, copies, cases.cluster)

@@ -9,12 +9,17 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
 
 from logitkit.arrays import Floats, Integers
 from logitkit.diagnoses import NotValid
 from logitkit.families.base import Choices, Family
 from logitkit.families.outcomes import Outcomes
+from logitkit.fitting.checks import check_numbers
 from logitkit.inference.numerics import runs
+from logitkit.metrics.calibration import Scores, SmoothCalibration, smooth_calibration
 from logitkit.metrics.confusion import Confusion
 from logitkit.metrics.curves import Ranking, rank_classes
 from logitkit.metrics.evaluation import Evaluation, Forecasts, evaluate
@@ -68,6 +73,43 @@ class Performance:
         if not found:
             raise NotValid(f"No {what}: these rows all have the same outcome.")
         return found
+
+    @cached_property
+    def calibration(self) -> dict[int, SmoothCalibration]:
+        """The smooth calibration curve of each class shown whose rows can support one."""
+        is_independent = self.family.has_independent_rows and self.no_interval is None
+        pairs, curves = self.forecasts.zip(self._cases), {}
+        for k in (k for k, ranking in self.rankings.items() if ranking.has_both):
+            select = partial(_select_scores, self.family, self.shown, k)
+            scores, _ = pairs.map(select).persist(lambda _: None)
+            curves[k] = smooth_calibration(scores, is_independent)
+        return {k: curve for k, curve in curves.items() if curve is not None}
+
+    def net_benefit(self, thresholds: ArrayLike | None = None) -> pd.DataFrame:
+        """The decision curve of each class shown (Vickers and Elkin, Medical Decision Making 2006).
+
+        It is the true positives per row, less the false ones times the threshold's odds, if the
+        rows at or above the threshold are treated (`model`) and if `all` are. The thresholds are by
+        default the hundredths, or finer steps if every probability is small.
+        """
+        self.family.require("decision curve")
+        if thresholds is None:
+            top = max(ranking.threshold[1] for ranking in self.rankings.values())
+            thresholds = np.arange(1, 100) / 10 ** (2 - math.ceil(math.log10(max(top, 1e-12))))
+        cuts = np.unique(check_numbers(thresholds, "thresholds", (np.size(thresholds),)))
+        if not (len(cuts) and 0 <= cuts[0] <= cuts[-1] < 1):
+            raise ValueError("thresholds must be probabilities, from 0 and below 1.")
+        flagged = self._cases.total(partial(_count_flagged, self.shown, cuts))
+        hits, alarms = flagged.swapaxes(0, 1) / self.totals.weights.sum()
+        odds = cuts / (1 - cuts)
+        columns = {
+            "model": hits[:, 1:] - odds * alarms[:, 1:],
+            "all": hits[:, :1] - odds * alarms[:, :1],
+        }
+        labels = [self.family.classes[k] for k in self.shown]
+        index = pd.MultiIndex.from_product([labels, cuts], names=["class", "threshold"])
+        table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
+        return table if self.family.event is None else table.droplevel("class")
 
     @property
     def confusion(self) -> Confusion:
@@ -181,12 +223,41 @@ def _count_errors(
 def _count_scores(
     family: Family, shown: list[int], partition: tuple[Forecasts, _PredictedCases]
 ) -> list[ScoreCounts]:
-    (outcomes, eta, _), cases = partition
-    scores = cases.shown
-    if len(family.classes) <= FEW_CLASSES:
-        # Log odds order the rows even where a probability has rounded to 0 or 1.
-        scores = family.log_odds(eta)[shown][:, outcomes.cases.row]
+    cases, scores = partition[1], _find_log_odds(family, shown, *partition)
     return [
         ScoreCounts.of(score, probability, cases.labels == k, cases.weight)[0]
         for k, score, probability in zip(shown, scores, cases.shown, strict=True)
     ]
+
+
+def _find_log_odds(
+    family: Family, shown: list[int], forecasts: Forecasts, cases: _PredictedCases
+) -> Floats:
+    if len(family.classes) > FEW_CLASSES:
+        return np.asarray(special.logit(cases.shown).clip(-1e3, 1e3))
+    # These order the rows even where a probability has rounded to 0 or 1.
+    return family.log_odds(forecasts.eta)[shown][:, forecasts.outcomes.cases.row]
+
+
+@numeric_context()
+def _select_scores(
+    family: Family, shown: list[int], event: int, partition: tuple[Forecasts, _PredictedCases]
+) -> Scores:
+    (outcomes, *_), cases = partition
+    score = _find_log_odds(family, shown, *partition)[shown.index(event)]
+    copies = outcomes.case_copies if outcomes.sampling else None
+    return Scores(score, cases.labels == event, outcomes.cases.weight, copies, outcomes.case_units)
+
+
+def _count_flagged(shown: list[int], cuts: Floats, cases: _PredictedCases) -> Floats:
+    """For each class, the weight of its events and of others: in all, then at each cut or above."""
+    counts = []
+    for k, probability in zip(shown, cases.shown, strict=True):
+        passed, is_event = np.searchsorted(cuts, probability, side="right"), cases.labels == k
+        counts.append(
+            [
+                np.bincount(passed, cases.weight * own, len(cuts) + 1)
+                for own in (is_event, ~is_event)
+            ]
+        )
+    return np.cumsum(np.array(counts)[..., ::-1], axis=-1)[..., ::-1]

@@ -1,7 +1,6 @@
 """The arguments of `Fit.contrast` and `odds_ratios(per=)`, as a number for each coefficient."""
 
 import math
-from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from numbers import Real
 from typing import Any
@@ -49,10 +48,9 @@ def parse_per(result: Result, per: Mapping[str, float], encoder: Encoder) -> Flo
 
 def _check_single_ratios(result: Result, encoder: Encoder, labels: list[str]) -> None:
     """Refuse a change in a column that cannot change while the other columns stay as they are."""
-    uses = defaultdict(list)
-    for term in encoder.terms:
-        for name in term.variables:
-            uses[name].append(term)
+    uses = {
+        name: [encoder.terms[k] for k in own] for name, own in encoder.terms_by_variable.items()
+    }
     term_of = {encoder.names[j]: term for term in encoder.terms for j in term.columns}
     for label in labels:
         changed = [label] if label in uses else []
@@ -62,12 +60,10 @@ def _check_single_ratios(result: Result, encoder: Encoder, labels: list[str]) ->
             term, *others = uses[name]
             if others or term.is_curve:
                 terms = join_names([t.name for t in uses[name]])
-                interval = " contrast() gives the interval for any weighted sum of coefficients."
                 raise ValueError(
                     f"per cannot give one odds ratio for {name!r}: it enters through {terms}, so "
-                    "its ratio depends on where the change is made. Divide the "
-                    f"{result.family.ratio_terms} that differ only in {name!r}."
-                    + (interval if result.no_errors is None else "")
+                    "its ratio depends on where the change is made. Name the values, as in "
+                    f"odds_ratios(of={name!r}, at=..., reference=...)."
                 )
             if label not in term_of and len(term.columns):
                 columns = [encoder.names[j] for j in term.columns]

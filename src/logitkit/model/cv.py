@@ -1,12 +1,14 @@
 """`C="cv"`: choosing C by the least log loss in stratified cross-validation."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+import copy
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from logitkit.arrays import Flags, Floats, Integers
+from logitkit.arrays import Floats, Integers
 from logitkit.diagnoses import ConvergenceWarning, warn
 from logitkit.families.roles import Roles
 from logitkit.fitting.path import choose, choose_grid, held_out_losses, map_folds, trace_path
@@ -16,21 +18,20 @@ from logitkit.formula.parser import Formula
 from logitkit.messages import mention
 from logitkit.model.prepare import CodedRows
 from logitkit.model.progress import bar
+from logitkit.model.reweighting import Reweighting
 from logitkit.partitions.progress import watch_steps
 
 FOLDS = 5
 _STEPS = 40
 
 
-def choose_C(
-    formula: Formula,
-    coded: CodedRows,
-    roles: Roles,
-    settings: Settings,
-    missing: str,
-) -> float:
-    """Choose C for rows coded for a penalty, by folds that are the same in every run."""
-    folds, whole = _CaseFolds(formula, coded, roles, missing), coded.problem(settings)
+class TooFewRows(ValueError):
+    """Fewer than two folds can be both trained and scored."""
+
+
+def choose_C(folds: CaseFolds, settings: Settings) -> float:
+    """Choose C for rows coded for a penalty."""
+    whole = folds.whole(settings)
     Cs = choose_grid(whole, [settings], _STEPS)
     unconverged: list[ConvergenceWarning] = []
     fits = len(folds.numbers) * len(np.unique(Cs))
@@ -48,69 +49,60 @@ def choose_C(
     return float(Cs[choose(by_fold[:, None], Cs)[1]])
 
 
-class _CaseFolds:
-    """Stratified folds of the cases: the rows or, with trials, their two outcomes.
+class CaseFolds:
+    """Stratified folds of the cases, which are the same in every run.
 
-    Repeats and trials are shared out one by one, as if each had its own row. Clusters, matched
-    sets and rows with sampling weights stay whole.
+    The cases are the rows or, with trials, their two outcomes. Repeats and trials are shared out
+    one by one, as if each had its own row. Clusters, matched sets and rows with sampling weights
+    stay whole. `held` has each fold's held-out weight in each case.
     """
 
     def __init__(self, formula: Formula, coded: CodedRows, roles: Roles, missing: str) -> None:
-        self.formula, self.coded, self.missing = formula, coded, missing
-        self.roles = replace(roles, cluster=None)
-        row, labels, weight = coded.outcomes.cases
-        random = np.random.default_rng(0)
-        self.divides = weight is not None and not (roles.groups or roles.sampling)
-        self.weight = np.ones(len(row)) if weight is None else weight
+        self._rows = Reweighting(formula, coded, roles, missing)
+        self._has_clusters = roles.cluster is not None
+        row, self._labels, _ = coded.outcomes.cases
+        random, self.weight = np.random.default_rng(0), self._rows.weight
         # Each case's unit, which goes whole into one fold.
-        units = row if roles.sampling else np.arange(len(row))
+        self._units = row if roles.sampling else np.arange(len(row))
         if roles.groups:
-            units = pd.factorize(coded.frame[roles.groups[0]].iloc[row])[0]
-        is_assigned = _assign_folds(units, labels, random) == np.arange(FOLDS)[:, None]
+            self._units = pd.factorize(coded.frame[roles.groups[0]].iloc[row])[0]
+        is_assigned = _assign_folds(self._units, self._labels, random) == np.arange(FOLDS)[:, None]
         self.held: Floats = is_assigned * self.weight
-        if self.divides:
+        if self._rows.is_divisible:
             # Equal shares would give the held-out rows the very proportions of the training rows.
             more = (np.floor(self.weight) - 1).clip(0, 2**53).astype(np.int64)
             self.held = is_assigned * (self.weight - more)
             self.held += random.multinomial(more, np.full(FOLDS, 1 / FOLDS)).T
+        self._keep_every_class()
+
+    def _keep_every_class(self) -> None:
+        """Hold nothing out that a fold needs in order to train on every class."""
         for held in self.held:
-            # Every fold must train on every class.
-            is_lacking = np.bincount(labels, self.weight - held)[labels] <= 0
-            held[np.isin(units, units[is_lacking])] = 0.0
+            is_lacking = np.bincount(self._labels, self.weight - held)[self._labels] <= 0
+            held[np.isin(self._units, self._units[is_lacking])] = 0.0
         self.numbers: list[int] = np.flatnonzero(self.held.any(axis=1)).tolist()
         if len(self.numbers) < 2:
-            raise ValueError(
+            raise TooFewRows(
                 "There are too few rows or clusters of each class to cross-validate. "
                 + mention("Give {C} a number instead")
-                + ("." if roles.cluster is None else mention(", and leave out {cluster}."))
+                + (mention(", and leave out {cluster}.") if self._has_clusters else ".")
             )
+
+    def reweight(self, weight: Floats, held: Floats) -> CaseFolds:
+        """The folds of a resample, which keep all the copies of an observation together."""
+        folds = copy.copy(self)
+        folds.weight, folds.held = weight, held.copy()
+        folds._keep_every_class()
+        return folds
+
+    def whole(self, settings: Settings) -> Problem:
+        return self._rows.pose(self._rows.relearn(self.weight), self.weight, settings)
 
     def problems(self, number: int, settings: Settings) -> tuple[Problem, Problem]:
         """One fold's training rows and held-out rows."""
-        coded, held = self.coded, self.held[number]
-        outcomes, kept = coded.outcomes, (self.weight - held).clip(0.0)
-        by_row = partial(np.bincount, outcomes.cases.row, minlength=len(outcomes))
-        share = by_row(kept) / outcomes.totals
-        encoder = coded.encoder.relearn(
-            self.formula, coded.frame, share * outcomes.repeats, self.missing
-        )
-        features, is_coded = coded.features, np.ones(len(share), dtype=bool)
-        if encoder is not coded.encoder:
-            encoded = encoder.encode(coded.frame)
-            features, is_coded = encoded.features, encoded.scorable
-
-        def select(weight: Floats) -> Problem:
-            rows: Flags = is_coded & (by_row(weight) > 0)
-            chosen = features.take(np.flatnonzero(rows[is_coded]))
-            problem = CodedRows.of(
-                coded.frame[rows], encoder, coded.family, self.roles, chosen
-            ).problem(settings)
-            if not self.divides:
-                return problem
-            weight = weight[rows[outcomes.cases.row]]
-            return problem.with_rows(problem.features, replace(problem.likelihood, weight=weight))  # type: ignore[type-var]
-
-        return select(kept), select(held)
+        held = self.held[number]
+        coded = self._rows.relearn(kept := (self.weight - held).clip(0.0))
+        return self._rows.pose(coded, kept, settings), self._rows.pose(coded, held, settings)
 
 
 def _assign_folds(units: Integers, labels: Integers, random: np.random.Generator) -> Integers:

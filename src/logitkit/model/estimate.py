@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 
 import pandas as pd
 from scipy import sparse
@@ -16,6 +17,7 @@ from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.warnings import SOME_C, Remedies, diagnose, is_separated
+from logitkit.formula.calls import Operand
 from logitkit.formula.components import NotFinite, require_finite
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import Formula
@@ -23,7 +25,7 @@ from logitkit.inference.analysis import NO_SPREAD, analyse
 from logitkit.inference.result import COVARIANCES, Result
 from logitkit.inference.tests import require_testable, score_tests
 from logitkit.messages import mention, message_of, option, quote_all
-from logitkit.model.cv import FOLDS, choose_C
+from logitkit.model.cv import FOLDS, CaseFolds, choose_C
 from logitkit.model.matrices import encode_matrix, matrix_encoder
 from logitkit.model.model import Model
 from logitkit.model.prepare import CodedRows, Prepared, collect_observations, prepare
@@ -39,7 +41,7 @@ def fit_frames(
     roles: Roles,
     settings: Settings,
     cov: str | None,
-    response: ResponseOptions,
+    response: ResponseOptions | Family,
     missing: str | None = None,
     tunes: bool = False,
     matrix: sparse.csr_array | None = None,
@@ -80,7 +82,7 @@ def fit_frames(
     if tunes := tunes and bool(encoder.names or encoder.intercept or family.extras):
         # Factors are coded as they are beside an intercept, though the model may have none.
         formula = replace(formula, intercept=formula.intercept or family.has_own_intercepts)
-        C = choose_C(formula, coded.whole(), roles, settings, missing or "drop")
+        C = choose_C(CaseFolds(formula, coded.whole(), roles, missing or "drop"), settings)
         settings = replace(settings, C=C)
     unidentified, warnings = family.find_unidentified(problem, roles)
     optimum = fit(problem, settings)
@@ -95,8 +97,26 @@ def fit_frames(
         result = replace(result, proportional_odds=score_tests(result, optimum, encoder.terms))
     for warning in warnings:
         warn(warning)
-    model = Model(formula.text, encoder, roles, dropped, result)
+    model = Model(formula.text, encoder, roles, dropped, result, settings=settings, is_tuned=tunes)
     return TrainingData(model, CodedData(coded, observed), optimum)
+
+
+def fit_alone(training: TrainingData) -> Iterator[TrainingData]:
+    """Fit each variable's own terms, without the others and with no penalty, to the same rows."""
+    model, result = training.model, training.model.result
+    if not training.get(None).has_variables:
+        raise NotValid("No crude odds ratios: they need a table, and this fit had a sparse matrix.")
+    groups: dict[frozenset[str], list[tuple[Operand, ...]]] = {}
+    for term, operands in zip(model.encoder.terms, model.encoder.recover_terms(), strict=False):
+        if len(operands) == 1 and len(result.estimates.positions(term.columns)):
+            groups.setdefault(frozenset(term.variables), []).append(operands)
+    cov, settings = None, Settings(firth="auto")
+    if result.method != "penalized":
+        cov, settings = result.covariance, Settings(firth=model.recover_settings().firth)
+    frames, missing = training.partitions.map(attrgetter("frame")), model.encoder.missing
+    for terms in groups.values():
+        formula = model.recover_formula(terms)
+        yield fit_frames(formula, frames, model.roles, settings, cov, result.family, missing)
 
 
 def _choose_covariance(cov: str | None, roles: Roles, settings: Settings) -> tuple[str, Settings]:

@@ -86,9 +86,9 @@ def _forecast_table(model: Model, table: Table, purpose: str) -> tuple[Performan
     family = model.result.family
     # The AUC of rows that come in sets has no error, with clusters or without.
     cluster = model.roles.cluster if family.has_independent_rows else None
-    roles = _drop_absent_roles(replace(model.roles, cluster=cluster), table)
+    roles = drop_absent_roles(replace(model.roles, cluster=cluster), table)
     frames = read_partitions(model, table, roles.columns, purpose)
-    kept, notes = frames.map(partial(_forecast_partition, model, roles)).persist(lambda p: p[1:])
+    kept, notes = frames.map(partial(forecast_rows, model, roles)).persist(lambda p: p[1:])
     each_skipped, unclustered = zip(*notes, strict=True)
     skipped = SkippedRows.combine(model, list(each_skipped))
     warn_of(skipped.notes)
@@ -100,12 +100,13 @@ def _forecast_table(model: Model, table: Table, purpose: str) -> tuple[Performan
     elif gaps := sum(unclustered):
         no_interval = f"the cluster {cluster!r} is missing in {pluralise(gaps, 'row')}. Fill it in"
     if no_interval is not None:
-        no_interval = f"The AUC has no standard error or interval: {no_interval} to get them."
+        lacks = "The AUC has no standard error or interval, and nor has the calibration"
+        no_interval = f"{lacks}: {no_interval} to get them."
     forecasts = kept.select(filled).map(itemgetter(0))
     return Performance(family, forecasts, skipped.lost, no_interval), skipped
 
 
-def _forecast_partition(
+def forecast_rows(
     model: Model, roles: Roles, frame: pd.DataFrame
 ) -> tuple[Forecasts | None, SkippedRows, int]:
     """Predict the usable rows, and count those skipped and those used without their cluster."""
@@ -141,7 +142,7 @@ def _forecast_partition(
     return Forecasts(outcomes, prediction.eta, prediction.choices()), skipped, unclustered
 
 
-def _drop_absent_roles(roles: Roles, table: Table) -> Roles:
+def drop_absent_roles(roles: Roles, table: Table) -> Roles:
     """Drop the roles whose columns the table lacks: new rows need no clusters or weights."""
     columns = {name.casefold() for name in table.columns}
     if roles.copies is not None and roles.copies.casefold() not in columns:

@@ -1,133 +1,120 @@
-"""Average marginal effects: the training rows are coded again with one variable changed.
+"""Standardised risks and average marginal effects, with standard errors by the delta method.
 
-A level's effect is a difference of mean predictions, and a number's is a mean derivative. Standard
-errors come from the delta method.
+A level's effect is the difference or the ratio of two mean predictions. A number's is a mean
+derivative, or the ratio for one unit more.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from logitkit.design.features import Features
-from logitkit.diagnoses import NotValid
-from logitkit.formula.encoder import Encoded, Encoder
-from logitkit.formula.frames import is_missing, read_numbers
-from logitkit.formula.schema import MISSING_LABEL, Variable
 from logitkit.inference.effects import Averages, Effect
 from logitkit.messages import quote_all
+from logitkit.model.counterfactuals import (
+    Counterfactuals,
+    join_groups,
+    load_rows_to_vary,
+    split_groups,
+)
 from logitkit.model.prepare import CodedRows
 from logitkit.model.reading import warn_of
 from logitkit.model.training_data import TrainingData
+from logitkit.model.values import (
+    check_values,
+    find_few_values,
+    find_quantiles,
+    find_variable,
+    label_values,
+    list_levels,
+)
 
-_RELATIVE_STEP = 1e-4
-
-
-def marginal_effects(
-    training: TrainingData, data: object, level: float, derivative: bool
-) -> pd.DataFrame:
-    """Build the table of `Fit.marginal_effects`."""
-    result, coded = training.model.result, load_rows_to_vary(training, "marginal effects", data)
-    totals = coded.outcomes.totals
-    averages = Averages(result, totals / totals.sum(), coded.outcomes.offset)
-    effects: dict[str, Effect] = {}
-    undetermined = []
-    for name, variable in coded.encoder.variables.items():
-        own = _VariableEffects(coded, averages, variable)
-        if variable.kind == "factor":
-            effects.update(own.by_level())
-        elif variable.binary and not derivative:
-            effects[name] = own.at(1.0).less(own.at(0.0))
-        else:
-            effects[name] = own.slope()
-        if own.is_undetermined:
-            undetermined.append(name)
-    if undetermined:
-        names = quote_all(undetermined)
-        cause = "would put rows in an empty cell of an interaction, or break a collinearity"
-        warn_of([f"The fit cannot determine some marginal effects of {names}: the change {cause}."])
-    return averages.table(effects, level)
+_FIVE_NUMBERS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
-def load_rows_to_vary(training: TrainingData, what: str, data: object) -> CodedRows:
-    """Get the training rows with their variables, or say why the fit cannot give `what`."""
+def load_rows_to_predict(
+    training: TrainingData, what: str, data: object, by: str | None = None
+) -> CodedRows:
+    """`load_rows_to_vary`, for a fit whose mean probabilities have a meaning."""
     training.model.result.family.require(what)
     training.model.result.require_finite(what)
-    coded = training.load(what, data).rows
-    if not coded.encoder.variables.keys() <= set(coded.frame.columns):
-        raise NotValid(f"No {what}: they need a table, and this fit had a sparse matrix.")
-    return coded
+    return load_rows_to_vary(training, what, data, by)
 
 
-def repeat_values(values: list[Any], rows: int) -> pd.Categorical:
-    """A column that holds each value `rows` times in turn. None, which comes last, is missing."""
-    known = pd.Index([value for value in values if value is not None] or [0])
-    codes = np.array([-1 if value is None else k for k, value in enumerate(values)], np.int8)
-    return pd.Categorical.from_codes(np.repeat(codes, rows), known)
+def compute_risks(
+    training: TrainingData, name: str, at: object, by: str | None, level: float, data: object
+) -> pd.DataFrame:
+    """Build the table of `Fit.risks`."""
+    result, variable = training.model.result, find_variable(training.model.encoder, name)
+    values = list_levels(variable) if at is None else check_values(variable, at, "at")
+    coded = load_rows_to_predict(training, "risks", data, by)
+    if not values:
+        rows = training.get(data)
+        values = find_few_values(rows, name, len(_FIVE_NUMBERS))
+        values = (
+            values or np.unique(find_quantiles(rows, [("column", name)], _FIVE_NUMBERS)).tolist()
+        )
+    tables, undetermined = {}, []
+    for group, members in split_groups(coded, by):
+        own = Counterfactuals(result, coded, variable, members)
+        risks = dict(zip(label_values(values), map(own.risk, values), strict=True))
+        table = own.averages.table(risks, level, name).rename(columns={"estimate": "risk"})
+        tables[group] = table.drop(columns="p_value", errors="ignore").clip(0.0, 1.0)
+        undetermined += [name] * own.is_undetermined
+    warn_if_undetermined("risks", undetermined)
+    return join_groups(tables, by)
 
 
-def encode_with(encoder: Encoder, frame: pd.DataFrame, name: str, column: Any) -> Encoded:
-    """Code the rows with one column replaced."""
-    frame = frame.copy(deep=False)
-    frame[name] = column
-    return encoder.encode(frame)
+def compute_marginal_effects(
+    training: TrainingData, level: float, derivative: bool, scale: str, by: str | None, data: object
+) -> pd.DataFrame:
+    """Build the table of `Fit.marginal_effects`."""
+    if scale not in ("difference", "ratio"):
+        raise ValueError(f"scale must be 'difference' or 'ratio'; got {scale!r}.")
+    if (is_ratio := scale == "ratio") and derivative:
+        raise ValueError("derivative=True cannot go with scale='ratio', which compares two risks.")
+    result = training.model.result
+    coded = load_rows_to_predict(training, "marginal effects", data, by)
+    averages = Averages(result, coded.outcomes.totals, coded.outcomes.offset)
+    tables, undetermined = {}, []
+    for group, members in split_groups(coded, by):
+        effects: dict[str, Effect] = {}
+        for name, variable in coded.encoder.variables.items():
+            own = Counterfactuals(result, coded, variable, members)
+            effects.update(_find_effects(own, derivative, is_ratio))
+            undetermined += [name] * own.is_undetermined
+        tables[group] = averages.table(effects, level, "variable")
+    warn_if_undetermined("marginal effects", undetermined)
+    table = join_groups(tables, by)
+    return _exponentiate(table) if is_ratio else table
 
 
-class _VariableEffects:
-    """The effects of one variable, averaged over the rows in which it was observed.
+def _find_effects(
+    rows: Counterfactuals, derivative: bool, is_ratio: bool
+) -> Iterator[tuple[str, Effect]]:
+    variable, compare = rows.variable, Effect.log_ratio if is_ratio else Effect.less
+    if variable.kind == "factor":
+        reference = rows.risk(variable.reference)
+        levels = [level for level in list_levels(variable) if level != variable.reference]
+        for level, label in zip(levels, label_values(levels), strict=True):
+            yield f"{variable.name}[T.{label}]", compare(rows.risk(level), reference)
+    elif variable.binary and not derivative:
+        yield variable.name, compare(rows.risk(1.0), rows.risk(0.0))
+    elif is_ratio:
+        yield variable.name, compare(rows.risk(rows.observed + 1), rows.risk(rows.observed))
+    else:
+        yield variable.name, rows.slope()
 
-    An effect is undefined if the altered column leaves one of them without a probability.
-    """
 
-    def __init__(self, coded: CodedRows, averages: Averages, variable: Variable) -> None:
-        self.encoder, self.averages, self.variable = coded.encoder, averages, variable
-        self.frame, self.features = coded.frame, coded.features
-        if variable.fill is not None or variable.missing_level:
-            rows = np.flatnonzero(~is_missing(coded.frame[variable.name]))
-            self.frame, self.features = self.frame.iloc[rows], self.features.take(rows)
-            self.averages = averages.among(rows)
-        self.collinearities = averages.result.estimates.collinearities
-        self.is_undetermined = False  # whether a change broke a collinearity of those rows
+def _exponentiate(logs: pd.DataFrame) -> pd.DataFrame:
+    ratios = logs.assign(
+        **{n: np.exp(logs[n]) for n in ("estimate", "lower", "upper") if n in logs}
+    )
+    return ratios.assign(se=logs["se"] * ratios["estimate"]) if "se" in logs else ratios
 
-    def _features(self, values: Any) -> Features | None:
-        encoded = encode_with(self.encoder, self.frame, self.variable.name, values)
-        return None if encoded.unscorable else encoded.features
 
-    def _undetermined(self) -> Effect:
-        self.is_undetermined = True
-        return self.averages.undefined()
-
-    def at(self, value: object) -> Effect:
-        """The mean prediction with the variable set to `value` in every row."""
-        features = self._features(repeat_values([value], len(self.frame)))
-        if features is None:
-            return self.averages.undefined()
-        if self.collinearities and self.collinearities.broken_by(features).any():
-            return self._undetermined()
-        return self.averages.probability(features)
-
-    def by_level(self) -> Iterator[tuple[str, Effect]]:
-        variable = self.variable
-        reference = self.at(variable.reference)
-        for level in (*variable.levels, *[None] * variable.missing_level):
-            if level != variable.reference:
-                label = MISSING_LABEL if level is None else level
-                yield f"{variable.name}[T.{label}]", self.at(level).less(reference)
-
-    def slope(self) -> Effect:
-        """The mean derivative, by central differences of the columns."""
-        name, schema = self.variable.name, self.encoder.schema
-        x = read_numbers(name, self.frame[name]).astype(np.float64)
-        deviations = np.abs(x - np.median(x))
-        reach = np.full(len(x), np.median(deviations) or np.mean(deviations) or 1.0)
-        if schema.is_steep_near_zero(name):
-            reach = np.where(x == 0, reach, np.minimum(reach, np.abs(x)))
-        step = np.maximum(_RELATIVE_STEP * reach, 2 * np.spacing(np.abs(x)))
-        low, high = x - step, x + step
-        below, above = self._features(low), self._features(high)
-        if below is None or above is None or not schema.is_differentiable(name):
-            return self.averages.undefined()
-        if self.collinearities and self.collinearities.broken_along(below, above).any():
-            return self._undetermined()
-        return self.averages.slope(below, self.features, above, high - low)
+def warn_if_undetermined(what: str, variables: list[str]) -> None:
+    if variables:
+        names = quote_all(dict.fromkeys(variables))
+        cause = "would put rows in an empty cell of an interaction, or break a collinearity"
+        warn_of([f"The fit cannot determine some {what} of {names}: the change {cause}."])

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from logitkit.diagnoses import NotValid
 from logitkit.families.roles import Roles
+from logitkit.fitting.settings import Settings
+from logitkit.formula.calls import Operand
 from logitkit.formula.encoder import Encoder
+from logitkit.formula.parser import Formula
 from logitkit.inference.result import Result
 from logitkit.messages import mention
 from logitkit.model.file import structs
@@ -47,6 +51,30 @@ class Model:
     dropped: Dropped
     result: Result
     conventions: Conventions = _USUAL
+    # How it was fitted, and whether C was cross-validated. The model file keeps neither.
+    settings: Settings | None = None
+    is_tuned: bool = False
+
+    def recover_formula(self, terms: Sequence[tuple[Operand, ...]] | None = None) -> Formula:
+        """The parsed formula, or another with these `terms` and an intercept."""
+        intercept = self.encoder.intercept or self.result.family.has_own_intercepts
+        if terms is None:
+            terms = self.encoder.recover_terms()
+            return Formula(self.formula, self.roles.response, tuple(terms), intercept)
+        text = " + ".join(":".join(operand.name for operand in term) for term in terms)
+        return Formula(f"{self.roles.response} ~ {text}", self.roles.response, tuple(terms), True)
+
+    def recover_settings(self) -> Settings:
+        """The settings of the fit or, for a loaded one that has no penalty, ones that act alike."""
+        result = self.result
+        if self.settings is not None:
+            return self.settings
+        if result.method == "penalized":
+            raise NotValid("A saved model does not keep its penalty's options. Fit it again first.")
+        if result.method == "firth" and not result.refitted_intercepts:
+            return Settings(firth=True)
+        is_barred = result.is_robust or result.estimates.unbounded is not None
+        return Settings(firth="auto" if result.family.has_firth and not is_barred else False)
 
     def facts(self) -> Iterator[tuple[str, str]]:
         """What a summary says of the data."""

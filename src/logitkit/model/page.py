@@ -42,7 +42,7 @@ class Summary(str):
         return "\n".join(_write_html(self.page))
 
 
-def _wrap(text: str, first: str = "", rest: str = "") -> Iterator[str]:
+def wrap(text: str, first: str = "", rest: str = "") -> Iterator[str]:
     """Break text at spaces, or anywhere within a word that is longer than a line."""
     line, is_empty = first, True
     for word in escape_controls(text).split(" "):
@@ -60,12 +60,12 @@ def _wrap(text: str, first: str = "", rest: str = "") -> Iterator[str]:
 
 def _write_text(page: Page) -> Iterator[str]:
     for diagnosis in page.diagnoses:
-        yield from _wrap(diagnosis)
+        yield from wrap(diagnosis)
         yield ""
-    yield from _wrap(page.title)
+    yield from wrap(page.title)
     indent = max(len(label) for label, _ in page.facts) + len(_GAP)
     for label, fact in page.facts:
-        yield from _wrap(fact, label.ljust(indent), " " * indent)
+        yield from wrap(fact, label.ljust(indent), " " * indent)
     rows = [page.headings, *(row for table in page.tables.values() for row in table)]
     widths = [
         max(measure_width(escape_controls(row[j])) for row in rows)
@@ -76,7 +76,7 @@ def _write_text(page: Page) -> Iterator[str]:
     for caption, table in page.tables.items():
         yield ""
         if caption:
-            yield from _wrap(caption)
+            yield from wrap(caption)
         yield from _write_row(page.headings, widths)
         yield "-" * (widths[0] + cells)
         for row in table:
@@ -84,19 +84,20 @@ def _write_text(page: Page) -> Iterator[str]:
     if page.notes:
         yield ""
     for note in page.notes:
-        yield from _wrap(note)
+        yield from wrap(note)
 
 
 def _write_row(row: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
     name = escape_controls(row[0])
     if measure_width(name) > widths[0]:
-        yield from _wrap(row[0], rest=_GAP)
+        yield from wrap(row[0], rest=_GAP)
         name = ""
     cells = (cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=True))
     yield _GAP.join([name + " " * (widths[0] - measure_width(name)), *cells])
 
 
-def _tag(name: str, text: str, attributes: str = "") -> str:
+def tag(name: str, text: str, attributes: str = "") -> str:
+    """An element that holds text. The `attributes` are markup, and so never the user's."""
     # A notebook would typeset whatever lies between two dollar signs.
     content = html.escape(escape_controls(text)).replace("$", "<span>$</span>")
     return f"<{name}{attributes}>{content}</{name}>"
@@ -105,16 +106,16 @@ def _tag(name: str, text: str, attributes: str = "") -> str:
 def _write_html(page: Page) -> Iterator[str]:
     left = ' style="text-align:left"'
     yield '<div class="tex2jax_ignore mathjax_ignore">'
-    yield from (f"<p>{_tag('strong', diagnosis)}</p>" for diagnosis in page.diagnoses)
-    yield f"<table>{_tag('caption', page.title, left)}"
+    yield from (f"<p>{tag('strong', diagnosis)}</p>" for diagnosis in page.diagnoses)
+    yield f"<table>{tag('caption', page.title, left)}"
     for label, fact in page.facts:
-        yield f"<tr>{_tag('th', label, left)}{_tag('td', fact, left)}</tr>"
+        yield f"<tr>{tag('th', label, left)}{tag('td', fact, left)}</tr>"
     yield "</table>"
     for caption, table in page.tables.items():
-        yield f"<table>{_tag('caption', caption, left)}"
-        yield f"<thead><tr>{''.join(_tag('th', text) for text in page.headings)}</tr></thead>"
+        yield f"<table>{tag('caption', caption, left)}"
+        yield f"<thead><tr>{''.join(tag('th', text) for text in page.headings)}</tr></thead>"
         for name, *cells in table:
-            yield f"<tr>{_tag('th', name, left)}{''.join(_tag('td', c) for c in cells)}</tr>"
+            yield f"<tr>{tag('th', name, left)}{''.join(tag('td', c) for c in cells)}</tr>"
         yield "</table>"
-    yield from (_tag("p", note) for note in page.notes)
+    yield from (tag("p", note) for note in page.notes)
     yield "</div>"

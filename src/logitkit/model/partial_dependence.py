@@ -12,17 +12,19 @@ from scipy import special
 
 from logitkit.arrays import Floats
 from logitkit.formula.expressions import columns_of
-from logitkit.formula.frames import read_codes, read_numbers, suggest
+from logitkit.formula.frames import read_codes, read_numbers
 from logitkit.formula.levels import match_levels
-from logitkit.formula.schema import MISSING_LABEL, Variable
+from logitkit.formula.schema import Variable
 from logitkit.inference.effects import Averages, mean_errors
 from logitkit.inference.estimates import linear_predictors
 from logitkit.inference.numerics import norms
 from logitkit.inference.result import Result
 from logitkit.metrics.performance import choose_shown_classes, find_largest, weigh_classes
-from logitkit.model.margins import encode_with, load_rows_to_vary, repeat_values
+from logitkit.model.counterfactuals import encode_with, repeat_values
+from logitkit.model.margins import load_rows_to_predict
 from logitkit.model.prepare import CodedRows
 from logitkit.model.training_data import TrainingData
+from logitkit.model.values import find_variable, label_values, list_levels
 from logitkit.partitions.threads import numeric_context
 
 MOST_LEVELS = 12
@@ -49,7 +51,7 @@ def compute_partial_dependence(
     """Compute it for these variables or, by default, for the `most` strongest."""
     if not isinstance(most, int | np.integer) or most < 1:
         raise ValueError(f"most must be a whole number, 1 or more; got {most!r}.")
-    coded = load_rows_to_vary(training, "effects on the probability", data)
+    coded = load_rows_to_predict(training, "effects on the probability", data)
     rows = _AveragedRows(training.model.result, coded)
     names = rows.find_strongest(most) if variables is None else variables
     return {name: rows.vary(name) for name in names}
@@ -91,11 +93,7 @@ class _AveragedRows:
         return [names[j] for j in find_largest(np.array(list(spread.values())), most)]
 
     def vary(self, name: str) -> PartialDependence:
-        variables, family = self.coded.encoder.variables, self.coded.family
-        if name not in variables:
-            hint = suggest(str(name), list(variables))
-            raise ValueError(f"The model has no variable {name!r}.{hint}")
-        variable, levels = variables[name], None
+        variable, family, levels = find_variable(self.coded.encoder, name), self.coded.family, None
         if variable.kind == "factor":
             values = self._choose_levels(variable)
             levels = len(variable.levels) + variable.missing_level
@@ -105,13 +103,13 @@ class _AveragedRows:
             values = self._choose_numbers(name)
         probability, limits = self._average(name, values)
         if levels is not None:
-            values = [MISSING_LABEL if value is None else str(value) for value in values]
+            values = [*map(str, label_values(values))]
         classes = [str(family.classes[k]) for k in self.shown]
         sampled = len(self.rows) if len(self.rows) < len(self.weight) else None
         return PartialDependence(name, values, levels, classes, probability, limits, sampled)
 
     def _choose_levels(self, variable: Variable) -> list[Any]:
-        levels = [*variable.levels, *[None] * variable.missing_level]
+        levels = list_levels(variable)
         if len(levels) <= MOST_LEVELS:
             return levels
         codes, found = read_codes(variable.name, self.coded.frame[variable.name])

@@ -62,7 +62,7 @@ def prepare(
     frames: Partitions[pd.DataFrame],
     roles: Roles,
     *,
-    response: ResponseOptions,
+    response: ResponseOptions | Family,
     missing: str | None,
     all_levels: bool,
 ) -> Prepared:
@@ -87,7 +87,9 @@ def prepare(
             + f" To fit the {used:,} complete rows alone, "
             + mention("pass {missing}.", missing="drop")
         )
-    family = _choose_family(found.labels, marked, dropped, roles, response)
+    family = response
+    if not isinstance(family, Family):
+        family = _choose_family(found.labels, marked, dropped, roles, family)
     if roles.weights is not None and not roles.sampling:
         check_weights([found.weights.low, found.weights.high], f"Column {roles.weights!r}", 2)
     if family.has_own_intercepts:
@@ -311,18 +313,28 @@ class CodedRows:
             if encoded.unscorable:
                 raise NotFinite(f"Column {encoded.unscorable[0]}.")
             features = encoded.features
-        labels = None
-        if roles.trials is None:
-            labels = locate_classes(roles.response, frame[roles.response], family)
-            if labels.min(initial=0) < 0:
-                raise ValueError(f"Column {roles.response!r} has a label that is not a class.")
-        outcomes = family.arrange(read_outcomes(roles, frame, family, labels), frame, roles)
+        outcomes = family.arrange(read_training_outcomes(frame, family, roles), frame, roles)
         return cls(frame, encoder, family, features, outcomes)
+
+    @property
+    def has_variables(self) -> bool:
+        """False if the features came from a sparse matrix, and the frame has only the roles."""
+        return self.encoder.variables.keys() <= set(self.frame.columns)
 
     def problem(self, settings: Settings) -> Problem:
         """These rows alone as the engine's problem."""
         observed = collect_observations(InMemory([self]), self.encoder, self.family)
         return self.family.adapt(observed.problem, observed.outcomes, settings)
+
+
+def read_training_outcomes(frame: pd.DataFrame, family: Family, roles: Roles) -> Outcomes:
+    """The outcome of every usable row, before the family arranges them for its likelihood."""
+    labels = None
+    if roles.trials is None:
+        labels = locate_classes(roles.response, frame[roles.response], family)
+        if labels.min(initial=0) < 0:
+            raise ValueError(f"Column {roles.response!r} has a label that is not a class.")
+    return read_outcomes(roles, frame, family, labels)
 
 
 def collect_observations(

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from multiprocessing import parent_process
 
@@ -12,12 +13,14 @@ from logitkit.partitions import progress
 from logitkit.terminal import get_console
 
 _QUIET_SECONDS = 1.0
+# Work within a bar, such as a resample's cross-validation, gets none of its own.
+_has_bar = ContextVar("has_bar", default=False)
 
 
 @contextmanager
 def bar(title: str, total: float) -> Iterator[Callable[..., None]]:
     """Show a progress bar, and yield its update, which takes `advance` or `completed`."""
-    if not _may_draw():
+    if _has_bar.get() or not _may_draw():
         yield lambda **_: None
         return
     from rich.progress import Progress
@@ -26,9 +29,11 @@ def bar(title: str, total: float) -> Iterator[Callable[..., None]]:
     task = shown.add_task(title, total=total)
     timer = threading.Timer(_QUIET_SECONDS, shown.start)
     timer.start()
+    _has_bar.set(True)
     try:
         yield lambda **change: shown.update(task, **change)
     finally:
+        _has_bar.set(False)
         timer.cancel()
         timer.join()
         if shown.live.is_started:

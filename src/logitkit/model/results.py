@@ -23,19 +23,22 @@ from logitkit.inference.numerics import chi_square_test
 from logitkit.metrics.evaluation import Evaluation
 from logitkit.metrics.performance import Performance
 from logitkit.model import contrasts
+from logitkit.model.comparisons import tabulate_forest
 from logitkit.model.evaluate import evaluate_model, open_performance
 from logitkit.model.influential_rows import (
     InfluentialRows,
     find_influential_rows,
     measure_influence,
 )
-from logitkit.model.margins import marginal_effects
+from logitkit.model.margins import compute_marginal_effects, compute_risks
 from logitkit.model.model import Model
+from logitkit.model.odds_ratios import compute_odds_ratios
 from logitkit.model.page import Summary
 from logitkit.model.partial_dependence import PartialDependence, compute_partial_dependence
 from logitkit.model.predict import PredictedRows, predict
 from logitkit.model.summary import summarise, tabulate_coefficients
 from logitkit.model.training_data import TrainingData
+from logitkit.model.validation import validate
 from logitkit.partitions.threads import numeric_context
 
 
@@ -44,7 +47,7 @@ class Results:
 
     def __init__(self, model: Model, training: TrainingData | None = None) -> None:
         self.model, self._result = model, model.result
-        self._training = training or TrainingData(model, None)
+        self.training = training or TrainingData(model, None)
 
     # What the fit found. None of these reads any rows.
 
@@ -232,7 +235,7 @@ class Results:
     @property
     def has_training_data(self) -> bool:
         """Whether the fit can reach its training rows. A loaded or unpickled one cannot."""
-        return self._training.has_rows
+        return self.training.has_rows
 
     @property
     def p_value(self) -> pd.Series | pd.DataFrame:
@@ -241,7 +244,7 @@ class Results:
 
     def p_values(self, *, data: object = None) -> pd.Series | pd.DataFrame:
         """`p_value`, for a loaded fit that needs its training rows to give it."""
-        return self._result.label(self._training.coefficients(data).p_values(), "p_value")
+        return self._result.label(self.training.coefficients(data).p_values(), "p_value")
 
     def summary(self, *, data: object = None) -> Summary:
         """Any diagnosis, the facts of the fit and its odds ratios, for a terminal or notebook."""
@@ -254,7 +257,7 @@ class Results:
         `odds_ratio`. A fit with standard errors adds `se`, `p_value`, the 95% limits `lower`,
         `upper`, `odds_ratio_lower` and `odds_ratio_upper`, and `inference` ("wald" or "profile").
         """
-        self._training.profile_for_display(data)
+        self.training.profile_for_display(data)
         return tabulate_coefficients(self._result)
 
     def confint(
@@ -264,7 +267,7 @@ class Results:
 
         The default is Wald's, but the profile for a Firth fit. Refitted intercepts get Wald's.
         """
-        limits = self._training.coefficients(data).limits(level, method)
+        limits = self.training.coefficients(data).limits(level, method)
         return pd.DataFrame(limits, self._result.index[: len(limits)], ["lower", "upper"])
 
     def odds_ratios(
@@ -273,22 +276,47 @@ class Results:
         level: float = 0.95,
         method: str | None = None,
         *,
+        of: str | None = None,
+        at: object = None,
+        reference: object = None,
+        by: str | None = None,
         data: object = None,
     ) -> pd.DataFrame:
         """`odds_ratio` with the limits of `confint`, if the fit has any.
 
         `per={"age": 10}` gives a term's ratio for that change instead of one unit. It is
         refused for a variable that is in several terms, or in a spline or polynomial.
+
+        `of` names a variable instead. Each of its values in `at` is compared with `reference`,
+        through every term that holds it, and gets a `p_value` too. The log odds are averaged over
+        the training rows, or over each group of the column `by`. By default a factor's levels meet
+        its reference level, and a number's middle 98% meets its median.
         """
+        if of is not None and per is None:
+            return compute_odds_ratios(self.training, of, at, reference, by, level, method, data)
+        if any(option is not None for option in (of, at, reference, by)):
+            raise ValueError(
+                "at, reference and by need of, which names a variable. per needs none."
+            )
         result = self._result
         units = contrasts.parse_per(result, {} if per is None else per, self.model.encoder)
         columns = {"odds_ratio": result.estimates.coef[: len(units)] * units}
         if result.no_errors is None:
-            limits = self._training.coefficients(data).limits(level, method).T * units
+            limits = self.training.coefficients(data).limits(level, method).T * units
             columns["lower"], columns["upper"] = np.where(units > 0, limits, limits[::-1])
         with numeric_context():
             ratios = {name: np.exp(x) for name, x in columns.items()}
         return pd.DataFrame(ratios, result.index[: len(units)])
+
+    def forest_table(self, *, data: object = None) -> pd.DataFrame:
+        """The numbers of a forest plot, by variable and comparison: those of `odds_ratios(of=...)`,
+        with the log odds ratio as `coef` and its `se`.
+
+        A level is compared with its reference, and a number's upper quartile with its lower. A
+        variable that `is_curve`, such as a spline, has four percentiles compared with its median.
+        Without the training rows, a number changes by one unit and a curve is left out.
+        """
+        return tabulate_forest(self.training, data)
 
     def contrast(
         self, weights: Any, level: float = 0.95, method: str | None = None, *, data: object = None
@@ -297,10 +325,11 @@ class Results:
         interval, p-value and odds ratio. Multinomial coefficients are named `(class, term)`.
         """
         function = contrasts.parse_contrast(self._result, weights)
-        return pd.Series(self._training.coefficients(data).contrast(function, level, method))
+        return pd.Series(self.training.coefficients(data).contrast(function, level, method))
 
     def wald_tests(self) -> pd.DataFrame:
-        """Type II Wald tests of each term: `chisq`, `df` and `p_value`.
+        """Type II Wald tests of each term and of each spline's non-linear part: `chisq`, `df` and
+        `p_value`.
 
         With G clusters, `p_value` is from F = chisq / df on df and G - 1 degrees of freedom.
         """
@@ -308,9 +337,9 @@ class Results:
         return tests.wald_tests(self._result.estimates, self.model.encoder.terms, self._result.df)
 
     def lr_tests(self, *, data: object = None) -> pd.DataFrame:
-        """Type II likelihood-ratio tests of each term: `chisq`, `df` and `p_value`."""
+        """Type II likelihood-ratio tests, with the rows and columns of `wald_tests`."""
         self._result.require_likelihood("likelihood-ratio tests")
-        optimum = self._training.get(data).optimum
+        optimum = self.training.get(data).optimum
         return tests.lr_tests(self._result, optimum, self.model.encoder.terms)
 
     def proportional_odds_test(self) -> pd.DataFrame:
@@ -327,7 +356,7 @@ class Results:
         if not isinstance(other, Results):
             raise ValueError(f"compare takes another Fit, not {type(other).__name__}.")
         tests.require_comparable(self._result, other._result)
-        trainings = [fit._training.load("comparing two fits", data) for fit in (self, other)]
+        trainings = [fit.training.load("comparing two fits", data) for fit in (self, other)]
         both = [
             tests.Candidate(own.model.result, own.rows.outcomes, own.optimum) for own in trainings
         ]
@@ -341,20 +370,44 @@ class Results:
         if not (estimates.intercept or result.family.has_own_intercepts):
             raise NotValid("No GVIF: it is defined only for a model with an intercept.")
         if result.covariance != "model":
-            optimum = self._training.get(data).optimum
+            optimum = self.training.get(data).optimum
             with numeric_context():
                 estimates = Estimates.of(optimum, result.family, optimum.covariance_root())
         return tests.gvif(estimates, self.model.encoder.terms)
 
+    def risks(
+        self,
+        variable: str,
+        at: object = None,
+        by: str | None = None,
+        *,
+        level: float = 0.95,
+        data: object = None,
+    ) -> pd.DataFrame:
+        """The training rows' mean probability with a variable set to each value in `at`: `risk`,
+        `se`, `lower` and `upper`. With `by`, each group of that column has its own.
+
+        The values are by default a factor's levels, or a number's extremes and quartiles.
+        """
+        return compute_risks(self.training, variable, at, by, level, data)
+
     def marginal_effects(
-        self, level: float = 0.95, *, derivative: bool = False, data: object = None
+        self,
+        level: float = 0.95,
+        *,
+        derivative: bool = False,
+        scale: str = "difference",
+        by: str | None = None,
+        data: object = None,
     ) -> pd.DataFrame:
         """Each variable's average effect on the probability, through all the terms it is in.
 
         A number gets its mean derivative and a level its mean difference from the reference. A
-        column of 0 and 1 gets the difference too, unless `derivative` is set.
+        column of 0 and 1 gets the difference too, unless `derivative` is set. With
+        `scale="ratio"` each is a ratio of mean risks, which for a number is that for one unit
+        more. With `by`, each group of that column has its own effects.
         """
-        return marginal_effects(self._training, data, level, derivative)
+        return compute_marginal_effects(self.training, level, derivative, scale, by, data)
 
     def partial_dependence(
         self, variables: str | Iterable[str] | None = None, *, most: int = 18, data: object = None
@@ -366,11 +419,11 @@ class Results:
         sample is averaged.
         """
         names = [variables] if isinstance(variables, str) else variables
-        return compute_partial_dependence(self._training, names, most, data)
+        return compute_partial_dependence(self.training, names, most, data)
 
     def influence(self, *, data: object = None) -> pd.DataFrame:
         """`leverage`, `cooks_distance`, `resid_deviance` and `resid_pearson` of each row used."""
-        return measure_influence(self._training, data)
+        return measure_influence(self.training, data)
 
     def influential_rows(
         self, *, data: object = None, only_if_quick: bool = False
@@ -380,7 +433,16 @@ class Results:
 
         With `only_if_quick`, a fit for which this would be slow raises `NotValid`.
         """
-        return find_influential_rows(self._training, data, only_if_quick)
+        return find_influential_rows(self.training, data, only_if_quick)
+
+    def validate(self, bootstrap: int = 200, seed: int = 0, *, data: object = None) -> pd.DataFrame:
+        """The `apparent` AUC, Brier score and calibration line, their `optimism` in so many
+        bootstrap resamples, and the `corrected` figures to expect on new rows.
+
+        Each resample learns knots, scales and a cross-validated C again, and keeps clusters and
+        strata whole. Unlike in `evaluate`, the calibration intercept is fitted with the slope.
+        """
+        return validate(self.training, bootstrap, seed, data)
 
     # New rows
 
@@ -422,9 +484,9 @@ class Results:
         return evaluate_model(self.model, data, memory)
 
     def performance(self, data: object = None) -> AbstractContextManager[Performance]:
-        """The curves (`rankings`) and `confusion` counts that the performance plots draw, for the
-        labelled rows of `data` or else the training rows.
+        """What the performance plots draw, for the labelled rows of `data` or else the training
+        rows: `rankings`, `confusion`, the smooth `calibration` and `net_benefit(thresholds)`.
 
         Use it as `with fit.performance(test) as found:`. Figures are computed as they are read.
         """
-        return open_performance(self._training, data)
+        return open_performance(self.training, data)

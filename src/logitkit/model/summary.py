@@ -16,7 +16,7 @@ from logitkit.metrics.performance import find_largest
 from logitkit.model.page import Page, Summary
 from logitkit.partitions.threads import numeric_context
 
-_HEADINGS = ("Term", "Coef", "SE", "p", "Odds ratio", "95% lower", "95% upper")
+HEADINGS = ("Term", "Coef", "SE", "p", "Odds ratio", "95% lower", "95% upper")
 _PROFILED = "*"
 
 
@@ -48,29 +48,39 @@ def tabulate_coefficients(result: Result) -> pd.DataFrame:
 def find_strongest(table: pd.DataFrame, most: int) -> tuple[list[int], str]:
     """Pick the rows of a coefficient table to show where not all fit, and name the criterion."""
     size = (table["coef"] / table.get("se", 1.0)).abs().fillna(-1.0)
-    positions = find_largest(np.where(table["separates"], np.inf, size), most)
+    positions = find_largest(
+        np.where(table.get("separates", np.isinf(table["coef"])), np.inf, size), most
+    )
     return positions, "largest |z|" if "se" in table else "largest |coefficient|"
 
 
 @numeric_context()
 def summarise(result: Result, table: pd.DataFrame, facts: Sequence[tuple[str, str]]) -> Summary:
     """Lay out a coefficient table below the `facts` about the data and those of the fit."""
+    family = result.family
+    page = Page(
+        title=f"{family.name.capitalize()} logistic regression",
+        diagnoses=result.diagnoses,
+        facts=[*facts, *_describe_fit(result)],
+        headings=HEADINGS if result.no_errors is None else ("Term", "Coef", "Odds ratio"),
+        tables=lay_out_coefficients(result, table, result.method == "firth"),
+        notes=[*filter(None, [family.coefficient_note]), *_write_notes(result, table)],
+    )
+    return Summary(page)
+
+
+def lay_out_coefficients(
+    result: Result, table: pd.DataFrame, may_profile: bool
+) -> dict[str, list[list[str]]]:
+    """The cells of a coefficient table, under a caption for each class and for any thresholds."""
     family, terms, tables = result.family, result.estimates.terms, {}
-    cells = (_format_row(row, result.method == "firth") for row in table.to_dict("records"))
+    cells = (_format_row(row, may_profile) for row in table.to_dict("records"))
     for label in family.predictors:
         caption = f"Class {label}" * (len(family.predictors) > 1)
         tables[caption] = [[term, *next(cells)] for term in terms]
     if family.extras:
         tables[family.extras_title] = [[name, *next(cells)] for name in family.extras]
-    page = Page(
-        title=f"{family.name.capitalize()} logistic regression",
-        diagnoses=result.diagnoses,
-        facts=[*facts, *_describe_fit(result)],
-        headings=_HEADINGS if result.no_errors is None else ("Term", "Coef", "Odds ratio"),
-        tables={caption: rows for caption, rows in tables.items() if rows},
-        notes=[*filter(None, [family.coefficient_note]), *_write_notes(result, table)],
-    )
-    return Summary(page)
+    return {caption: rows for caption, rows in tables.items() if rows}
 
 
 def _format_number(value: float) -> str:
@@ -109,7 +119,7 @@ def _describe_fit(result: Result) -> Iterator[tuple[str, str]]:
         method += f", {_intercepts(result)} refitted"
     yield "Method", method + ("" if result.converged else ", not converged")
     if result.no_errors is None:
-        yield "Covariance", _describe_covariance(result)
+        yield "Covariance", describe_covariance(result)
     name = "pseudo log-likelihood" if result.sampling else "log-likelihood"
     figures = [f"{name} {result.loglik:.2f}"]
     with suppress(NotValid):
@@ -124,7 +134,7 @@ def _describe_fit(result: Result) -> Iterator[tuple[str, str]]:
         yield "Assumption", f"score test of proportional odds: {test}"
 
 
-def _describe_covariance(result: Result) -> str:
+def describe_covariance(result: Result) -> str:
     if result.n_clusters is not None:
         return f"cluster-robust ({result.covariance}), {result.n_clusters:,} clusters"
     if result.covariance != "model":

@@ -17,6 +17,7 @@ from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Cases
 from logitkit.fitting.settings import Settings
+from logitkit.formula.frames import suggest
 from logitkit.inference.estimates import linear_predictors
 from logitkit.inference.intervals import CoefficientInference
 from logitkit.inference.profile import Profiler
@@ -69,19 +70,40 @@ class TrainingData:
             )
         return self
 
-    def load(self, purpose: str, data: object) -> TrainingData:
-        """Get the rows in memory. If they do not fit, the refusal names the `purpose`."""
+    def load(self, purpose: str, data: object, column: str | None = None) -> TrainingData:
+        """Get the rows in memory, with a `column` that the model may not use. If they do not fit,
+        the refusal names the `purpose`.
+        """
         with name_refusal(purpose):
             training = self.get(data)
-            return training if training.in_memory else training._loaded
+            if column is None or column in (
+                *self.model.encoder.variables,
+                *self.model.roles.columns,
+            ):
+                return training if training.in_memory else training._loaded
+            if training._opener is None:
+                raise ValueError(
+                    f"The fit kept only the columns that it uses, and {column!r} is not among them."
+                    f"{suggest(column, self.model.encoder.variables)} To use another column, pass "
+                    "the training table as data=."
+                )
+            return training._read_whole(column)
 
     @cached_property
     def _loaded(self) -> TrainingData:
+        return self._read_whole()
+
+    def _read_whole(self, *extra: str) -> TrainingData:
         if self._opener is None:
             raise NeedsMemory("a result for each training row")
         with self._opener() as table:
-            frame = read_columns(self.model, table, self.model.roles.columns)
+            frame = read_columns(self.model, table, [*self.model.roles.columns, *extra])
         return TrainingData(self.model, _code_training_rows(self.model, InMemory([frame])))
+
+    @property
+    def has_variables(self) -> bool:
+        """Whether the rows, which it must have, came from a table and not from a sparse matrix."""
+        return not self.in_memory or self.rows.has_variables
 
     @property
     def in_memory(self) -> bool:

@@ -1,18 +1,25 @@
-"""What the plots share: the axes to draw on, colours, and labels that stay text."""
+"""What the plots share: the axes to draw on, colours, axes of ratios, and labels that stay text."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from logitkit.arrays import Floats
 from logitkit.model.results import Results
 from logitkit.terminal import escape_controls, measure_width
 
 # Blue and orange come first: they differ for every kind of colour blindness.
 COLOURS = ("#1f62a8", "#d9701a", "#1f8f6b", "#b8407f", "#6f55b5", "#8a6a3b", "#2ba5c9", "#555f6b")
 GUIDE: dict[str, Any] = {"color": "#8b95a1", "linewidth": 0.9, "linestyle": "--", "zorder": 1}
+# An axis goes no further than this in log odds, so that one ratio cannot flatten the others.
+_REACH = math.log(1e4)
 
 
 def check_fit(fit: object) -> Results:
@@ -69,3 +76,25 @@ def add_legend(
     legend = ax.legend(handles, ["label"] * len(handles), loc=loc)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(escape_label(label))
+
+
+def find_ratio_span(logs: Floats) -> tuple[float, float]:
+    """The ends, in log odds, of an axis that shows these log odds ratios and zero."""
+    values = np.append(np.clip(logs[np.isfinite(logs)], -_REACH, _REACH), 0.0)
+    margin = 0.06 * np.ptp(values) if np.ptp(values) > 1e-9 else 1.0
+    return float(values.min() - margin), float(values.max() + margin)
+
+
+def mark_ratios(axis: Axis, span: float, most: int) -> None:
+    """Put at `most` about so many round numbers on a log axis, whose `span` is in log odds."""
+    decades = span / math.log(10)
+    if decades < 0.7:
+        axis.set_major_locator(MaxNLocator(most - 1, steps=[1, 2, 5, 10]))
+    elif 3 * decades <= most + 1:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=99))
+    elif 2 * decades <= most + 1:
+        axis.set_major_locator(LogLocator(subs=(1, 3), numticks=99))
+    else:
+        axis.set_major_locator(LogLocator(10.0 ** math.ceil(decades / most), numticks=99))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter("{x:,.10g}")

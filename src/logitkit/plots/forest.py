@@ -1,4 +1,4 @@
-"""The forest plot: odds ratios and their intervals, a line for each term."""
+"""The forest plot: odds ratios and their intervals, a line for each comparison."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
@@ -21,58 +20,62 @@ from logitkit.plots.canvas import (
     count_characters,
     ensure_axes,
     escape_label,
+    find_ratio_span,
+    mark_ratios,
     shorten,
 )
 
-MOST_TERMS = 40
-# The axis goes no further than this in log odds, so that one term cannot flatten the others.
-_REACH = math.log(1e4)
+MOST_RATIOS = 40
 
 
 def forest_plot(fit: Results, *, data: object = None, ax: Axes | None = None) -> Axes:
-    """Draw each term's odds ratio, with the 95% interval that `summary` gives, if it has one.
+    """Draw the odds ratios of `forest_table`, with their 95% intervals if they have any.
 
-    Of more than 40 terms, the strongest are drawn. `data` is a loaded fit's training table.
+    A number is shown over its interquartile range, and a spline as a curve through five of its
+    percentiles. Of more than 40 ratios, the strongest are drawn. `data` is a loaded fit's training
+    table.
     """
-    return draw_forest(Forest.of(check_fit(fit).coef_table(data=data)), ax)
+    return draw_forest(Forest.of(check_fit(fit).forest_table(data=data)), ax)
 
 
 @dataclass(frozen=True)
 class Forest:
-    """The rows of a coefficient table that a forest plot draws, in log odds."""
+    """The `rows` of a forest table that the plot draws, out of the `total` with an estimate."""
 
-    names: list[tuple[object, ...]]  # each a term, after its class if any
-    ends: Floats  # a row for each term: its estimate, and its limits if it has any
-    total: int  # how many terms could have been drawn
+    rows: pd.DataFrame
+    total: int
+    criterion: str  # by which they were chosen
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Forest:
-        terms = table[(table["kind"] == "term") & table["coef"].notna()]
-        if terms.empty:
+        if (known := table[table["coef"].notna()]).empty:
+            if table.attrs["left_out"]:
+                raise NotValid(
+                    "No forest plot: a curve needs the training rows. Pass them as data=."
+                )
             raise NotValid("No forest plot: no term but the intercept has an estimate.")
-        kept = terms.iloc[find_strongest(terms, MOST_TERMS)[0]]
-        names = [name if isinstance(name, tuple) else (name,) for name in kept.index]
-        return cls(names, kept.filter(["coef", "lower", "upper"]).to_numpy(), len(terms))
+        kept, criterion = find_strongest(known, MOST_RATIOS)
+        return cls(known.iloc[kept], len(known), criterion)
+
+    @property
+    def ends(self) -> Floats:
+        """A row of log odds for each ratio: its estimate, and its limits if it has any."""
+        with np.errstate(divide="ignore"):
+            limits = np.log(self.rows.filter(["lower", "upper"]).to_numpy(np.float64))
+        return np.column_stack([self.rows["coef"], limits])
 
     @property
     def runs_off(self) -> bool:
         """Whether an estimate or a limit lies beyond the axis."""
-        low, high = self.span
+        low, high = find_ratio_span(self.ends)
         return bool(((self.ends < low) | (self.ends > high)).any())
-
-    @property
-    def span(self) -> tuple[float, float]:
-        """The ends of the axis."""
-        values = np.append(np.clip(self.ends[np.isfinite(self.ends)], -_REACH, _REACH), 0.0)
-        margin = 0.06 * np.ptp(values) if np.ptp(values) > 1e-9 else 1.0
-        return float(values.min() - margin), float(values.max() + margin)
 
 
 def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
-    ax = ensure_axes(ax)
-    places, (low, high) = np.arange(len(forest.names)), forest.span
+    ax, ends, names = ensure_axes(ax), forest.ends, forest.rows.index
+    places, (low, high) = np.arange(len(names)), find_ratio_span(ends)
     ax.set_xscale("log")
-    ends, coef, limits = forest.ends, forest.ends[:, 0], forest.ends[:, 1:]
+    coef, limits = ends[:, 0], ends[:, 1:]
     is_inside = (low <= coef) & (coef <= high)
     ax.plot(np.exp(coef[is_inside]), places[is_inside], "o", color=COLOURS[0], markersize=5)
     if limits.size:
@@ -82,31 +85,26 @@ def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
         if len(rows := places[beyond.any(axis=1)]):
             at_edge = np.full(len(rows), math.exp(edge))
             ax.plot(at_edge, rows, marker, color=COLOURS[1], markersize=6, clip_on=False)
+    curves = np.where(
+        forest.rows["is_curve"], pd.factorize(pd.Series([n[:-1] for n in names]))[0], -1
+    )
+    for rows in (places[curves == curve] for curve in np.unique(curves[curves >= 0])):
+        ax.plot(np.exp(coef[rows].clip(low, high)), rows, color=COLOURS[0], linewidth=1, alpha=0.5)
     ax.axvline(1, **GUIDE)
-    ax.set_yticks(places, [_label(name, count_characters(ax, 0.5)) for name in forest.names])
+    ax.set_yticks(places, [_label(name, count_characters(ax, 0.55)) for name in names])
     ax.tick_params(axis="y", length=0)
     label = "Odds ratio, 95% interval" if limits.size else "Odds ratio"
     if len(places) < forest.total:
         label += f" ({len(places)} of {forest.total:,})"
     ax.set(xlabel=label, xlim=np.exp([low, high]), ylim=(len(places) - 0.4, -0.6))
-    _mark_ratios(ax, (high - low) / math.log(10))
+    mark_ratios(ax.xaxis, high - low, most=count_characters(ax, 0.45) // 7 + 1)
     return ax
 
 
 def _label(name: tuple[object, ...], width: int) -> str:
-    prefix = "".join(f"{shorten(label, width // 3)}: " for label in name[:-1])
-    return escape_label(prefix + shorten(name[-1], width - len(prefix)))
-
-
-def _mark_ratios(ax: Axes, decades: float) -> None:
-    most = count_characters(ax, 0.45) // 7 + 1
-    if decades < 0.7:
-        ax.xaxis.set_major_locator(MaxNLocator(most - 1, steps=[1, 2, 5, 10]))
-    elif 3 * decades <= most + 1:
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=99))
-    elif 2 * decades <= most + 1:
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3), numticks=99))
-    else:
-        ax.xaxis.set_major_locator(LogLocator(10.0 ** math.ceil(decades / most), numticks=99))
-    ax.xaxis.set_minor_locator(NullLocator())
-    ax.xaxis.set_major_formatter("{x:,.10g}")
+    """Any class, the variable and the comparison, each cut only if together they are too long."""
+    parts = [str(part) for part in name]
+    spare = width - sum(min(len(part), width // len(parts)) + 2 for part in parts)
+    return escape_label(
+        ": ".join(shorten(part, width // len(parts) + max(spare, 0)) for part in parts)
+    )

@@ -5,10 +5,12 @@ there is a curve for each of the commonest, against the rest. `data` may be beyo
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import ArrayLike
 
 from logitkit.metrics.curves import SHARES, Ranking
 from logitkit.metrics.performance import Performance
@@ -40,8 +42,23 @@ def precision_recall_curve(fit: Results, data: object = None, *, ax: Axes | None
 
 
 def calibration_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
-    """Draw the observed share of events against the mean probability, in ten groups of rows."""
+    """Draw the observed share of events against the predicted probability: as dots for ten groups
+    of rows, and as a smooth curve with a 95% band.
+    """
     return _plot(draw_calibration, fit, data, ax)
+
+
+def decision_curve(
+    fit: Results,
+    data: object = None,
+    *,
+    thresholds: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the net benefit of treating the rows at or above each threshold, beside that of treating
+    all and none.
+    """
+    return _plot(partial(draw_decision, thresholds=thresholds), fit, data, ax)
 
 
 def ks_curve(fit: Results, data: object = None, *, ax: Axes | None = None) -> Axes:
@@ -108,13 +125,42 @@ def draw_calibration(performance: Performance, ax: Axes | None) -> Axes:
     ax = ensure_axes(ax)
     for ranking, colour, _ in curves:
         predicted, observed, _ = ranking.bins
-        lines += ax.plot(predicted, observed, color=colour, marker="o", markersize=4)
+        lines += ax.plot(predicted, observed, "o", color=colour, markersize=4)
         top = max(top, predicted.max(), observed.max())
+    for k, (predicted, observed, low, high) in performance.calibration.items():
+        colour = COLOURS[performance.shown.index(k)]
+        ax.plot(predicted, observed, color=colour)
+        ax.fill_between(
+            predicted, low, high, color=colour, alpha=0.16 / len(curves) ** 0.5, linewidth=0
+        )
+        top = max(top, predicted.max())
     ax.plot([0, 1], [0, 1], **GUIDE)
     # Rare events would otherwise huddle in one corner.
     limits = np.multiply(_UNIT, min(1.1 * top, 1.0))
-    ax.set(xlabel="Mean predicted probability", ylabel="Observed share", xlim=limits, ylim=limits)
+    ax.set(xlabel="Predicted probability", ylabel="Observed share", xlim=limits, ylim=limits)
     add_legend(ax, lines, (name for _, _, name in curves), "upper left")
+    return ax
+
+
+def draw_decision(
+    performance: Performance, ax: Axes | None, thresholds: ArrayLike | None = None
+) -> Axes:
+    table, curves = performance.net_benefit(thresholds), _curves(performance, "decision curve")
+    ax, lines, labels = ensure_axes(ax), [], [name for _, _, name in curves]
+    cuts = table.index.unique("threshold").to_numpy()
+    model, everyone = table.to_numpy().T.reshape(2, len(performance.shown), -1)
+    for _, colour, _ in curves:
+        lines += ax.plot(cuts, model[COLOURS.index(colour)], color=colour)
+    if performance.family.event is not None:
+        lines += ax.plot(cuts, everyone[0], color=COLOURS[1], linewidth=1.2)
+        labels = ["Treat by the model", "Treat all"]
+    lines.append(ax.axhline(0, **GUIDE))
+    # Past the highest probability no row is treated, and far below zero nothing is worth reading.
+    last = max(ranking.threshold[1] for ranking, _, _ in curves) if thresholds is None else 1.0
+    top = max(ranking.rate for ranking, _, _ in curves)
+    ax.set(xlabel="Threshold", ylabel="Net benefit", ylim=(-0.15 * top, 1.08 * top))
+    ax.set_xlim(0, min(1.05 * last, cuts[-1]) or 1.0)
+    add_legend(ax, lines, [*labels, "Treat none"])
     return ax
 
 

@@ -1,12 +1,14 @@
 """The sections of the report that describe the model: odds ratios, effects and influence."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from logitkit.diagnoses import NotValid
+from logitkit.diagnoses import DataWarning, NotValid
+from logitkit.messages import quote_all
 from logitkit.model.influential_rows import InfluentialRows
 from logitkit.model.page import Page
 from logitkit.model.partial_dependence import PartialDependence
@@ -16,6 +18,7 @@ from logitkit.plots.canvas import COLOURS, shorten
 from logitkit.plots.effects import describe_levels, draw_effect
 from logitkit.plots.forest import Forest, draw_forest
 from logitkit.plots.influence import draw_influence
+from logitkit.plots.odds_ratios import draw_odds_ratios
 from logitkit.report.figures import figure, render_svg
 from logitkit.report.html import Html, left_out, note, table, tag
 
@@ -26,21 +29,28 @@ _MOST_VALUES = 6
 
 def odds_ratios(fit: Results, page: Page) -> Iterator[Html]:
     yield note(
-        "An odds ratio multiplies the odds for one more unit of a number, or for a level against "
-        "its reference, with the other terms held fixed. A term in an interaction or a spline "
-        "cannot be read alone."
+        "An odds ratio multiplies the odds, with the other variables held fixed. It compares a "
+        "level with its reference, or the ends of a number's interquartile range (IQR)."
     )
-    coefficients = fit.coef_table()
-    kept, criterion = find_strongest(coefficients, MOST_COEFFICIENTS)
+    ratios = fit.forest_table()
     try:
-        yield from _forest(Forest.of(coefficients), criterion)
+        yield from _forest(Forest.of(ratios), ratios.attrs)
     except NotValid as reason:
         yield left_out(reason)
+    yield from _curves(fit, list(ratios.index[ratios["is_curve"]].unique("variable")))
+    yield tag("h3", "Coefficients")
+    yield note(
+        "Here a ratio is for one unit of a coded column. A term in an interaction cannot be read "
+        "alone, and the columns of a spline or a polynomial have no ratio of their own."
+    )
+    coefficients, encoder = fit.coef_table(), fit.model.encoder
+    kept, criterion = find_strongest(coefficients, MOST_COEFFICIENTS)
+    bases = {encoder.names[j] for term in encoder.terms if term.is_curve for j in term.columns}
     dropped = set(range(len(coefficients))) - set(kept)
     first = 0
     for caption, rows in page.tables.items():
         if shown := [row for position, row in enumerate(rows, first) if position not in dropped]:
-            yield _tabulate_estimates(page.headings, shown, caption)
+            yield _tabulate_estimates(page.headings, shown, caption, bases)
         first += len(rows)
     if dropped:
         yield note(
@@ -50,26 +60,48 @@ def odds_ratios(fit: Results, page: Page) -> Iterator[Html]:
     yield from map(note, page.notes)
 
 
-def _tabulate_estimates(headings: Sequence[str], rows: list[list[str]], caption: str) -> Html:
+def _tabulate_estimates(
+    headings: Sequence[str], rows: list[list[str]], caption: str, bases: set[str]
+) -> Html:
     """Tabulate with the ratio and its limits first, for phones, and no empty columns."""
     ratio = headings.index("Odds ratio")
+    rows = [row[:ratio] + [""] * len(row[ratio:]) if row[0] in bases else row for row in rows]
     order = [0, *range(ratio, len(headings)), *range(1, ratio)]
     order = [j for j in order if any(row[j].strip() for row in rows)]
     cells = ([row[j].strip() for j in order] for row in rows)
     return table([headings[j] for j in order], cells, caption)
 
 
-def _forest(forest: Forest, criterion: str) -> Iterator[Html]:
-    draw, height = partial(draw_forest, forest), 0.75 + 0.25 * len(forest.names)
+def _forest(forest: Forest, remarks: Mapping[Hashable, list[str]]) -> Iterator[Html]:
+    draw, count = partial(draw_forest, forest), len(forest.rows)
     # One drawing would be too small to read on a phone, or too narrow for its labels on a desk.
     for kind, width in (("wide", 10.5), ("narrow", 3.9)):
-        yield tag("div", render_svg(draw, "Forest plot", (width, height)), kind=kind)
-    if len(forest.names) < forest.total:
+        yield tag("div", render_svg(draw, "Forest plot", (width, 0.75 + 0.25 * count)), kind=kind)
+    if count < forest.total:
         yield note(
-            f"The plot has the {len(forest.names)} terms of {criterion}, out of {forest.total:,}."
+            f"The plot has the {count} ratios of {forest.criterion}, out of {forest.total:,}."
         )
     if forest.runs_off:
         yield note("An arrow marks a ratio or a limit beyond the axis.")
+    if names := remarks["averaged"]:
+        yield note(f"The ratios of {quote_all(names)} are averaged over their interactions.")
+    if names := remarks["left_out"]:
+        yield note(
+            f"The plot lacks {quote_all(names)}: a curve takes one variable and the training rows."
+        )
+
+
+def _curves(fit: Results, names: list[str]) -> Iterator[Html]:
+    """The odds-ratio curves. With more classes than colours, the forest plot must serve."""
+    figures = []
+    for name in names[: MOST_EFFECTS * (len(fit.classes) <= len(COLOURS))]:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            ratios = fit.odds_ratios(of=name, method="wald")
+        drawing = render_svg(partial(draw_odds_ratios, ratios), f"Odds ratio of {name}", (3.9, 2.6))
+        band = ", with a 95% band" * ("lower" in ratios)
+        figures.append(figure(name, drawing, f"Against its median{band}."))
+    if figures:
+        yield tag("div", *figures, kind="grid")
 
 
 def effects(fit: Results) -> Iterator[Html]:

@@ -24,7 +24,14 @@ _PANELS = (
     (
         "Calibration",
         plots.draw_calibration,
-        f"Up to {BINS} groups of like size. Honest probabilities lie on the dashed line.",
+        f"Up to {BINS} groups of like size, and a smooth curve with any 95% band. Honest "
+        "probabilities lie on the dashed line.",
+    ),
+    (
+        "Decision curve",
+        plots.draw_decision,
+        "Events found per row, less false alarms times the threshold's odds. The model helps where "
+        "it beats treating all and none.",
     ),
     (
         "Kolmogorov-Smirnov",
@@ -74,8 +81,7 @@ def _headline_figures(performance: Performance) -> Iterator[tuple[str, ...]]:
         yield "Log loss", _decimal(performance.log_loss), "lower is better"
         return
     figures = performance.evaluate()
-    remark = "95%: {:.3f} to {:.3f}".format(*figures.auc_ci)
-    remark = "chance is 0.5" if math.isnan(figures.auc_se) else remark
+    remark = _interval(figures.auc_ci, 3, "chance is 0.5")
     mean = "Mean " * (family.event is None)
     yield f"{mean}AUC", _decimal(figures.auc), remark
     if family.event is not None and (ranking := performance.rankings[family.event]).has_both:
@@ -85,8 +91,23 @@ def _headline_figures(performance: Performance) -> Iterator[tuple[str, ...]]:
     yield "Accuracy", _percent(figures.accuracy), commonest
     yield "Log loss", _decimal(figures.log_loss), "lower is better"
     yield "Brier score", _decimal(figures.brier), "lower is better"
-    shift = f"intercept {_decimal(figures.calibration_intercept, 2)}"
-    yield f"{mean}calibration slope".capitalize(), _decimal(figures.calibration_slope, 2), shift
+    lines = {
+        "slope": (
+            figures.calibration_slope,
+            _interval(figures.calibration_slope_ci, 2, "ideally 1"),
+        ),
+        "intercept": (
+            figures.calibration_intercept,
+            _interval(figures.calibration_intercept_ci, 2, "ideally 0"),
+        ),
+    }
+    for name, (value, remark) in lines.items():
+        yield f"{mean}calibration {name}".capitalize(), _decimal(value, 2), remark
+
+
+def _interval(limits: tuple[float, float], places: int, otherwise: str) -> str:
+    lower, upper = (_decimal(limit, places) for limit in limits)
+    return otherwise if math.isnan(limits[0]) else f"95%: {lower} to {upper}"
 
 
 def describe_performance(performance: Performance) -> Iterator[Html]:

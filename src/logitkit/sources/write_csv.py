@@ -48,7 +48,7 @@ def _write(table: Table, added: Iterable[pd.DataFrame], write: Callable[[Any], o
     frames = iter(added)
     # Making the first scores may be what reads the table, and so finds its empty rows.
     first = next(frames)
-    own = [_escape_formula(str(name)) for name in first.columns]
+    own = [escape_formula(str(name)) for name in first.columns]
     names = [*table.columns, *_avoid_clashes(table, own)]
     write(_view_bytes(_lines([pa.array([name]) for name in names])))
     lines = map(_lines, _align_batches(table, chain([first], frames)))
@@ -112,11 +112,11 @@ def _cells(column: "pd.Series[Any]") -> pa.Array:
     if column.dtype.kind == "f":
         return pa.array(column.to_numpy(np.float64, na_value=np.nan), from_pandas=True)
     codes, labels = pd.factorize(column)
-    spelled = pa.array([_escape_formula(str(label)) for label in labels], _TEXT)
+    spelled = pa.array([escape_formula(str(label)) for label in labels], _TEXT)
     return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), spelled)
 
 
-def _escape_formula(label: str) -> str:
+def escape_formula(label: str) -> str:
     """Prefix an apostrophe to a label that a spreadsheet would run as a formula."""
     if not label.lstrip().startswith(("=", "+", "-", "@")):
         return label

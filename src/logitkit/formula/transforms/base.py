@@ -81,6 +81,13 @@ class Basis(Transform, frozen=True):
     def apply(self, x: Floats) -> Floats:
         """Rows by columns."""
 
+    def find_linear_part(self) -> Floats:
+        """Columns that span the coefficients which a test of non-linearity leaves free.
+
+        For a spline, those are the ones that make it a straight line. By default they are all.
+        """
+        return np.eye(len(self.labels))
+
     @abstractmethod
     def tabulate(self) -> BasisTable:
         """The same columns as a table of numbers, for exporters."""

@@ -1,0 +1,193 @@
+"""The numbers in a table of odds ratios: a column for each fit, or for each of its classes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from logitkit.arrays import Floats
+from logitkit.diagnoses import NotValid
+from logitkit.families.roles import Roles
+from logitkit.formula.schema import Component, Factor
+from logitkit.inference.intervals import USUAL_LEVEL
+from logitkit.inference.result import Result
+from logitkit.model.comparisons import Comparison, Comparisons, estimate_comparisons
+from logitkit.model.estimate import fit_alone
+from logitkit.model.pooling import Combined, find_complete_df
+from logitkit.model.prepare import CodedRows, read_training_outcomes
+from logitkit.model.summary import describe_covariance
+from logitkit.model.training_data import TrainingData
+from logitkit.model.values import read_expression
+from logitkit.partitions.threads import numeric_context
+
+NUMBERS = ["n", "events", "odds_ratio", "lower", "upper", "p_value"]
+MOST_ROWS = 5000
+
+
+class Column(NamedTuple):
+    """One set of odds ratios. `numbers` has `NUMBERS` and `is_reference`, by variable and level."""
+
+    title: str
+    numbers: pd.DataFrame
+
+
+@dataclass
+class Tabulation:
+    """Collects the columns of one table, and its notes with the titles that each is about.
+
+    `per` and `at` are as in `Comparisons`. The first fit to choose a number's values sets them.
+    """
+
+    per: Mapping[str, float]
+    at: dict[str, list[float]]
+    columns: list[Column] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)
+
+    def add(self, title: str, imputations: Sequence[TrainingData]) -> None:
+        """Add one fit, or the pooled fits to several imputed tables."""
+        self.columns += self._tabulate(title, imputations)
+        self._note(title, _describe_rows(imputations))
+
+    def add_crude(self, title: str, imputations: Sequence[TrainingData]) -> None:
+        """Add each variable's own fit to the same rows."""
+        groups = [fit_alone(training) for training in imputations]
+        by_variable = [self._tabulate(title, alone) for alone in zip(*groups, strict=True)]
+        for pieces in zip(*by_variable, strict=True):
+            self.columns.append(Column(pieces[0].title, pd.concat(own.numbers for own in pieces)))
+        self._note(title, ["Each variable is fitted alone, on the same rows."])
+
+    def _note(self, title: str, texts: Iterator[str] | list[str]) -> None:
+        for text in texts:
+            self.notes[text] = [*dict.fromkeys([*self.notes.get(text, []), title])]
+
+    @numeric_context()
+    def _tabulate(self, title: str, imputations: Sequence[TrainingData]) -> list[Column]:
+        listings = [Comparisons(training, self.per, self.at) for training in imputations]
+        each, result = [own.list_all() for own in listings], imputations[0].model.result
+        keys = [(own.variable, own.level) for own in each[0]]
+        if len(keys) > MOST_ROWS:
+            raise ValueError(
+                f"The table would have {len(keys):,} rows; the limit is {MOST_ROWS:,}."
+            )
+        if any([(own.variable, own.level) for own in other] != keys for other in each):
+            raise NotValid(
+                "No table: some of the pooled fits have their training rows and some do not."
+            )
+        figures = _estimate(imputations, each)
+        counts = np.mean([*map(_count, imputations, each)], axis=0)
+        self._note(title, _describe_method(imputations, listings[0]))
+        index = pd.MultiIndex.from_tuples(keys, names=["variable", "level"])
+        family, columns = result.family, []
+        for label, logs in zip(family.predictors, figures, strict=True):
+            # An ordinal model's one set of odds ratios is about no single class.
+            has_events = family.event is not None or len(figures) > 1
+            events = (
+                counts[:, family.classes.index(label)] if has_events else np.full(len(keys), np.nan)
+            )
+            numbers = [counts.sum(axis=1), events, *np.exp(logs[:, [0, 2, 3]].T), logs[:, 4]]
+            table = pd.DataFrame(np.transpose(numbers), index, NUMBERS)
+            table["is_reference"] = [own.contrast is None for own in each[0]]
+            against = f"{label} vs {family.engine_classes[0]}" * (len(figures) > 1)
+            columns.append(Column(": ".join(filter(None, [title, against])), table))
+        return columns
+
+
+def _estimate(imputations: Sequence[TrainingData], each: list[list[Comparison]]) -> Floats:
+    """The figures of `estimate_comparisons`, pooled if there are several fits."""
+    if len(imputations) == 1:
+        (training,) = imputations
+        if training.has_rows:
+            inference = training.coefficients(None)
+            # This profiles a Firth fit's coefficients. One that defeats it keeps Wald's numbers.
+            with suppress(NotValid):
+                inference.limits(USUAL_LEVEL, None), inference.p_values()
+        return estimate_comparisons(training, each[0], None if training.has_rows else "wald")
+    figures = np.array([*map(partial(estimate_comparisons, method="wald"), imputations, each)])
+    df = find_complete_df([own.model.result for own in imputations])
+    pooled = Combined.of(figures[..., 0], figures[..., 1], df)
+    return np.stack([*pooled[:2], *pooled.find_limits(USUAL_LEVEL), pooled.p_value], axis=-1)
+
+
+def _count(training: TrainingData, comparisons: Sequence[Comparison]) -> Floats:
+    """The observations of each class in the rows that each comparison describes, or NaN."""
+    counts = np.full((len(comparisons), len(training.model.result.family.classes)), np.nan)
+    counted = {k: own.counted for k, own in enumerate(comparisons) if own.counted}
+    if counted and training.has_rows and training.has_variables:
+        sizes = {
+            own: own.width(False) if isinstance(own, Factor) else 2 for own, _ in counted.values()
+        }
+        totals = training.partitions.total(partial(_count_levels, training.model.roles, sizes))
+        firsts = dict(zip(sizes, np.cumsum([0, *sizes.values()]), strict=False))
+        counts[list(counted)] = totals[[firsts[own] + code for own, code in counted.values()]]
+    return counts
+
+
+def _count_levels(roles: Roles, sizes: dict[Component, int], rows: CodedRows) -> Floats:
+    """The observations by class, in a row for each code of each component in turn."""
+    outcomes, classes = (
+        read_training_outcomes(rows.frame, rows.family, roles),
+        len(rows.family.classes),
+    )
+    (row, labels, _), counts = outcomes.cases, []
+    for component, size in sizes.items():
+        values, is_observed = read_expression(component.expression, rows)
+        if isinstance(component, Factor):
+            codes, is_observed = values.compute(component), np.ones(len(outcomes), dtype=bool)
+        elif rows.encoder.is_indicator(component):
+            codes = values.evaluate(component.expression) == 1
+            is_observed |= component.expression[0] == "missing"
+        else:
+            codes = np.zeros(len(outcomes), np.intp)
+        weight = outcomes.case_copies * is_observed[row]
+        counts.append(np.bincount(codes[row] * classes + labels, weight, size * classes))
+    return np.concatenate(counts, dtype=np.float64).reshape(-1, classes)
+
+
+def _describe_rows(imputations: Sequence[TrainingData]) -> Iterator[str]:
+    model = imputations[0].model
+    result, roles = model.result, model.roles
+    response = result.family.describe() if roles.trials is None else f"events out of {roles.trials}"
+    size = f"{result.nobs:,.10g} {'observations' if roles.trials is None else 'rows'}"
+    dropped = f", after {model.dropped.missing:,} rows with gaps were dropped" * bool(
+        model.dropped.missing
+    )
+    yield f"Outcome {roles.response} ({response}), in {size}{dropped}."
+    if roles.offset:
+        yield f"Offset: {', '.join(roles.offset)}."
+    if roles.strata is not None:
+        yield f"Odds ratios compare rows of the same {roles.strata}."
+    if result.family.extras:
+        yield "An odds ratio above 1 favours higher classes."
+    if len(imputations) > 1:
+        yield f"Pooled over {len(imputations)} imputations by Rubin's rules; counts are means."
+
+
+def _describe_method(imputations: Sequence[TrainingData], listing: Comparisons) -> Iterator[str]:
+    first = imputations[0]
+    result: Result = first.model.result
+    if result.no_errors is not None:
+        why = f"a penalised fit ({result.penalty})" if result.method == "penalized" else "this fit"
+        yield f"There are no intervals or p-values for {why}." + " It did not converge." * (
+            not result.converged
+        )
+    elif result.is_robust:
+        weights = " Estimates are weighted, and counts are not." * result.sampling
+        yield f"Errors are {describe_covariance(result)}.{weights}"
+    if any(own.model.result.method == "firth" for own in imputations):
+        limits = "profile limits" if len(imputations) == 1 else "Wald's limits"
+        limits += " where those were saved" * (len(imputations) == 1 and not first.has_rows)
+        names = ", ".join(first.model.encoder.variables)
+        yield f"The ratios of {names} are Firth's, with {limits}."
+    products = (term for term in first.model.encoder.terms if len(term.components) > 1)
+    interacting = dict.fromkeys(name for term in products for name in term.variables)
+    if names := ", ".join(listing.averaged):
+        yield f"The ratios of {names} are geometric means over the rows, since these interact."
+    if names := ", ".join(name for name in interacting if name not in listing.averaged):
+        yield f"A ratio of {names} holds at the reference, or zero, of what it interacts with."
+    if listing.left_out:
+        needs = "" if first.has_rows else " without the training rows"
+        yield f"Also adjusted for {', '.join(listing.left_out)}, which cannot be shown{needs}."
