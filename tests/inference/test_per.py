@@ -23,7 +23,7 @@ import logitkit as lk
 )
 def test_a_variable_in_several_columns_is_refused(frame, terms, label):
     fit = lk.fit(f"y ~ {terms} + o", frame)
-    with pytest.raises(ValueError, match=r"one odds ratio for 'x'.*predict_proba"):
+    with pytest.raises(ValueError, match=r"one odds ratio for 'x'.*reference="):
         fit.odds_ratios(per={label: 10})
     assert_allclose(fit.odds_ratios(per={"o": 3}).odds_ratio["o"], np.exp(3 * fit.coef["o"]))
 
@@ -48,7 +48,7 @@ def test_the_flag_for_gaps_is_no_second_term(frame):
 
 def test_the_remedy_for_a_conditional_fit_gives_the_ratio(frame):
     fit = lk.fit("y ~ x + I(x ** 2)", frame, strata="site")
-    with pytest.raises(ValueError, match=r"Divide the probabilities .* two rows of one stratum"):
+    with pytest.raises(ValueError, match=r"odds_ratios\(of='x'"):
         fit.odds_ratios(per={"x": 2})
     p = fit.predict_proba(frame[:2].assign(x=[1.0, 3.0], site=0))[1]
-    assert_allclose(p[1] / p[0], fit.contrast({"x": 2, "I(x ** 2)": 8}).odds_ratio)
+    assert_allclose(p[1] / p[0], fit.odds_ratios(of="x", at=3, reference=1).odds_ratio)

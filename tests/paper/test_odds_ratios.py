@@ -150,7 +150,7 @@ def test_the_forest_shows_numbers_over_their_quartiles_and_a_spline_as_its_curve
     close(drawn[f"income: IQR, {low:.0f} to {high:.0f}"], np.exp(fit.coef["income"] * (high - low)))
     close(drawn["w: IQR, 1 to 3"], 3 ** fit.coef["log(w)"])
     close(drawn["g: c vs a"], np.exp(fit.coef["g[T.c]"]))
-    assert {"I(o > 0): True vs False", f"rare: range, 0 to {rows.rare.max():.3g}"} < drawn.keys()
+    assert {"o > 0: True vs False", f"rare: range, 0 to {rows.rare.max():.3g}"} < drawn.keys()
     curve = fit.odds_ratios(of="x", at=ROWS.x.quantile([0.05, 0.25, 0.5, 0.75, 0.95]))["odds_ratio"]
     close([ratio for label, ratio in drawn.items() if label.startswith("x: ")], curve)
     close(ax.lines[1].get_xdata(), curve)
@@ -165,7 +165,7 @@ def test_an_interaction_follows_its_variables_mean_ratios():
         table.loc["z", "odds_ratio"],
         fit.odds_ratios(of="z", at=quartiles[1], reference=quartiles[0])["odds_ratio"],
     )
-    close(table.loc["z:g", "coef"], fit.coef[-2:] * np.ptp(quartiles))
+    close(table["coef"][-2:], fit.coef[-2:] * np.ptp(quartiles))
 
 
 def test_a_sparse_fit_has_a_forest_by_the_unit():

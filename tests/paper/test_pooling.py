@@ -56,7 +56,7 @@ def test_rubins_rules_hold_for_every_kind_of_fit(kind):
     upper = (pooled.coef + stats.t.ppf(0.95, df) * pooled.se).to_numpy().T.ravel()
     close(pooled.odds_ratios(level=0.9)["upper"], np.exp(upper))
     assert "Rubin's rules over 3 imputations" in pooled.summary()
-    table = lk.table(pooled).to_frame().loc[("z", "per 1")].to_numpy().reshape(-1, 6)
+    table = lk.table(pooled).to_frame().xs("z", level="variable").to_numpy()
     close(table[:, 2:5], pooled.odds_ratios().reset_index().query("term == 'z'").iloc[:, -3:])
 
 

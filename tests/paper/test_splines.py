@@ -133,3 +133,11 @@ def test_weights_and_streaming_give_the_knots_of_the_rows(term, tmp_path):
 def test_bad_knots_are_named(term, cause):
     with pytest.raises(ValueError, match=cause):
         lk.fit(f"y ~ {term}", ROWS)
+
+
+def test_a_knot_at_the_fifth_value_merges_with_an_equal_one():
+    for rows in range(30, 60):
+        knots = knots_of(
+            "rcs(x, 5)", np.r_[0, 0, 0, 0, np.ones(rows // 3), np.arange(2, rows // 2)]
+        )
+        assert np.diff(knots).min() > 0.01

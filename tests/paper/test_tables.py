@@ -51,8 +51,7 @@ def test_the_columns_are_those_of_separate_fits_to_the_same_rows(kind):
             p=own.p_value.to_numpy().T.ravel()
         )
         expected = expected[expected.index.get_level_values("term").str.startswith(variable)]
-        groups = [name for name in frame.columns.unique(0) if name.startswith(title)]
-        found = pd.concat(frame.loc[variable, name].dropna(subset="lower") for name in groups)
+        found = frame[title].xs(variable, level="variable").dropna(subset="lower")
         close(found[[*RATIOS, "p_value"]], expected, rtol=1e-6)
 
 
@@ -74,7 +73,7 @@ def test_counts_and_events(kind, size, events):
         ROWS.assign(a=size, b=events),
     )
     groups = ["g", "flag", np.zeros(len(ROWS)), ROWS.x > 55]
-    close(found.iloc[:, :2], np.vstack([counts.groupby(by)[["a", "b"]].sum() for by in groups]))
+    close(found.iloc[:8, :2], np.vstack([counts.groupby(by)[["a", "b"]].sum() for by in groups]))
 
 
 def test_gaps_that_were_kept_have_rows_of_their_own():
@@ -101,10 +100,27 @@ def test_fits_to_other_rows_have_their_own_counts_and_share_a_curves_values():
     assert frame.loc["z", "Women"].isna().all(axis=None)
 
 
+def test_names_are_a_readers_with_the_reference_first_and_a_section_for_each_class():
+    fit = lk.fit("k ~ C(g, contr.treatment('b')) + I(z > 0)", ROWS)
+    lines = str(lk.table(fit, labels={"g": "Ward"})).splitlines()[2:11]
+    names = [
+        "1 vs 0",
+        "  Ward",
+        "    b",
+        "    a",
+        "    c",
+        "  z > 0",
+        "    False",
+        "    True",
+        "2 vs 0",
+    ]
+    assert [line[:10].rstrip() for line in lines] == names
+
+
 def test_interactions_and_small_ratios_are_readable():
     text = str(lk.table(lk.fit("y ~ flag * sex + z", ROWS.assign(z=1000 * ROWS.z))))
     assert re.search(r"per 1\) +300 +\d+ +1\.000\d+ \(1\.000\d+, 1\.00\d+\)", text)
-    assert "flag:sex (1 × m)" in text  # noqa: RUF001
+    assert re.search(r"flag . sex \(1 . m\)", text)
     assert "The ratios of flag, sex are geometric means" in text
 
 
@@ -163,6 +179,7 @@ def test_control_characters_are_written_out(tmp_path):
     [
         ({"per": {"x": 10}}, "For a curve, list its values in at"),
         ({"per": {"z": 0}}, "not zero"),
+        ({"labels": {"G": "Ward"}}, "not in the table. Did you mean 'g'"),
         ({"per": 10}, "dictionary"),
         ({"at": {"g": ["a", "b"]}}, "no fit has as a number"),
         ({"at": {"x": [50]}}, "a reference, and then"),

@@ -163,7 +163,8 @@ def test_an_ordinal_effect_has_a_curve_for_each_class():
     fit = lk.fit("k ~ log(x) + g", TRAIN, order=["$a$", "_b", "c"], offset="o")
     x, drawn = curve(plots.effect_plot, fit, "x", line=1)
     close(drawn, [fit.predict_proba(TRAIN.assign(x=value))["_b"].mean() for value in x])
-    close(curve(plots.forest_plot, fit)[0], np.exp(fit.coef))
+    low, high = TRAIN.x.quantile([0.25, 0.75])
+    close(curve(plots.forest_plot, fit)[0], np.exp(fit.coef * [np.log(high / low), 1, 1]))
 
 
 def test_an_effect_is_the_mean_prediction_with_the_column_replaced(fit):
@@ -203,8 +204,9 @@ def test_a_sampled_effect_honours_the_weights():
 def test_the_forest_has_profile_limits_for_a_separating_term():
     with pytest.warns(lk.SeparationWarning):
         fit = lk.fit("y ~ x + g", ROWS[:60].assign(y=ROWS.y.where(ROWS.g != "c", 1)))
-    ax, expected = plots.forest_plot(fit, ax=axes()), fit.odds_ratios()[1:]
-    assert [label.get_text() for label in ax.get_yticklabels()] == list(expected.index)
+    per = {"x": np.ptp(ROWS.x[:60].quantile([0.25, 0.75]))}
+    ax, expected = plots.forest_plot(fit, ax=axes()), fit.odds_ratios(per)[1:]
+    assert [label.get_text()[:4] for label in ax.get_yticklabels()] == ["x: I", "g: _", "g: c"]
     close(ax.lines[0].get_xdata(), expected["odds_ratio"])
     close(np.array(ax.collections[0].get_segments())[:, :, 0], expected[["lower", "upper"]])
 

@@ -73,7 +73,7 @@ def test_held_out_figures_equal_scikit_learns(report):
     shown = page.table("Term")[["Odds ratio", "95% lower", "95% upper"]].apply(numbers)
     np.testing.assert_allclose(shown, fit.odds_ratios(), rtol=5e-4)
     assert not page.left_out
-    assert len(set(page.figures)) == 10
+    assert len(set(page.figures)) == 11
 
 
 def test_the_training_rows_are_never_called_held_out(report):
@@ -94,7 +94,8 @@ def test_labels_stay_text_and_the_page_stands_alone(report):
         page = report(lk.fit("`</title>` ~ . - w - k", rows))
         assert {name: mpl.rcParams[name] for name in settings} == settings
     drawn = {text.text for text in page.root.iter("text")}
-    assert drawn >= {*labels.values(), "违约'\"&", "$\\x{$", '"><img src=x>\\x1b'}
+    assert drawn >= {*labels.values(), "违约'\"&", "$\\x{$"}
+    assert any(text.startswith('"><img src=x>\\x1b: IQR') for text in drawn if text)
     assert not re.search(r"<script|<img|<link|https?:|@import|\x1b", page.source)
     ids = [element.get("id") for element in page.root.iter() if element.get("id")]
     assert len(ids) == len(set(ids))
@@ -183,7 +184,7 @@ def test_a_conditional_fit_is_evaluated_within_strata_of_one_event(report):
     assert page.tiles["Log loss"] == f"{metrics.log_loss(evaluated.y == 'no', p):.3f}"
     assert f"Skipped {300 - len(evaluated)} rows" in page.text
     assert "In sample" in page.text
-    assert page.left_out.count("for a conditional fit") == 2
+    assert page.left_out.count("for a conditional fit") == 3
     assert "SECRET" not in page.source
     one_stratum = report(fit, test=rows.assign(person="all"))
     assert "300 rows in strata that do not have one event" in one_stratum.left_out
@@ -206,7 +207,7 @@ def test_what_is_capped_is_said(report, monkeypatch):
     page = report(fit)
     assert len(page.table("Term")) == 300
     assert "Effect of c" in page.figures
-    for cap in ("out of 350", "40 terms", "8 of 15 classes", "2 of 5 variables", "2,000 rows"):
+    for cap in ("out of 350", "40 ratios", "8 of 15 classes", "2 of 5 variables", "2,000 rows"):
         assert cap in page.text
     assert "commonest 12 of 20 levels" in page.text
     assert page.tiles["Log loss"] == f"{fit.evaluate(rows).log_loss:.3f}"

@@ -55,7 +55,7 @@ class Estimates:
         problem, reparam, separation = optimum.problem, optimum.reparam, optimum.separation
         count, predictors = problem.likelihood.predictors, len(family.predictors)
         skipped = int(problem.intercept and family.has_own_intercepts)
-        arrange = family.from_engine(optimum.to_given.shape[0])
+        arrange = family.from_engine(count * len(reparam.centre) + problem.likelihood.extras)
         blocks = [*[reparam.mixing()] * count, sparse.eye_array(problem.likelihood.extras)]
         # This turns the solver's coordinates into the parameters.
         mix = sparse.csr_array(arrange @ sparse.block_diag(blocks))

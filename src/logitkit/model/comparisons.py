@@ -26,6 +26,7 @@ from logitkit.model.training_data import TrainingData
 from logitkit.model.values import find_quantiles, label_values, list_levels
 from logitkit.partitions.threads import numeric_context
 
+_TIMES = " \N{MULTIPLICATION SIGN} "
 _SHARES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
 # Averaging a variable's levels over the rows of an interaction may code this many rows in all.
 _MOST_CODED_ROWS = 5e7
@@ -41,6 +42,11 @@ class Comparison(NamedTuple):
     # The component and its code in the rows that this describes; a number's code is 0.
     counted: tuple[Component, int] | None = None
     is_curve: bool = False
+
+    @property
+    def leads(self) -> bool:
+        """Whether it is a reference that comes first. A curve's stays among its values."""
+        return self.contrast is None and not self.is_curve
 
     @property
     def label(self) -> str:
@@ -91,7 +97,7 @@ class Comparisons:
                 found += self._list_coefficients(term)
         # A gap's flag comes after all other terms, but belongs with its variable.
         order = {name: k for k, name in enumerate(dict.fromkeys(own.variable for own in found))}
-        return sorted(found, key=lambda own: order[own.variable])
+        return sorted(found, key=lambda own: (order[own.variable], not own.leads))
 
     @cached_property
     def _quantiles(self) -> dict[Expression, Floats]:
@@ -203,6 +209,7 @@ class Comparisons:
 
     def _list_coefficients(self, term: EncodedTerm) -> Iterator[Comparison]:
         first, *others = term.components
+        name = _name(first)
         if term.is_curve:
             # An interaction's columns of a spline go into the mean ratios of its variables.
             self.left_out += [term.name] * (not others)
@@ -214,28 +221,29 @@ class Comparisons:
             contrast = {term.columns[0]: 1.0}
             yield Comparison(first.expression[1], MISSING_LABEL, "the mean", contrast, (first, 1))
         elif self._is_measurement(first):
-            change, label = self._find_change(term.name, first.expression)
-            yield Comparison(term.name, label, "", {term.columns[0]: change}, (first, 0))
+            change, label = self._find_change(name, first.expression)
+            yield Comparison(name, label, "", {term.columns[0]: change}, (first, 0))
         else:
             no, yes = ("0", "1") if plain_column(first.expression) else ("False", "True")
-            yield Comparison(term.name, no, no, None, (first, 0))
-            yield Comparison(term.name, yes, no, {term.columns[0]: 1.0}, (first, 1))
+            yield Comparison(name, no, no, None, (first, 0))
+            yield Comparison(name, yes, no, {term.columns[0]: 1.0}, (first, 1))
 
     def _list_products(self, term: EncodedTerm) -> Iterator[Comparison]:
         """An interaction's coefficients, each for the usual change in every number of it."""
         changes = {
-            own: self._find_change(own.name, own.expression)
+            own: self._find_change(_name(own), own.expression)
             for own in term.components
             if self._is_measurement(own)
         }
         size, columns = prod(change for change, _ in changes.values()), iter(term.columns)
+        name = _TIMES.join(map(_name, term.components))
         for block in term.blocks:
             parts = [
                 [changes[own][1]] if own in changes else _label_columns(own, drops)
                 for own, drops in reversed(block)
             ]
             for labels in product(*parts):
-                yield Comparison(term.name, " × ".join(labels[::-1]), "", {next(columns): size})  # noqa: RUF001
+                yield Comparison(name, _TIMES.join(labels[::-1]), "", {next(columns): size})
 
 
 class _Choice(NamedTuple):
@@ -246,6 +254,14 @@ class _Choice(NamedTuple):
     labels: list[str]
     against: str
     is_curve: bool = False
+
+
+def _name(component: Component) -> str:
+    """A component's name for a reader, without the formula's `C()` of a column or its `I()`."""
+    is_wrapped = component.name.startswith("I(") and component.name.count("(") == 1
+    return plain_column(component.expression) or (
+        component.name[2:-1] if is_wrapped else component.name
+    )
 
 
 def _spread_out(quantiles: Floats, positions: list[int]) -> list[float]:
@@ -285,7 +301,7 @@ def _list_factor(term: EncodedTerm, factor: Factor) -> Iterator[Comparison]:
             contrast = {term.columns[code - (code > base)]: 1.0}
         elif code != base:
             contrast = {term.columns[code]: 1.0, term.columns[base]: -1.0}
-        yield Comparison(term.name, label, labels[base], contrast, (factor, code))
+        yield Comparison(_name(factor), label, labels[base], contrast, (factor, code))
 
 
 @numeric_context()

@@ -28,6 +28,8 @@ from logitkit.partitions.progress import watch_steps
 from logitkit.partitions.threads import numeric_context
 
 _WHAT = "bootstrap validation"
+# The apparent intercept is usually zero, but for this.
+_ROUNDING = 1e-12
 
 
 def validate(training: TrainingData, bootstrap: int, seed: int, data: object) -> pd.DataFrame:
@@ -48,6 +50,7 @@ def validate(training: TrainingData, bootstrap: int, seed: int, data: object) ->
         causes = "lacked a class, had no optimum or were completely separated"
         rule = "A figure's optimism is the mean over the resamples that gave it."
         warn_of([f"{lost:,} of {bootstrap:,} resamples {causes}. {rule}"])
+    apparent[np.abs(apparent) < _ROUNDING] = 0.0
     columns = {"apparent": apparent, "optimism": optimism, "corrected": apparent - optimism}
     return pd.DataFrame(columns, pd.Index(FIGURES, name="measure"))
 

@@ -117,7 +117,10 @@ def _make_histogram(shares: Floats, partition_bytes: int | None) -> Multipass[_H
 
 def _ranks(total: float, shares: Floats) -> tuple[Floats, Floats]:
     """The ranks below the shares and then those above, and how far between them each share is."""
-    rank, fraction = np.divmod((total - 1) * shares, 1)
+    place = (total - 1) * shares
+    # A share that stands for a whole rank must give that very value, or tied knots would differ.
+    is_whole = np.abs(place - np.rint(place)) <= 4 * math.ulp(total)
+    rank, fraction = np.divmod(np.where(is_whole, np.rint(place), place), 1)
     return np.r_[rank, rank + 1], fraction
 
 

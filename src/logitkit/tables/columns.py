@@ -1,10 +1,9 @@
-"""The numbers in a table of odds ratios: a column for each fit, or for each of its classes."""
+"""The numbers in a table of odds ratios: a column for each fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from logitkit.inference.intervals import USUAL_LEVEL
 from logitkit.inference.result import Result
 from logitkit.model.comparisons import Comparison, Comparisons, estimate_comparisons
 from logitkit.model.estimate import fit_alone
+from logitkit.model.odds_ratios import tabulate_ratios
 from logitkit.model.pooling import Combined, find_complete_df
 from logitkit.model.prepare import CodedRows, read_training_outcomes
 from logitkit.model.summary import describe_covariance
@@ -25,54 +25,46 @@ from logitkit.model.values import read_expression
 from logitkit.partitions.threads import numeric_context
 
 NUMBERS = ["n", "events", "odds_ratio", "lower", "upper", "p_value"]
+KEYS = ["class", "variable", "level"]
 MOST_ROWS = 5000
-
-
-class Column(NamedTuple):
-    """One set of odds ratios. `numbers` has `NUMBERS` and `is_reference`, by variable and level."""
-
-    title: str
-    numbers: pd.DataFrame
 
 
 @dataclass
 class Tabulation:
     """Collects the columns of one table, and its notes with the titles that each is about.
 
+    A column has the `NUMBERS` and `is_reference`, by `KEYS`. Its class is "" unless it has several.
     `per` and `at` are as in `Comparisons`. The first fit to choose a number's values sets them.
     """
 
     per: Mapping[str, float]
     at: dict[str, list[float]]
-    columns: list[Column] = field(default_factory=list)
+    columns: dict[str, pd.DataFrame] = field(default_factory=dict)
     notes: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, title: str, imputations: Sequence[TrainingData]) -> None:
         """Add one fit, or the pooled fits to several imputed tables."""
-        self.columns += self._tabulate(title, imputations)
         self._note(title, _describe_rows(imputations))
+        self.columns[title] = self._tabulate(title, imputations)
 
     def add_crude(self, title: str, imputations: Sequence[TrainingData]) -> None:
         """Add each variable's own fit to the same rows."""
-        groups = [fit_alone(training) for training in imputations]
-        by_variable = [self._tabulate(title, alone) for alone in zip(*groups, strict=True)]
-        for pieces in zip(*by_variable, strict=True):
-            self.columns.append(Column(pieces[0].title, pd.concat(own.numbers for own in pieces)))
-        self._note(title, ["Each variable is fitted alone, on the same rows."])
+        self._note(title, [*_describe_rows(imputations), "Each variable is fitted alone."])
+        by_variable = zip(*map(fit_alone, imputations), strict=True)
+        if pieces := [self._tabulate(title, alone) for alone in by_variable]:
+            self.columns[title] = pd.concat(pieces)
 
     def _note(self, title: str, texts: Iterator[str] | list[str]) -> None:
         for text in texts:
             self.notes[text] = [*dict.fromkeys([*self.notes.get(text, []), title])]
 
     @numeric_context()
-    def _tabulate(self, title: str, imputations: Sequence[TrainingData]) -> list[Column]:
+    def _tabulate(self, title: str, imputations: Sequence[TrainingData]) -> pd.DataFrame:
         listings = [Comparisons(training, self.per, self.at) for training in imputations]
         each, result = [own.list_all() for own in listings], imputations[0].model.result
         keys = [(own.variable, own.level) for own in each[0]]
-        if len(keys) > MOST_ROWS:
-            raise ValueError(
-                f"The table would have {len(keys):,} rows; the limit is {MOST_ROWS:,}."
-            )
+        if (size := len(keys) * result.estimates.predictors) > MOST_ROWS:
+            raise ValueError(f"The table would have {size:,} rows; the limit is {MOST_ROWS:,}.")
         if any([(own.variable, own.level) for own in other] != keys for other in each):
             raise NotValid(
                 "No table: some of the pooled fits have their training rows and some do not."
@@ -80,20 +72,16 @@ class Tabulation:
         figures = _estimate(imputations, each)
         counts = np.mean([*map(_count, imputations, each)], axis=0)
         self._note(title, _describe_method(imputations, listings[0]))
-        index = pd.MultiIndex.from_tuples(keys, names=["variable", "level"])
-        family, columns = result.family, []
-        for label, logs in zip(family.predictors, figures, strict=True):
-            # An ordinal model's one set of odds ratios is about no single class.
-            has_events = family.event is not None or len(figures) > 1
-            events = (
-                counts[:, family.classes.index(label)] if has_events else np.full(len(keys), np.nan)
-            )
-            numbers = [counts.sum(axis=1), events, *np.exp(logs[:, [0, 2, 3]].T), logs[:, 4]]
-            table = pd.DataFrame(np.transpose(numbers), index, NUMBERS)
-            table["is_reference"] = [own.contrast is None for own in each[0]]
-            against = f"{label} vs {family.engine_classes[0]}" * (len(figures) > 1)
-            columns.append(Column(": ".join(filter(None, [title, against])), table))
-        return columns
+        family, events = result.family, np.full(figures.shape[:2], np.nan)
+        # An ordinal model's one set of odds ratios is about no single class.
+        if family.event is not None or len(figures) > 1:
+            events = counts.T[[family.classes.index(label) for label in family.predictors]]
+        classes = [f"{label} vs {family.engine_classes[0]}" for label in family.predictors]
+        rows = [(label, *key) for label in (classes if len(figures) > 1 else [""]) for key in keys]
+        table = tabulate_ratios(figures, pd.MultiIndex.from_tuples(rows, names=KEYS), True)
+        is_reference = np.tile([own.contrast is None for own in each[0]], len(figures))
+        sizes = np.tile(counts.sum(axis=1), len(figures))
+        return table.assign(n=sizes, events=events.ravel(), is_reference=is_reference)
 
 
 def _estimate(imputations: Sequence[TrainingData], each: list[list[Comparison]]) -> Floats:

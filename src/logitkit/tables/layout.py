@@ -1,20 +1,20 @@
 """A table of odds ratios as cells of text, which every format shows alike."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from logitkit.tables.columns import Column
-from logitkit.terminal import escape_controls
+from logitkit.tables.columns import KEYS
+from logitkit.terminal import escape_controls, measure_width
 
 
 class Row(NamedTuple):
     name: str
-    is_level: bool  # whether it is indented below its variable
+    depth: int  # of its indent: a level lies below its variable, and that below any class
     cells: list[str]
 
 
@@ -27,30 +27,38 @@ class Grid(NamedTuple):
     notes: list[str]
 
     @property
+    def widths(self) -> list[int]:
+        """The characters that each column takes, with two for each indent."""
+        rows = (["  " * row.depth + row.name, *row.cells] for row in self.rows)
+        return [max(map(measure_width, own)) for own in zip(self.headings, *rows, strict=True)]
+
+    @property
     def has_titles(self) -> bool:
         return any(title for title, _ in self.titles)
 
 
-def align(columns: Sequence[Column]) -> list[Column]:
-    """Give all the columns the same rows, with each variable's levels together."""
-    keys = list(dict.fromkeys(key for column in columns for key in column.numbers.index))
-    order = {name: k for k, name in enumerate(dict.fromkeys(name for name, _ in keys))}
-    keys.sort(key=lambda key: order[key[0]])
-    index = pd.MultiIndex.from_tuples(keys, names=["variable", "level"])
-    return [Column(title, numbers.reindex(index)) for title, numbers in columns]
+def align(columns: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Give all the columns the same rows, with each class's and each variable's together."""
+    keys = list(dict.fromkeys(key for column in columns.values() for key in column.index))
+    order = {own: k for k, own in enumerate(dict.fromkeys(key[:n] for key in keys for n in (1, 2)))}
+    keys.sort(key=lambda key: (order[key[:1]], order[key[:2]]))
+    index = pd.MultiIndex.from_tuples(keys, names=KEYS)
+    return {title: column.reindex(index) for title, column in columns.items()}
 
 
-def lay_out(columns: Sequence[Column], notes: dict[str, list[str]]) -> Grid:
+def lay_out(
+    columns: Mapping[str, pd.DataFrame], notes: dict[str, list[str]], labels: Mapping[str, str]
+) -> Grid:
     """Set aligned columns side by side. Counts on which they all agree are shown once."""
-    shared, groups = [], [(title, list[tuple[str, list[str]]]()) for title, _ in columns]
+    shared, groups = [], [(title, list[tuple[str, list[str]]]()) for title in columns]
     for name, heading in (("n", "N"), ("events", "Events")):
-        counts = pd.DataFrame([numbers[name] for _, numbers in columns])
+        counts = pd.DataFrame([numbers[name] for numbers in columns.values()])
         if not (counts.nunique() > 1).any() and counts.notna().any(axis=None):
             shared.append((heading, [*map(_format_count, counts.max())]))
         elif counts.notna().any(axis=None):
             for (_, group), own in zip(groups, counts.to_numpy(), strict=True):
                 group.append((heading, [*map(_format_count, own)]))
-    for (_, group), (_, numbers) in zip(groups, columns, strict=True):
+    for (_, group), numbers in zip(groups, columns.values(), strict=True):
         has_errors = numbers["lower"].notna().any()
         ratios = numbers[["odds_ratio", "lower", "upper", "is_reference"]].to_numpy()
         group.append(
@@ -66,17 +74,24 @@ def lay_out(columns: Sequence[Column], notes: dict[str, list[str]]) -> Grid:
         for text, about in notes.items()
     ]
     texts.append("OR: odds ratio." + " CI: confidence interval." * ("p" in headings))
-    rows = _group_rows(columns[0].numbers.index.tolist(), np.transpose(cells).tolist())
+    keys = [(k, labels.get(name, name), level) for k, name, level in numbers.index]
+    rows = _group_rows([[*map(escape_controls, key)] for key in keys], np.transpose(cells).tolist())
     return Grid(titles, ["Variable", *headings], list(rows), [*map(escape_controls, texts)])
 
 
-def _group_rows(keys: list[tuple[str, str]], cells: list[list[str]]) -> Iterator[Row]:
-    for variable, members in groupby(zip(keys, cells, strict=True), lambda own: own[0][0]):
-        rows = [Row(escape_controls(level), True, own) for (_, level), own in members]
-        if len(rows) == 1:
-            yield Row(f"{escape_controls(variable)} ({rows[0].name})", False, rows[0].cells)
+def _group_rows(keys: list[list[str]], cells: list[list[str]]) -> Iterator[Row]:
+    blank, last = [""] * len(cells[0]), ""
+    for (label, variable), members in groupby(
+        zip(keys, cells, strict=True), lambda own: own[0][:2]
+    ):
+        if label and label != last:
+            yield Row(last := label, 0, blank)
+        depth = int(bool(label))
+        first, *rest = (Row(level, depth + 1, own) for (*_, level), own in members)
+        if rest:
+            yield from [Row(variable, depth, blank), first, *rest]
         else:
-            yield from [Row(escape_controls(variable), False, [""] * len(rows[0].cells)), *rows]
+            yield Row(f"{variable} ({first.name})", depth, first.cells)
 
 
 def _format_count(count: float) -> str:

@@ -27,8 +27,8 @@ _LATEX_ACTIVE = re.compile(r"""[{}$&#_%\\^~<>|`"≤≥]|^[\[*]|([-,'])(?=\1)""")
 
 
 def write_text(grid: Grid) -> Iterator[str]:
-    rows = [[_GAP * row.is_level + row.name, *row.cells] for row in grid.rows]
-    widths = [max(map(measure_width, column)) for column in zip(grid.headings, *rows, strict=True)]
+    rows = [[_GAP * row.depth + row.name, *row.cells] for row in grid.rows]
+    widths = grid.widths
     spans, first = [], 0
     for title, count in grid.titles:
         span = sum(widths[first : first + count]) + len(_GAP) * (count - 1)
@@ -60,7 +60,7 @@ def write_markdown(grid: Grid) -> Iterator[str]:
     yield f"| {' | '.join(map(escape, headings))} |"
     yield "|:---|" + "---:|" * (len(headings) - 1)
     for row in grid.rows:
-        yield f"| {'&emsp;' * row.is_level}{' | '.join(map(escape, [row.name, *row.cells]))} |"
+        yield f"| {'&emsp;' * row.depth}{' | '.join(map(escape, [row.name, *row.cells]))} |"
     yield ""
     yield " ".join(map(escape, grid.notes))
 
@@ -85,11 +85,12 @@ def write_html(grid: Grid) -> Iterator[str]:
         for own, side in zip(grid.headings, sides, strict=True)
     )
     yield f"<tr>{''.join(cells)}</tr></thead><tbody>"
-    for name, is_level, numbers in grid.rows:
+    for name, depth, numbers in grid.rows:
         first = tag(
             "th",
             name,
-            ' scope="row"' + style("left", "font-weight:normal;" + "padding-left:2em" * is_level),
+            ' scope="row"'
+            + style("left", "font-weight:normal;" + f"padding-left:{10 + 16 * depth}px"),
         )
         cells = (tag("td", own, style("right", "white-space:nowrap")) for own in numbers)
         yield f"<tr>{first}{''.join(cells)}</tr>"
@@ -109,7 +110,11 @@ def write_latex(grid: Grid) -> Iterator[str]:
     def escape(text: str) -> str:
         return _LATEX_ACTIVE.sub(lambda found: _LATEX[found[0]], text)
 
-    yield r"\begingroup\small\setlength{\tabcolsep}{4pt}"
+    # These sizes keep the table within about six inches.
+    width = sum(grid.widths) + 1.5 * len(grid.headings)
+    size = "small" if width <= 80 else "footnotesize" if width <= 95 else "scriptsize"
+    yield rf"\begingroup\{size}"
+    yield r"\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.15}"
     yield rf"\begin{{tabular}}{{l{'r' * (len(grid.headings) - 1)}}}"
     yield r"\hline"
     if grid.has_titles:
@@ -118,8 +123,8 @@ def write_latex(grid: Grid) -> Iterator[str]:
         )
     yield " & ".join(map(escape, grid.headings)) + r" \\"
     yield r"\hline"
-    for name, is_level, cells in grid.rows:
-        yield r"\quad " * is_level + " & ".join(map(escape, [name, *cells])) + r" \\"
-    yield from [r"\hline", r"\end{tabular}", r"\par\smallskip\footnotesize"]
+    for name, depth, cells in grid.rows:
+        yield r"\quad " * depth + " & ".join(map(escape, [name, *cells])) + r" \\"
+    yield from [r"\hline", r"\end{tabular}", r"\par\smallskip"]
     yield from map(escape, grid.notes)
     yield r"\par\endgroup"

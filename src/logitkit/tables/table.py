@@ -19,7 +19,7 @@ from logitkit.model.training_data import TrainingData
 from logitkit.model.values import check_values
 from logitkit.sources.write_csv import escape_formula
 from logitkit.tables import markup
-from logitkit.tables.columns import NUMBERS, Column, Tabulation
+from logitkit.tables.columns import NUMBERS, Tabulation
 from logitkit.tables.layout import Grid, align, lay_out
 
 _MARKUP: dict[str, Callable[[Grid], Iterator[str]]] = {
@@ -33,9 +33,9 @@ _SUFFIXES = (".docx", *_MARKUP, ".csv")
 class OddsRatioTable:
     """A table for a paper, from `table`. A terminal shows it as text, and a notebook as HTML."""
 
-    def __init__(self, columns: Sequence[Column], notes: dict[str, list[str]]) -> None:
-        self._columns = align(columns)
-        self._grid = lay_out(self._columns, notes)
+    def __init__(self, tabulation: Tabulation, labels: Mapping[str, str]) -> None:
+        self._columns = align(tabulation.columns)
+        self._grid = lay_out(self._columns, tabulation.notes, labels)
 
     def __repr__(self) -> str:
         return "\n".join(markup.write_text(self._grid))
@@ -44,11 +44,12 @@ class OddsRatioTable:
         return "\n".join(markup.write_html(self._grid))
 
     def to_frame(self) -> pd.DataFrame:
-        """The unrounded `n`, `events`, `odds_ratio`, `lower`, `upper` and `p_value`, by variable
-        and level. Where there are titles, they are the first level of the columns.
+        """The unrounded `n`, `events`, `odds_ratio`, `lower`, `upper` and `p_value`, by any class,
+        variable and level. Where there are titles, they are the first level of the columns.
         """
-        frames = {title: numbers[NUMBERS] for title, numbers in self._columns}
-        return frames[""] if [*frames] == [""] else pd.concat(frames, axis=1)
+        frames = {title: column[NUMBERS] for title, column in self._columns.items()}
+        frame = frames[""] if [*frames] == [""] else pd.concat(frames, axis=1)
+        return frame if any(frame.index.unique("class")) else frame.droplevel("class")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.docx`, `.tex`, `.md` or `.html` file, or the numbers of `to_frame` as `.csv`.
@@ -87,6 +88,7 @@ def table(
     crude: bool = False,
     per: Mapping[str, float] | None = None,
     at: Mapping[str, Sequence[float]] | None = None,
+    labels: Mapping[str, str] | None = None,
     data: object = None,
 ) -> OddsRatioTable:
     """Tabulate odds ratios for a paper, by variable, with reference levels, counts and events.
@@ -97,8 +99,12 @@ def table(
         per: The change in a number that enters as a straight line, as in `{"age": 10}`.
         at: The values of a number to compare, the reference first, as in `{"age": [30, 20, 40]}`.
             One that enters as a curve gets its quartiles by default.
+        labels: What to call some variables, as in `{"lwt": "Weight, lb"}`.
         data: The training table of loaded fits, which have no counts or curves without it.
     """
+    for option, given in (("per", per), ("at", at), ("labels", labels)):
+        if not isinstance(given, Mapping | None):
+            raise ValueError(f"{option} must be a dictionary by variable; got {given!r}.")
     titled = _title_fits(fits)
     if crude and len(titled) > 1:
         raise ValueError("crude=True takes one fit, whose rows it uses.")
@@ -110,7 +116,7 @@ def table(
         tabulation.add(
             title if title not in ("", "Crude") or not crude else "Adjusted", imputations
         )
-    shown = {key for column in tabulation.columns for key in column.numbers.index}
+    shown = {key[1:] for column in tabulation.columns.values() for key in column.index}
     if not shown:
         raise NotValid(f"No table: no odds ratio can be shown. {' '.join(tabulation.notes)}")
     for name in tabulation.per.keys() - {name for name, level in shown if level.startswith("per ")}:
@@ -121,7 +127,11 @@ def table(
         )
     for name in (at or {}).keys() - {name for name, _ in shown}:
         raise ValueError(f"at cannot compare values of {name!r}: it has no smooth term of its own.")
-    return OddsRatioTable(tabulation.columns, tabulation.notes)
+    for name in (labels or {}).keys() - (names := {name for name, _ in shown}):
+        raise ValueError(
+            f"labels names {name!r}, which is not in the table.{suggest(str(name), names)}"
+        )
+    return OddsRatioTable(tabulation, {name: str(label) for name, label in (labels or {}).items()})
 
 
 def _title_fits(fits: Any) -> dict[str, Results | Pooled]:
@@ -144,9 +154,6 @@ def _get_rows(fit: Results | Pooled, data: object) -> list[TrainingData]:
 def _check_changes(
     trainings: list[TrainingData], per: Any, at: Any
 ) -> tuple[dict[str, float], dict[str, list[float]]]:
-    for option, given in (("per", per), ("at", at)):
-        if not isinstance(given, Mapping | None):
-            raise ValueError(f"{option} must be a dictionary by variable; got {given!r}.")
     for name, change in (per or {}).items():
         if not (isinstance(change, Real) and math.isfinite(change) and change):
             raise ValueError(

@@ -1,6 +1,7 @@
 """A table's cells as a Word document, ruled only above, below and under the headings."""
 
 import io
+import math
 from typing import Any
 
 from docx import Document
@@ -11,24 +12,25 @@ from docx.oxml.ns import qn
 from docx.shared import Inches, Pt
 
 from logitkit.tables.layout import Grid
-from logitkit.terminal import measure_width
 
-# In points: the type's size, an average character's width, and a cell's two margins.
-_SIZE, _CHARACTER, _MARGINS = 9, 5.2, 12
-_LONGEST_NAME = 36
+# In points: the type's usual and least sizes, and a cell's two margins.
+_SIZE, _LEAST_SIZE, _MARGINS = 9, 5, 12
+_CHARACTER = 0.6  # of the type's size, with room for bold
+_LONGEST_NAME = 30
 
 
 def write_document(grid: Grid) -> bytes:
     document = Document()
     # The template's own properties name its maker.
     document.core_properties.author = document.core_properties.comments = ""
+    size, widths = _fit_page(grid, document.sections[0])
     normal = document.styles["Normal"]
-    normal.font.name, normal.font.size = "Arial", Pt(_SIZE)
+    normal.font.name, normal.font.size = "Arial", Pt(size)
     normal.paragraph_format.space_before = normal.paragraph_format.space_after = Pt(2)
     normal.paragraph_format.line_spacing = 1
     table = document.add_table(0, len(grid.headings))
     table.autofit = False
-    for column, width in zip(table.columns, _fit_page(grid, document.sections[0]), strict=True):
+    for column, width in zip(table.columns, widths, strict=True):
         column.width = Pt(width)
     if grid.has_titles:
         cells, first = _add_heading_row(table), 0
@@ -37,32 +39,38 @@ def write_document(grid: Grid) -> bytes:
             _write(cell, title, WD_ALIGN_PARAGRAPH.CENTER).bold = True
     for j, cell in enumerate(_add_heading_row(table)):
         _write(cell, grid.headings[j], WD_ALIGN_PARAGRAPH.RIGHT if j else None).bold = True
-    for name, is_level, numbers in grid.rows:
+    for name, depth, numbers in grid.rows:
         head, *cells = table.add_row().cells
         _write(head, name, None)
-        head.paragraphs[0].paragraph_format.left_indent = Pt(_SIZE * is_level)
+        head.paragraphs[0].paragraph_format.left_indent = Pt(size * depth)
         for cell, text in zip(cells, numbers, strict=True):
             _write(cell, text, WD_ALIGN_PARAGRAPH.RIGHT)
     _rule(table.rows[0], "top")
     _rule(table.rows[int(grid.has_titles)], "bottom")
     _rule(table.rows[-1], "bottom")
-    document.add_paragraph().add_run(" ".join(grid.notes)).font.size = Pt(_SIZE - 1)
+    document.add_paragraph().add_run(" ".join(grid.notes))
     document.save(written := io.BytesIO())
     return written.getvalue()
 
 
-def _fit_page(grid: Grid, section: Any) -> list[float]:
-    """The columns' widths in points. The page is turned if they need it, and then they shrink."""
-    rows = [grid.headings, *([f"  {row.name}"[:_LONGEST_NAME], *row.cells] for row in grid.rows)]
-    widths = [
-        _MARGINS + _CHARACTER * max(map(measure_width, own)) for own in zip(*rows, strict=True)
-    ]
+def _fit_page(grid: Grid, section: Any) -> tuple[float, list[float]]:
+    """The type's size and the columns' widths, in points.
+
+    Long names wrap. If the table is still too wide the page is turned, and then the type shrinks.
+    """
+    names, *others = grid.widths
+    counts = [min(names, _LONGEST_NAME), *others]
     section.left_margin = section.right_margin = margin = Inches(0.9)
-    if sum(widths) > section.page_width.pt - 2 * margin.pt:
+
+    def find_size() -> float:
+        room = section.page_width.pt - 2 * margin.pt - _MARGINS * len(counts)
+        return float(min(max(room / sum(counts) / _CHARACTER, _LEAST_SIZE), _SIZE))
+
+    if find_size() < _SIZE:
         section.orientation = WD_ORIENT.LANDSCAPE
         section.page_width, section.page_height = section.page_height, section.page_width
-    scale = min((section.page_width.pt - 2 * margin.pt) / sum(widths), 1.0)
-    return [width * scale for width in widths]
+    size = math.floor(2 * find_size()) / 2  # Word takes half points
+    return size, [_MARGINS + _CHARACTER * size * count for count in counts]
 
 
 def _add_heading_row(table: Any) -> Any:
