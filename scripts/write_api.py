@@ -117,10 +117,10 @@ def described(thing: Any) -> Iterator[str]:
         lines = textwrap.fill(call(thing, f"lk.{name}"), 100, subsequent_indent="    ")
         yield f"```text\n{lines}\n```"
     yield from prose(thing, name)
-    if dataclasses.is_dataclass(thing):
+    if thing in RESULTS and dataclasses.is_dataclass(thing):
         fields = [f"`{field.name}`" for field in dataclasses.fields(thing) if field.name[0] != "_"]
         yield textwrap.fill(f"Fields: {', '.join(fields)}.", 100)
-    if not inspect.isclass(thing):
+    if not inspect.isclass(thing) or thing is lk.Survey:
         return
     own = members(thing)
     if thing is lk.LogisticRegressionCV:
@@ -138,7 +138,7 @@ def described(thing: Any) -> Iterator[str]:
 def page() -> str:
     public = [getattr(lk, name) for name in lk.__all__]
     raised = [each for each in public if inspect.isclass(each) and issubclass(each, Exception)]
-    first = [lk.fit, lk.read, lk.load, lk.Fit, Evaluation, lk.compare_auc, lk.table]
+    first = [lk.fit, lk.Survey, lk.read, lk.load, lk.Fit, Evaluation, lk.compare_auc, lk.table]
     first += [OddsRatioTable, lk.pool, Pooled, lk.logistic_path, LogisticPath]
     things = first + [each for each in public if each not in first + raised]
     contents = [f"[{name}](#{name.lower().replace(' ', '-')})" for name in map(heading, things)]

@@ -8,12 +8,11 @@ import pandas as pd
 from numpy.testing import assert_allclose
 from shared_data import SHARED
 
-_R = json.loads((Path(__file__).parent / "paper" / "r_values.json").read_text(encoding="utf-8"))
 
-
-def in_r(name):
+def in_r(name, folder="paper"):
     """What R gave. The file has each value's call, and `r_values.R` makes it."""
-    return np.array(_R[name]["value"])
+    text = (Path(__file__).parent / folder / "r_values.json").read_text(encoding="utf-8")
+    return np.array(json.loads(text)[name]["value"])
 
 
 def read(name):

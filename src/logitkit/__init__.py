@@ -28,6 +28,7 @@ __all__ = [
     "NeedsMemory",
     "NotValid",
     "SeparationWarning",
+    "Survey",
     "compare_auc",
     "fit",
     "load",
@@ -45,6 +46,7 @@ _HOMES = {
     "Fit": "api",
     "LogisticRegression": "estimator",
     "LogisticRegressionCV": "estimator",
+    "Survey": "families.survey",
     "Pooled": "model.pooling",
     "compare_auc": "api",
     "pool": "api",
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from logitkit import plots
     from logitkit.api import Fit, compare_auc, fit, load, pool, read
     from logitkit.estimator import LogisticRegression, LogisticRegressionCV, logistic_path
+    from logitkit.families.survey import Survey
     from logitkit.tables.table import table
 else:
 

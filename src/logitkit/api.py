@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from logitkit.families.roles import Roles
+from logitkit.families.survey import Survey
 from logitkit.fitting.settings import Settings
 from logitkit.formula.frames import suggest
 from logitkit.formula.parser import Formula, parse_formula
@@ -22,6 +22,7 @@ from logitkit.model.file.envelope import read_model, write_model
 from logitkit.model.model import Model
 from logitkit.model.pooling import Pooled
 from logitkit.model.progress import show_progress
+from logitkit.model.random_intercepts import profile_if_quick
 from logitkit.model.reading import (
     HOW_TO_READ,
     READ_OPTIONS,
@@ -32,6 +33,7 @@ from logitkit.model.reading import (
 )
 from logitkit.model.response import ResponseOptions, check_order
 from logitkit.model.results import Results
+from logitkit.model.roles import RoleOptions
 from logitkit.model.training_data import TrainingData
 from logitkit.partitions.connection import Client
 from logitkit.partitions.disk import free_on_error
@@ -52,7 +54,7 @@ class Fit(Results):
         return f"<Fit {self.formula[:200]!r}: {self.method}, {self._result.n_rows:,} rows>"
 
     def __getstate__(self) -> dict[str, Any]:
-        self.training.profile_for_saving()
+        self._profile_for_saving()
         return {"version": structs.VERSION, "model": structs.to_data(self.model.to_struct())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -61,8 +63,12 @@ class Fit(Results):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON model file for `load`. An existing file is replaced only on success."""
-        self.training.profile_for_saving()
+        self._profile_for_saving()
         write_model(path, self.model.to_struct())
+
+    def _profile_for_saving(self) -> None:
+        self.training.profile_for_saving()
+        profile_if_quick(self.training, None)
 
     def to_sql(self, table: str, dialect: str = "duckdb") -> str:
         """A `SELECT` that adds `predict`'s columns to a table: "duckdb", "sqlite" or "postgres"."""
@@ -96,6 +102,8 @@ def fit(
     cluster: str | None = None,
     order: Iterable[object] | Literal[False] | None = None,
     strata: str | None = None,
+    survey: Survey | None = None,
+    subset: str | None = None,
     firth: bool | Literal["auto"] = "auto",
     missing: str | None = None,
     memory: str | float | None = None,
@@ -104,7 +112,8 @@ def fit(
 ) -> Fit:
     """Fit a logistic regression: binary for two labels, multinomial for more.
 
-    With `order` it is ordinal, and with `strata` conditional.
+    With `order` it is ordinal, and with `strata` conditional. A term such as `(1 | clinic)` gives
+    each group a random intercept.
 
     Args:
         formula: Such as `"low ~ age + race"`. `y ~ .` takes every column that has no role below.
@@ -122,6 +131,9 @@ def fit(
         order: The labels from low to high, for proportional odds. An ordered categorical
             response with three classes or more brings its own, which `False` sets aside.
         strata: The column of matched sets (not survey strata), for conditional logit.
+        survey: A complex survey's design, from which the covariance then comes.
+        subset: A condition that picks the rows to fit, such as `"age >= 70"`. A survey's other
+            units stay in its variance.
         firth: Whether to use Firth's estimator; `"auto"` does so if the data are separated.
         missing: `"drop"` incomplete rows, or keep them with an `"indicator"`. By default they
             are dropped, with a warning, unless they are more than half.
@@ -133,8 +145,7 @@ def fit(
     """
     tunes = isinstance(options.get("C"), str) and options["C"] == "cv"
     settings = _make_settings(firth=firth, **(options | {"C": 1.0} if tunes else options))
-    if weights is not None and sampling_weights is not None:
-        raise ValueError(mention("Give {weights} or {sampling_weights}, not both."))
+    named = RoleOptions(weights, sampling_weights, trials, offset, cluster, strata, survey, subset)
     levels = order if order is None or order is False else check_order(order)
     for other, value in (("strata", strata), ("trials", trials)):
         if levels and value is not None:
@@ -142,10 +153,6 @@ def fit(
                 mention("{order} cannot go with ") + option(other) + ": proportional odds needs a "
                 f"grade in each row, and {other} a response of events."
             )
-    offsets = tuple(offset) if isinstance(offset, list | tuple) else (offset,)
-    named = {"weights": weights, "sampling_weights": sampling_weights, "trials": trials}
-    named |= {"cluster": cluster, "strata": strata}
-    reserved = _check_column_names([*named.items(), *(("offset", name) for name in offsets)])
     needs_whole = option("C", "cv") if tunes else strata and mention("{strata} (conditional logit)")
     with (
         show_progress(bool(settings.verbose)),
@@ -153,16 +160,9 @@ def fit(
         nullcontext() if table is data else free_on_error(),
     ):
         if not isinstance(formula, Formula):
-            formula = parse_formula(formula, table.columns, [*reserved, *table.row_labels])
-        roles = Roles(
-            response=formula.response,
-            weights=sampling_weights if weights is None else weights,
-            sampling=sampling_weights is not None,
-            trials=trials,
-            offset=tuple(name for name in offsets if isinstance(name, str)),
-            cluster=cluster,
-            strata=strata,
-        )
+            reserved = [*named.list_reserved(table.columns), *table.row_labels]
+            formula = parse_formula(formula, table.columns, reserved)
+        roles = named.assign(formula, table.columns)
         frames = read_for_fit(table, formula, roles, bool(levels), needs_whole)
         pass_on_notes(table)  # now, since they may explain an error in the fit
         keep_case = roles.response in table.conventions.keep_case
@@ -249,10 +249,3 @@ def _make_settings(**options: Any) -> Settings:
         hint = f" {HOW_TO_READ}" if name in READ_OPTIONS else hint
         raise ValueError(f"fit has no option {name!r}.{hint}")
     return Settings(**options)
-
-
-def _check_column_names(options: Sequence[tuple[str, object]]) -> list[str]:
-    for name, value in options:
-        if not isinstance(value, str | None):
-            raise ValueError(f"{name} must be a column's name, not {type(value).__name__}.")
-    return [value for _, value in options if isinstance(value, str)]

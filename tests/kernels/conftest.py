@@ -6,4 +6,4 @@ from logitkit.kernels import calls, library
 @pytest.fixture(params=library.supported_variants())
 def variant(request, monkeypatch):
     """Runs a test on every variant that this processor can run."""
-    monkeypatch.setattr(calls, "_library", library.load(request.param))
+    monkeypatch.setattr(calls, "library", library.load(request.param))

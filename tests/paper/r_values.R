@@ -1,9 +1,9 @@
-# Writes r_values.json, in which each value stands beside the call that gave it:
+# Writes r_values.json:
 #   Rscript tests/paper/r_values.R
 for (name in c("splines", "marginaleffects", "rms", "mice", "pROC", "sandwich", "survival"))
   suppressMessages(library(name, character.only = TRUE))
 options(marginaleffects_numDeriv = list(method = "Richardson"))
-read <- function(name) read.csv(sprintf("../shared/reference/data/%s.csv", name), stringsAsFactors = TRUE)
+source("tests/keep_values.R")
 birthwt <- read("birthwt"); bacteria <- read("bacteria"); esoph <- read("esoph")
 housing <- read("housing"); infert <- read("infert"); womenlf <- read("womenlf")
 mroz <- read("mroz"); titanic <- read("titanic")
@@ -13,13 +13,6 @@ logit <- function(formula, data, ...) {
   call[[1]] <- quote(glm); call$family <- quote(binomial)
   call$control <- quote(glm.control(1e-14, 100))
   suppressWarnings(eval.parent(call))
-}
-values <- list()
-keep <- function(name, call) {
-  call <- substitute(call)
-  text <- paste(trimws(deparse(call, 500)), collapse = " ")
-  value <- eval(call, globalenv())
-  values[[name]] <<- list(call = text, value = if (is.null(dim(value))) unname(c(value)) else unname(as.matrix(value)))
 }
 limits <- c("estimate", "conf.low", "conf.high")
 errors <- c("estimate", "std.error", "conf.low", "conf.high")
@@ -65,7 +58,4 @@ impute <- function(k) transform(titanic, age = ifelse(is.na(age), 10 + (seq_alon
 keep("pool", with(summary(p <- pool(lapply(1:4, function(k) logit(survived ~ sex + age + passengerClass, impute(k)))), conf.int = TRUE),
   cbind(estimate, std.error, df, p.value, `2.5 %`, `97.5 %`, p$pooled$fmi)))
 
-packages <- c("base", "marginaleffects", "rms", "Hmisc", "mice", "pROC", "car")
-keep("versions", sapply(packages, function(name) paste(name, packageVersion(name))))
-lines <- sapply(values, jsonlite::toJSON, auto_unbox = TRUE, digits = I(12))
-writeLines(c("{", paste0('"', names(values), '": ', lines, c(rep(",", length(lines) - 1), "")), "}"), "tests/paper/r_values.json")
+write_values("tests/paper/r_values.json", c("base", "marginaleffects", "rms", "Hmisc", "mice", "pROC", "car"))

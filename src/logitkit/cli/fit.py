@@ -20,8 +20,8 @@ from logitkit.cli.options import (
     Method,
     Reading,
     RoleFlags,
+    SurveyFlags,
     flag,
-    given,
     in_flags,
 )
 from logitkit.cli.outputs import check_not_input, check_writable
@@ -52,6 +52,7 @@ def fit(
     choice: Choice,
     testing: Holdout,
     roles: RoleFlags,
+    design: SurveyFlags,
     method: Method,
     reading: Reading,
     output: Annotated[
@@ -94,13 +95,13 @@ def fit(
 
             for path in outputs:
                 check_not_input(path, source.table.paths)
-            training = prepare(source.table, choice, roles, testing, needs_whole)
+            training = prepare(source.table, choice, roles, design, testing, needs_whole)
         with source.working("Fitting"):
-            fitted = _run_fit(training, roles, method)
+            fitted = _run_fit(training, method)
         with source.working("Summarising" if training.test is None else "Testing"):
             evaluation = None if training.test is None else _evaluate(fitted, training.test)
             record = _build_record(fitted, training, testing, evaluation) if as_json else None
-            text = "" if as_json else _format_fit(fitted, training, testing, roles, evaluation)
+            text = "" if as_json else _format_fit(fitted, training, testing, evaluation)
         if table is not None:
             from logitkit.tables.table import table as tabulate
 
@@ -141,14 +142,16 @@ def _check_outputs(named: dict[str, Path | None]) -> list[Path]:
     return list(outputs.values())
 
 
-def _run_fit(training: "FitInput", roles: RoleFlags, method: Method) -> "Fit":
+def _run_fit(training: "FitInput", method: Method) -> "Fit":
     from logitkit import api
 
     with warnings.catch_warnings(), redirect_stdout(sys.stderr):
         # These are the fit's diagnoses, which the summary starts with.
         for category in (AliasingWarning, ConvergenceWarning, SeparationWarning):
             warnings.simplefilter("ignore", category)
-        return api.fit(training.formula, training.rows, **given(roles), **method.options())
+        return api.fit(
+            training.formula, training.rows, **vars(training.options), **method.options()
+        )
 
 
 def _evaluate(fitted: "Fit", held_out: object) -> "Evaluation":
@@ -163,7 +166,6 @@ def _format_fit(
     fitted: "Fit",
     training: "FitInput",
     testing: Holdout,
-    roles: RoleFlags,
     evaluation: "Evaluation | None",
 ) -> str:
     from logitkit.model.page import Summary
@@ -175,7 +177,7 @@ def _format_fit(
     if evaluation is None:
         return summary
     held, rest = training.n_held, training.n_rest
-    unit = next((f"in whole {groups}, " for groups in roles.groups()), "")
+    unit = f"in whole {training.kept_whole}, " * bool(training.kept_whole)
     sentence = (
         f"Held out {held:,} of {rest + held:,} rows ({unit}stratified, seed "
         f"{testing.seed or 0}). The model above, and any saved copy, was fitted on the other "
@@ -194,6 +196,7 @@ def _build_record(
     if "class" not in table:
         # Thresholds come with coefficients that all the classes share.
         table["class"] = None if is_threshold.any() else fit.positive
+    terms = table[table["kind"].isin(["intercept", "term"])]
     thresholds = table[is_threshold].rename(columns={"term": "threshold", "coef": "estimate"})
     if tested is not None:
         holdout = {"rows": training.n_held, "seed": testing.seed or 0, **tested.to_dict()}
@@ -203,6 +206,14 @@ def _build_record(
             figures[name] = getattr(fit, name)
     with suppress(NotValid):
         proportional_odds = fit.proportional_odds_test().reset_index().to_dict("records") or None
+    random_intercept, design = None, fit.model.result.design
+    with suppress(NotValid):
+        spread = fit.random_summary().to_dict("index")
+        random_intercept = {
+            "column": fit.random_sd.index[0],
+            **spread,
+            "test": dict(fit.random_test()),
+        }
     return {
         "formula": fit.formula,
         "family": fit.family,
@@ -216,9 +227,11 @@ def _build_record(
         "aliased": fit.aliased,
         "infinite": fit.infinite,
         **figures,
-        "coefficients": table[~is_threshold].reindex(columns=_COEFFICIENT).to_dict("records"),
+        "coefficients": terms.reindex(columns=_COEFFICIENT).to_dict("records"),
         "thresholds": thresholds.reindex(columns=_THRESHOLD).to_dict("records") or None,
         "proportional_odds": proportional_odds,
         "strata": fit.strata and fit.strata._asdict(),
+        "random_intercept": random_intercept,
+        "design": design and design._asdict(),
         "holdout": holdout,
     }

@@ -29,6 +29,10 @@ def _method(value: str, help: str, *names: str) -> Any:
     return flag(*names, value=value, help=help, panel="Method")
 
 
+def _survey(value: str, help: str, *names: str) -> Any:
+    return flag(*names, value=value, help=help, panel="Survey design")
+
+
 def _reading(value: str, help: str, *names: str) -> Any:
     return flag(*names, value=value, help=help, panel="Reading the file")
 
@@ -59,7 +63,7 @@ Cluster = Annotated[
 
 @dataclass(frozen=True)
 class Choice:
-    """The response and the predictors."""
+    """The response, the predictors and the rows."""
 
     target: Annotated[
         str | None, flag(value="COLUMN", help="Predict this column from the others.")
@@ -72,6 +76,9 @@ class Choice:
     ] = None
     categorical: Annotated[
         list[str] | None, flag(value="COLUMN", help="Take this column as a factor. Repeatable.")
+    ] = None
+    subset: Annotated[
+        str | None, flag(value="TEXT", help="Fit only these rows, as in 'age >= 70'.")
     ] = None
 
     def __post_init__(self) -> None:
@@ -112,15 +119,36 @@ class RoleFlags:
     cluster: Annotated[str | None, _role("Groups of rows, for clustered errors.")] = None
     strata: Annotated[str | None, _role("Matched sets, for conditional logit.")] = None
 
-    def groups(self) -> dict[str, str]:
-        """The columns that group the rows, by their groups' name. Strata nest within clusters."""
-        named = {"clusters": self.cluster, "strata": self.strata}
-        return {groups: column for groups, column in named.items() if column is not None}
-
     def columns(self) -> Iterator[tuple[str, str]]:
         """Each role with each column that has it."""
         for role, named in given(self).items():
             yield from ((role, name) for name in ([named] if isinstance(named, str) else named))
+
+
+@dataclass(frozen=True)
+class SurveyFlags:
+    """The design of a complex survey."""
+
+    survey_weights: Annotated[str | None, _survey("COLUMN", "The sampling weights.")] = None
+    survey_strata: Annotated[str | None, _survey("COLUMN", "The strata.")] = None
+    psu: Annotated[str | None, _survey("COLUMN", "The primary sampling units.")] = None
+    fpc: Annotated[str | None, _survey("COLUMN", "A stratum's units in the population.")] = None
+    lonely: Annotated[str | None, _survey("HOW", "center allows a stratum of one unit.")] = None
+    replicates: Annotated[
+        list[str] | None, _survey("COLUMNS", "Replicate weights: 'repwt*', or repeat the flag.")
+    ] = None
+    kind: Annotated[str | None, _survey("KIND", "Of replicates: bootstrap, jackknife or brr.")] = (
+        None
+    )
+    scale: Annotated[float | None, _survey("NUMBER", "Their factor on the variance.")] = None
+    mse: Annotated[bool | None, _survey(" ", "Centre them on the full estimate.", "--mse")] = None
+
+    def options(self) -> dict[str, Any]:
+        """The same choices as arguments of `logitkit.Survey`."""
+        options = {name.removeprefix("survey_"): value for name, value in given(self).items()}
+        if self.replicates and len(self.replicates) == 1:
+            options["replicates"] = self.replicates[0]
+        return options
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,14 @@ from functools import partial
 import pandas as pd
 
 from logitkit.cli import split
-from logitkit.cli.options import Choice, Holdout, RoleFlags
+from logitkit.cli.options import Choice, Holdout, RoleFlags, SurveyFlags, given
 from logitkit.families.roles import Roles
+from logitkit.families.survey import Survey
 from logitkit.formula.frames import suggest
 from logitkit.formula.parser import Formula, formula_from_columns, parse_formula
 from logitkit.messages import quote, quote_all
 from logitkit.model.reading import read_columns
+from logitkit.model.roles import RoleOptions
 from logitkit.partitions import Partitions
 from logitkit.sources import Table, find_unfit_columns, open_table
 
@@ -27,21 +29,38 @@ class FitInput:
     test: Table | None
     n_held: int  # these two are zero without a split
     n_rest: int
+    options: RoleOptions
+    kept_whole: str | None  # what the groups that a split keeps whole are called
 
 
 def prepare(
-    table: Table, choice: Choice, roles: RoleFlags, testing: Holdout, needs_whole: str | None
+    table: Table,
+    choice: Choice,
+    flags: RoleFlags,
+    design: SurveyFlags,
+    testing: Holdout,
+    needs_whole: str | None,
 ) -> FitInput:
     """Read and split the rows. `needs_whole` is the flag, if any, that needs them in memory."""
-    _check_names(table, choice, roles)
-    formula = _build_formula(table, choice, roles)
+    _check_names(table, choice, flags)
+    survey = Survey(**design.options()) if design.options() else None
+    if survey is not None and testing.test_size is not None:
+        raise ValueError(
+            "--test-size would break up the survey's design, so it cannot go with one."
+        )
+    options = RoleOptions(**given(flags), survey=survey, subset=choice.subset)
+    formula = _build_formula(table, choice, options.list_reserved(table.columns))
     categorical = choice.categorical or []
     candidates = [name for name in formula.variables if name not in categorical]
-    screened, own = [] if choice.target is None else candidates, _to_roles(formula.response, roles)
+    screened = [] if choice.target is None else candidates
+    own = options.assign(formula, table.columns)
+    # Keeping the outermost groups whole keeps any others whole too.
+    groups = {"clusters": own.cluster, "strata": own.strata, "groups": own.random}
+    kept_whole = next((name for name, column in groups.items() if column), None)
     rows = read_columns(table, formula, own, needs_whole, text=categorical, candidates=screened)
     test, n_held, n_rest = None, 0, 0
     if testing.test_size is not None:
-        keys = partial(_split_keys, formula.response, roles)
+        keys = partial(_split_keys, own)
         rows, held, n_rest, n_held = split.split(rows, keys, testing.test_size, testing.seed or 0)
         if not n_held:
             raise ValueError("--test-size found nothing to hold out: too few rows or clusters.")
@@ -49,14 +68,10 @@ def prepare(
     left_out: dict[str, str] = {}
     if choice.target is not None and not (rows.in_memory and rows.whole().empty):
         formula, left_out = _drop_unfit_columns(formula, rows, candidates, table, n_held)
-        rows = rows.map(lambda frame: frame.drop(columns=list(left_out)))
-    return FitInput(formula, _as_table(rows, table), left_out, test, n_held, n_rest)
-
-
-def _to_roles(response: str, flags: RoleFlags) -> Roles:
-    weights, sampling = flags.weights or flags.sampling_weights, flags.weights is None
-    offsets = tuple(flags.offset or ())
-    return Roles(response, weights, sampling, flags.trials, offsets, flags.cluster, flags.strata)
+        rows = rows.map(lambda frame: frame.drop(columns=[*left_out.keys() - {*own.to_read}]))
+    return FitInput(
+        formula, _as_table(rows, table), left_out, test, n_held, n_rest, options, kept_whole
+    )
 
 
 def _as_table(rows: Partitions[pd.DataFrame], origin: Table) -> Table:
@@ -67,12 +82,11 @@ def _as_table(rows: Partitions[pd.DataFrame], origin: Table) -> Table:
     return table
 
 
-def _split_keys(response: str, roles: RoleFlags, frame: pd.DataFrame) -> split.Keys:
-    outcome = frame[response]
+def _split_keys(roles: Roles, frame: pd.DataFrame) -> split.Keys:
+    outcome = frame[roles.response]
     if roles.trials is not None:
         outcome = _classify_counts(outcome, frame[roles.trials])
-    # Keeping the outermost groups whole keeps any others whole too.
-    return outcome, next((frame[column] for column in roles.groups().values()), None)
+    return outcome, next((frame[column] for column in roles.groups), None)
 
 
 def _drop_unfit_columns(
@@ -94,9 +108,8 @@ def _drop_unfit_columns(
     return formula_from_columns(formula.response, predictors), left_out
 
 
-def _build_formula(table: Table, choice: Choice, roles: RoleFlags) -> Formula:
+def _build_formula(table: Table, choice: Choice, with_role: list[str]) -> Formula:
     dropped = choice.drop or []
-    with_role = [name for _, name in roles.columns()]
     reserved = {*dropped, *with_role, *table.row_labels}
     if choice.target is not None:
         others = [name for name in table.columns if name != choice.target and name not in reserved]
@@ -104,7 +117,7 @@ def _build_formula(table: Table, choice: Choice, roles: RoleFlags) -> Formula:
     else:
         formula = parse_formula(choice.formula or "", table.columns, reserved)
     for name in dropped:
-        if name in (formula.response, *formula.variables, *with_role):
+        if name in (formula.response, formula.random, *formula.variables, *with_role):
             raise ValueError(f"Cannot --drop {quote(name)}: the model uses it.")
     return formula
 

@@ -26,6 +26,7 @@ from logitkit.design.features import Features
 from logitkit.diagnoses import LogitkitWarning, NotValid
 from logitkit.families.outcomes import Outcomes
 from logitkit.families.roles import Roles, StrataCounts
+from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Cases, Problem
 from logitkit.fitting.settings import Settings
 from logitkit.objective.rows import Block, Blocks
@@ -36,12 +37,22 @@ Label: TypeAlias = str | int | float | bool
 Linear: TypeAlias = Callable[[Features], Floats]
 
 
+class SavedGroups(msgspec.Struct, forbid_unknown_fields=True):
+    """Each group's random intercept with its error, and the log-likelihood if there were none."""
+
+    labels: tuple[Label, ...]
+    modes: tuple[float, ...]
+    errors: tuple[float, ...]
+    fixed_loglik: float
+
+
 class SavedFamily(msgspec.Struct, forbid_unknown_fields=True):
     """A family's keys in the model file."""
 
     kind: str
     classes: tuple[Label, ...]
     baseline: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    groups: SavedGroups | None = None
 
 
 class Choices(NamedTuple):
@@ -58,6 +69,7 @@ class Prediction:
     family: Family
     eta: Floats
     features: Features
+    variance: Floats | float = 0.0  # of the log odds, beyond what the parameters' errors give
 
     def choose_classes(self) -> Integers:
         return self.family.most_likely(self.family.probabilities(self.eta))
@@ -79,12 +91,15 @@ class Family(ABC):
     # Whether thresholds or strata take the place of the formula's intercept.
     has_own_intercepts: ClassVar[bool] = False
     has_firth: ClassVar[bool] = False  # whether Firth's fit and gradient descent can serve it
+    has_penalty: ClassVar[bool] = True  # whether a penalty or bounds can
     # If not, rows are fitted and scored in sets, which must be whole and in memory.
     has_independent_rows: ClassVar[bool] = True
     # Why each of these statistics does not apply.
     exclusions: ClassVar[Mapping[str, str]] = {}
     # What the extra parameters are called, and sentences on how to read the results.
     extras_title: ClassVar[str] = ""
+    extras_kind: ClassVar[str] = ""
+    divergence_note: ClassVar[str] = ""  # if the extra parameters can run away by themselves
     coefficient_note: ClassVar[str] = ""
     probability_note: ClassVar[str] = ""
     accuracy_note: ClassVar[str] = ""
@@ -118,6 +133,19 @@ class Family(ABC):
     def columns(self) -> Mapping[str, str]:
         """The columns that predictions need beyond the predictors, each with the reason."""
         return {}
+
+    @property
+    def known_groups(self) -> Mapping[str, tuple[Label, ...]]:
+        """The columns that predictions use if they are there, each with its fitted values.
+
+        `condition` gets these columns as positions among those values, or -1.
+        """
+        return {}
+
+    @property
+    def predicts_from_terms(self) -> bool:
+        """Whether a row's own terms give its prediction, and its part of the likelihood."""
+        return self.has_independent_rows and not self.known_groups
 
     @property
     def counts(self) -> StrataCounts | None:
@@ -175,6 +203,10 @@ class Family(ABC):
 
     def count_rows(self, outcomes: Partitions[Outcomes]) -> Self:
         """The same family, with any `counts` of the training rows that its summary gives."""
+        return self
+
+    def complete(self, optimum: Optimum, outcomes: Partitions[Outcomes]) -> Self:
+        """The same family, with whatever it keeps of the fit beside the parameters."""
         return self
 
     def count_observations(self, rows: float, clusters: int | None) -> float:

@@ -23,16 +23,19 @@ from logitkit.families.base import Choices, Linear, Prediction, SavedFamily
 from logitkit.families.nominal import Nominal
 from logitkit.families.outcomes import CaseRows, Outcomes, find_zero
 from logitkit.families.roles import Roles, StrataCounts
+from logitkit.families.survey import POINT_TO_SURVEY
 from logitkit.fitting.problem import Cases, Problem
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.warnings import join_names
-from logitkit.messages import quote
+from logitkit.messages import option, quote
 from logitkit.objective.likelihoods.conditional import Conditional
 from logitkit.objective.rows import Blocks
 from logitkit.partitions import Partitions
 
 # The likelihood's recursion holds a few numbers for every row of a stratum and count of events.
 _MOST_STEPS = 20_000_000
+# So few strata of so many rows on average, with sampling weights, are taken for a survey's.
+_FEW_STRATA, _LARGE_STRATUM = 100, 30
 
 
 @dataclass(frozen=True)
@@ -230,11 +233,16 @@ def _check_strata(outcomes: _MatchedOutcomes, labels: pd.Series, roles: Roles) -
             f"No stratum of {strata!r} has both outcomes of {roles.response!r}, so none "
             "carries information. Each must be a matched set of rows to compare."
         )
-    first = _first_rows(stratum)
+    first, count = _first_rows(stratum), int(stratum.max()) + 1
+    if roles.sampling and count <= _FEW_STRATA and len(stratum) >= _LARGE_STRATUM * count:
+        raise ValueError(
+            option("strata") + f" fits a conditional logit to matched sets, but {strata!r} has "
+            f"{count} large groups with sampling weights. " + POINT_TO_SURVEY
+        )
     for name in name_first(outcomes.weights != outcomes.weights[first]):
         raise ValueError(
             f"Column {roles.weights!r} varies within {name}. The likelihood has one factor for "
-            "each stratum, so all its rows must have the same sampling weight."
+            "each stratum, so all its rows must have the same sampling weight. " + POINT_TO_SURVEY
         )
     if outcomes.cluster is not None:
         for name in name_first(outcomes.cluster != outcomes.cluster[first]):

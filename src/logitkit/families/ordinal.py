@@ -26,7 +26,7 @@ class ProportionalOdds(Family):
 
     kind = "ordinal"
     has_own_intercepts = True
-    extras_title = "Thresholds"
+    extras_title, extras_kind = "Thresholds", "threshold"
     coefficient_note = (
         "The log odds of a class at or below a threshold are the threshold less the terms, so an "
         "odds ratio above 1 favours higher classes."

@@ -11,6 +11,7 @@ from scipy import special
 
 from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
+from logitkit.families.survey import Strata, Survey
 from logitkit.fitting.problem import Problem
 from logitkit.partitions import Partitions
 
@@ -42,6 +43,8 @@ class Outcomes:
     offset: Floats | None = None
     cluster: Integers | None = None
     copies: Floats | None = None
+    survey_stratum: Integers | None = None  # a key, like `cluster`
+    replicates: Floats | None = None  # a row for each column of replicate weights
 
     def __len__(self) -> int:
         return len(self.response)
@@ -157,11 +160,21 @@ class OutcomeTotals(NamedTuple):
 
 
 class Observations(NamedTuple):
-    """The engine's problem, with the outcomes of each of its partitions and their totals."""
+    """The engine's problem, with the outcomes of each of its partitions and their totals.
+
+    A `survey` without replicates comes with its `strata`.
+    """
 
     problem: Problem
     outcomes: Partitions[Outcomes]
     totals: OutcomeTotals
+    survey: Survey | None = None
+    strata: Strata | None = None
+
+
+def list_strata(outcomes: Partitions[Outcomes]) -> Integers:
+    """The keys of a survey's strata that have rows here."""
+    return outcomes.fold(lambda own: np.unique(np.asarray(own.survey_stratum)), np.union1d)
 
 
 def find_zero(features: Features) -> Flags:

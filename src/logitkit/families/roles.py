@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from logitkit.messages import mention
+from logitkit.families.survey import Survey
+from logitkit.messages import mention, option
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,8 @@ class Roles:
     """The name of the column in each role.
 
     `weights` count repeats of a row, unless they are `sampling` weights. A row with a sampling
-    weight may stand for several `copies`, and has their total weight.
+    weight may stand for several `copies`, and has their total weight. A `survey`'s weights and
+    units are the `weights` and the `cluster`. The groups of `random` each have an intercept.
     """
 
     response: str
@@ -23,10 +25,18 @@ class Roles:
     cluster: str | None = None
     strata: str | None = None
     copies: str | None = None
+    survey: Survey | None = None
+    subset: str | None = None  # a condition, on the `subset_columns`
+    subset_columns: tuple[str, ...] = ()
+    random: str | None = None
 
     def __post_init__(self) -> None:
         if Counter(self.columns)[self.response] > 1:
             raise ValueError(f"The response {self.response!r} cannot have another role as well.")
+        clashes = {"survey": self.survey, "strata": self.strata, "cluster": self.cluster}
+        for name, given in {**clashes, "sampling_weights": self.sampling}.items():
+            if self.random is not None and given:
+                raise ValueError("A random intercept cannot go with " + option(name) + ".")
         if self.strata is None:
             return
         if self.trials is not None:
@@ -48,15 +58,23 @@ class Roles:
     @property
     def numbers(self) -> list[str]:
         names = (self.weights, self.copies, self.trials, *self.offset)
+        names += () if self.survey is None else (self.survey.fpc, *self.survey.replicates)
         return [name for name in names if name is not None]
 
     @property
     def groups(self) -> list[str]:
-        return [name for name in (self.cluster, self.strata) if name is not None]
+        design = None if self.survey is None else self.survey.strata
+        names = (self.cluster, self.strata, self.random, design)
+        return [name for name in names if name is not None]
 
     @property
     def columns(self) -> list[str]:
+        """Those in which a row needs a value."""
         return [self.response, *self.numbers, *self.groups]
+
+    @property
+    def to_read(self) -> list[str]:
+        return [*self.columns, *self.subset_columns]
 
 
 class StrataCounts(NamedTuple):

@@ -75,6 +75,11 @@ class Collinearities:
         """The features that take part in some relation."""
         return np.unique(self.weights.indices)
 
+    @property
+    def involves_intercept(self) -> bool:
+        """Whether the columns of some relation sum to a constant other than zero."""
+        return not self.is_estimable(1.0, -self.centre)
+
     def broken_by(self, features: Features) -> Flags:
         """Which rows break a relation."""
         return self._find_broken(features, ROUNDING)

@@ -14,10 +14,12 @@ from logitkit.fitting.nonsmooth import fit_nonsmooth
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.penalties import Penalty
 from logitkit.fitting.problem import Problem
+from logitkit.fitting.random_intercepts import add_random_intercepts
 from logitkit.fitting.reparametrisation import Reparametrisation
 from logitkit.fitting.separation.ridge_limit import move_to_ridge_limit
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.smooth import fit_smooth
+from logitkit.objective.likelihoods.random_intercepts import RandomIntercepts
 from logitkit.objective.loss import Loss
 from logitkit.partitions.threads import numeric_context
 from logitkit.solvers.solution import Solution, Status
@@ -42,6 +44,9 @@ def fit(
     goes out along any separating direction, which is quicker and fits the given rows alike.
     """
     with numeric_context():
+        if isinstance(mixed := problem.likelihood, RandomIntercepts):
+            fixed = fit(problem.with_rows(problem.features, mixed.binary), settings, predicts=False)
+            return add_random_intercepts(fixed, problem)
         problem, reparam, penalty = prepare(problem, settings)
         if not reparam.rows.size:  # the model is only an offset
             loss, none = Loss(reparam.rows), np.zeros(0)

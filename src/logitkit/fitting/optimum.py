@@ -35,6 +35,7 @@ class Optimum:
     separation: Separation | None = None
     firth: bool = False
     shared: Floats | None = None  # `least_norm_coef`, where that is not `coef`
+    boundary: float | None = None  # with random intercepts, the least loss if they do not vary
 
     @property
     def objective(self) -> Objective:

@@ -10,6 +10,7 @@ import ast
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from logitkit.formula import limits
@@ -22,7 +23,9 @@ from logitkit.messages import message_of, option
 # overlap, or a long name backtracks for ever.
 WORD = r"(?:[A-Za-z0-9_.]|[^\x00-\x7f\s])+"
 QUOTED = r"""`[^`]*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_NAMES = re.compile(rf"{QUOTED}|(?P<word>{WORD})(?P<use>\s*(?:\(|=(?!=)))?")
+_NAMES = re.compile(rf"{QUOTED}|(?P<word>{WORD})(?P<use>\s*(?:\(|=(?!=)))?|[&|]|!(?!=)")
+# As in R, these bind more loosely than comparisons, which Python's words for them do too.
+_LOGIC = {"&": " and ", "|": " or ", "!": " not "}
 _NUMBER = re.compile(r"[0-9_.]+(?:[eE][0-9]*)?")
 _RESERVED_WORDS = ("and", "or", "not", "True", "False", "None")
 
@@ -48,7 +51,6 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.BitAnd: "and",
     ast.BitOr: "or",
     ast.USub: "negative",
-    ast.Not: "not",
     ast.Invert: "not",
     ast.Lt: "<",
     ast.LtE: "<=",
@@ -98,8 +100,11 @@ class Operand:
         return {name: value for name, value in given.items() if value is not None}
 
 
-def read_call(text: str, columns: Collection[str]) -> Operand:
-    """Parse text such as `log(x)` or `bs(x, df=5)`, for a table with these columns."""
+def read_call(text: str, columns: Collection[str], source: str = "formula's") -> Operand:
+    """Parse text such as `log(x)` or `bs(x, df=5)`, for a table with these columns.
+
+    Errors say that the text is the `source`.
+    """
     limits.check(len(text), limits.CALL_CHARACTERS, "characters in one function call")
     try:
         if (function := text.partition("(")[0].strip()) in _COUNTERPARTS:
@@ -110,9 +115,9 @@ def read_call(text: str, columns: Collection[str]) -> Operand:
         else:
             operand = Operand(ast.unparse(tree), _read_expression(tree, columns))
     except ValueError as error:
-        raise ValueError(f"In the formula's {text!r}: " + message_of(error)) from None
+        raise ValueError(f"In the {source} {text!r}: " + message_of(error)) from None
     if not columns_of(operand.expression):
-        raise ValueError(f"The formula's {text!r} uses no column.")
+        raise ValueError(f"The {source} {text!r} uses no column.")
     return operand
 
 
@@ -130,13 +135,14 @@ def _parse(text: str, columns: Collection[str]) -> ast.expr:
                 return word
             name = shown = word
         else:
-            return match[0]
+            return _LOGIC.get(match[0], match[0])
         key = f"{prefix}c{len(stand_ins)}"
         stand_ins[key] = name, shown
         return f" {key} "
 
     try:
-        tree = ast.parse(f"({_NAMES.sub(stand_in, text)})", mode="eval").body
+        tree: ast.expr = ast.parse(f"({_NAMES.sub(stand_in, text)})", mode="eval").body
+        tree = _RestoreSigns().visit(tree)
     except (SyntaxError, RecursionError, MemoryError):
         raise ValueError("the syntax is not valid.") from None
     level: list[ast.AST] = [tree]
@@ -149,6 +155,18 @@ def _parse(text: str, columns: Collection[str]) -> ast.expr:
         if isinstance(node, ast.Name) and node.id in stand_ins:
             node.__dict__["column"], node.id = stand_ins[node.id]
     return tree
+
+
+class _RestoreSigns(ast.NodeTransformer):
+    """Turns `and`, `or` and `not` into `&`, `|` and `~`, which terms are named with."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        sign = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        parts: list[ast.expr] = [self.visit(value) for value in node.values]
+        return reduce(lambda left, right: ast.BinOp(left, sign, right), parts)
+
+    def visit_Not(self, node: ast.Not) -> ast.unaryop:
+        return ast.Invert()
 
 
 def _makes_whole_term(function: str) -> bool:
@@ -214,16 +232,10 @@ def _read_expression(node: ast.expr, columns: Collection[str]) -> Expression:
             return _read_expression(operand, columns)
         case ast.UnaryOp(operator, operand):
             return (_OPERATORS[type(operator)], _read_expression(operand, columns))
-        case ast.BoolOp():
-            raise ValueError("join comparisons with & or |, as in (a > 1) & (a < 5).")
         case ast.BinOp(op=ast.BitXor()):
             raise ValueError("write a power with **, not ^.")
-        case (
-            ast.Compare(ops=[_, _, *_])
-            | ast.Compare(comparators=[ast.BinOp(op=ast.BitAnd() | ast.BitOr())])
-            | ast.Compare(left=ast.BinOp(op=ast.BitAnd() | ast.BitOr()))
-        ):
-            raise ValueError("put each comparison in parentheses, as in (a > 1) & (a < 5).")
+        case ast.Compare(ops=[_, _, *_]):
+            raise ValueError("join comparisons with & or |, as in a > 1 & a < 5.")
         case ast.Compare(
             other, [ast.Eq() | ast.NotEq() as test], [ast.Constant(str() as level)]
         ) | ast.Compare(

@@ -18,7 +18,8 @@ from logitkit.formula.frames import duplicate_column, unknown_column
 from logitkit.messages import option
 
 _TOKEN = re.compile(
-    rf"(?P<operator>\*\*|%in%|[-+*/:^~()])|`(?P<quoted>[^`]*)`|(?P<call>{WORD}\s*\(|\{{)"
+    rf"\(\s*1\s*\|\s*(?P<random>`[^`]*`|{WORD})\s*\)"
+    rf"|(?P<operator>\*\*|%in%|[-+*/:^~()])|`(?P<quoted>[^`]*)`|(?P<call>{WORD}\s*\(|\{{)"
     rf"|(?P<word>{WORD})|(?P<stray>\S)"
 )
 _BRACKET = re.compile(rf"{QUOTED}|(?P<open>[({{\[])|(?P<close>[)}}\]])|(?P<stray>[`'\"])")
@@ -36,6 +37,7 @@ class Formula:
     response: str
     terms: tuple[tuple[Operand, ...], ...]
     intercept: bool
+    random: str | None = None  # the column in `(1 | column)`
 
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
@@ -103,9 +105,10 @@ def parse_formula(text: str, columns: Iterable[Hashable], reserved: Iterable[str
         )
     if first.text not in counts:
         raise unknown_column(first.text, counts)
-    taken = {first.text, *reserved}
+    rest, random = _split_random(rest, counts)
+    taken = {first.text, random, *reserved}
     terms = _Parser(rest[1:], counts, [name for name in counts if name not in taken]).parse()
-    formula = Formula(text, first.text, tuple(filter(None, terms)), intercept=() in terms)
+    formula = Formula(text, first.text, tuple(filter(None, terms)), () in terms, random)
     return _check_columns(formula, counts)
 
 
@@ -140,6 +143,11 @@ def _tokenize(text: str) -> Iterator[_Token]:
     end = 0
     while match := _TOKEN.search(text, end):
         kind, (start, end) = str(match.lastgroup), match.span()
+        if kind == "stray" and text[start] == "|":
+            raise ValueError(
+                "The one random effect that can be fitted is an intercept for the groups of one "
+                "column, as in (1 | clinic). Random slopes and nested or crossed groups cannot."
+            )
         if kind == "stray":
             hint = "Put a column name with spaces or punctuation in a pair of backticks."
             raise _syntax_error(f"unexpected {text[start]!r}", start, hint)
@@ -149,6 +157,29 @@ def _tokenize(text: str) -> Iterator[_Token]:
             content = text[start + 1 : end - 1] if content == "{" else text[start:end]
         yield _Token(kind, content, start)
     yield _Token("end", "", len(text))
+
+
+def _split_random(
+    tokens: list[_Token], columns: Collection[str]
+) -> tuple[list[_Token], str | None]:
+    """The tokens after the response without any `(1 | column)`, and that column."""
+    if not (places := [k for k, token in enumerate(tokens) if token.kind == "random"]):
+        return tokens, None
+    if len(places) > 1:
+        raise ValueError("A model can have a random intercept for only one grouping column.")
+    (place,), own = places, tokens[places[0]]
+    before, after = tokens[place - 1], tokens[place + 1]
+    depth = sum(
+        (token[:2] == ("operator", "(")) - (token[:2] == ("operator", ")"))
+        for token in tokens[:place]
+    )
+    if depth or before.text not in ("~", "+") or after.text not in ("", "+", "-"):
+        raise _syntax_error("a random intercept must be added as a term of its own", own.position)
+    if (name := own.text.strip("`")) not in columns:
+        raise unknown_column(name, columns)
+    # At the start, the intercept that every model has by default takes its place.
+    first = [before, _Token("word", "1", own.position)] if place == 1 else []
+    return [*tokens[: place - 1], *first, *tokens[place + 1 :]], name
 
 
 def _closing_bracket(text: str, start: int) -> int:

@@ -10,7 +10,8 @@ import numpy as np
 
 from logitkit.arrays import Floats, Integers
 from logitkit.families.base import Family
-from logitkit.families.outcomes import Observations, find_zero
+from logitkit.families.outcomes import Observations, find_zero, list_strata
+from logitkit.families.survey import DesignSize
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
@@ -20,6 +21,7 @@ from logitkit.inference.clusters import count_clusters
 from logitkit.inference.covariance import estimate_robustly
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import as_count
+from logitkit.inference.replicates import count_freedom, estimate_by_replicates
 from logitkit.inference.result import BOUNDS_ALONE, Result
 from logitkit.messages import mention, option
 from logitkit.objective.cholesky import Cholesky
@@ -31,10 +33,6 @@ from logitkit.solvers.cholesky_bfgs import FactoredDirections
 from logitkit.solvers.newton import newton
 
 _NEGLIGIBLE = 1e-9
-NO_SPREAD = (
-    "the estimates rest on a single cluster, or on rows that the fit matches exactly, so the "
-    "scores have no spread to measure"
-)
 
 
 @numeric_context()
@@ -54,11 +52,21 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
                 loglik, at_firth = log_likelihood(optimum), loglik
                 firth_penalty += at_firth - loglik
     estimates = Estimates.of(optimum, family, root)
-    if root is not None and covariance != "model":
+    survey = observed.survey
+    if root is not None and survey is not None and survey.replicates:
+        estimates = estimate_by_replicates(estimates, optimum, observed, survey)
+    elif root is not None and covariance != "model":
         estimates, clusters = estimate_robustly(
             estimates, optimum, family, observed, root, covariance
         )
-        no_errors = NO_SPREAD if estimates.root is None else None
+    if root is not None and estimates.root is None:
+        no_errors = explain_no_spread(observed)
+    if totals.clustered:
+        clusters = clusters or count_clusters(observed.outcomes)
+    design = None if survey is None else _measure_design(observed, clusters)
+    if design and design.df < 1 and no_errors is None:
+        estimates = replace(estimates, root=None, unmeasured_directions=None)
+        no_errors = "the rows of the fit leave the survey's design no degrees of freedom"
     return Result(
         family=family,
         estimates=estimates,
@@ -67,7 +75,7 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
         converged=optimum.solution.converged,
         no_errors=no_errors,
         covariance=covariance,
-        n_clusters=(clusters or count_clusters(observed.outcomes)) if totals.clustered else None,
+        n_clusters=clusters,
         sampling=totals.sampling,
         n_rows=totals.rows,
         nobs=as_count(totals.nobs),
@@ -79,7 +87,27 @@ def analyse(optimum: Optimum, family: Family, observed: Observations, covariance
         firth_penalty=firth_penalty,
         refitted_intercepts=refitted,
         fractional_weights=totals.fractional,
+        design=design,
     )
+
+
+def explain_no_spread(observed: Observations) -> str:
+    """Why some coefficients, or all, may have no robust error."""
+    if observed.survey is not None and observed.survey.replicates:
+        return "under some replicate's weights the estimate is infinite or not unique"
+    return (
+        "the estimates rest on a single cluster, or on rows that the fit matches exactly, so the "
+        "scores have no spread to measure"
+    )
+
+
+def _measure_design(observed: Observations, clusters: int | None) -> DesignSize:
+    """The degrees of freedom are the units less the strata, of those that have rows in the fit."""
+    if (strata := observed.strata) is None:
+        return DesignSize(0, 0, count_freedom(observed.outcomes))
+    used = list_strata(observed.outcomes)
+    df = (clusters or observed.totals.rows) - len(used)
+    return DesignSize(len(strata.keys), int(strata.units.sum()), df)
 
 
 def estimate_parameters(optimum: Optimum, family: Family) -> Estimates:

@@ -1,5 +1,6 @@
 """Robust (sandwich) covariance: HC0 (White, Econometrica 1980), HC1 and HC3 (MacKinnon and White,
-Journal of Econometrics 1985), and by cluster (Liang and Zeger, Biometrika 1986).
+Journal of Econometrics 1985), by cluster (Liang and Zeger, Biometrika 1986), and for a stratified
+survey (Binder, International Statistical Review 1983).
 
 It is B M B. The bread B is the inverse information, and the meat M is the sum of squares of the
 scores of the independent *units*: rows, strata or clusters. A *root* of B is an R with B = R R'.
@@ -8,10 +9,11 @@ The middle of R (R' M R) R' is near the identity, so its own root loses no digit
 
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from logitkit.arrays import Floats, Integers
 from logitkit.families.base import Family
@@ -88,19 +90,60 @@ def _decompose_meat(
     totals, expanded, units = observed.totals, family.expand_engine(root), None
     scores = _Scores(family, optimum.solution.coef, root if kind == "HC3" else None)
     partitions = optimum.loss.rows.partitions.zip(observed.outcomes)
-    if totals.grouped:
+    if observed.strata is not None:
+        units, meat = _sum_within_strata(partitions, scores, observed, expanded)
+    elif totals.grouped:
         units, meat = count_and_squares(partitions.map(scores.by_unit), expanded)
     else:
         meat = expanded.T @ partitions.total(scores.squares) @ expanded
     clusters = units if totals.clustered else None
-    variances, axes = np.linalg.eigh(
-        meat * _small_sample_factor(kind, family, totals, clusters, len(root))
-    )
+    if observed.strata is None:
+        meat *= _small_sample_factor(kind, family, totals, clusters, len(root))
+    variances, axes = np.linalg.eigh(meat)
     # Few units leave a singular matrix; tests must see exact zeros there, not rounding.
     variances[variances < 1e-14 * variances.max(initial=0.0)] = 0.0
-    if units is not None:
+    if units is not None and observed.strata is None:
         variances[: max(len(variances) - units + 1, 0)] = 0.0
     return variances, axes, clusters
+
+
+def _sum_within_strata(
+    partitions: Partitions[tuple[Blocks, Outcomes]],
+    scores: "_Scores",
+    observed: Observations,
+    root: Floats,
+) -> tuple[int | None, Floats]:
+    """The units, unless they are rows, and the squares of their scores about the strata's means.
+
+    A unit with no row in the fit counts with a score of zero. One that is alone in its stratum is
+    measured from the grand mean, which is zero.
+    """
+    strata, units = observed.strata, None
+    assert strata is not None
+    scales = np.sqrt(strata.unsampled * strata.units / np.maximum(strata.units - 1, 1))
+    shares = (strata.units > 1) / np.sqrt(strata.units)
+
+    def scale_rows(outcomes: Outcomes) -> tuple[Integers, Floats]:
+        place = strata.locate(np.asarray(outcomes.survey_stratum))
+        return place[outcomes.cases.row], scales[place]
+
+    def sum_scores(pair: tuple[Blocks, Outcomes]) -> tuple[ClusterSums, ClusterSums]:
+        """By unit and then, from those, by stratum."""
+        (place, scale), keys = scale_rows(pair[1]), pair[1].case_units
+        own = scores.by_unit(pair, scale, place if keys is None else keys)
+        if keys is not None:
+            distinct, first = np.unique(keys, return_index=True)
+            place = place[first][np.searchsorted(distinct, own.keys)]
+        place = own.keys if keys is None else place
+        return own, ClusterSums(place, sparse.csr_array(own.sums.multiply(shares[place, None])))
+
+    sums, _ = partitions.map(sum_scores).persist(lambda _: None)
+    if observed.totals.grouped:
+        units, meat = count_and_squares(sums.map(itemgetter(0)), root)
+    else:
+        squares = partitions.total(lambda own: scores.squares(own, scale_rows(own[1])[1]))
+        meat = root.T @ squares @ root
+    return units, meat - count_and_squares(sums.map(itemgetter(1)), root)[1]
 
 
 @dataclass(frozen=True)
@@ -125,18 +168,24 @@ class _Scores:
         by_case[:, outcomes.first_cases] = scores * factor
         return by_case
 
-    def by_unit(self, pair: tuple[Blocks, Outcomes]) -> ClusterSums:
+    def by_unit(
+        self,
+        pair: tuple[Blocks, Outcomes],
+        scale: Floats | float = 1.0,
+        keys: Integers | None = None,
+    ) -> ClusterSums:
         rows, outcomes = pair
         if self.family.has_independent_rows:
-            scores = self._by_case(rows, outcomes, outcomes.repeats)
+            scores = self._by_case(rows, outcomes, outcomes.repeats * scale)
         else:
             # Only a whole stratum has a score.
             scores = rows.residuals(self.coef)
-        return ClusterSums.of(rows.design, scores, outcomes.case_units)
+        return ClusterSums.of(rows.design, scores, outcomes.case_units if keys is None else keys)
 
-    def squares(self, pair: tuple[Blocks, Outcomes]) -> Floats:
+    def squares(self, pair: tuple[Blocks, Outcomes], scale: Floats | float = 1.0) -> Floats:
         rows, outcomes = pair
-        scores, columns = self._by_case(*pair, np.sqrt(outcomes.repeats)), rows.design.columns
+        scores = self._by_case(*pair, np.sqrt(outcomes.repeats) * scale)
+        columns = rows.design.columns
         grid = np.zeros((len(scores), columns, len(scores), columns))
         for k, other in zip(*np.triu_indices(len(scores)), strict=True):
             weight = scores[k] * scores[other]

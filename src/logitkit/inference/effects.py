@@ -42,10 +42,10 @@ def mean_errors(estimates: Estimates, gradients: Floats) -> Floats:
     rest on a single cluster would add a noticeable share to it.
     """
     assert estimates.root is not None
-    se = norms(gradients @ estimates.family.expand(estimates.root))
+    se = norms(gradients @ estimates.expand(estimates.root))
     if estimates.unmeasured_directions is None:
         return se
-    unmeasured = norms(gradients @ estimates.family.expand(estimates.unmeasured_directions))
+    unmeasured = norms(gradients @ estimates.expand(estimates.unmeasured_directions))
     return np.where(unmeasured > _NOTICEABLE * se, np.nan, se)
 
 
@@ -70,7 +70,7 @@ class Averages:
 
     def undefined(self) -> Effect:
         estimates = self.result.estimates
-        shape = (len(self.positions), len(estimates.family.expand(estimates.centred)))
+        shape = (len(self.positions), len(estimates.expand(estimates.centred)))
         return Effect(np.full(shape[0], np.nan), np.full(shape, np.nan))
 
     def _gradients(self, eta: Floats) -> Floats:

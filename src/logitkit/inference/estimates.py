@@ -109,6 +109,17 @@ class Estimates:
         """The user's coefficients from the parameters, along the first axis."""
         return self.family.uncentre(centred, self.centre)
 
+    @property
+    def has_ones(self) -> bool:
+        """Whether `centred_design` starts with a column of ones, as extra parameters need."""
+        return self.family.has_engine_intercept(self.intercept) or bool(self.family.extras)
+
+    def expand(self, parameters: Floats) -> Floats:
+        """The coefficients of `centred_design` for each row of `eta`, along the first axis."""
+        if self.has_ones and not self.family.has_engine_intercept(self.intercept):
+            parameters = np.insert(parameters, 0, 0.0, axis=0)
+        return self.family.expand(parameters)
+
     def to_engine(self, contrast: Floats) -> Floats:
         """A contrast as weights on the engine's parameters."""
         return np.asarray(contrast @ self.family.from_engine(self.size))
@@ -179,8 +190,7 @@ def _align(estimates: Estimates, features: Features) -> tuple[Features, Floats]:
 
 def centred_design(estimates: Estimates, features: Features) -> Design:
     """The design matrix of these features, centred as in the fit."""
-    intercept = estimates.family.has_engine_intercept(estimates.intercept)
-    return build_design(*_align(estimates, features), intercept)
+    return build_design(*_align(estimates, features), estimates.has_ones)
 
 
 def linear_predictors(estimates: Estimates, features: Features, offset: Floats | None) -> Floats:
@@ -227,7 +237,7 @@ def is_unbounded(estimates: Estimates, design: Design) -> Flags:
     """The rows that a separating direction moves."""
     moved = np.zeros(design.rows, dtype=bool)
     if estimates.unbounded is not None:
-        for direction in estimates.family.expand(estimates.unbounded).T.reshape(-1, design.columns):
+        for direction in estimates.expand(estimates.unbounded).T.reshape(-1, design.columns):
             if direction.any():
                 size = np.sqrt(design.quadratic_forms(np.diag(direction**2)))
                 moved |= np.abs(design.matvec(direction[None].copy())[0]) > 1e-8 * size

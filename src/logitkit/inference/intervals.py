@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 
 from logitkit.arrays import Flags, Floats
-from logitkit.design.features import Features
 from logitkit.diagnoses import DataWarning, LogitkitWarning, NotValid
+from logitkit.families.base import Prediction
 from logitkit.fitting.optimum import Optimum
 from logitkit.inference.estimates import (
     UNMEASURED,
@@ -206,25 +206,26 @@ COLUMNS = ("prob", "lower", "upper", "link", "link_se")
 
 
 @numeric_context()
-def probability_intervals(result: Result, features: Features, eta: Floats, z: float) -> Floats:
+def probability_intervals(result: Result, prediction: Prediction, z: float) -> Floats:
     """Wald intervals on the log odds, mapped to probabilities: classes by `COLUMNS` by rows.
 
     A row has no interval if its log odds are infinite, or rest on a single cluster.
     """
     family, estimates = result.family, result.estimates
+    features, eta = prediction.gradients(), prediction.eta
     assert estimates.root is not None
     if not features.shape[0]:
         return np.empty((len(family.classes), len(COLUMNS), 0))
     design = centred_design(estimates, features)
 
     def errors(root: Floats) -> Floats:
-        covariances = predictor_covariances(design, estimates.family.expand(root))
+        covariances = predictor_covariances(design, estimates.expand(root))
         gradients = (family.log_odds_gradient(eta, k) for k in range(len(family.classes)))
         return np.asarray(
             np.sqrt([np.einsum("ki,kli,li->i", g, covariances, g) for g in gradients])
         )
 
-    se = errors(estimates.root)
+    se = np.hypot(errors(estimates.root), np.sqrt(prediction.variance))
     if estimates.unmeasured_directions is not None:
         se[errors(estimates.unmeasured_directions) > UNMEASURED * se] = np.nan
     link = family.log_odds(eta)

@@ -14,6 +14,7 @@ from scipy import special
 from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
 from logitkit.families.base import Family
+from logitkit.families.survey import DesignSize
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import critical_value
 
@@ -36,7 +37,7 @@ class Result:
     penalty: str  # in words
     converged: bool
     no_errors: str | None  # why there are no standard errors
-    covariance: str  # one of `COVARIANCES`
+    covariance: str  # one of `COVARIANCES`, or "survey"
     n_clusters: int | None
     sampling: bool  # whether the weights are sampling weights
     n_rows: int
@@ -56,10 +57,13 @@ class Result:
     # The positions of the intercepts that were refitted by maximum likelihood after Firth's fit.
     refitted_intercepts: tuple[int, ...] = ()
     fractional_weights: bool = False  # whether some count of repeats is not whole
+    design: DesignSize | None = None  # of a survey
 
     @property
     def df(self) -> float:
-        """The degrees of freedom of Wald's tests: one less than the clusters, or infinity."""
+        """The degrees of freedom of Wald's tests: a survey's, clusters less one, or infinity."""
+        if self.design is not None:
+            return self.design.df
         return math.inf if self.n_clusters is None else self.n_clusters - 1
 
     def critical_value(self, level: float) -> float:
@@ -68,7 +72,7 @@ class Result:
 
     def p_values(self, ratio: Floats) -> Floats:
         """The two-sided p-values of estimates that are these multiples of their standard errors."""
-        tail = special.ndtr if self.n_clusters is None else partial(special.stdtr, self.df)
+        tail = special.ndtr if math.isinf(self.df) else partial(special.stdtr, self.df)
         return np.asarray(2 * tail(-np.abs(ratio)))
 
     @property

@@ -204,7 +204,7 @@ def compare(first: Candidate, second: Candidate) -> dict[str, float]:
     if not _has_same_outcomes(small, large):
         raise NotValid("The fits must have the same rows, response and weights, and they do not.")
     if not np.array_equal(small.outcomes.case_units, large.outcomes.case_units):  # type: ignore[arg-type]
-        raise NotValid("The fits must have the same strata, and they do not.")
+        raise NotValid("The fits must have the same strata or groups, and they do not.")
     rows, family = large.optimum.loss.rows.partitions.whole(), large.result.family
     if not _spans(*family.remove_nuisance(rows, _probes(small, large), large.outcomes)):
         raise NotValid(

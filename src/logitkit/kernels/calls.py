@@ -16,12 +16,12 @@ import numpy as np
 from logitkit.arrays import Floats, Integers
 from logitkit.kernels.library import choose_variant, load
 
-_library = load(choose_variant())
+library = load(choose_variant())
 
 _DOUBLE, _SINGLE, _INT32, _INT64 = map(np.dtype, ("f8", "f4", "i4", "i8"))
 
 
-def _checked(array: Any, shape: tuple[int, ...], dtype: np.dtype[Any] = _DOUBLE) -> Any:
+def check_array(array: Any, shape: tuple[int, ...], dtype: np.dtype[Any] = _DOUBLE) -> Any:
     """The array, or a copy if it is not contiguous, aligned and of this type. None is passed on."""
     if array is None:
         return None
@@ -44,7 +44,7 @@ def _address(array: Any) -> int | None:
         return int(array.ctypes.data)
 
 
-def _call(function: Any, *arguments: Any) -> None:
+def call(function: Any, *arguments: Any) -> None:
     """Call a kernel with the address of each array. The arguments live until it returns."""
     if not function(*[_address(x) if isinstance(x, np.ndarray) else x for x in arguments]):
         raise MemoryError("There is too little memory for a pass over the rows.")
@@ -103,8 +103,8 @@ class Matrix:
             if not (is_column_major(dense) and ((picks >= 0) & (picks < columns)).all()):
                 raise ValueError("Only columns that a column-major array has can be picked.")
             columns = len(picks)
-        self.dense, self.centre = dense, _checked(centre, (columns,))
-        self.picks = _checked(picks, (columns,), _INT64)
+        self.dense, self.centre = dense, check_array(centre, (columns,))
+        self.picks = check_array(picks, (columns,), _INT64)
         self.sparse = sparse and _check_sparse(sparse, self.rows)
         self.split = 1 + columns
         self.width = self.split + (sparse.width if sparse else 0)
@@ -148,56 +148,56 @@ class Matrix:
         return Matrix(dense, self.centre[own], None, self.picks[own])
 
     def _by_row(self, values: Floats | None) -> Any:
-        return _checked(values, (self.rows,))
+        return check_array(values, (self.rows,))
 
     def matvec(self, coef: Floats) -> Floats:
         """coef X'."""
         count = len(coef)
-        coef, out = _checked(coef, (count, self.width)), np.empty((count, self.rows))
+        coef, out = check_array(coef, (count, self.width)), np.empty((count, self.rows))
         if count == 1:
-            _call(_library.matvec, self._address, coef, out)
+            call(library.matvec, self._address, coef, out)
         else:
-            _call(_library.matmul, self._address, count, coef, out)
+            call(library.matmul, self._address, count, coef, out)
         return out
 
     def rmatvec(self, residual: Floats) -> Floats:
         """residual X."""
         count = len(residual)
-        residual, out = _checked(residual, (count, self.rows)), np.zeros((count, self.width))
+        residual, out = check_array(residual, (count, self.rows)), np.zeros((count, self.width))
         if count == 1:
-            _call(_library.rmatvec, self._address, residual, out)
+            call(library.rmatvec, self._address, residual, out)
         else:
-            _call(_library.rmatmul, self._address, count, residual, out)
+            call(library.rmatmul, self._address, count, residual, out)
         return out
 
     def gram(self, weight: Floats, single: bool = False) -> Floats:
         """X' diag(weight) X, for weights that are not negative; twice as quickly if `single`."""
         out = np.zeros((self.width, self.width))
-        _call(_library.gram, self._address, self._by_row(weight), 4 if single else 8, out)
+        call(library.gram, self._address, self._by_row(weight), 4 if single else 8, out)
         return out
 
     def gram_diagonal(self, weight: Floats) -> Floats:
         out = np.zeros(self.width)
-        _call(_library.gram_diagonal, self._address, self._by_row(weight), out)
+        call(library.gram_diagonal, self._address, self._by_row(weight), out)
         return out
 
     def gram_product(self, weight: Floats, vector: Floats) -> Floats:
-        vector, out = _checked(vector, (self.width,)), np.zeros(self.width)
-        _call(_library.gram_product, self._address, self._by_row(weight), vector, out)
+        vector, out = check_array(vector, (self.width,)), np.zeros(self.width)
+        call(library.gram_product, self._address, self._by_row(weight), vector, out)
         return out
 
     def sparse_gram_products(self, weight: Floats, vectors: Floats) -> Floats:
         """`gram_product` of each row of `vectors`, as if only the sparse columns were not zero."""
         count = len(vectors)
-        vectors, out = _checked(vectors, (count, self.width)), np.empty((count, self.width))
+        vectors, out = check_array(vectors, (count, self.width)), np.empty((count, self.width))
         weight = self._by_row(weight)
-        _call(_library.sparse_gram_products, self._address, count, weight, vectors, out)
+        call(library.sparse_gram_products, self._address, count, weight, vectors, out)
         return out
 
     def quadratic_forms(self, symmetric: Floats) -> Floats:
         """x' symmetric x for each row x."""
-        symmetric, out = _checked(symmetric, (self.width, self.width)), np.empty(self.rows)
-        _call(_library.quadratic_forms, self._address, symmetric, out)
+        symmetric, out = check_array(symmetric, (self.width, self.width)), np.empty(self.rows)
+        call(library.quadratic_forms, self._address, symmetric, out)
         return out
 
     def binary_loss(
@@ -210,11 +210,11 @@ class Matrix:
         with_hessian: bool = False,
     ) -> tuple[float, Floats, Any, Any]:
         """The log loss and its gradient; and, or else None, the rows' curvature and the Hessian."""
-        coef, labels = _checked(coef, (self.width,)), _checked(labels, (self.rows,), _INT32)
+        coef, labels = check_array(coef, (self.width,)), check_array(labels, (self.rows,), _INT32)
         out, curvature = np.zeros(self.width + 1), np.empty(self.rows) if with_curvature else None
         hessian = np.zeros((self.width, self.width)) if with_hessian else None
         outcomes = labels, self._by_row(weight), self._by_row(offset)
-        _call(_library.binary_loss, self._address, *outcomes, coef, out, curvature, hessian)
+        call(library.binary_loss, self._address, *outcomes, coef, out, curvature, hessian)
         return out.item(-1), out[:-1], curvature, hessian
 
     def multinomial_loss(
@@ -231,11 +231,14 @@ class Matrix:
         `coef` may leave out class 0, which then has zeros.
         """
         count = classes - (len(coef) < classes)
-        coef, labels = _checked(coef, (count, self.width)), _checked(labels, (self.rows,), _INT32)
-        outcomes = labels, self._by_row(weight), _checked(offset, (classes, self.rows))
+        coef, labels = (
+            check_array(coef, (count, self.width)),
+            check_array(labels, (self.rows,), _INT32),
+        )
+        outcomes = labels, self._by_row(weight), check_array(offset, (classes, self.rows))
         out = np.zeros(coef.size + 1)
         kept = np.empty((classes, self.rows)) if with_probabilities else None
-        _call(_library.multinomial_loss, self._address, count, classes, *outcomes, coef, out, kept)
+        call(library.multinomial_loss, self._address, count, classes, *outcomes, coef, out, kept)
         return out.item(-1), out[:-1].reshape(coef.shape), kept
 
     def multinomial_product(
@@ -246,47 +249,47 @@ class Matrix:
         In `single` precision it is up to twice as quick, but every term must be within its range.
         """
         count = len(vector)
-        vector, out = _checked(vector, (count, self.width)), np.empty((count, self.width))
-        rows = _checked(probabilities, (count, self.rows)), self._by_row(weight)
+        vector, out = check_array(vector, (count, self.width)), np.empty((count, self.width))
+        rows = check_array(probabilities, (count, self.rows)), self._by_row(weight)
         size = 4 if single else 8
-        _call(_library.multinomial_product, self._address, count, size, *rows, vector, out)
+        call(library.multinomial_product, self._address, count, size, *rows, vector, out)
         return out
 
     def is_canonical(self) -> bool:
         """Whether each row's sparse indices ascend and are in range, as the other kernels need."""
         out = np.ones(1, dtype=bool)
-        _call(_library.check_indices, self._address, out)
+        call(library.check_indices, self._address, out)
         return bool(out[0])
 
     def count_selected(self, place: Integers) -> Integers:
         """How many entries each row has in the sparse columns whose `place` is not negative."""
-        place = _checked(place, (self.width - self.split,), _INT32)
+        place = check_array(place, (self.width - self.split,), _INT32)
         out = np.zeros(self.rows, _INT64)
-        _call(_library.count_selected, self._address, place, out)
+        call(library.count_selected, self._address, place, out)
         return out
 
     def copy_selected(self, place: Integers, indices: Integers, values: Floats) -> None:
         """Fill two contiguous arrays, as long as all those counts, with the places and values."""
         assert self.sparse is not None
-        place, own = _checked(place, (self.width - self.split,), _INT32), self.sparse.values
+        place, own = check_array(place, (self.width - self.split,), _INT32), self.sparse.values
         kinds = self.sparse.indices.dtype, _DOUBLE if own is None else own.dtype
         for target, kind in zip((indices, values), kinds, strict=True):
-            if _checked(target, (len(indices),), kind) is not target:
+            if check_array(target, (len(indices),), kind) is not target:
                 raise ValueError(f"A kernel can write only to a contiguous array of {kind}.")
-        _call(_library.copy_selected, self._address, place, len(indices), indices, values)
+        call(library.copy_selected, self._address, place, len(indices), indices, values)
 
 
 def _check_sparse(sparse: SparseRows, rows: int) -> SparseRows:
     kind = _INT32 if sparse.indices.dtype == _INT32 else _INT64
-    starts, values = _checked(sparse.starts, (rows + 1,), kind), sparse.values
+    starts, values = check_array(sparse.starts, (rows + 1,), kind), sparse.values
     if starts is None and values is not None:
         raise ValueError("Sparse values need the start of each row.")
     shape = (rows, sparse.indices.shape[-1]) if starts is None else (len(sparse.indices),)
     if starts is not None and not 0 <= starts[0] <= starts[-1] <= shape[0]:
         raise ValueError("The rows of a sparse matrix reach past its entries.")
     if values is not None:
-        values = _checked(values, shape, _SINGLE if values.dtype == _SINGLE else _DOUBLE)
-    return SparseRows(sparse.width, starts, _checked(sparse.indices, shape, kind), values)
+        values = check_array(values, shape, _SINGLE if values.dtype == _SINGLE else _DOUBLE)
+    return SparseRows(sparse.width, starts, check_array(sparse.indices, shape, kind), values)
 
 
 def _aligned(count: int, dtype: np.dtype[Any]) -> Any:
@@ -305,14 +308,14 @@ class QuantisedRows:
         rows, columns = self._shape = matrix.rows, matrix.split - 1
         half = -(-columns // 32) * 16
         words = _aligned(rows * half, _INT32)
-        self._copy = _checked(scale, (columns,)), half, words, np.empty(rows)
-        _call(_library.quantise, matrix._address, *self._copy)
+        self._copy = check_array(scale, (columns,)), half, words, np.empty(rows)
+        call(library.quantise, matrix._address, *self._copy)
 
     def gram_product(self, weight: Floats, vector: Floats) -> Floats:
         rows, columns = self._shape
-        weight, vector = _checked(weight, (rows,)), _checked(vector, (1 + columns,))
+        weight, vector = check_array(weight, (rows,)), check_array(vector, (1 + columns,))
         out = np.empty(1 + columns)
-        _call(_library.quantised_product, rows, columns, *self._copy, weight, vector, out)
+        call(library.quantised_product, rows, columns, *self._copy, weight, vector, out)
         return out
 
 
@@ -328,7 +331,7 @@ class SingleColumns:
     def fill(self, run: tuple[int, int]) -> None:
         """Copy the columns from one position to another. Every column must be filled once."""
         source, out = self._matrix.dense_columns(*run), self._columns[slice(*run)]
-        _call(_library.copy_as_singles, source._address, out.shape[1], out, self._scale[run[0] :])
+        call(library.copy_as_singles, source._address, out.shape[1], out, self._scale[run[0] :])
 
     def descend(
         self,
@@ -347,8 +350,8 @@ class SingleColumns:
         """
         count, rows = self._matrix.split, self._matrix.rows
         data = count, rows, self._columns.shape[1], self._columns, self._scale
-        model = _checked(weight, (rows,)), _checked(gradient, (count,))
-        limits = _checked(penalty, (4, count)), _checked(start, (count,)), value, goal, sweeps
+        model = check_array(weight, (rows,)), check_array(gradient, (count,))
+        limits = check_array(penalty, (4, count)), check_array(start, (count,)), value, goal, sweeps
         out = np.zeros(count + 1)
-        _call(_library.descend_coordinates, *data, *model, *limits, out)
+        call(library.descend_coordinates, *data, *model, *limits, out)
         return out[:-1], bool(out[-1])

@@ -29,6 +29,8 @@ _SIGNATURES = {
     "copy_as_singles": "pipp",
     "quantise": "ppipp",
     "quantised_product": "iipippppp",
+    "find_modes": "pi",
+    "integrate_groups": "pipippppipp",
     "descend_coordinates": "iiippppppddip",
 }
 _DIGEST = source_digest()

@@ -9,10 +9,11 @@ from operator import attrgetter
 import pandas as pd
 from scipy import sparse
 
-from logitkit.diagnoses import DataWarning, LogitkitWarning, NotValid, warn
+from logitkit.diagnoses import DataWarning, LogitkitWarning, NotValid, SeparationWarning, warn
 from logitkit.families.base import Family
 from logitkit.families.outcomes import Observations
 from logitkit.families.roles import Roles
+from logitkit.families.survey import POINT_TO_SURVEY, Strata
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.settings import Settings
@@ -21,7 +22,7 @@ from logitkit.formula.calls import Operand
 from logitkit.formula.components import NotFinite, require_finite
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.parser import Formula
-from logitkit.inference.analysis import NO_SPREAD, analyse
+from logitkit.inference.analysis import analyse, explain_no_spread
 from logitkit.inference.result import COVARIANCES, Result
 from logitkit.inference.tests import require_testable, score_tests
 from logitkit.messages import mention, message_of, option, quote_all
@@ -31,8 +32,14 @@ from logitkit.model.model import Model
 from logitkit.model.prepare import CodedRows, Prepared, collect_observations, prepare
 from logitkit.model.response import ResponseOptions
 from logitkit.model.separation import explain_separation
+from logitkit.model.subset import select_rows
+from logitkit.model.survey import count_strata, refuse_lonely
 from logitkit.model.training_data import CodedData, TrainingData
 from logitkit.partitions import Partitions
+from logitkit.solvers.solution import Status
+
+# Surveys often draw two or three units in each stratum.
+_FEW_UNITS = 4
 
 
 def fit_frames(
@@ -45,11 +52,13 @@ def fit_frames(
     missing: str | None = None,
     tunes: bool = False,
     matrix: sparse.csr_array | None = None,
+    strata: Strata | None = None,
 ) -> TrainingData:
     """Fit a formula to frames. With `tunes`, C is chosen by cross-validation.
 
     Frames in memory are kept, so they must share none with the user's data. A `matrix` takes the
-    place of the formula's terms, and the frames' index then numbers its rows.
+    place of the formula's terms, and the frames' index then numbers its rows. A survey's `strata`
+    are for frames that hold only some of its rows.
     """
     if not (formula.terms or formula.intercept or roles.offset) and matrix is None:
         raise ValueError(
@@ -58,25 +67,31 @@ def fit_frames(
     # Under cross-validation, clusters only shape the folds.
     for_errors = replace(roles, cluster=None) if tunes else roles
     covariance, settings = _choose_covariance(cov, for_errors, settings)
+    strata = strata or count_strata(frames, roles)
+    frames, outside = select_rows(frames, roles)
     prepared = prepare(
         formula, frames, roles, response=response, missing=missing, all_levels=settings.penalised
     )
     if matrix is not None:
         prepared = replace(prepared, encoder=matrix_encoder(matrix, prepared.encoder.intercept))
-    encoder, family, dropped = prepared.encoder, prepared.family, prepared.dropped
+    encoder, family = prepared.encoder, prepared.family
+    dropped = replace(prepared.dropped, outside=outside)
     if dropped.missing:
         share = f"{dropped.missing:,} of {dropped.missing + prepared.rows:,} rows"
         warn(DataWarning(f"Dropped {share} for missing values ({dropped.causes()})."))
     settings = _choose_method(family, settings)
     remedies = Remedies(
-        penalty=_allows_penalty(covariance, roles),
+        penalty=_allows_penalty(covariance, roles) and family.has_penalty,
         firth=covariance == "model" and not roles.sampling and family.has_firth,
     )
     _require_enough_rows(prepared, settings, remedies)
     coded, observed = _encode(prepared, roles, matrix)
     family.require(f"{covariance} covariance")
     problem = family.adapt(observed.problem, observed.outcomes, settings)
-    observed, family = observed._replace(problem=problem), family.count_rows(observed.outcomes)
+    observed = observed._replace(problem=problem, survey=roles.survey, strata=strata)
+    family = family.count_rows(observed.outcomes)
+    if roles.survey is not None and strata is not None:
+        refuse_lonely(strata, observed.outcomes, roles.survey)
 
     # An offset alone leaves nothing to tune.
     if tunes := tunes and bool(encoder.names or encoder.intercept or family.extras):
@@ -86,11 +101,12 @@ def fit_frames(
         settings = replace(settings, C=C)
     unidentified, warnings = family.find_unidentified(problem, roles)
     optimum = fit(problem, settings)
-    result = analyse(optimum, family, observed, covariance)
+    result = analyse(optimum, family.complete(optimum, observed.outcomes), observed, covariance)
     if tunes:
         chosen = f"{result.penalty}; C chosen by {FOLDS}-fold cross-validation"
         result = replace(result, penalty=chosen)
     warnings += _diagnose(optimum, result, encoder, coded, remedies, unidentified)
+    warnings += _diagnose_errors(result, observed, roles)
     result = replace(result, diagnoses=tuple(map(message_of, warnings)))
     with suppress(NotValid):
         require_testable(result)
@@ -112,11 +128,15 @@ def fit_alone(training: TrainingData) -> Iterator[TrainingData]:
             groups.setdefault(frozenset(term.variables), []).append(operands)
     cov, settings = None, Settings(firth="auto")
     if result.method != "penalized":
-        cov, settings = result.covariance, Settings(firth=model.recover_settings().firth)
+        cov = None if model.roles.survey else result.covariance
+        settings = Settings(firth=model.recover_settings().firth)
     frames, missing = training.partitions.map(attrgetter("frame")), model.encoder.missing
+    roles, strata = replace(model.roles, subset=None), training.strata
     for terms in groups.values():
         formula = model.recover_formula(terms)
-        yield fit_frames(formula, frames, model.roles, settings, cov, result.family, missing)
+        yield fit_frames(
+            formula, frames, roles, settings, cov, result.family, missing, strata=strata
+        )
 
 
 def _choose_covariance(cov: str | None, roles: Roles, settings: Settings) -> tuple[str, Settings]:
@@ -127,7 +147,14 @@ def _choose_covariance(cov: str | None, roles: Roles, settings: Settings) -> tup
         raise ValueError(
             mention("{cluster} gives a covariance of its own; it cannot go with {cov}.", cov=cov)
         )
-    covariance = cov or ("HC0" if roles.sampling or roles.cluster is not None else "model")
+    if roles.survey is not None and (cov is not None or settings.constrained):
+        raise ValueError(
+            mention(
+                "A survey gives a covariance of its own, so it cannot go with {cov}, {C} or bounds."
+            )
+        )
+    usual = "HC0" if roles.sampling or roles.cluster is not None else "model"
+    covariance = "survey" if roles.survey else cov or usual
     if settings.constrained and not _allows_penalty(covariance, roles):
         raise ValueError(
             mention("A penalised or bounded fit has no standard errors: {cov} and {cluster} need ")
@@ -151,6 +178,10 @@ def _allows_penalty(covariance: str, roles: Roles) -> bool:
 
 def _choose_method(family: Family, settings: Settings) -> Settings:
     """The settings, with Firth's fit off if the family has none."""
+    if settings.constrained and not family.has_penalty:
+        raise ValueError(
+            mention("A penalty, {C} or bounds") + f" cannot go with a {family.name} fit."
+        )
     if family.has_firth:
         return settings
     if settings.firth not in (False, "auto"):
@@ -209,6 +240,9 @@ def _diagnose(
 ) -> Iterator[LogitkitWarning]:
     """The warnings about a fit, but for that on the `unidentified` columns."""
     estimates, family, cause = result.estimates, result.family, None
+    if family.divergence_note and optimum.solution.status is Status.DIVERGING:
+        yield SeparationWarning(family.divergence_note)
+        return
     if is_separated(optimum):
         in_strata = None
         if not family.has_independent_rows:
@@ -225,8 +259,16 @@ def _diagnose(
     yield from diagnose(
         optimum, aliased, cause, remedies, bool(result.refitted_intercepts), related
     )
-    if names := [result.index[position] for position in estimates.unmeasured]:
+
+
+def _diagnose_errors(result: Result, observed: Observations, roles: Roles) -> Iterator[DataWarning]:
+    if names := [result.index[position] for position in result.estimates.unmeasured]:
         yield DataWarning(
-            f"No robust standard error for {quote_all(names)}: {NO_SPREAD}. A level needs several "
-            "clusters or rows for its spread to be measured."
+            f"No robust standard error for {quote_all(names)}: {explain_no_spread(observed)}. A "
+            "level needs several clusters or rows for its spread to be measured."
+        )
+    if roles.sampling and roles.survey is None and (result.n_clusters or math.inf) <= _FEW_UNITS:
+        yield DataWarning(
+            f"{roles.cluster!r} has only {result.n_clusters} clusters. If they are a survey's "
+            "units, numbered anew in each stratum, these errors are wrong. " + POINT_TO_SURVEY
         )

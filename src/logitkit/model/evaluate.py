@@ -11,6 +11,7 @@ import pandas as pd
 
 from logitkit.diagnoses import NotValid
 from logitkit.families.roles import Roles
+from logitkit.families.survey import Survey
 from logitkit.formula.components import Unscorable
 from logitkit.formula.frames import complete_cases
 from logitkit.inference.estimates import Estimates, linear_predictors
@@ -23,9 +24,12 @@ from logitkit.model.predict import SkippedRows, score_rows
 from logitkit.model.prepare import CodedRows, is_absent
 from logitkit.model.reading import open_data, warn_of
 from logitkit.model.response import locate_classes, read_outcomes
+from logitkit.model.subset import find_inside
 from logitkit.model.training_data import TrainingData
 from logitkit.partitions.threads import numeric_context
 from logitkit.sources import Table
+
+NONE_PRESENT = "every weight is zero, or no row is in the fit's subset"
 
 
 @contextmanager
@@ -35,13 +39,13 @@ def open_performance(training: TrainingData, data: object) -> Iterator[Performan
     Use the result within the block, after which the table's cluster may be gone.
     """
     model, is_training, purpose = training.model, data is None, "performance figures"
-    if is_training and model.result.family.has_independent_rows:
+    if is_training and model.result.family.predicts_from_terms:
         forecasts = training.get(None).partitions.map(partial(_forecast, model.result.estimates))
         kept, rows = forecasts.persist(lambda own: len(own.outcomes))
         yield Performance(model.result.family, kept.select(np.flatnonzero(rows).tolist()))
         return
     if is_training:
-        # Rows that come in sets are predicted against each other, as new rows are.
+        # Rows in sets or groups are predicted with those in mind, as new rows are.
         data = training.load(f"{purpose} of the training rows", None).rows.frame
     with open_data(data) as table:
         performance, skipped = _forecast_table(model, table, purpose)
@@ -75,7 +79,7 @@ def _warn_of_skipped(skipped: SkippedRows) -> None:
 def _training_loss(training: TrainingData) -> tuple[int, float]:
     """The count and the mean log loss that evaluating the training rows would give."""
     result = training.model.result
-    if not result.family.has_independent_rows and training.has_rows:
+    if not result.family.predicts_from_terms and training.has_rows:
         with suppress(NotValid), open_performance(training, None) as own:
             return own.totals.rows, own.log_loss
     return result.n_rows, -result.ungrouped_loglik / result.total_weight
@@ -85,18 +89,22 @@ def _forecast_table(model: Model, table: Table, purpose: str) -> tuple[Performan
     """Predict the table's labelled rows in one pass, and keep the predictions."""
     family = model.result.family
     # The AUC of rows that come in sets has no error, with clusters or without.
-    cluster = model.roles.cluster if family.has_independent_rows else None
-    roles = drop_absent_roles(replace(model.roles, cluster=cluster), table)
-    frames = read_partitions(model, table, roles.columns, purpose)
+    cluster = (model.roles.cluster or model.roles.random) if family.has_independent_rows else None
+    roles = drop_absent_roles(replace(model.roles, cluster=cluster, random=None), table)
+    frames = read_partitions(model, table, roles.to_read, purpose)
     kept, notes = frames.map(partial(forecast_rows, model, roles)).persist(lambda p: p[1:])
     each_skipped, unclustered = zip(*notes, strict=True)
     skipped = SkippedRows.combine(model, list(each_skipped))
     warn_of(skipped.notes)
     if not (filled := [j for j, own in enumerate(each_skipped) if own.lost < own.rows]):
-        raise NotValid(f"No row can be evaluated: {skipped.reasons or 'every weight is zero'}.")
+        raise NotValid(f"No row can be evaluated: {skipped.reasons or NONE_PRESENT}.")
     no_interval = None
     if cluster != roles.cluster:
         no_interval = f"the data have no column of clusters, {cluster!r}. Add it"
+    elif model.roles.survey and model.roles.survey.replicates:
+        no_interval = (
+            "replicate weights do not show the units. Fit with the survey's psu and strata"
+        )
     elif gaps := sum(unclustered):
         no_interval = f"the cluster {cluster!r} is missing in {pluralise(gaps, 'row')}. Fill it in"
     if no_interval is not None:
@@ -111,7 +119,7 @@ def forecast_rows(
 ) -> tuple[Forecasts | None, SkippedRows, int]:
     """Predict the usable rows, and count those skipped and those used without their cluster."""
     family = model.result.family
-    if (absent := is_absent(frame, roles)).any():
+    if (absent := is_absent(frame, roles) | ~find_inside(frame, roles)).any():
         frame = frame[~absent]
     scored = score_rows(model, frame)
     others = [name for name in (roles.response, *roles.numbers) if name not in roles.offset]
@@ -143,12 +151,17 @@ def forecast_rows(
 
 
 def drop_absent_roles(roles: Roles, table: Table) -> Roles:
-    """Drop the roles whose columns the table lacks: new rows need no clusters or weights."""
+    """Drop the roles whose columns the table lacks: new rows need no groups, subset or weights."""
     columns = {name.casefold() for name in table.columns}
     if roles.copies is not None and roles.copies.casefold() not in columns:
         roles = replace(roles, copies=None)
-    if roles.cluster is not None and roles.cluster.casefold() not in columns:
-        roles = replace(roles, cluster=None)
+    if roles.survey is not None:
+        # Of the design, only the strata are needed: they tell units of the same name apart.
+        roles = replace(roles, survey=Survey(strata=roles.cluster and roles.survey.strata))
+    if any(name.casefold() not in columns for name in roles.groups if name != roles.strata):
+        roles = replace(roles, cluster=None, survey=None)
+    if any(name.casefold() not in columns for name in roles.subset_columns):
+        roles = replace(roles, subset=None, subset_columns=())
     if roles.weights is None or roles.weights.casefold() in columns:
         return roles
     warn_of([f"The data have no column of weights, {roles.weights!r}, so each row counts once."])

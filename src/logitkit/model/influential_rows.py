@@ -61,7 +61,8 @@ def find_influential_rows(
     if not result.n_params:
         raise NotValid(f"No {_WHAT}: the model has no coefficients.")
     measures = measure_influence(training, None)
-    numbering = _find_numbering(measures.index, result.n_rows + dropped.missing + dropped.absent)
+    size = result.n_rows + dropped.missing + dropped.absent + dropped.outside
+    numbering = _find_numbering(measures.index, size)
     positions = pd.RangeIndex(len(measures)) if numbering == "used" else measures.index
     # A row of leverage one, which alone settles a coefficient, has no distance and comes first.
     distance = measures["cooks_distance"].fillna(np.inf).to_numpy()

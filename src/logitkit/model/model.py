@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from logitkit.diagnoses import NotValid
 from logitkit.families.roles import Roles
+from logitkit.families.survey import DesignSize, Survey
 from logitkit.fitting.settings import Settings
 from logitkit.formula.calls import Operand
 from logitkit.formula.encoder import Encoder
@@ -34,6 +37,7 @@ class Dropped:
     missing: int
     by_column: dict[str, int]
     absent: int  # of zero weight or no trials
+    outside: int = 0  # the subset
 
     def causes(self) -> str:
         columns = sorted(self.by_column.items(), key=lambda item: -item[1])
@@ -86,6 +90,8 @@ class Model:
         else:
             trials = f"{result.total_weight:,.10g} trials"
             yield "Response", f"{roles.response}: events out of {roles.trials} ({trials})"
+        if roles.subset is not None:
+            yield "Subset", f"{roles.subset}; {self.dropped.outside:,} rows are outside it"
         yield "Rows", self._describe_rows()
         if roles.weights is not None:
             repeats = f"frequency; {result.nobs:,.10g} observations"
@@ -95,7 +101,9 @@ class Model:
         if roles.offset:
             yield "Offset", ", ".join(roles.offset)
         yield from result.family.describe_rows(result.n_rows)
-        if roles.cluster is not None:
+        if roles.survey is not None:
+            yield "Design", _describe_design(roles.survey, result.design)
+        elif roles.cluster is not None:
             yield "Clusters", roles.cluster
         if references := self.encoder.reference_levels:
             yield "Reference", "; ".join(f"{name} = {level}" for name, level in references.items())
@@ -111,7 +119,9 @@ class Model:
     def to_struct(self) -> structs.Model:
         return structs.Model(
             self.formula,
-            copy_fields(self.roles, structs.Roles),
+            copy_fields(
+                self.roles, structs.Roles, survey=_convert(self.roles.survey, structs.Survey)
+            ),
             copy_fields(self.dropped, structs.Dropped),
             write_schema(self.encoder.schema),
             write_result(self.result),
@@ -121,14 +131,36 @@ class Model:
     @classmethod
     def from_struct(cls, saved: structs.Model) -> Model:
         """The reverse of `to_struct`. Fields that disagree raise a ValueError."""
-        encoder, roles = Encoder(read_schema(saved.encoding)), copy_fields(saved.roles, Roles)
+        encoder = Encoder(read_schema(saved.encoding))
+        roles = copy_fields(saved.roles, Roles, survey=_convert(saved.roles.survey, Survey))
         result = read_result(saved.result, roles)
         estimates, family = result.estimates, result.family
         terms = ("Intercept",) * encoder.intercept + encoder.names
         require(estimates.terms == terms and estimates.intercept == encoder.intercept, "terms")
         require(len(roles.offset) in (0, family.n_offsets), "roles.offset")
         require(roles.trials is None or family.event == 1, "roles.trials")
+        require((roles.survey is None) == (result.design is None), "roles.survey")
+        require(roles.random in (None, *family.known_groups), "roles.random")
         require(roles.strata in (None, *family.columns), "roles.strata")
         dropped = copy_fields(saved.dropped, Dropped)
         conventions = copy_fields(saved.conventions, Conventions)
         return cls(saved.formula, encoder, roles, dropped, result, conventions)
+
+
+def _convert(survey: object, kind: type[structs.T]) -> structs.T | None:
+    return None if survey is None else copy_fields(survey, kind)
+
+
+def _describe_design(survey: Survey, size: DesignSize | None) -> str:
+    assert size is not None
+    if survey.replicates:
+        scales = set(np.ravel(np.asarray(survey.scale)).tolist())
+        scale = f"scale {min(scales):.4g}" + f" to {max(scales):.4g}" * (len(scales) > 1)
+        kind = f"{survey.kind} " * bool(survey.kind)
+        parts = [f"{len(survey.replicates):,} {kind}replicate weights, {scale}"]
+    else:
+        strata = f" in {size.strata:,} strata ({survey.strata})" * bool(survey.strata)
+        parts = [f"{size.units:,} units ({survey.psu or 'rows'}){strata}"]
+        parts += [f"finite population correction ({survey.fpc})"] * bool(survey.fpc)
+        parts += ["any lone unit centred on the grand mean"] * (survey.lonely == "center")
+    return "; ".join([*parts, f"{size.df:,} degrees of freedom"])

@@ -74,14 +74,15 @@ def _plan_reading(
     variables, roles, learned = model.encoder.variables, model.roles, model.conventions
     _require_same_positions(model, table)
     _require_roles(model, table)
-    names = [*variables, *roles.offset, *model.result.family.columns, *extra]
+    known = _find_groups(model, table)
+    names = [*variables, *roles.offset, *model.result.family.columns, *known, *extra]
     if not (found := _match_columns(names, table, learned.layout)):
         # The rows must still be counted.
         first = [*table.columns[:1]]
         return table, first, {"text": first}, lambda frame: frame.iloc[:, :0]
-    levels = {name: variable.levels for name, variable in variables.items()}
+    levels = known | {name: variable.levels for name, variable in variables.items()}
     levels[roles.response] = model.result.family.classes
-    levels = {name: known for name, known in levels.items() if name in found}
+    levels = {name: own for name, own in levels.items() if name in found}
     groups = [name for name in roles.groups if name in found]
     text = [name for name, known in levels.items() if any(isinstance(v, str) for v in known)]
     whole = ((name, v) for name, known in levels.items() for v in known if isinstance(v, int))
@@ -105,6 +106,17 @@ def _plan_reading(
         return frame
 
     return _apply_conventions(model, table, found, levels), list(found.values()), options, finish
+
+
+def _find_groups(model: Model, table: Table) -> dict[str, tuple[Level, ...]]:
+    """The known values of those columns of groups that the table has. The others are warned of."""
+    columns, known = {name.casefold() for name in table.columns}, model.result.family.known_groups
+    absent = [name for name in known if name.casefold() not in columns]
+    warn_of(
+        f"The data have no column {name!r}, so every row counts as a new group's."
+        for name in absent
+    )
+    return {name: levels for name, levels in known.items() if name not in absent}
 
 
 def _apply_conventions(

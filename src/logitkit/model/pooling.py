@@ -137,7 +137,7 @@ class Pooled:
     def coef_table(self) -> pd.DataFrame:
         """The numbers of `summary`, as in `Fit.coef_table`, with `df` and `fmi`."""
         combined, estimates = self._combined, self._result.estimates
-        # A threshold has no odds ratio, and zero is no special value for it.
+        # An extra parameter has no odds ratio, and zero is no special value for it.
         blank = np.where(np.arange(estimates.size) < estimates.n_coef, 0.0, np.nan)
         lower, upper = combined.find_limits(0.95) + blank
         columns = {
@@ -197,7 +197,7 @@ def _find_difference(one: Model, other: Model) -> str | None:
     first, second = one.result, other.result
     if (one.roles, first.covariance) != (other.roles, second.covariance):
         return "their response, weights, offsets, groups or kind of covariance"
-    if first.family.save() != second.family.save():
+    if len({(own.name, own.classes, own.predictors) for own in (first.family, second.family)}) > 1:
         return "their kind of model, their classes or their baseline"
     terms = first.estimates.terms, second.estimates.terms
     if terms[0] != terms[1]:

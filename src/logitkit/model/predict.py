@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from logitkit.arrays import Flags, Floats
+from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
 from logitkit.diagnoses import NeedsMemory
 from logitkit.families.base import Prediction
 from logitkit.formula.components import Cause, Unscorable, add_counts, unseen_note
 from logitkit.formula.encoder import Encoded
-from logitkit.formula.frames import read_numbers
+from logitkit.formula.frames import read_codes, read_numbers
+from logitkit.formula.levels import Level, match_levels
 from logitkit.inference.estimates import linear_predictors
 from logitkit.inference.intervals import COLUMNS, probability_intervals
 from logitkit.messages import pluralise, quote_all
@@ -173,15 +174,18 @@ class PredictedRows:
     skipped: SkippedRows
 
     def condition(self, frame: pd.DataFrame, rows: Flags) -> PredictedRows:
-        """Keep these scorable rows, and condition each on its stratum if the family has strata."""
+        """Keep these scorable rows, and condition each on any stratum or group that it has."""
         model, alone, kept = self.model, self.prediction, rows[self.scorable]
         if not kept.all():
             alone = Prediction(
                 alone.family, alone.eta[:, kept], alone.features.take(np.flatnonzero(kept))
             )
         if rows.any():
+            linear = partial(_linear_predictors, model, frame, rows)
+            groups = alone.family.known_groups.items()
+            located = {name: _locate_groups(frame, name, known) for name, known in groups}
             alone = alone.family.condition(
-                alone, partial(_linear_predictors, model, frame, rows), frame, rows
+                alone, linear, frame.assign(**located) if located else frame, rows
             )
         return replace(self, scorable=rows, prediction=alone)
 
@@ -206,12 +210,19 @@ class PredictedRows:
 
     def intervals(self, level: float) -> pd.DataFrame:
         result, family = self.model.result, self.model.result.family
-        features, eta = self.prediction.gradients(), self.prediction.eta
-        values = probability_intervals(result, features, eta, result.critical_value(level))
+        values = probability_intervals(result, self.prediction, result.critical_value(level))
         if family.event is not None:
             return self._fill_frame(values[family.event], pd.Index(COLUMNS))
         columns = pd.MultiIndex.from_product([COLUMNS, family.classes])
         return self._fill_frame(np.concatenate(values.transpose(1, 0, 2)), columns)
+
+
+def _locate_groups(frame: pd.DataFrame, name: str, known: Sequence[Level]) -> Integers:
+    """Each row's position among the known groups; -1 for a new one, a gap or no such column."""
+    if name not in frame:
+        return np.full(len(frame), -1)
+    codes, values = read_codes(name, frame[name])
+    return np.array([*match_levels(values, known)[0], -1])[codes]
 
 
 @np.errstate(all="ignore")

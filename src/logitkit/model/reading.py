@@ -84,7 +84,8 @@ def read_columns(
     `needs_whole` names any option that takes all the rows in memory at once. `is_ordered` is for
     an ordinal response. `text` and `candidates` are as in `Table.partitions`.
     """
-    names = [*roles.columns, *formula.variables]
+    needs_whole = needs_whole or (formula.random and "a random intercept")
+    names = [*roles.to_read, *formula.variables]
     factors = (*roles.groups, *formula.factor_options)
     labels = [name for name in factors if name not in formula.numeric_variables]
     labels += [roles.response] * is_ordered  # grades may mix numbers and words: 1, 2, 3+

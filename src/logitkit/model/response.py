@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ import pandas as pd
 from logitkit.arrays import Floats, Integers
 from logitkit.families.base import Family
 from logitkit.families.conditional import Matched
+from logitkit.families.mixed import Mixed
 from logitkit.families.nominal import Nominal
 from logitkit.families.ordinal import ProportionalOdds
 from logitkit.families.outcomes import Outcomes
@@ -23,6 +24,7 @@ from logitkit.formula.column_stats import ColumnStats, levels_of
 from logitkit.formula.frames import read_codes, read_numbers
 from logitkit.formula.levels import Level, as_level, match_levels
 from logitkit.messages import mention, option, quote, quote_all
+from logitkit.partitions.hashing import hash_keys
 
 # More distinct numbers than this are taken for a measurement or a count.
 _MOST_NUMERIC_CLASSES = 20
@@ -95,6 +97,13 @@ class Labels:
 
 def choose_family(found: Labels, roles: Roles, options: ResponseOptions) -> Family:
     """The kind of model that the roles and options ask for, given two labels or more."""
+    if roles.random is not None:
+        fixed = choose_family(found, replace(roles, random=None), options)
+        if not isinstance(fixed, Nominal) or fixed.event is None:
+            raise ValueError(
+                f"A random intercept needs a binary response, and this fit would be {fixed.name}."
+            )
+        return Mixed(fixed.classes, fixed.baseline, roles.random)
     if roles.trials is not None:
         return Nominal((0, 1))
     name = roles.response
@@ -233,18 +242,38 @@ def read_outcomes(
     roles: Roles, frame: pd.DataFrame, family: Family, labels: Integers | None
 ) -> Outcomes:
     """The outcomes of complete rows. Without `labels`, the response counts successes."""
-    trials = cluster = weight = None
+    trials = weight = replicates = None
     if labels is None:
         labels, trials = _read_counts(roles, frame)
-    if roles.cluster is not None:
-        cluster = _number_groups(frame[roles.cluster])
+    cluster, stratum = read_units(roles, frame)
     offset = read_offsets(roles, frame, family)
     if roles.weights is not None:
-        weight = np.array(read_numbers(roles.weights, frame[roles.weights]), dtype=np.float64)
-        if len(frame):
-            check_weights(weight, f"Column {roles.weights!r}", len(frame))
+        weight = _read_weights(frame, roles.weights)
+    if roles.survey is not None and roles.survey.replicates:
+        replicates = np.array([_read_weights(frame, name) for name in roles.survey.replicates])
     copies = None if roles.copies is None else _read_finite(frame, roles.copies)
-    return Outcomes(labels, trials, weight, roles.sampling, offset, cluster, copies)
+    sample = cluster, copies, stratum, replicates
+    return Outcomes(labels, trials, weight, roles.sampling, offset, *sample)
+
+
+def read_units(roles: Roles, frame: pd.DataFrame) -> tuple[Integers | None, Integers | None]:
+    """A key for each row's cluster, and one for its stratum if there is a survey."""
+    cluster = None if roles.cluster is None else _number_groups(frame[roles.cluster])
+    if roles.survey is None:
+        return cluster, None
+    if roles.survey.strata is None:
+        return cluster, np.zeros(len(frame), np.int64)
+    stratum = _number_groups(frame[roles.survey.strata])
+    # Units of the same name in two strata are two units.
+    return None if cluster is None else hash_keys(stratum).view(np.int64) + cluster, stratum
+
+
+def _read_weights(frame: pd.DataFrame, name: str) -> Floats:
+    weight = np.array(read_numbers(name, frame[name]), dtype=np.float64)
+    # A replicate may give all the rows of a partition no weight.
+    if weight.any():
+        check_weights(weight, f"Column {name!r}", len(frame))
+    return weight
 
 
 def _read_counts(roles: Roles, frame: pd.DataFrame) -> tuple[Integers, Integers]:
@@ -264,7 +293,7 @@ def _number_groups(groups: pd.Series) -> Integers:
         return groups.cat.codes.to_numpy(np.int64)
     if groups.dtype.kind == "f":
         return (groups.to_numpy(np.float64) + 0.0).view(np.int64)  # adding zero turns -0.0 to 0.0
-    return groups.to_numpy(np.int64) if groups.dtype.kind == "i" else pd.factorize(groups)[0]
+    return groups.to_numpy(np.int64) if groups.dtype.kind in "biu" else pd.factorize(groups)[0]
 
 
 def _read_finite(frame: pd.DataFrame, name: str) -> Floats:

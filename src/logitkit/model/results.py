@@ -22,7 +22,7 @@ from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import chi_square_test
 from logitkit.metrics.evaluation import Evaluation
 from logitkit.metrics.performance import Performance
-from logitkit.model import contrasts
+from logitkit.model import contrasts, random_intercepts
 from logitkit.model.comparisons import tabulate_forest
 from logitkit.model.evaluate import evaluate_model, open_performance
 from logitkit.model.influential_rows import (
@@ -79,7 +79,7 @@ class Results:
 
     @property
     def family(self) -> str:
-        """The kind of model: "binary", "multinomial", "ordinal" or "conditional"."""
+        """The kind of model: "binary", "multinomial", "ordinal", "conditional" or "mixed"."""
         return self._result.family.name
 
     @property
@@ -158,6 +158,31 @@ class Results:
         return counts
 
     @property
+    def random_sd(self) -> pd.Series:
+        """The standard deviation of a mixed fit's random intercept, by grouping column."""
+        return random_intercepts.get_measure(self._result, "sd")
+
+    @property
+    def icc(self) -> pd.Series:
+        """The intraclass correlation: the groups' share of the variance on the logistic scale."""
+        return random_intercepts.get_measure(self._result, "icc")
+
+    @property
+    def median_odds_ratio(self) -> pd.Series:
+        """The median odds ratio between like rows of two groups, the higher against the lower."""
+        return random_intercepts.get_measure(self._result, "median_odds_ratio")
+
+    def random_effects(self) -> pd.DataFrame:
+        """Each group's `effect`, which is its intercept's conditional mode, with its `se`."""
+        return random_intercepts.tabulate_effects(self._result)
+
+    def random_test(self) -> pd.Series:
+        """The likelihood-ratio test against no random intercept: `chisq`, and a `p_value` that
+        allows for zero being a boundary.
+        """
+        return random_intercepts.compare_with_none(self._result)
+
+    @property
     def cov(self) -> pd.DataFrame:
         """The covariance of the coefficients, and then any thresholds, that `se` comes from."""
         self._result.require_errors("covariance")
@@ -224,7 +249,7 @@ class Results:
 
     def _by_threshold(self, values: Floats, name: str) -> pd.Series:
         estimates = self._result.estimates
-        if not estimates.family.extras:
+        if estimates.family.extras_kind != "threshold":
             advice = " Give order=." if self.positive is None else ""
             raise NotValid(f"No thresholds: this fit is {self.family}, not ordinal.{advice}")
         index = pd.Index(estimates.family.extras, name="threshold")
@@ -248,12 +273,13 @@ class Results:
 
     def summary(self, *, data: object = None) -> Summary:
         """Any diagnosis, the facts of the fit and its odds ratios, for a terminal or notebook."""
+        random_intercepts.profile_if_quick(self.training, data)
         return summarise(self._result, self.coef_table(data=data), list(self.model.facts()))
 
     def coef_table(self, *, data: object = None) -> pd.DataFrame:
-        """The numbers of `summary`, with a row for each coefficient and then each threshold.
+        """The numbers of `summary`, with a row for each coefficient and then any other parameter.
 
-        The columns are `kind` ("intercept", "term" or "threshold"), `separates`, `coef` and
+        The columns are `kind` ("intercept", "term", "threshold" or "sd"), `separates`, `coef` and
         `odds_ratio`. A fit with standard errors adds `se`, `p_value`, the 95% limits `lower`,
         `upper`, `odds_ratio_lower` and `odds_ratio_upper`, and `inference` ("wald" or "profile").
         """
@@ -269,6 +295,12 @@ class Results:
         """
         limits = self.training.coefficients(data).limits(level, method)
         return pd.DataFrame(limits, self._result.index[: len(limits)], ["lower", "upper"])
+
+    def random_summary(self, level: float = 0.95, *, data: object = None) -> pd.DataFrame:
+        """The random intercept's `sd`, `icc` and `median_odds_ratio`, each as an `estimate` with
+        the `lower` and `upper` limits of the profile likelihood.
+        """
+        return random_intercepts.tabulate_spread(self.training, level, data)
 
     def odds_ratios(
         self,
@@ -331,7 +363,8 @@ class Results:
         """Type II Wald tests of each term and of each spline's non-linear part: `chisq`, `df` and
         `p_value`.
 
-        With G clusters, `p_value` is from F = chisq / df on df and G - 1 degrees of freedom.
+        With G clusters, `p_value` is from F = chisq / df on df and G - 1 degrees of freedom, and
+        with a survey on df and the design's.
         """
         self._result.require_errors("Wald tests")
         return tests.wald_tests(self._result.estimates, self.model.encoder.terms, self._result.df)

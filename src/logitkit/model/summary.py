@@ -14,6 +14,7 @@ from logitkit.inference.numerics import chi_square_test
 from logitkit.inference.result import Result
 from logitkit.metrics.performance import find_largest
 from logitkit.model.page import Page, Summary
+from logitkit.model.random_intercepts import compare_with_none, describe_spread
 from logitkit.partitions.threads import numeric_context
 
 HEADINGS = ("Term", "Coef", "SE", "p", "Odds ratio", "95% lower", "95% upper")
@@ -25,7 +26,7 @@ def tabulate_coefficients(result: Result) -> pd.DataFrame:
     """Build the table of `Fit.coef_table`, with whatever has been profiled so far."""
     estimates, positions = result.estimates, np.arange(result.estimates.size)
     is_extra = positions >= estimates.n_coef
-    kind = np.where(is_extra, "threshold", "term").astype(object)
+    kind = np.where(is_extra, result.family.extras_kind, "term").astype(object)
     if estimates.intercept:
         kind[: estimates.n_coef : len(estimates.terms)] = "intercept"
     # An extra parameter has no odds ratio, and zero is no special value for it.
@@ -128,6 +129,10 @@ def _describe_fit(result: Result) -> Iterator[tuple[str, str]]:
     yield "Fit", ", ".join(figures)
     share = f"McFadden's pseudo R2 {result.pseudo_r2()['mcfadden']:z.3f}"
     yield "Deviance", f"{result.deviance:z.2f}, null {result.null_deviance:z.2f}; {share}"
+    if result.family.known_groups:
+        chisq, p_value = compare_with_none(result)
+        test = f"against none, chi-square {chisq:.2f}, p {_format_p_value(p_value)}"
+        yield "Spread", f"{describe_spread(result)}; {test}"
     for _, chisq, df in result.proportional_odds[:1]:
         p_value = _format_p_value(chi_square_test(chisq, df)["p_value"]) or "undefined"
         test = f"chi-square {chisq:.2f} on {df} df, p {p_value}"
@@ -135,6 +140,10 @@ def _describe_fit(result: Result) -> Iterator[tuple[str, str]]:
 
 
 def describe_covariance(result: Result) -> str:
+    if result.design is not None:
+        return "design-based, " + (
+            "linearised" if result.design.units else "from replicate weights"
+        )
     if result.n_clusters is not None:
         return f"cluster-robust ({result.covariance}), {result.n_clusters:,} clusters"
     if result.covariance != "model":

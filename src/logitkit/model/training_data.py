@@ -13,6 +13,7 @@ import pandas as pd
 
 from logitkit.diagnoses import NeedsMemory
 from logitkit.families.outcomes import Observations, Outcomes
+from logitkit.families.survey import Strata
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Cases
@@ -26,6 +27,8 @@ from logitkit.model.model import Model
 from logitkit.model.new_data import read_columns, read_partitions
 from logitkit.model.prepare import CodedRows, collect_observations, usable_rows
 from logitkit.model.reading import name_refusal, open_data
+from logitkit.model.subset import select_rows
+from logitkit.model.survey import count_strata
 from logitkit.partitions import InMemory, Partitions
 from logitkit.partitions.threads import numeric_context
 from logitkit.sources import Table
@@ -78,7 +81,7 @@ class TrainingData:
             training = self.get(data)
             if column is None or column in (
                 *self.model.encoder.variables,
-                *self.model.roles.columns,
+                *self.model.roles.to_read,
             ):
                 return training if training.in_memory else training._loaded
             if training._opener is None:
@@ -97,7 +100,7 @@ class TrainingData:
         if self._opener is None:
             raise NeedsMemory("a result for each training row")
         with self._opener() as table:
-            frame = read_columns(self.model, table, [*self.model.roles.columns, *extra])
+            frame = read_columns(self.model, table, [*self.model.roles.to_read, *extra])
         return TrainingData(self.model, _code_training_rows(self.model, InMemory([frame])))
 
     @property
@@ -112,6 +115,16 @@ class TrainingData:
     @property
     def partitions(self) -> Partitions[CodedRows]:
         return self._get_coded().partitions
+
+    @property
+    def strata(self) -> Strata | None:
+        """Those of a survey's whole sample, all of which the table must hold."""
+        strata, design = self._get_coded().observed.strata, self.model.result.design
+        if strata is not None and design is not None and strata.units.sum() != design.units:
+            raise ValueError(
+                f"{_OTHER_DATA}, with the rest of the survey's {design.units:,} units."
+            )
+        return strata
 
     @property
     def rows(self) -> CodedRows:
@@ -152,7 +165,7 @@ class TrainingData:
             assert self._opener is not None
             with ExitStack() as stack:
                 model, table = self.model, stack.enter_context(self._opener())
-                frames = read_partitions(model, table, model.roles.columns, "the training rows")
+                frames = read_partitions(model, table, model.roles.to_read, "the training rows")
                 self._coded = _code_training_rows(model, frames)
                 if not self.in_memory:
                     # Rows on a cluster last only as long as the table's connection.
@@ -166,10 +179,11 @@ def _code_training_rows(model: Model, frames: Partitions[pd.DataFrame]) -> Coded
     variables = encoder.variables.values()
     required = [v.name for v in variables if v.fill is None and not v.missing_level]
     try:
-        usable, _ = usable_rows(frames, roles, required)
+        usable, _ = usable_rows(select_rows(frames, roles)[0], roles, required)
         code = partial(CodedRows.of, encoder=encoder, family=result.family, roles=roles)
         partitions = usable.map(code)
         observed = collect_observations(partitions, encoder, result.family)
+        observed = observed._replace(survey=roles.survey, strata=count_strata(frames, roles))
     except ValueError as error:
         raise ValueError(f"{_OTHER_DATA}. {error}") from None
     rows, total = observed.totals.rows, observed.totals.weight

@@ -10,7 +10,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Integers
 from logitkit.design.features import Features
 from logitkit.diagnoses import NotValid
 from logitkit.families.base import Prediction
@@ -65,6 +65,9 @@ class Resampler:
     def __init__(self, training: TrainingData) -> None:
         model, coded = training.model, training.rows
         result, roles = model.result, model.roles
+        result.family.require(_WHAT)
+        if roles.survey is not None and roles.survey.replicates:
+            raise NotValid(f"No {_WHAT}: replicate weights do not show the units to draw.")
         if not result.converged:
             raise NotValid(f"No {_WHAT}: the fit did not converge.")
         if result.fractional_weights:
@@ -86,6 +89,12 @@ class Resampler:
         self._row, self._labels, _ = coded.outcomes.cases
         keys = coded.outcomes.case_units
         self._units = self._row if keys is None else pd.factorize(keys)[0]
+        self._strata = training.strata
+        if self._strata is not None:
+            first = self._row[np.unique(self._units, return_index=True)[1]]
+            self._unit_strata = self._strata.locate(
+                np.asarray(coded.outcomes.survey_stratum)[first]
+            )
 
         outcomes = read_training_outcomes(coded.frame, result.family, roles)
         self._all = np.ones(len(outcomes), dtype=bool)
@@ -106,6 +115,9 @@ class Resampler:
             total = self._parts.sum()
             drawn = random.multinomial(round(total), self._parts.ravel() / total)
             return drawn.reshape(self._parts.shape).astype(np.float64)
+        if self._strata is not None:
+            factors = _draw_within_strata(self._unit_strata, self._strata.units, random)
+            return np.asarray(self._parts * factors[self._units])
         count = int(self._units.max()) + 1
         copies = np.bincount(random.integers(count, size=count), minlength=count)
         return np.asarray(self._parts * copies[self._units])
@@ -142,3 +154,14 @@ class Resampler:
         alone = Prediction(family, predict(coded.features), coded.features)
         eta = family.condition(alone, predict, coded.frame, self._all).eta[:, self._row[cases]]
         return measure(family, eta, self._labels[cases], np.array(weights)[:, cases])
+
+
+def _draw_within_strata(strata: Integers, sizes: Integers, random: np.random.Generator) -> Floats:
+    """The factor on each unit's weight in a survey's rescaled bootstrap (Rao and Wu, JASA 1988).
+
+    `strata` has the stratum of each unit in the fit, and `sizes` counts all of a stratum's units.
+    """
+    draws, firsts = np.maximum(sizes - 1, 1), np.cumsum(sizes) - sizes
+    drawn = np.repeat(firsts, draws) + random.integers(np.repeat(sizes, draws))
+    places = firsts[strata] + pd.Series(strata).groupby(strata).cumcount().to_numpy()
+    return np.asarray(np.bincount(drawn, minlength=sizes.sum())[places] * (sizes / draws)[strata])

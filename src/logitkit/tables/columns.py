@@ -19,6 +19,7 @@ from logitkit.model.estimate import fit_alone
 from logitkit.model.odds_ratios import tabulate_ratios
 from logitkit.model.pooling import Combined, find_complete_df
 from logitkit.model.prepare import CodedRows, read_training_outcomes
+from logitkit.model.random_intercepts import describe_spread, profile_if_quick
 from logitkit.model.summary import describe_covariance
 from logitkit.model.training_data import TrainingData
 from logitkit.model.values import read_expression
@@ -46,6 +47,9 @@ class Tabulation:
         """Add one fit, or the pooled fits to several imputed tables."""
         self._note(title, _describe_rows(imputations))
         self.columns[title] = self._tabulate(title, imputations)
+        if (first := imputations[0]).model.roles.random is not None and len(imputations) == 1:
+            profile_if_quick(first, None)
+            self._note(title, [f"Random intercept: {describe_spread(first.model.result)}."])
 
     def add_crude(self, title: str, imputations: Sequence[TrainingData]) -> None:
         """Add each variable's own fit to the same rows."""
@@ -144,11 +148,15 @@ def _describe_rows(imputations: Sequence[TrainingData]) -> Iterator[str]:
         model.dropped.missing
     )
     yield f"Outcome {roles.response} ({response}), in {size}{dropped}."
+    if roles.subset is not None:
+        yield f"Subset: {roles.subset}."
     if roles.offset:
         yield f"Offset: {', '.join(roles.offset)}."
     if roles.strata is not None:
         yield f"Odds ratios compare rows of the same {roles.strata}."
-    if result.family.extras:
+    if roles.random is not None:
+        yield f"Odds ratios compare rows of the same {roles.random}, which has a random intercept."
+    if result.family.extras_kind == "threshold":
         yield "An odds ratio above 1 favours higher classes."
     if len(imputations) > 1:
         yield f"Pooled over {len(imputations)} imputations by Rubin's rules; counts are means."
@@ -163,7 +171,8 @@ def _describe_method(imputations: Sequence[TrainingData], listing: Comparisons) 
             not result.converged
         )
     elif result.is_robust:
-        weights = " Estimates are weighted, and counts are not." * result.sampling
+        weights = " Estimates are weighted, and counts are not."
+        weights *= result.sampling and first.model.roles.weights is not None
         yield f"Errors are {describe_covariance(result)}.{weights}"
     if any(own.model.result.method == "firth" for own in imputations):
         limits = "profile limits" if len(imputations) == 1 else "Wald's limits"

@@ -63,7 +63,9 @@ class Separation:
         """Which way infinite functions go; 0 where the separating directions disagree."""
         return self.cone.signs(self.along(functions), self.inside)
 
-    def towards_limit(self, rows: Rows, coef: Floats, along: Floats | None = None) -> Floats:
+    def towards_limit(
+        self, rows: Rows, coef: Floats, along: Floats | None = None, margin: float = _LIMIT_MARGIN
+    ) -> Floats:
         """Go from the limiting fit's `coef` until the probabilities equal their limits.
 
         `along`, if given, is a direction that raises every separated margin.
@@ -72,7 +74,7 @@ class Separation:
 
         def distance(pair: tuple[Blocks, Flags]) -> float:
             partition, separated = pair
-            left = _LIMIT_MARGIN - partition.margins(coef, with_offset=True)[separated]
+            left = margin - partition.margins(coef, with_offset=True)[separated]
             return float((left / partition.margins(direction)[separated]).max(initial=0.0))
 
         return coef + rows.partitions.zip(self.separated).fold(distance, max) * direction

@@ -9,9 +9,11 @@ from scipy import sparse
 from logitkit.arrays import Floats
 from logitkit.families.base import Family
 from logitkit.families.conditional import Matched
+from logitkit.families.mixed import Mixed
 from logitkit.families.nominal import Nominal
 from logitkit.families.ordinal import ProportionalOdds
 from logitkit.families.roles import Roles, StrataCounts
+from logitkit.families.survey import DesignSize
 from logitkit.fitting.collinearity import Collinearities
 from logitkit.inference.estimates import Estimates
 from logitkit.inference.numerics import as_count
@@ -21,7 +23,9 @@ from logitkit.model.file.envelope import NeedsUpgrade
 from logitkit.model.file.structs import copy_fields, require
 
 # Every family, by the name that the model file gives it.
-FAMILIES: dict[str, type[Family]] = {own.kind: own for own in (Nominal, ProportionalOdds, Matched)}
+FAMILIES: dict[str, type[Family]] = {
+    own.kind: own for own in (Nominal, ProportionalOdds, Matched, Mixed)
+}
 _MATRICES = ("root", "unbounded", "unmeasured_directions")
 
 
@@ -32,6 +36,7 @@ def write_result(result: Result) -> structs.Result:
         structs.Result,
         family=family.save(),
         estimates=_write_estimates(result.estimates),
+        design=result.design and tuple(result.design),
         strata=family.counts and tuple(family.counts),
         profile_limits=[(j, *ends) for j, ends in limits if math.isfinite(sum(ends))],
         profile_p_values=sorted(p for p in result.profile_p_values.items() if math.isfinite(p[1])),
@@ -78,6 +83,7 @@ def read_result(saved: structs.Result, roles: Roles) -> Result:
         Result,
         family=family,
         estimates=estimates,
+        design=saved.design and DesignSize(*saved.design),
         nobs=as_count(saved.nobs),
         profile_limits={j: (lower, upper) for j, lower, upper in saved.profile_limits},
         profile_p_values=dict(saved.profile_p_values),

@@ -54,7 +54,7 @@ class Result(Struct):
     penalty: str
     converged: bool
     no_errors: str | None
-    covariance: Literal["model", "HC0", "HC1", "HC3"]
+    covariance: Literal["model", "HC0", "HC1", "HC3", "survey"]
     n_clusters: Annotated[int, Meta(ge=1, le=2**63 - 1)] | None
     sampling: bool
     n_rows: Count
@@ -72,6 +72,19 @@ class Result(Struct):
     proportional_odds: tuple[tuple[str, float, Count], ...] = ()
     refitted_intercepts: tuple[Count, ...] = ()
     fractional_weights: bool = False
+    design: tuple[Count, Count, Count] | None = None
+
+
+class Survey(Struct):
+    weights: str | None
+    strata: str | None
+    psu: str | None
+    fpc: str | None
+    lonely: str
+    replicates: tuple[str, ...]
+    kind: str | None
+    scale: Numbers | None
+    mse: bool
 
 
 class Roles(Struct):
@@ -83,12 +96,17 @@ class Roles(Struct):
     cluster: str | None
     strata: str | None = None
     copies: str | None = None
+    survey: Survey | None = None
+    subset: str | None = None
+    subset_columns: tuple[str, ...] = ()
+    random: str | None = None
 
 
 class Dropped(Struct):
     missing: Count
     by_column: dict[str, Count]
     absent: Count
+    outside: Count = 0
 
 
 class Conventions(Struct):
