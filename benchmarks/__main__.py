@@ -12,6 +12,7 @@ from benchmarks import (
     cluster,
     families,
     first_fit,
+    grouped,
     growth,
     prediction,
     problems,
@@ -38,6 +39,8 @@ def _race(name: str, seed: int, quick: bool) -> Record:
 MEASURES: dict[str, Callable[[int, bool], Record]] = {
     **{name: partial(_race, name) for name in RACES},
     **{name: partial(families.measure, name) for name in families.FAMILIES},
+    grouped.MIXED: grouped.measure_mixed,
+    grouped.SURVEY: grouped.measure_survey,
     whole_command.WHOLE_COMMAND: whole_command.measure,
     startup.STARTUP: lambda _seed, _quick: startup.measure(),
     first_fit.FIRST_FIT: first_fit.measure,

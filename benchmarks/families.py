@@ -31,21 +31,21 @@ def measure(name: str, seed: int, quick: bool) -> Record:
     rows, limit = (case.rows // 100, QUICK_LIMIT) if quick else (case.rows, LIMIT)
     ours, rival = Entry("logitkit", "logitkit"), Entry(case.rival, "statsmodels")
     larger = Entry(f"logitkit, {GROWTH} times the rows", "logitkit")
-    losses = [_time(entry, name, rows, seed, limit) for entry in (ours, rival)]
-    _time(larger, name, GROWTH * rows, seed, limit)
+    losses = [time_fit(entry, name, rows, seed, limit) for entry in (ours, rival)]
+    time_fit(larger, name, GROWTH * rows, seed, limit)
     best = min((loss for loss in losses if loss is not None), default=1.0)
     for entry, loss in zip((ours, rival), losses, strict=True):
         entry.gap = None if loss is None else loss / best - 1
     return Record([ours, rival, larger], seed, f"{rows:,} x {COLUMNS[name]}")
 
 
-def _time(entry: Entry, case: str, rows: int, seed: int, limit: float) -> float | None:
-    """Fills in the entry, and returns the loss that its fit reached."""
-    python = interpreter(None if entry.package == "logitkit" else "peers")
+def time_fit(entry: Entry, case: str, rows: int, seed: int, limit: float) -> float | None:
+    """Fills in the entry, and returns the figure that its fit gave."""
+    python = interpreter({"statsmodels": "peers", "gpboost": "gpboost"}.get(entry.package))
     child = run_module(python, "family_fits", case, entry.package, rows, seed, limit)
     entry.package = " ".join([entry.package, *child.lines[:1]])
     if runs := child.lines[1:]:
-        (entry.seconds, loss), entry.runs = min(runs), len(runs)
-        return float(loss)
+        (entry.seconds, figure), entry.runs = min(runs), len(runs)
+        return float(figure)
     child.explain(entry, limit)
     return None

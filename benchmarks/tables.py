@@ -2,7 +2,16 @@
 
 from collections.abc import Callable
 
-from benchmarks import cluster, first_fit, growth, prediction, streamed, validation, whole_command
+from benchmarks import (
+    cluster,
+    first_fit,
+    grouped,
+    growth,
+    prediction,
+    streamed,
+    validation,
+    whole_command,
+)
 from benchmarks.cases import CASES, RACES, VARIANTS
 from benchmarks.contenders.peers import DEFAULT
 from benchmarks.families import FAMILIES, GROWTH, TARGET_SPEEDUP
@@ -22,6 +31,8 @@ def markdown(records: dict[str, Record]) -> str:
         "Against scikit-learn's default": _against_default(races | variants),
         "Ten times the rows": growth.markdown(records),
         "Ordinal and conditional": _families(families),
+        "Random intercepts": _section(grouped.tabulate_mixed, records.get(grouped.MIXED)),
+        "Surveys": _section(grouped.tabulate_survey, records.get(grouped.SURVEY)),
         "Bootstrap validation": _section(validation.markdown, records.get(validation.VALIDATION)),
         "From a CSV to a saved model": _whole(records.get(whole_command.WHOLE_COMMAND)),
         "Streamed from Parquet": _section(streamed.markdown, records.get(streamed.STREAMED)),

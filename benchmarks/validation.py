@@ -1,17 +1,13 @@
-"""Bootstrap validation, against `validate` in R's package rms. `Rscript` must be on the path."""
+"""Bootstrap validation, against `validate` in R's package rms."""
 
-import json
-import shutil
-import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.formats import duration, ratio, table, verdict
 from benchmarks.results import Entry, Record, versions
+from benchmarks.rscript import run_r
 
 VALIDATION = "validation"
 TARGET_SPEEDUP = 5
@@ -52,16 +48,9 @@ def measure(seed: int, quick: bool) -> Record:
 
 def _time_rival(frame: pd.DataFrame, resamples: int) -> Entry:
     entry = Entry("rms::validate", "rms", note="needs R and rms")
-    if shutil.which("Rscript") is None:
+    if not (lines := run_r(_RIVAL, frame, resamples, _RUNS)):
         return entry
-    with tempfile.TemporaryDirectory() as folder:
-        frame.to_csv(path := Path(folder, "rows.csv"), index=False)
-        Path(folder, "rival.R").write_text(_RIVAL)
-        command = ["Rscript", f"{folder}/rival.R", str(path), str(resamples), str(_RUNS)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        return entry
-    version, *runs = map(json.loads, done.stdout.splitlines())
+    version, *runs = lines
     seconds, slope = min(runs)
     return Entry(entry.name, f"rms {version}", seconds, _RUNS, figures={"slope": slope})
 

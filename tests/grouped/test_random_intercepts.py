@@ -1,6 +1,7 @@
 """Random intercepts, against lme4 and against direct integration."""
 
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ def integrate_directly(eta, y, group, sd):
             integrate.quad(lambda z: np.exp(best.fun - loss(z)), a, b, epsabs=1e-13, epsrel=1e-11)[
                 0
             ]
-            for a, b in zip(cuts, cuts[1:], strict=False)
+            for a, b in pairwise(cuts)
         )
         return np.log(area / np.sqrt(2 * np.pi)) - best.fun
 
@@ -117,6 +118,11 @@ def test_no_spread_is_an_ordinary_result():
 
     least = optimize.minimize(loss, fit.coef, method="Powell", tol=1e-5).fun
     close(2 * (fit.loglik + least), stats.chi2.ppf(0.95, 1), 1e-4)
+
+
+def test_the_null_model_keeps_the_random_intercept(fit):
+    null = lk.fit("y ~ 0 + one + (1 | site)", ROWS.assign(one=1))
+    close(fit.null_deviance, null.deviance)
 
 
 def test_the_measures_of_spread(fit):

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from logitkit.arrays import Flags, Floats, Integers
@@ -174,7 +175,7 @@ class Observations(NamedTuple):
 
 def list_strata(outcomes: Partitions[Outcomes]) -> Integers:
     """The keys of a survey's strata that have rows here."""
-    return outcomes.fold(lambda own: np.unique(np.asarray(own.survey_stratum)), np.union1d)
+    return outcomes.fold(lambda own: np.sort(pd.unique(np.asarray(own.survey_stratum))), np.union1d)
 
 
 def find_zero(features: Features) -> Flags:

@@ -14,6 +14,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.problem import Problem
+from logitkit.fitting.subspace import Restricted
 from logitkit.objective.likelihoods.binary import Binary
 from logitkit.objective.likelihoods.random_intercepts import SETTLED, RandomIntercepts
 from logitkit.objective.loss import Loss
@@ -26,6 +27,10 @@ from logitkit.solvers.solution import Solution, Status
 LARGEST_SD = 50.0
 # Far from the optimum a rough integral serves, and few steps are taken before it is checked.
 _ROUGH, _ROUGH_STOPPING = 1e-5, Stopping(tol=1e-3, max_iter=6)
+# Points that were counted at one place serve wherever no log odds, nor sd, differ by more.
+_SAME_POINTS = 0.2
+# A log-likelihood that changes by less than `_FLAT` from zero to `_FAR_SD` is searched from both.
+_FLAT, _FAR_SD = 10.0, 6.0
 _FIRST_SDS = np.geomspace(0.05, 3, 25)
 
 
@@ -51,15 +56,17 @@ def add_random_intercepts(fixed: Optimum, problem: Problem) -> Optimum:
         fixed.solution.coef if separation is None else separation.finite_part(fixed.solution.coef)
     )
     sd = _guess_sd(fixed.loss.rows, likelihood, coef)
-    # Averaging over the intercepts flattens the log odds by about this factor.
-    loss, solution = _descend(
-        loss, np.append(coef * math.sqrt(1 + 0.346 * sd**2), sd), fixed.settings.stopping()
-    )
-    boundary = fixed.loss.expansion.slope(coef)[0]
-    if (
-        solution.status is not Status.DIVERGING
-        and solution.history[-1] > boundary * (1 - 1e-13) - 1e-9
-    ):
+    boundary, stopping = fixed.loss.expansion.slope(coef)[0], fixed.settings.stopping()
+    loss, solution = descend(loss, carry_to(sd, np.append(coef, 0.0)), stopping)
+    # Data that say little about sd, as with a few events, can have a second maximum further out.
+    if boundary - solution.history[-1] < _FLAT:
+        far = carry_to(_FAR_SD, np.append(coef, 0.0))
+        if settle(loss, far, 0.1).evaluate(far).value < boundary + _FLAT:
+            again = descend(loss, far, stopping)
+            if again[1].history[-1] < solution.history[-1] - 1e-7:
+                loss, solution = again
+    is_no_better = solution.history[-1] > boundary * (1 - 1e-13) - 1e-9
+    if is_no_better and solution.status is not Status.DIVERGING:
         solution = replace(fixed.solution, coef=np.append(coef, 0.0))
         loss = settle(loss, solution.coef)
     coef, sd = solution.coef[:-1], abs(solution.coef[-1])
@@ -96,24 +103,33 @@ def _guess_sd(rows: Rows, groups: RandomIntercepts, coef: Floats) -> float:
     return float(_FIRST_SDS[np.argmax(gains)]) if max(gains) > 0 else 1.0
 
 
-def _descend(loss: Loss, coef: Floats, stopping: Stopping) -> tuple[Loss, Solution]:
+def carry_to(sd: float, coef: Floats) -> Floats:
+    """Parameters with another `sd`, and about the same probabilities for a new group.
+
+    Averaging over the intercepts flattens the log odds by the root of 1 + 0.346 sd² (Zeger, Liang
+    and Albert, Biometrics 1988).
+    """
+    return np.append(coef[:-1] * math.sqrt((1 + 0.346 * sd**2) / (1 + 0.346 * coef[-1] ** 2)), sd)
+
+
+def descend(
+    loss: Loss, coef: Floats, stopping: Stopping, holds_sd: bool = False
+) -> tuple[Loss, Solution]:
+    """Minimise from `coef`, and count the points again every few steps and near the end."""
     history: list[float] = []
-    is_near = False
+    is_near, axes = holds_sd, np.eye(len(coef))[:, : len(coef) - holds_sd]
     while True:
         loss = settle(loss, coef, SETTLED if is_near else _ROUGH)
-        limits = stopping if is_near else _ROUGH_STOPPING
+        plane = Restricted(loss, coef - axes @ (coef @ axes), axes)
         steps = min(_ROUGH_STOPPING.max_iter, stopping.max_iter - max(len(history) - 1, 0))
-        found = newton(loss, FactoredDirections(loss), coef, replace(limits, max_iter=steps))
-        history, moved = history[:-1] + found.history, abs(found.coef[-1] - coef[-1])
-        coef, status = found.coef, found.status
+        limits = replace(stopping if is_near else _ROUGH_STOPPING, max_iter=steps)
+        found = newton(plane, FactoredDirections(plane), coef @ axes, limits)
+        history, start, coef = history[:-1] + found.history, coef, plane.place(found.coef)
+        status, is_cut = found.status, found.status is Status.ITERATION_LIMIT
         if abs(coef[-1]) > LARGEST_SD:
             status = Status.DIVERGING
-        is_cut = status is Status.ITERATION_LIMIT
-        # The points that were counted at the start still serve if sd has hardly moved.
-        is_done = is_near and not is_cut and moved < 0.02 * max(abs(coef[-1]), 1)
-        if is_done or status is Status.DIVERGING or len(history) > stopping.max_iter:
-            is_final = is_done or status is Status.DIVERGING
-            return loss, Solution(
-                coef, status if is_final else Status.ITERATION_LIMIT, history, found.step
-            )
-        is_near = is_near or not is_cut
+        elif is_cut or not (is_near and loss.moves_less_than(_SAME_POINTS, start, coef)):
+            status, is_near = Status.ITERATION_LIMIT, is_near or not is_cut
+            if len(history) <= stopping.max_iter:
+                continue
+        return loss, Solution(coef, status, history, axes @ found.step)

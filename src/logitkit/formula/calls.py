@@ -27,6 +27,7 @@ _NAMES = re.compile(rf"{QUOTED}|(?P<word>{WORD})(?P<use>\s*(?:\(|=(?!=)))?|[&|]|
 # As in R, these bind more loosely than comparisons, which Python's words for them do too.
 _LOGIC = {"&": " and ", "|": " or ", "!": " not "}
 _NUMBER = re.compile(r"[0-9_.]+(?:[eE][0-9]*)?")
+_TOO_DEEP = f"operations are nested too deeply: the limit is {limits.NESTING}."
 _RESERVED_WORDS = ("and", "or", "not", "True", "False", "None")
 
 _CONTRASTS = ("treatment", "SAS", "sum", "helmert", "diff", "poly")
@@ -141,16 +142,18 @@ def _parse(text: str, columns: Collection[str]) -> ast.expr:
         return f" {key} "
 
     try:
-        tree: ast.expr = ast.parse(f"({_NAMES.sub(stand_in, text)})", mode="eval").body
-        tree = _RestoreSigns().visit(tree)
-    except (SyntaxError, RecursionError, MemoryError):
+        parsed = ast.parse(f"({_NAMES.sub(stand_in, text)})", mode="eval")
+        tree: ast.expr = _RestoreSigns().visit(parsed.body)
+    except (SyntaxError, MemoryError):
         raise ValueError("the syntax is not valid.") from None
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
     level: list[ast.AST] = [tree]
     for _ in range(limits.NESTING):
         if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
             break
     else:
-        raise ValueError(f"operations are nested too deeply: the limit is {limits.NESTING}.")
+        raise ValueError(_TOO_DEEP)
     for node in ast.walk(tree):
         if isinstance(node, ast.Name) and node.id in stand_ins:
             node.__dict__["column"], node.id = stand_ins[node.id]

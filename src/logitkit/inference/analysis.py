@@ -27,6 +27,7 @@ from logitkit.messages import mention, option
 from logitkit.objective.cholesky import Cholesky
 from logitkit.objective.costs import LARGEST_HESSIAN
 from logitkit.objective.likelihoods.classes import ClassLikelihood
+from logitkit.objective.likelihoods.random_intercepts import RandomIntercepts
 from logitkit.objective.rows import Blocks
 from logitkit.partitions.threads import numeric_context
 from logitkit.solvers.cholesky_bfgs import FactoredDirections
@@ -128,6 +129,9 @@ def fit_submodel(problem: Problem, columns: Integers) -> tuple[float, int]:
     is_null = problem.intercept and not len(columns)
     if is_null and isinstance(likelihood, ClassLikelihood) and likelihood.offset is None:
         return _null_log_likelihood(likelihood.class_weights()), likelihood.classes - 1
+    if is_null and isinstance(likelihood, RandomIntercepts) and likelihood.offset is None:
+        merged = likelihood.merge_outcomes()
+        problem = problem.with_rows(problem.features.take(np.arange(len(merged.labels))), merged)
     if len(columns) and not problem.intercept:
         zero = np.all(problem.cases.each(lambda cases: find_zero(cases.features)), axis=0)
         columns = columns[~zero[columns]]

@@ -13,6 +13,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import linalg, sparse
 
 from logitkit.arrays import Floats, Integers
@@ -123,26 +124,24 @@ def _sum_within_strata(
     scales = np.sqrt(strata.unsampled * strata.units / np.maximum(strata.units - 1, 1))
     shares = (strata.units > 1) / np.sqrt(strata.units)
 
-    def scale_rows(outcomes: Outcomes) -> tuple[Integers, Floats]:
-        place = strata.locate(np.asarray(outcomes.survey_stratum))
-        return place[outcomes.cases.row], scales[place]
-
     def sum_scores(pair: tuple[Blocks, Outcomes]) -> tuple[ClusterSums, ClusterSums]:
-        """By unit and then, from those, by stratum."""
-        (place, scale), keys = scale_rows(pair[1]), pair[1].case_units
-        own = scores.by_unit(pair, scale, place if keys is None else keys)
-        if keys is not None:
-            distinct, first = np.unique(keys, return_index=True)
-            place = place[first][np.searchsorted(distinct, own.keys)]
-        place = own.keys if keys is None else place
-        return own, ClusterSums(place, sparse.csr_array(own.sums.multiply(shares[place, None])))
+        """Keyed by unit, if there are units, and by stratum."""
+        stratum, unit = np.asarray(pair[1].survey_stratum)[pair[1].cases.row], pair[1].case_units
+        codes, keys = pd.factorize(stratum if unit is None else unit)
+        own, of_key = scores.by_unit(pair, codes), np.empty_like(keys)
+        of_key[codes] = stratum
+        place = strata.locate(of_key[own.keys])
+        scaled = (sparse.diags_array(by[place]) @ own.sums for by in (scales, scales * shares))
+        return ClusterSums(keys[own.keys], next(scaled)), ClusterSums(place, next(scaled))
+
+    def square_rows(pair: tuple[Blocks, Outcomes]) -> Floats:
+        return scores.squares(pair, scales[strata.locate(np.asarray(pair[1].survey_stratum))])
 
     sums, _ = partitions.map(sum_scores).persist(lambda _: None)
     if observed.totals.grouped:
         units, meat = count_and_squares(sums.map(itemgetter(0)), root)
     else:
-        squares = partitions.total(lambda own: scores.squares(own, scale_rows(own[1])[1]))
-        meat = root.T @ squares @ root
+        meat = root.T @ partitions.total(square_rows) @ root
     return units, meat - count_and_squares(sums.map(itemgetter(1)), root)[1]
 
 
@@ -168,15 +167,10 @@ class _Scores:
         by_case[:, outcomes.first_cases] = scores * factor
         return by_case
 
-    def by_unit(
-        self,
-        pair: tuple[Blocks, Outcomes],
-        scale: Floats | float = 1.0,
-        keys: Integers | None = None,
-    ) -> ClusterSums:
+    def by_unit(self, pair: tuple[Blocks, Outcomes], keys: Integers | None = None) -> ClusterSums:
         rows, outcomes = pair
         if self.family.has_independent_rows:
-            scores = self._by_case(rows, outcomes, outcomes.repeats * scale)
+            scores = self._by_case(rows, outcomes, outcomes.repeats)
         else:
             # Only a whole stratum has a score.
             scores = rows.residuals(self.coef)

@@ -9,9 +9,10 @@ from scipy import special
 from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
 from logitkit.fitting.optimum import Optimum
-from logitkit.fitting.random_intercepts import LARGEST_SD, settle
-from logitkit.fitting.subspace import Planes
+from logitkit.fitting.random_intercepts import LARGEST_SD, carry_to, descend
 from logitkit.partitions.threads import numeric_context
+from logitkit.solvers.newton import Stopping
+from logitkit.solvers.solution import Status
 
 
 def derive_measures(sd: Floats) -> dict[str, Floats]:
@@ -44,20 +45,20 @@ def profile_sd(optimum: Optimum, z: float) -> tuple[float, float]:
     if optimum.separation is not None:
         best = optimum.separation.finite_part(best)
     least, sd, known = optimum.loss.evaluate(best).value, float(best[-1]), [best]
+    stopping = Stopping(math.sqrt(1e-9 / max(least, 1.0)), max_iter=200)
 
     @cache
     def find_excess(trial: float) -> float:
         """The root of the rise in deviance, which is nearly straight in sd, less z."""
         value = optimum.boundary if trial == 0 else least if trial == sd else None
         if value is None:
-            start = np.append(min(known, key=lambda own: abs(own[-1] - trial))[:-1], trial)
-            planes = Planes(settle(optimum.loss, start), np.eye(len(best))[-1:])
-            if (found := planes.minimise(start[-1:], start, 1e-9)) is None:
-                raise NotValid(
-                    "No interval for the standard deviation: its profile did not converge."
-                )
+            start = carry_to(trial, min(known, key=lambda own: abs(own[-1] - trial)))
+            _, found = descend(optimum.loss, start, stopping, holds_sd=True)
+            # A search stalls only where the error of the integral hides any further gain.
+            if found.status not in (Status.CONVERGED, Status.STALLED):
+                raise NotValid("No interval for the standard deviation: a fit did not converge.")
             known.append(found.coef)
-            value = found.value
+            value = found.history[-1]
         return math.sqrt(2 * max(value - least, 0.0)) - z
 
     def cross(inside: float, outside: float) -> float:

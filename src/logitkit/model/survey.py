@@ -21,11 +21,11 @@ def count_strata(frames: Partitions[pd.DataFrame], roles: Roles) -> Strata | Non
     found = pd.concat(frames.each(partial(_list_units, roles, survey)))
     strata = found.groupby("stratum")
     units = (strata["unit"].nunique() if survey.psu else strata["rows"].sum()).to_numpy()
-    labels, low, high = strata["label"].first(), strata["fpc"].min(), strata["fpc"].max()
+    labels, low, high = strata["label"].first(), strata["low"].min(), strata["high"].max()
     # As in R, the numbers are populations unless all could be fractions.
     fractions = (units / low if (low > 1).any() else low).to_numpy()
     for wrong, fault in (
-        (low != high, "must be the same in all the rows of a stratum"),
+        (low.clip(lower=0) != high, "must be the same in all the rows of a stratum"),
         (
             ~((fractions >= 0) & (fractions <= 1)),
             "must be a fraction, or no less than the units drawn",
@@ -45,11 +45,14 @@ def _list_units(roles: Roles, survey: Survey, frame: pd.DataFrame) -> pd.DataFra
     fpc = (
         np.zeros(len(frame)) if survey.fpc is None else read_numbers(survey.fpc, frame[survey.fpc])
     )
-    keys = pd.DataFrame({"stratum": stratum, "unit": 0 if unit is None else unit, "fpc": fpc})
-    first = keys.groupby(list(keys), sort=False).ngroup().to_numpy()
-    _, rows, counts = np.unique(first, return_index=True, return_counts=True)
+    codes, units = pd.factorize(np.asarray(stratum) if unit is None else unit)
+    rows, low, high = np.empty_like(units), np.full(len(units), np.inf), np.zeros(len(units))
+    rows[codes] = np.arange(len(frame))
+    np.minimum.at(low, codes, fpc)
+    np.maximum.at(high, codes, fpc)
     label = "" if survey.strata is None else frame[survey.strata].iloc[rows].to_numpy(object)
-    return keys.iloc[rows].assign(rows=counts, label=label)
+    counts = {"unit": units, "rows": np.bincount(codes), "low": low, "high": high}
+    return pd.DataFrame({"stratum": np.asarray(stratum)[rows], "label": label, **counts})
 
 
 def refuse_lonely(strata: Strata, outcomes: Partitions[Outcomes], survey: Survey) -> None:

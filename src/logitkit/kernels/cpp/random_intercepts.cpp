@@ -56,8 +56,10 @@ void find_mode(const Groups& G, Index group) {
 // Returns a group's loss, and writes each node's `z` and its posterior probability, `share`.
 double integrate(const Groups& G, Index group, Index count, const double* nodes, const double* logs,
                  double* __restrict z, double* __restrict share, double* __restrict odds) {
+  // The posterior is no wider than the prior, so nodes further out than this would be wasted.
+  const double scale = min(G.spread[group], 7.5 / nodes[count - 1]);
   for (Index k = 0; k < count; ++k) {
-    z[k] = G.mode[group] + G.spread[group] * nodes[k];
+    z[k] = G.mode[group] + scale * nodes[k];
     share[k] = logs[k] - z[k] * z[k] / 2;
   }
   for (Index i = G.starts[group]; i < G.starts[group + 1]; ++i) {
@@ -72,7 +74,7 @@ double integrate(const Groups& G, Index group, Index count, const double* nodes,
   for (Index k = 0; k < count; ++k) share[k] = exp_nonpositive(share[k] - top);
   const double total = sum(share, count);
   for (Index k = 0; k < count; ++k) share[k] /= total;
-  return -top - __builtin_log(total * G.spread[group]);
+  return -top - __builtin_log(total * scale);
 }
 
 double dot(const double* a, const double* b, Index count) {

@@ -51,6 +51,14 @@ class RandomIntercepts(Likelihood):
         own = self.binary.take(rows)
         return type(self)(own.labels, self.group[rows], self.points[rows], own.weight, own.offset)
 
+    def merge_outcomes(self) -> Self:
+        """One weighted row for each outcome of each group, which serves if nothing else differs."""
+        weight = np.bincount(2 * self.group + self.labels, self.weight).astype(np.float64)
+        group, labels = np.divmod(kept := np.flatnonzero(weight), 2)
+        return type(self)(
+            labels.astype(np.int32), group, np.full(len(kept), LADDER[0]), weight[kept]
+        )
+
     def cuts(self, wanted: Integers) -> Integers:
         return self.starts[np.searchsorted(self.starts, wanted)]
 
