@@ -15,14 +15,17 @@ from benchmarks.rscript import run_r
 
 MIXED, SURVEY = "mixed", "survey"
 _TARGETS = {"glmer": 20, "GPBoost": 1}
-_LIMIT, _SURVEY_TARGET, _RUNS = 300.0, 1.5, 7
-# It prints the version, and then the seconds and the standard deviation.
+_LIMIT, _SURVEY_TARGET, _RUNS = 120.0, 1.5, 7
+# It prints the version, and then the seconds and the standard deviation unless it is cut off.
 _GLMER = """
 suppressMessages(library(lme4))
-rows <- read.csv(commandArgs(TRUE))
+given <- commandArgs(TRUE)
+rows <- read.csv(given[1])
 formula <- reformulate(c(grep("^x", names(rows), value = TRUE), "(1 | group)"), "y")
-seconds <- system.time(fit <- glmer(formula, rows, binomial))[["elapsed"]]
-cat(sprintf('"%s"\\n[%f, %f]\\n', packageVersion("lme4"), seconds, getME(fit, "theta")))
+cat(sprintf('"%s"\\n', packageVersion("lme4")))
+setTimeLimit(elapsed = as.numeric(given[2]))
+seconds <- system.time(fit <- try(glmer(formula, rows, binomial)))[["elapsed"]]
+if (seconds < as.numeric(given[2])) cat(sprintf("[%f, %f]\\n", seconds, getME(fit, "theta")))
 """
 
 
@@ -35,9 +38,12 @@ def measure_mixed(seed: int, quick: bool) -> Record:
         if (sd := time_fit(entry, MIXED, size, seed, _LIMIT)) is not None:
             entry.figures["sd"] = sd
     glmer = Entry("glmer", "lme4", note="needs R and lme4")
-    if lines := run_r(_GLMER, table(MIXED, rows, seed)):
-        version, (seconds, sd) = lines
-        glmer = Entry(glmer.name, f"lme4 {version}", seconds, 1, figures={"sd": sd})
+    if lines := run_r(_GLMER, table(MIXED, rows, seed), _LIMIT):
+        glmer = Entry(glmer.name, f"lme4 {lines[0]}", runs=1)
+        if lines[1:]:
+            glmer.seconds, glmer.figures["sd"] = lines[1]
+        else:
+            glmer.stop(_LIMIT)
     shape = f"{rows:,} x {COLUMNS[MIXED]} in {rows // GROUP_SIZE:,} groups"
     return Record([ours, glmer, boost, larger], seed, shape)
 
@@ -46,13 +52,15 @@ def tabulate_mixed(record: Record) -> str:
     first = record.entries[0]
 
     def write_row(own: Entry) -> list[str]:
-        row = [own.name, duration(own.seconds) or own.note, f"{own.figures.get('sd', np.nan):.4f}"]
-        if own is first or not (own.seconds and first.seconds):
+        sd = f"{own.figures['sd']:.4f}" if own.figures else ""
+        row, seconds = [own.name, duration(own.seconds) or own.note, sd], own.seconds or own.cut_off
+        if own is first or not (seconds and first.seconds):
             return [*row, "", ""]
-        times, target = own.seconds / first.seconds, _TARGETS.get(own.name)
+        times, target = seconds / first.seconds, _TARGETS.get(own.name)
         if target is None:
             return [*row, f"{times:.1f}x as long", ""]
-        return [*row, ratio(times), verdict(f"{target}x", times >= target)]
+        lead = "at least " * bool(own.cut_off) + ratio(times)
+        return [*row, lead, verdict(f"{target}x", times >= target)]
 
     rows = [*map(write_row, record.entries)]
     return tabulate(f"On {record.shape}, Time, Its SD, We are, Target", rows)

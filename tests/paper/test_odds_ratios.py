@@ -107,7 +107,7 @@ def test_what_the_fit_cannot_tell_is_no_number():
     ("asked", "cause"),
     [
         ({"at": 3}, "need of"),
-        ({"of": "x", "per": {"x": 2}}, "need of"),
+        ({"of": "x", "per": {"x": 2}}, "cannot go with of"),
         ({"of": "x", "reference": [1, 2]}, "one value"),
         ({"of": "x", "method": "exact"}, "'wald' or 'profile'"),
         ({"per": {"x": 2}}, r"odds_ratios\(of='x'"),

@@ -104,3 +104,8 @@ def test_a_scale_that_was_learned_and_too_few_fits_are_refused():
     ]:
         with pytest.raises(ValueError, match=cause):
             lk.pool(given)
+
+
+def test_fits_to_different_numbers_of_rows_are_warned_of():
+    with pytest.warns(lk.DataWarning, match="from 100 to 300 observations"):
+        lk.pool([lk.fit("y ~ z", ROWS[:100]), lk.fit("y ~ z", ROWS)])

@@ -31,7 +31,7 @@ def test_the_layout():
         "  no      100      20          Reference",
         "  yes     100      40  2.67 (1.42, 5.02)  0.002",
         "",
-        "Outcome y (event 1, against 0), in 200 observations.",
+        "Outcome y (event 1, against 0), in 200 observations with 60 events.",
         "OR: odds ratio. CI: confidence interval.",
     ]
 
@@ -137,7 +137,7 @@ def test_fits_without_errors_or_without_rows(tmp_path):
 def test_streamed_rows_give_the_same_table(tmp_path):
     many = pd.concat([repeat(ROWS)[["y", "x", "g"]]] * 80)
     many.to_parquet(path := tmp_path / "rows.parquet", row_group_size=5000)
-    fits = (lk.fit("y ~ ns(x, 2) + g", path, memory=memory) for memory in ("4MB", None))
+    fits = (lk.fit("y ~ ns(x, 2) * g", path, memory=memory) for memory in ("4MB", None))
     close(*(lk.table(fit, crude=True).to_frame() for fit in fits), rtol=1e-6)
 
 
@@ -231,3 +231,88 @@ def test_the_command_writes_the_table(tmp_path, monkeypatch, capsys):
         code, said = run(*flags)
         assert code
         assert cause in said
+
+
+def ratio_of(fit, variable, level, **options):
+    return lk.table(fit, **options).to_frame().loc[(variable, level), RATIOS]
+
+
+@pytest.mark.parametrize("terms", ["flag", "flag + z", "flag * z"])
+def test_gaps_are_compared_with_the_reference(terms):
+    rows = ROWS.assign(flag=ROWS.flag.where(ROWS.index % 4 > 0))
+    fit = lk.fit(f"y ~ {terms}", rows, missing="indicator")
+    seen = rows.dropna()
+    gap, zero = (fit.predict_interval(seen.assign(flag=own)).link for own in (np.nan, 0))
+    close(ratio_of(fit, "flag", "(missing)").odds_ratio, np.exp((gap - zero).mean()))
+
+
+def test_the_gaps_of_a_number_are_compared_with_its_reference_or_its_mean():
+    fit = lk.fit("y ~ z", ROWS.assign(z=ROWS.z.where(ROWS.index % 4 > 0)), missing="indicator")
+    gap, two = fit.predict_interval(pd.DataFrame({"z": [np.nan, 2]})).link
+    close(ratio_of(fit, "z", "(missing)", at={"z": [2, 0]}).odds_ratio, np.exp(gap - two))
+    assert "Rows that lack z are compared with rows at its mean" in str(lk.table(fit))
+
+
+def test_a_ratio_that_an_aliased_column_has_changed_is_not_shown():
+    with pytest.warns(lk.AliasingWarning):
+        fit = lk.fit("y ~ treated + g + z", ROWS.assign(treated=1 * (ROWS.g != "a")))
+    ratios = lk.table(fit).to_frame().odds_ratio
+    assert [*ratios[ratios.isna()].index] == [("treated", "1"), ("g", "b"), ("g", "c")]
+    assert "treated, g is not estimable" in str(lk.table(fit))
+
+
+def test_an_infinite_ratio_is_explained():
+    with pytest.warns(lk.SeparationWarning):
+        fit = lk.fit("y ~ sure + z", ROWS.assign(sure=ROWS.y * (ROWS.z > 1)), firth=False)
+    assert re.search(r"(?s)Infinite.*separated, so a ratio of sure", str(lk.table(fit)))
+
+
+def test_a_ratio_that_is_not_averaged_says_where_it_holds(tmp_path):
+    lk.fit("y ~ center(x) * g", ROWS).save(tmp_path / "model.json")
+    loaded = lk.load(tmp_path / "model.json")
+    assert [*loaded.forest_table().index[:2]] == [
+        ("x", "per 1, at g = a"),
+        ("g", "b vs a, at center(x) = 0"),
+    ]
+    assert "A ratio of x holds only at g = a" in str(lk.table(loaded))
+
+
+@pytest.mark.parametrize("term", ["x", "rcs(x, 3)"])
+def test_a_variable_that_is_only_in_an_interaction_has_its_ratio(term):
+    fit = lk.fit(f"y ~ g + g:{term}", ROWS)
+    expected = fit.odds_ratios(of="x", at=60, reference=40)[RATIOS].iloc[0]
+    close(ratio_of(fit, "x", "60", at={"x": [40, 60]}), expected)
+
+
+def test_an_interaction_follows_per_and_labels():
+    plain, scaled = (lk.fit(f"y ~ {term} * flag", ROWS) for term in ("x", "scale(x)"))
+    tables = [lk.table(fit, per={"x": 10}, labels={"x": "Age"}) for fit in (plain, scaled)]
+    assert str(tables[0]) == str(tables[1])
+    assert "Age \N{MULTIPLICATION SIGN} flag (per 10" in str(tables[1])
+    assert "ratios of Age, flag" in str(tables[1])
+
+
+def test_typed_values_keep_their_digits():
+    table = lk.table(lk.fit("y ~ ns(x, knots=50)", ROWS), at={"x": [49.95, 40.25, 60]})
+    assert [*table.to_frame().index.get_level_values("level")] == ["49.95", "40.25", "60"]
+    assert f"300 observations with {ROWS.y.sum()} events" in str(table)
+
+
+def test_latex_wraps_long_titles_and_names(tmp_path):
+    fit, long = lk.fit("y ~ z", ROWS), "word " * 12
+    lk.table({long: fit}, labels={"z": long}).save(tmp_path / "table.tex")
+    assert (tmp_path / "table.tex").read_text(encoding="utf-8").count(r"\parbox") == 2
+
+
+def test_a_crowded_forest_keeps_curves_whole():
+    from logitkit.plots.forest import Forest
+
+    rows = repeat(ROWS).assign(many=lambda own: own.index % 60)
+    drawn = Forest.of(lk.fit("y ~ rcs(x, 4) + C(many)", rows).forest_table()).rows
+    assert (len(drawn), drawn.is_curve.sum()) == (40, 5)
+
+
+def test_a_summary_has_no_ratio_for_a_splines_columns():
+    lines = str(lk.fit("k ~ ns(x, 2) + z", ROWS).summary()).splitlines()
+    cells = [len(line.split()) for line in lines if line[:2] in ("ns", "z ")]
+    assert cells == [5, 5, 7] * 2

@@ -169,3 +169,15 @@ def test_fits_that_cannot_be_compared_are_named():
     ]:
         with pytest.raises(lk.NotValid, match=cause):
             lk.compare_auc(fit, other, rows)
+
+
+def test_a_resample_that_cannot_be_fitted_is_counted():
+    with pytest.warns(lk.SeparationWarning):
+        fit = lk.fit("y ~ x + z + o + g", ROWS[:9])
+    with pytest.warns(lk.DataWarning, match="of 60 resamples"):
+        assert np.isfinite(fit.validate(60).loc["auc"]).all()
+
+
+def test_strata_that_cannot_be_scored_are_counted():
+    with pytest.warns(lk.DataWarning, match="leave out .* rows of 300"):
+        lk.fit("y ~ z", ROWS, strata="set").validate(3)

@@ -16,17 +16,19 @@ import numpy as np
 import pandas as pd
 
 from logitkit.arrays import Floats
+from logitkit.formula.components import ComponentValues
 from logitkit.formula.encoder import EncodedTerm
 from logitkit.formula.expressions import Expression, columns_of, plain_column
 from logitkit.formula.schema import MISSING_LABEL, Component, Factor, Numeric
 from logitkit.inference.intervals import USUAL_LEVEL, tabulate
-from logitkit.model.counterfactuals import Counterfactuals, VariableTerms
+from logitkit.model.counterfactuals import VariableTerms
 from logitkit.model.odds_ratios import FIGURES, estimate_contrast, tabulate_ratios
 from logitkit.model.training_data import TrainingData
 from logitkit.model.values import find_quantiles, label_values, list_levels
 from logitkit.partitions.threads import numeric_context
 
-_TIMES = " \N{MULTIPLICATION SIGN} "
+TIMES = " \N{MULTIPLICATION SIGN} "
+MEAN = "the mean"
 _SHARES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
 # Averaging a variable's levels over the rows of an interaction may code this many rows in all.
 _MOST_CODED_ROWS = 5e7
@@ -42,6 +44,7 @@ class Comparison(NamedTuple):
     # The component and its code in the rows that this describes; a number's code is 0.
     counted: tuple[Component, int] | None = None
     is_curve: bool = False
+    where: str = ""  # the values of other terms at which alone it holds
 
     @property
     def leads(self) -> bool:
@@ -52,7 +55,8 @@ class Comparison(NamedTuple):
     def label(self) -> str:
         if self.contrast is None:
             return f"{self.level} (reference)"
-        return f"{self.level} vs {self.against}" if self.against else self.level
+        change = f"{self.level} vs {self.against}" if self.against else self.level
+        return f"{change}, at {self.where}" if self.where else change
 
 
 def format_values(values: Sequence[float]) -> list[str]:
@@ -84,16 +88,22 @@ class Comparisons:
 
     def __post_init__(self) -> None:
         self._encoder = self.training.model.encoder
+        # For a number with gaps: its reference's label, and the contrast from there to its fill.
+        self._to_fill: dict[str, tuple[str, Mapping[int, float]]] = {}
 
     def list_all(self) -> list[Comparison]:
         found, compared = [], dict[str, bool]()
         for term in self._encoder.terms:
-            name, *others = term.variables or [""]
-            is_main = len(term.components) == 1 and not others and self._is_spread(name)
-            if is_main and name not in compared:
-                found += (own := list(self._compare_values(name)))
-                compared[name] = bool(own)
-            if not (is_main and compared[name]):
+            is_main = len(term.components) == len(term.variables) == 1
+            for name in term.variables:
+                if name not in compared and self._is_spread(name):
+                    found += (own := list(self._compare_values(name)))
+                    compared[name] = bool(own)
+            is_covered = all(map(compared.get, term.variables))
+            if term.is_curve:
+                # A spline's columns go into the ratios of its variables, or have none.
+                self.left_out += [term.name] * (not is_covered)
+            elif not (is_main and is_covered):
                 found += self._list_coefficients(term)
         # A gap's flag comes after all other terms, but belongs with its variable.
         order = {name: k for k, name in enumerate(dict.fromkeys(own.variable for own in found))}
@@ -135,13 +145,12 @@ class Comparisons:
 
         A step, such as `I(age > 60)`, and a function of two variables can be, and are left so.
         """
-        if not name:
-            return False
         components, variable = self._find_components(name), self._encoder.variables[name]
         is_plain = [
             plain_column(c.expression) and getattr(c, "basis", None) is None for c in components
         ]
-        if len(self._encoder.terms_by_variable[name]) == 1 and all(is_plain):
+        first, *others = (self._encoder.terms[k] for k in self._encoder.terms_by_variable[name])
+        if not others and len(first.components) == 1 and all(is_plain):
             return name in self.at
         if variable.kind == "factor":
             return all(is_plain) and all(isinstance(own, Factor) for own in components)
@@ -151,7 +160,7 @@ class Comparisons:
     def _compare_values(self, name: str) -> Iterator[Comparison]:
         """A variable's ratios through all its terms; none if that takes rows that are not here."""
         variable, terms = self._encoder.variables[name], VariableTerms(self._encoder, name)
-        component = self._find_components(name)[0]
+        component, result = self._find_components(name)[0], self.training.model.result
         if levels := list_levels(variable):
             reference, labels = variable.reference if variable.levels else 0, label_values(levels)
             choice = _Choice(levels, reference, [*map(str, labels)], str(reference))
@@ -159,25 +168,22 @@ class Comparisons:
             return
         else:
             choice = numbers
-        rows = self._load_rows(name, len(choice.values)) if terms.others else None
-        if terms.others and rows is None:
+        values = [*choice.values, *[variable.fill] * (variable.fill is not None)]
+        if not terms.others:
+            contrasts = terms.compare(values, choice.reference, None)
+        elif self.training.has_rows and len(values) * result.n_rows <= _MOST_CODED_ROWS:
+            partitions = self.training.partitions
+            contrasts = terms.compare_over(values, choice.reference, result, partitions)
+            self.averaged.append(name)
+        else:
             return
-        self.averaged += [name] * bool(terms.others)
-        contrasts = terms.compare(choice.values, choice.reference, rows)
+        if variable.fill is not None and choice.against:
+            self._to_fill[name] = choice.against, contrasts[-1]
         for code, (value, label) in enumerate(zip(choice.values, choice.labels, strict=True)):
             counted = (component, code) if levels or not choice.against else None
             counted = None if self._is_measurement(component) and levels else counted
             contrast = None if value == choice.reference else contrasts[code]
             yield Comparison(name, label, choice.against, contrast, counted, choice.is_curve)
-
-    def _load_rows(self, name: str, values: int) -> Counterfactuals | None:
-        model = self.training.model
-        if not self.training.has_rows or values * model.result.n_rows > _MOST_CODED_ROWS:
-            return None
-        if not self.training.partitions.in_memory:
-            return None
-        coded, variable = self.training.rows, model.encoder.variables[name]
-        return Counterfactuals(model.result, coded, variable, np.arange(len(coded.frame)))
 
     def _choose_numbers(self, name: str) -> "_Choice | None":
         expression = ("column", name)
@@ -189,7 +195,8 @@ class Comparisons:
         if self.per is not None:
             if name not in self.at:
                 self.at[name] = _spread_out(self._quantiles[expression], [2, 3, 4])
-            labels = format_values(values := self.at[name])
+            values = self.at[name]
+            labels = [*map(_keep_if_short, values, format_values(values))]
             return _Choice(values, values[0], labels, labels[0])
         quantiles = self._quantiles[expression]
         if sum(own.width(False) for own in self._find_components(name)) == 1:
@@ -209,41 +216,56 @@ class Comparisons:
 
     def _list_coefficients(self, term: EncodedTerm) -> Iterator[Comparison]:
         first, *others = term.components
-        name = _name(first)
-        if term.is_curve:
-            # An interaction's columns of a spline go into the mean ratios of its variables.
-            self.left_out += [term.name] * (not others)
-        elif others:
-            yield from self._list_products(term)
-        elif isinstance(first, Factor):
-            yield from _list_factor(term, first)
-        elif first.expression[0] == "missing":
-            contrast = {term.columns[0]: 1.0}
-            yield Comparison(first.expression[1], MISSING_LABEL, "the mean", contrast, (first, 1))
-        elif self._is_measurement(first):
-            change, label = self._find_change(name, first.expression)
-            yield Comparison(name, label, "", {term.columns[0]: change}, (first, 0))
+        if others:
+            return self._list_products(term)
+        partners = (
+            own
+            for other in self._encoder.terms
+            if first in other.components
+            for own in other.components
+            if own != first
+        )
+        where = ", ".join(dict.fromkeys(map(_describe_zero, partners)))
+        return (own._replace(where=where) for own in self._list_main_effect(term))
+
+    def _list_main_effect(self, term: EncodedTerm) -> Iterator[Comparison]:
+        (own,), column = term.components, term.columns[0]
+        if isinstance(own, Factor):
+            yield from _list_factor(term, own)
+        elif own.expression[0] == "missing":
+            against, rest = self._to_fill.get(name := own.expression[1], (MEAN, {}))
+            yield Comparison(name, MISSING_LABEL, against, {**rest, column: 1.0}, (own, 1))
+        elif self._is_measurement(own):
+            name, change, label = self._find_step(own)
+            yield Comparison(name, label, "", {column: change}, (own, 0))
         else:
-            no, yes = ("0", "1") if plain_column(first.expression) else ("False", "True")
-            yield Comparison(name, no, no, None, (first, 0))
-            yield Comparison(name, yes, no, {term.columns[0]: 1.0}, (first, 1))
+            name, (no, yes) = _name(own), _label_indicator(own)
+            if plain_column(own.expression) and (fill := self._encoder.variables[name].fill):
+                self._to_fill[name] = no, {column: fill}
+            yield Comparison(name, no, no, None, (own, 0))
+            yield Comparison(name, yes, no, {column: 1.0}, (own, 1))
+
+    def _find_step(self, number: Component) -> tuple[str, float, str]:
+        """A number's name, usual change and label. One that only rescales a column speaks as it."""
+        name, *others = columns_of(number.expression)
+        if others or not self._is_linear(name):
+            return _name(number), *self._find_change(_name(number), number.expression)
+        change, label = self._find_change(name, ("column", name))
+        ends = ComponentValues(2, self._encoder.variables, {name: pd.Series([0.0, change])})
+        return name, float(np.diff(ends.evaluate(number.expression))[0]), label
 
     def _list_products(self, term: EncodedTerm) -> Iterator[Comparison]:
         """An interaction's coefficients, each for the usual change in every number of it."""
-        changes = {
-            own: self._find_change(_name(own), own.expression)
-            for own in term.components
-            if self._is_measurement(own)
-        }
-        size, columns = prod(change for change, _ in changes.values()), iter(term.columns)
-        name = _TIMES.join(map(_name, term.components))
+        steps = {own: self._find_step(own) for own in term.components if self._is_measurement(own)}
+        size, columns = prod(change for _, change, _ in steps.values()), iter(term.columns)
+        name = TIMES.join(steps[own][0] if own in steps else _name(own) for own in term.components)
         for block in term.blocks:
             parts = [
-                [changes[own][1]] if own in changes else _label_columns(own, drops)
+                [steps[own][2]] if own in steps else _label_columns(own, drops)
                 for own, drops in reversed(block)
             ]
             for labels in product(*parts):
-                yield Comparison(name, _TIMES.join(labels[::-1]), "", {next(columns): size})
+                yield Comparison(name, TIMES.join(labels[::-1]), "", {next(columns): size})
 
 
 class _Choice(NamedTuple):
@@ -264,6 +286,18 @@ def _name(component: Component) -> str:
     )
 
 
+def _describe_zero(component: Component) -> str:
+    """Where all of a component's columns are zero."""
+    if isinstance(component, Factor) and component.contrast == "treatment":
+        return f"{_name(component)} = {_label_columns(component, drops=False)[component.base]}"
+    return f"{component.name} = 0"
+
+
+def _keep_if_short(value: float, rounded: str) -> str:
+    """A value in full if it has so few digits that someone may have typed it."""
+    return f"{value:z.15g}" if float(f"{value:.6g}") == value else rounded
+
+
 def _spread_out(quantiles: Floats, positions: list[int]) -> list[float]:
     """The distinct quantiles at these positions, or all of them if those are mostly tied."""
     values = np.unique(quantiles[positions])
@@ -279,9 +313,13 @@ def _describe_range(quantiles: Floats) -> tuple[float, float, str]:
     return low, high, "{}, {} to {}".format(kind, *format_values([low, high]))
 
 
+def _label_indicator(component: Component) -> list[str]:
+    return ["0", "1"] if plain_column(component.expression) else ["False", "True"]
+
+
 def _label_columns(component: Component, drops: bool) -> list[str]:
     if isinstance(component, Numeric):
-        return ["1"]
+        return _label_indicator(component)[1:]
     labels = (label[len(component.name) + 1 : -1] for label in component.labels(drops))
     is_treatment = drops and component.contrast == "treatment"
     return [label.removeprefix("T." * is_treatment) for label in labels]
@@ -323,19 +361,17 @@ def estimate_comparisons(
         estimates.predictors, len(estimates.terms), len(FIGURES)
     )
     figures = np.full((estimates.predictors, len(comparisons), len(FIGURES)), np.nan)
+    if estimates.collinearities is not None:
+        # Such a coefficient has taken up the effect of an aliased column.
+        listed[:, estimates.collinearities.columns + estimates.intercept] = np.nan
     for k, own in enumerate(comparisons):
         if own.contrast is None:
             figures[:, k, 0] = 0.0
         elif len(own.contrast) == 1:
             ((column, size),) = own.contrast.items()
             order = [0, 1, 2, 3, 4] if size > 0 else [0, 1, 3, 2, 4]
-            figures[:, k] = listed[:, column + estimates.intercept, order] * [
-                size,
-                abs(size),
-                size,
-                size,
-                1,
-            ]
+            factors = size, abs(size), size, size, 1
+            figures[:, k] = listed[:, column + estimates.intercept, order] * factors
         else:
             figures[:, k] = estimate_contrast(inference, own.contrast, USUAL_LEVEL, method)
     return figures

@@ -23,6 +23,7 @@ from logitkit.inference.effects import Averages, Effect
 from logitkit.inference.result import Result
 from logitkit.model.prepare import CodedRows
 from logitkit.model.training_data import TrainingData
+from logitkit.partitions import Partitions
 
 _RELATIVE_STEP = 1e-4
 _MOST_GROUPS = 200
@@ -95,6 +96,7 @@ class Counterfactuals:
         self._rows, self._is_all = rows, len(rows) == len(coded.frame)
         self.frame = coded.frame if self._is_all else coded.frame.iloc[rows]
         outcomes = coded.outcomes
+        self.weight = float(outcomes.totals[rows].sum())
         self.averages = Averages(result, outcomes.totals, outcomes.offset).among(rows)
         self._collinearities = result.estimates.collinearities
         self.is_undetermined = False  # whether a change broke a collinearity of the rows
@@ -157,11 +159,26 @@ class VariableTerms:
         self, values: list[Any], reference: Any, rows: Counterfactuals | None
     ) -> list[dict[int, float]]:
         """For each value, the mean change in each coded column from the reference, if not zero."""
-        start, *ends = (self._average(value, rows) for value in (reference, *values))
-        changes = (end - start for end in ends)
+        return self._subtract(np.array([self._average(own, rows) for own in (reference, *values)]))
+
+    def compare_over(
+        self, values: list[Any], reference: Any, result: Result, partitions: Partitions[CodedRows]
+    ) -> list[dict[int, float]]:
+        """The same over all the training rows, wherever they are."""
+
+        def add_up(coded: CodedRows) -> Floats:
+            variable = coded.encoder.variables[self._name]
+            rows = Counterfactuals(result, coded, variable, np.arange(len(coded.frame)))
+            means = [np.append(self._average(own, rows), 1.0) for own in (reference, *values)]
+            return rows.weight * np.array(means) if rows.weight else np.zeros_like(means)
+
+        sums = partitions.total(add_up)
+        return self._subtract(sums[:, :-1] / sums[:, -1:])
+
+    def _subtract(self, means: Floats) -> list[dict[int, float]]:
         return [
             dict(zip(self._columns[own != 0].tolist(), own[own != 0].tolist(), strict=True))
-            for own in changes
+            for own in means[1:] - means[0]
         ]
 
     def _average(self, value: Any, rows: Counterfactuals | None) -> Floats:

@@ -19,6 +19,7 @@ from logitkit.messages import quote_all
 from logitkit.model.contrasts import parse_per
 from logitkit.model.model import Model
 from logitkit.model.page import Page, Summary
+from logitkit.model.reading import warn_of
 from logitkit.model.results import Results
 from logitkit.model.summary import HEADINGS, describe_covariance, lay_out_coefficients
 from logitkit.partitions.threads import numeric_context
@@ -168,7 +169,7 @@ class Pooled:
             facts=facts,
             headings=HEADINGS,
             tables=lay_out_coefficients(
-                result, table.assign(separates=False, inference="wald"), False
+                self._model, table.assign(separates=False, inference="wald"), False
             ),
             notes=[*filter(None, notes)],
         )
@@ -189,6 +190,9 @@ def _check_fits(given: Any) -> Sequence[Results]:
         fit.model.result.require_finite(f"pooling of fit {number}")
         if difference := _find_difference(fits[0].model, fit.model):
             raise NotValid(f"Fits 1 and {number} cannot be pooled: they differ in {difference}.")
+    if len(sizes := {fit.nobs for fit in fits}) > 1:
+        span = f"from {min(sizes):,.10g} to {max(sizes):,.10g} observations"
+        warn_of([f"The pooled fits have {span}. Imputations of one table should have the same."])
     return fits
 
 

@@ -274,7 +274,7 @@ class Results:
     def summary(self, *, data: object = None) -> Summary:
         """Any diagnosis, the facts of the fit and its odds ratios, for a terminal or notebook."""
         random_intercepts.profile_if_quick(self.training, data)
-        return summarise(self._result, self.coef_table(data=data), list(self.model.facts()))
+        return summarise(self.model, self.coef_table(data=data))
 
     def coef_table(self, *, data: object = None) -> pd.DataFrame:
         """The numbers of `summary`, with a row for each coefficient and then any other parameter.
@@ -328,7 +328,9 @@ class Results:
             return compute_odds_ratios(self.training, of, at, reference, by, level, method, data)
         if any(option is not None for option in (of, at, reference, by)):
             raise ValueError(
-                "at, reference and by need of, which names a variable. per needs none."
+                "per= cannot go with of=. Give the values to compare as at= and reference=."
+                if of is not None
+                else "at=, reference= and by= need of=, which names a variable."
             )
         result = self._result
         units = contrasts.parse_per(result, {} if per is None else per, self.model.encoder)

@@ -1,7 +1,7 @@
 """The coefficient table of a fit, and the summary that shows it beside the facts of the fit."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +13,7 @@ from logitkit.inference.intervals import tabulate
 from logitkit.inference.numerics import chi_square_test
 from logitkit.inference.result import Result
 from logitkit.metrics.performance import find_largest
+from logitkit.model.model import Model
 from logitkit.model.page import Page, Summary
 from logitkit.model.random_intercepts import compare_with_none, describe_spread
 from logitkit.partitions.threads import numeric_context
@@ -56,25 +57,37 @@ def find_strongest(table: pd.DataFrame, most: int) -> tuple[list[int], str]:
 
 
 @numeric_context()
-def summarise(result: Result, table: pd.DataFrame, facts: Sequence[tuple[str, str]]) -> Summary:
-    """Lay out a coefficient table below the `facts` about the data and those of the fit."""
-    family = result.family
+def summarise(model: Model, table: pd.DataFrame) -> Summary:
+    """Lay out a coefficient table below the facts about the data and those of the fit."""
+    result, family = model.result, model.result.family
     page = Page(
         title=f"{family.name.capitalize()} logistic regression",
         diagnoses=result.diagnoses,
-        facts=[*facts, *_describe_fit(result)],
+        facts=[*model.facts(), *_describe_fit(result)],
         headings=HEADINGS if result.no_errors is None else ("Term", "Coef", "Odds ratio"),
-        tables=lay_out_coefficients(result, table, result.method == "firth"),
+        tables=lay_out_coefficients(model, table, result.method == "firth"),
         notes=[*filter(None, [family.coefficient_note]), *_write_notes(result, table)],
     )
     return Summary(page)
 
 
 def lay_out_coefficients(
-    result: Result, table: pd.DataFrame, may_profile: bool
+    model: Model, table: pd.DataFrame, may_profile: bool
 ) -> dict[str, list[list[str]]]:
     """The cells of a coefficient table, under a caption for each class and for any thresholds."""
-    family, terms, tables = result.family, result.estimates.terms, {}
+    encoder, family, terms, tables = (
+        model.encoder,
+        model.result.family,
+        model.result.estimates.terms,
+        {},
+    )
+    # One column of a spline cannot change alone, so it has no odds ratio.
+    bases = [j + encoder.intercept for term in encoder.terms if term.is_curve for j in term.columns]
+    is_basis = np.isin(np.arange(len(table)) % max(len(terms), 1), bases)
+    is_basis[model.result.estimates.n_coef :] = False
+    table = table.assign(
+        **table.filter(like="odds_ratio").mask(pd.Series(is_basis, table.index), axis=0)
+    )
     cells = (_format_row(row, may_profile) for row in table.to_dict("records"))
     for label in family.predictors:
         caption = f"Class {label}" * (len(family.predictors) > 1)

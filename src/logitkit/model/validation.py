@@ -104,6 +104,9 @@ class Resampler:
         self._scored = np.flatnonzero(~unevaluable[self._row])
         if not len(self._scored):
             raise NotValid(f"No {_WHAT}: all the rows are {result.family.unevaluable_note}.")
+        if skipped := int(unevaluable.sum()):
+            share = f"{skipped:,} rows of {len(unevaluable):,}"
+            warn_of([f"The figures leave out {share}, which are {result.family.unevaluable_note}."])
         self._start = None  # the original optimum, as a warm start
         if result.method != "firth" and result.estimates.unbounded is None:
             whole = self._rows.pose(coded, self._rows.weight, self._settings)
@@ -138,7 +141,10 @@ class Resampler:
             settings = replace(settings, C=C)
         coded = self._rows.relearn(weight)
         start = self._start if coded is self._rows.coded else None
-        optimum = fit(self._rows.pose(coded, weight, settings), settings, start)
+        try:
+            optimum = fit(self._rows.pose(coded, weight, settings), settings, start)
+        except ValueError:  # too few distinct rows for Firth's fit
+            return none
         if not optimum.solution.converged:
             return none
         estimates = estimate_parameters(optimum, coded.family)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Integers
 from logitkit.diagnoses import NotValid
 from logitkit.model.results import Results
 from logitkit.model.summary import find_strongest
@@ -54,8 +54,16 @@ class Forest:
                     "No forest plot: a curve needs the training rows. Pass them as data=."
                 )
             raise NotValid("No forest plot: no term but the intercept has an estimate.")
-        kept, criterion = find_strongest(known, MOST_RATIOS)
-        return cls(known.iloc[kept], len(known), criterion)
+        # A curve is as strong as its strongest point, and is drawn whole or not at all.
+        wholes = pd.Series(
+            np.where(known["is_curve"], -1 - _number_variables(known), range(len(known)))
+        )
+        sizes = (known["coef"] / known.get("se", 1.0)).abs().mask(np.isinf(known["coef"]), np.inf)
+        ranked = known.assign(coef=sizes.groupby(wholes.to_numpy()).transform("max").to_numpy())
+        kept, criterion = find_strongest(
+            ranked.assign(se=1) if "se" in known else ranked, MOST_RATIOS
+        )
+        return cls(known[~wholes.isin(wholes.drop(kept)).to_numpy()], len(known), criterion)
 
     @property
     def ends(self) -> Floats:
@@ -69,6 +77,11 @@ class Forest:
         """Whether an estimate or a limit lies beyond the axis."""
         low, high = find_ratio_span(self.ends)
         return bool(((self.ends < low) | (self.ends > high)).any())
+
+
+def _number_variables(rows: pd.DataFrame) -> Integers:
+    """A code for each row's variable, and class if it has one."""
+    return pd.factorize(pd.Series([name[:-1] for name in rows.index]))[0]
 
 
 def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
@@ -85,9 +98,7 @@ def draw_forest(forest: Forest, ax: Axes | None) -> Axes:
         if len(rows := places[beyond.any(axis=1)]):
             at_edge = np.full(len(rows), math.exp(edge))
             ax.plot(at_edge, rows, marker, color=COLOURS[1], markersize=6, clip_on=False)
-    curves = np.where(
-        forest.rows["is_curve"], pd.factorize(pd.Series([n[:-1] for n in names]))[0], -1
-    )
+    curves = np.where(forest.rows["is_curve"], _number_variables(forest.rows), -1)
     for rows in (places[curves == curve] for curve in np.unique(curves[curves >= 0])):
         ax.plot(np.exp(coef[rows].clip(low, high)), rows, color=COLOURS[0], linewidth=1, alpha=0.5)
     ax.axvline(1, **GUIDE)

@@ -43,14 +43,13 @@ def odds_ratios(fit: Results, page: Page) -> Iterator[Html]:
         "Here a ratio is for one unit of a coded column. A term in an interaction cannot be read "
         "alone, and the columns of a spline or a polynomial have no ratio of their own."
     )
-    coefficients, encoder = fit.coef_table(), fit.model.encoder
+    coefficients = fit.coef_table()
     kept, criterion = find_strongest(coefficients, MOST_COEFFICIENTS)
-    bases = {encoder.names[j] for term in encoder.terms if term.is_curve for j in term.columns}
     dropped = set(range(len(coefficients))) - set(kept)
     first = 0
     for caption, rows in page.tables.items():
         if shown := [row for position, row in enumerate(rows, first) if position not in dropped]:
-            yield _tabulate_estimates(page.headings, shown, caption, bases)
+            yield _tabulate_estimates(page.headings, shown, caption)
         first += len(rows)
     if dropped:
         yield note(
@@ -60,12 +59,9 @@ def odds_ratios(fit: Results, page: Page) -> Iterator[Html]:
     yield from map(note, page.notes)
 
 
-def _tabulate_estimates(
-    headings: Sequence[str], rows: list[list[str]], caption: str, bases: set[str]
-) -> Html:
+def _tabulate_estimates(headings: Sequence[str], rows: list[list[str]], caption: str) -> Html:
     """Tabulate with the ratio and its limits first, for phones, and no empty columns."""
     ratio = headings.index("Odds ratio")
-    rows = [row[:ratio] + [""] * len(row[ratio:]) if row[0] in bases else row for row in rows]
     order = [0, *range(ratio, len(headings)), *range(1, ratio)]
     order = [j for j in order if any(row[j].strip() for row in rows)]
     cells = ([row[j].strip() for j in order] for row in rows)

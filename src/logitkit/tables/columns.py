@@ -1,9 +1,10 @@
 """The numbers in a table of odds ratios: a column for each fit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,10 @@ import pandas as pd
 from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
 from logitkit.families.roles import Roles
-from logitkit.formula.schema import Component, Factor
+from logitkit.formula.schema import MISSING_LABEL, Component, Factor
 from logitkit.inference.intervals import USUAL_LEVEL
 from logitkit.inference.result import Result
-from logitkit.model.comparisons import Comparison, Comparisons, estimate_comparisons
+from logitkit.model.comparisons import MEAN, TIMES, Comparison, Comparisons, estimate_comparisons
 from logitkit.model.estimate import fit_alone
 from logitkit.model.odds_ratios import tabulate_ratios
 from logitkit.model.pooling import Combined, find_complete_df
@@ -40,6 +41,7 @@ class Tabulation:
 
     per: Mapping[str, float]
     at: dict[str, list[float]]
+    labels: Mapping[str, str]
     columns: dict[str, pd.DataFrame] = field(default_factory=dict)
     notes: dict[str, list[str]] = field(default_factory=dict)
 
@@ -58,6 +60,10 @@ class Tabulation:
         if pieces := [self._tabulate(title, alone) for alone in by_variable]:
             self.columns[title] = pd.concat(pieces)
 
+    def label(self, name: str) -> str:
+        """What to call a variable, or an interaction of some."""
+        return self.labels.get(name) or TIMES.join(self.labels.get(p, p) for p in name.split(TIMES))
+
     def _note(self, title: str, texts: Iterator[str] | list[str]) -> None:
         for text in texts:
             self.notes[text] = [*dict.fromkeys([*self.notes.get(text, []), title])]
@@ -75,7 +81,8 @@ class Tabulation:
             )
         figures = _estimate(imputations, each)
         counts = np.mean([*map(_count, imputations, each)], axis=0)
-        self._note(title, _describe_method(imputations, listings[0]))
+        self._note(title, _describe_method(imputations, self.label))
+        self._note(title, _describe_ratios(listings[0], each[0], figures, self.label))
         family, events = result.family, np.full(figures.shape[:2], np.nan)
         # An ordinal model's one set of odds ratios is about no single class.
         if family.event is not None or len(figures) > 1:
@@ -139,11 +146,23 @@ def _count_levels(roles: Roles, sizes: dict[Component, int], rows: CodedRows) ->
     return np.concatenate(counts, dtype=np.float64).reshape(-1, classes)
 
 
+def _count_events(roles: Roles, rows: CodedRows) -> float:
+    outcomes = read_training_outcomes(rows.frame, rows.family, roles)
+    return float(np.sum(outcomes.case_copies * (outcomes.cases.labels == rows.family.event)))
+
+
 def _describe_rows(imputations: Sequence[TrainingData]) -> Iterator[str]:
     model = imputations[0].model
     result, roles = model.result, model.roles
     response = result.family.describe() if roles.trials is None else f"events out of {roles.trials}"
-    size = f"{result.nobs:,.10g} {'observations' if roles.trials is None else 'rows'}"
+    size = (
+        f"{result.nobs:,.10g} observations" if roles.trials is None else f"{result.n_rows:,} rows"
+    )
+    if result.family.event is not None and all(own.has_rows for own in imputations):
+        events = np.mean(
+            [own.partitions.total(partial(_count_events, roles)) for own in imputations]
+        )
+        size += f" with {round(events, 1):,.10g} events"
     dropped = f", after {model.dropped.missing:,} rows with gaps were dropped" * bool(
         model.dropped.missing
     )
@@ -162,7 +181,9 @@ def _describe_rows(imputations: Sequence[TrainingData]) -> Iterator[str]:
         yield f"Pooled over {len(imputations)} imputations by Rubin's rules; counts are means."
 
 
-def _describe_method(imputations: Sequence[TrainingData], listing: Comparisons) -> Iterator[str]:
+def _describe_method(
+    imputations: Sequence[TrainingData], label: Callable[[str], str]
+) -> Iterator[str]:
     first = imputations[0]
     result: Result = first.model.result
     if result.no_errors is not None:
@@ -177,14 +198,29 @@ def _describe_method(imputations: Sequence[TrainingData], listing: Comparisons) 
     if any(own.model.result.method == "firth" for own in imputations):
         limits = "profile limits" if len(imputations) == 1 else "Wald's limits"
         limits += " where those were saved" * (len(imputations) == 1 and not first.has_rows)
-        names = ", ".join(first.model.encoder.variables)
+        names = ", ".join(map(label, first.model.encoder.variables))
         yield f"The ratios of {names} are Firth's, with {limits}."
-    products = (term for term in first.model.encoder.terms if len(term.components) > 1)
-    interacting = dict.fromkeys(name for term in products for name in term.variables)
-    if names := ", ".join(listing.averaged):
+
+
+def _describe_ratios(
+    listing: Comparisons, listed: list[Comparison], figures: Floats, label: Callable[[str], str]
+) -> Iterator[str]:
+    """Notes on the ratios that cannot be read at face value."""
+
+    def join(flags: Iterable[object]) -> str:
+        chosen = (own.variable for own in compress(listed, flags))
+        return ", ".join(map(label, dict.fromkeys(chosen)))
+
+    if names := ", ".join(map(label, listing.averaged)):
         yield f"The ratios of {names} are geometric means over the rows, since these interact."
-    if names := ", ".join(name for name in interacting if name not in listing.averaged):
-        yield f"A ratio of {names} holds at the reference, or zero, of what it interacts with."
+    for name, where in dict.fromkeys((own.variable, own.where) for own in listed if own.where):
+        yield f"A ratio of {label(name)} holds only at {where}, since it interacts."
+    if names := join(own.against == MEAN and own.level == MISSING_LABEL for own in listed):
+        yield f"Rows that lack {names} are compared with rows at its mean."
+    if names := join(map(any, np.isinf(figures[..., 0].T))):
+        yield f"The data are separated, so a ratio of {names} is infinite or zero."
+    if names := join(map(any, np.isnan(figures[..., 0].T))):
+        yield f"A ratio of {names} is not estimable: the data cannot tell it from other effects."
     if listing.left_out:
-        needs = "" if first.has_rows else " without the training rows"
+        needs = "" if listing.training.has_rows else " without the training rows"
         yield f"Also adjusted for {', '.join(listing.left_out)}, which cannot be shown{needs}."

@@ -1,7 +1,7 @@
 """A table of odds ratios as cells of text, which every format shows alike."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ def align(columns: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
 
 
 def lay_out(
-    columns: Mapping[str, pd.DataFrame], notes: dict[str, list[str]], labels: Mapping[str, str]
+    columns: Mapping[str, pd.DataFrame], notes: dict[str, list[str]], relabel: Callable[[str], str]
 ) -> Grid:
     """Set aligned columns side by side. Counts on which they all agree are shown once."""
     shared, groups = [], [(title, list[tuple[str, list[str]]]()) for title in columns]
@@ -74,7 +74,7 @@ def lay_out(
         for text, about in notes.items()
     ]
     texts.append("OR: odds ratio." + " CI: confidence interval." * ("p" in headings))
-    keys = [(k, labels.get(name, name), level) for k, name, level in numbers.index]
+    keys = [(k, relabel(name), level) for k, name, level in numbers.index]
     rows = _group_rows([[*map(escape_controls, key)] for key in keys], np.transpose(cells).tolist())
     return Grid(titles, ["Variable", *headings], list(rows), [*map(escape_controls, texts)])
 
@@ -106,8 +106,8 @@ def _format_ratio(ratio: float, lower: float, upper: float, is_reference: object
     """Two decimals, or more if those would hide the range. `is_reference` is NaN for no ratio."""
     if is_reference is not False:
         return "Reference" if is_reference is True else ""
-    if math.isnan(ratio):
-        return "Not estimable"
+    if not math.isfinite(ratio):
+        return "Not estimable" if math.isnan(ratio) else "Infinite"
     spread = abs(ratio - 1) if math.isnan(lower) else upper - lower
     places = min(1 - math.floor(math.log10(spread)), 10) if 0 < spread < 0.01 else 2
 

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from logitkit.model.page import tag, wrap
 from logitkit.tables.layout import Grid
 from logitkit.terminal import measure_width
 
 _GAP = "  "
+_LATEX_NAME = 26  # the characters after which a name wraps
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!@^{}]|:(?=[/\w])|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
 _LATEX = {
     **{character: "\\" + character for character in "{}$&#_%"},
@@ -110,21 +112,32 @@ def write_latex(grid: Grid) -> Iterator[str]:
     def escape(text: str) -> str:
         return _LATEX_ACTIVE.sub(lambda found: _LATEX[found[0]], text)
 
-    # These sizes keep the table within about six inches.
-    width = sum(grid.widths) + 1.5 * len(grid.headings)
+    def fold(text: str, room: float, place: str, style: str) -> str:
+        """The text, in a box that wraps it if it has over `room` characters."""
+        box = rf"\parbox[{place}]{{{room / 2:.1f}em}}{{{style}\strut {escape(text)}\strut}}"
+        return box if measure_width(text) > room else escape(text)
+
+    # These sizes keep up to two models within about six inches.
+    widths = [min(grid.widths[0], _LATEX_NAME), *grid.widths[1:]]
+    width = sum(widths) + 1.5 * len(widths)
     size = "small" if width <= 80 else "footnotesize" if width <= 95 else "scriptsize"
     yield rf"\begingroup\{size}"
     yield r"\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.15}"
     yield rf"\begin{{tabular}}{{l{'r' * (len(grid.headings) - 1)}}}"
     yield r"\hline"
     if grid.has_titles:
-        yield (
-            " & ".join(rf"\multicolumn{{{n}}}{{c}}{{{escape(t)}}}" for t, n in grid.titles) + r" \\"
+        columns = iter(widths)
+        titles = (
+            rf"\multicolumn{{{n}}}{{c}}{{%s}}"
+            % fold(t, sum(islice(columns, n)), "b", r"\centering")
+            for t, n in grid.titles
         )
+        yield " & ".join(titles) + r" \\"
     yield " & ".join(map(escape, grid.headings)) + r" \\"
     yield r"\hline"
     for name, depth, cells in grid.rows:
-        yield r"\quad " * depth + " & ".join(map(escape, [name, *cells])) + r" \\"
+        first = r"\quad " * depth + fold(name, _LATEX_NAME - 2 * depth, "t", r"\raggedright")
+        yield " & ".join([first, *map(escape, cells)]) + r" \\"
     yield from [r"\hline", r"\end{tabular}", r"\par\smallskip"]
     yield from map(escape, grid.notes)
     yield r"\par\endgroup"

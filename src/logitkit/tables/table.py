@@ -33,9 +33,9 @@ _SUFFIXES = (".docx", *_MARKUP, ".csv")
 class OddsRatioTable:
     """A table for a paper, from `table`. A terminal shows it as text, and a notebook as HTML."""
 
-    def __init__(self, tabulation: Tabulation, labels: Mapping[str, str]) -> None:
+    def __init__(self, tabulation: Tabulation) -> None:
         self._columns = align(tabulation.columns)
-        self._grid = lay_out(self._columns, tabulation.notes, labels)
+        self._grid = lay_out(self._columns, tabulation.notes, tabulation.label)
 
     def __repr__(self) -> str:
         return "\n".join(markup.write_text(self._grid))
@@ -109,7 +109,8 @@ def table(
     if crude and len(titled) > 1:
         raise ValueError("crude=True takes one fit, whose rows it uses.")
     rows = {title: _get_rows(own, data) for title, own in titled.items()}
-    tabulation = Tabulation(*_check_changes([own[0] for own in rows.values()], per, at))
+    changes = _check_changes([own[0] for own in rows.values()], per, at)
+    tabulation = Tabulation(*changes, {name: str(label) for name, label in (labels or {}).items()})
     for title, imputations in rows.items():
         if crude:
             tabulation.add_crude("Crude", imputations)
@@ -131,7 +132,7 @@ def table(
         raise ValueError(
             f"labels names {name!r}, which is not in the table.{suggest(str(name), names)}"
         )
-    return OddsRatioTable(tabulation, {name: str(label) for name, label in (labels or {}).items()})
+    return OddsRatioTable(tabulation)
 
 
 def _title_fits(fits: Any) -> dict[str, Results | Pooled]:

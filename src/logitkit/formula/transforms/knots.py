@@ -25,7 +25,8 @@ _TIED = 0.05
 
 def learn_knots(options: Options, inner: Multipass[Floats] | None) -> Multipass[tuple[float, ...]]:
     """The bounds and, between them, the knots that the options list or that `inner` finds."""
-    knots = options.get("knots", [])
+    if isinstance(knots := options.get("knots", []), int | float):
+        options = {**options, "knots": (knots := [knots])}
     if "df" in options and "knots" in options:
         raise ValueError("give df or knots, not both.")
     if not isinstance(knots, list) or not all(
