@@ -8,6 +8,7 @@ from engine_support import draw, fit_arrays, probabilities, problem_of, with_one
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 
+from logitkit import LogisticRegression
 from logitkit.fitting.fit import fit, fit_path
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
@@ -143,3 +144,21 @@ def test_a_path(name):
         assert optimum.solution.converged
         assert optimum.settings == replace(Settings(**settings), C=C)
         assert_allclose(probabilities(X, optimum.coef, 3), probabilities(X, wanted, 3), atol=2e-5)
+
+
+@pytest.mark.parametrize(("count", "size"), [(5, 1e7), (20, 1e6)])
+def test_rows_that_are_huge_throughout_act_as_constraints(count, size):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 50))
+    y = X @ rng.normal(size=50) / 3 + rng.logistic(size=2000) > 0
+    signed = np.column_stack([X, np.ones(2000)]) * (2.0 * y - 1)[:, None]
+    walls = optimize.LinearConstraint(signed[:count] * (np.arange(51) < 50), lb=0)
+
+    def objective(coef):
+        return np.logaddexp(0, -signed[count:] @ coef).sum() + coef[:-1] @ coef[:-1] / 2
+
+    best = optimize.minimize(objective, np.zeros(51), method="SLSQP", constraints=walls, tol=1e-10)
+    X[:count] *= size
+    model = LogisticRegression().fit(X, y)
+    assert model.predict(X[:count]).tolist() == y[:count].tolist()
+    assert objective(np.append(model.coef_, model.intercept_)) == pytest.approx(best.fun, rel=2e-6)

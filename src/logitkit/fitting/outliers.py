@@ -33,8 +33,8 @@ from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.objective.rows import Blocks, Rows
 from logitkit.solvers.solution import Status
 
-# An entry this many times its column's ordinary size is huge.
-_HUGE = 1e5
+# An entry this many times its column's ordinary size is huge, or large.
+_HUGE, _LARGE = 1e5, 1e2
 _CAPS = (1e6, 1e9, np.inf)
 # The fits at two caps agree in their objectives to this share, unless rounding misled the second.
 _AGREEMENT = 1e-5
@@ -78,7 +78,9 @@ class _Scaling(NamedTuple):
         values = partition.design.select(self.columns).toarray()
         is_huge = np.abs(values) > self.limits
         terms = (np.abs(values) * is_huge * self.coef).max(axis=1, keepdims=True)
-        return values, np.where(is_huge, 1 / np.fmax(terms / self.cap, 1.0), 1.0)
+        # Large entries beside a huge one shrink with it, or the constraint would turn.
+        is_large = np.abs(values) > self.limits * (_LARGE / _HUGE)
+        return values, np.where(is_large, 1 / np.fmax(terms / self.cap, 1.0), 1.0)
 
     def apply(self, partition: Blocks) -> Blocks:
         values, factors = self.entries(partition)

@@ -52,9 +52,15 @@ def fit_smooth(
     ):
         scaled = huge.fit(stages.solve, settings)
         # Firth's penalty depends on the real size of every row.
-        if not scaled.needs_firth:
+        if not (scaled.needs_firth or (is_final and _is_better(best, scaled))):
             return scaled
     return best if is_final else stages.recover(best, start is not None)
+
+
+def _is_better(plain: Optimum, scaled: Optimum) -> bool:
+    """Whether the fit to the rows as given went lower: scaling them leaves an error of its own."""
+    one, other = (own.loss.evaluate(own.solution.coef).value for own in (plain, scaled))
+    return plain.solution.converged and one < other
 
 
 @dataclass(frozen=True)
