@@ -1,4 +1,4 @@
-"""The base class of both estimators: storing a fit, predicting from it, and `infer`."""
+"""The base class of both estimators: storing a fit, predicting, `infer` and `to_sklearn`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,9 @@ from logitkit.design.features import Features
 from logitkit.device.array_api import Place, is_on_device, use_device_of
 from logitkit.estimator import array_api, dask, prediction, validation
 from logitkit.estimator.alignment import check_pairing
+from logitkit.estimator.columns import group_by_column
 from logitkit.estimator.prediction import RowWarnings
+from logitkit.estimator.selection import measure_importances
 from logitkit.estimator.targets import (
     accuracy,
     check_offset,
@@ -35,7 +37,7 @@ from logitkit.fitting.collinearity import Collinearities
 from logitkit.fitting.optimum import Optimum
 from logitkit.fitting.path import for_every_class
 from logitkit.fitting.settings import Settings
-from logitkit.fitting.warnings import is_separated
+from logitkit.fitting.warnings import is_separated, join_names
 from logitkit.partitions.dask_types import is_dask
 
 if TYPE_CHECKING:
@@ -84,6 +86,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     _penalised = True
     _collinearities: Collinearities | None = None
     _column_labels: list[str] | None = None  # of a frame whose labels are not text
+    _converted_levels: dict[str, str] | None = None  # see `find_converted_levels`
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -140,6 +143,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             collinearities = Collinearities.of(optimum)
         validation.check_columns(self, X, fitting=True)
         self.classes_, self._encoder = classes.labels, training.encoder
+        self._converted_levels = training.converted_levels
         self._needs_offset, self._collinearities = offset is not None, collinearities
         self._penalised = optimum is None or optimum.settings.penalised
         if classes.fitted > 2:
@@ -213,6 +217,60 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return np.array(self._encoder.names, dtype=object)
         unnamed = [f"x{column}" for column in range(self.coef_.shape[1])]
         return np.array(getattr(self, "feature_names_in_", unnamed), dtype=object)
+
+    @property
+    def column_importances_(self) -> Floats:
+        """One number for each column of X, by which `SelectFromModel` can keep whole columns.
+
+        It is the absolute coefficient of a numeric column, and the range of the coefficients of a
+        categorical column's levels, summed over the rows of `coef_`.
+        """
+        check_is_fitted(self)
+        return measure_importances(self._encoder, self._dense_coef())
+
+    def to_sklearn(self, *, handle_unknown: str | None = None) -> Any:
+        """A fitted copy made only of scikit-learn's classes, with the same probabilities.
+
+        It is scikit-learn's `LogisticRegression`, or a `Pipeline` that ends in one if X had text
+        or categorical columns. `handle_unknown` says what its `OneHotEncoder` does with a new
+        level: "error", or an effect of zero with "warn" or "ignore". The default is "warn" for a
+        penalised fit, and otherwise "error". A fit with an offset raises a ValueError.
+        """
+        from sklearn.pipeline import Pipeline
+
+        from logitkit.estimator import conversion
+
+        check_is_fitted(self)
+        if self._needs_offset:
+            raise ValueError(
+                "This model was fitted with an offset, and scikit-learn's predict methods take "
+                "none. With two classes, make the offset a column of X, with bounds of 1 and 1."
+            )
+        unknown = conversion.choose_unknown_handling(handle_unknown, self._penalised)
+        coef, names, encoder = self._dense_coef(), getattr(self, "feature_names_in_", None), None
+        columns = [] if self._encoder is None else group_by_column(self._encoder, coef)
+        if any(column.levels for column in columns):
+            conversion.require_plain_levels(columns, self._converted_levels or {})
+            encoder, coef = conversion.make_encoder(columns, names is not None, unknown)
+        steps = int(np.max(getattr(self, "n_iter_", 0)))
+        classifier = conversion.make_classifier(
+            self.classes_, coef, self.intercept_, self._settings(), self.fit_intercept, steps
+        )
+        if self._collinearities is not None:
+            related = join_names(self.terms_[self._collinearities.columns].tolist())
+            warn(
+                diagnoses.AliasingWarning(
+                    f"In training, some columns were constant or exactly collinear ({related}). "
+                    "logitkit gives NaN for a row that breaks that pattern, but scikit-learn will "
+                    "give it an arbitrary score. To avoid that, penalise those columns or leave "
+                    "out the redundant ones."
+                )
+            )
+        if encoder is not None:
+            return Pipeline([("encoder", encoder), ("classifier", classifier)])
+        if names is not None:
+            classifier.feature_names_in_ = names.copy()
+        return classifier
 
     def _dense_coef(self) -> Floats:
         return np.asarray(self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_)

@@ -13,6 +13,7 @@ from logitkit.estimator.base import Classifier, make_ignored_warning, warn
 from logitkit.estimator.folds import FoldProblems, GridResults, search_folds
 from logitkit.estimator.path import check_grid, is_penalised
 from logitkit.estimator.scorers import WithOffset, apply_scorer, check_scorer, score_fold
+from logitkit.estimator.selection import check_selector
 from logitkit.estimator.targets import expand_classes, label_array
 from logitkit.estimator.training import TrainingSet
 from logitkit.estimator.validation import require_flag, require_in_memory
@@ -54,7 +55,7 @@ class LogisticRegressionCV(Classifier):
         A fold that cannot be scored has NaN.
     coefs_paths_ : array of shape (folds, l1_ratios, Cs, rows of coef_, columns + fit_intercept)
         The intercept comes last. A class that a fold was not trained on has NaN.
-    classes_, coef_, intercept_, terms_, n_features_in_, feature_names_in_
+    classes_, coef_, intercept_, terms_, column_importances_, n_features_in_, feature_names_in_
         As in `LogisticRegression`.
     """
 
@@ -134,6 +135,7 @@ class LogisticRegressionCV(Classifier):
         training = TrainingSet.of(
             X, y, sample_weight, offset, self.class_weight, self.fit_intercept, is_penalised(wanted)
         )
+        check_selector(training.encoder)
         problem, classes = training.problem, training.classes
         # A row that is only ever held out is in no fit, so look for NaN and infinity now.
         problem.without_absent_rows().require_finite()

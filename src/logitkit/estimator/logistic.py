@@ -11,6 +11,7 @@ from logitkit.device.array_api import use_device_of
 from logitkit.estimator.alignment import check_pairing
 from logitkit.estimator.array_api import check_settings
 from logitkit.estimator.base import Classifier, make_ignored_warning, warn
+from logitkit.estimator.selection import check_selector
 from logitkit.estimator.training import TrainingSet
 from logitkit.fitting.fit import fit
 from logitkit.fitting.settings import DEFAULT_LEARNING_RATE, DEFAULT_MAX_ITER, Settings
@@ -68,6 +69,8 @@ class LogisticRegression(Classifier):
         As in scikit-learn.
     terms_ : array of str
         The name of each column of `coef_`.
+    column_importances_ : array
+        One number for each column of X, for `SelectFromModel`.
     loss_history_ : array
         The objective, divided by C and the total weight, at the start and after each step.
     """
@@ -139,6 +142,7 @@ class LogisticRegression(Classifier):
                 self.fit_intercept,
                 settings.penalised,
             )
+            check_selector(training.encoder)
             if training.classes.is_single:
                 self._store_fit(X, training, training.constant_coef(), offset)
                 self.loss_history_, found = np.zeros(1), []

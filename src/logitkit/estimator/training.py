@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from logitkit.device.array_api import is_on_device
 from logitkit.diagnoses import LogitkitWarning
 from logitkit.estimator import validation
 from logitkit.estimator.array_api import check_features, read_device_targets
+from logitkit.estimator.columns import find_converted_levels
 from logitkit.estimator.dask import build_dask_problem
 from logitkit.estimator.targets import Classes, read_targets
 from logitkit.fitting.optimum import Optimum
@@ -28,12 +29,14 @@ class TrainingSet:
     """A problem, with the classes and the encoder that relate it to the user's y and X.
 
     A frame with factors loses its rows of weight zero; `rows` then lists those of X that remain.
+    `converted_levels` is what `find_converted_levels` found in such a frame.
     """
 
     problem: Problem
     classes: Classes
     encoder: Encoder | None = None
     rows: Integers | None = None
+    converted_levels: dict[str, str] | None = None
 
     @classmethod
     def of(
@@ -49,10 +52,14 @@ class TrainingSet:
         """Check and encode the arguments. With a penalty, every level of a factor gets a column."""
         intercept = validation.require_flag("fit_intercept", fit_intercept)
         if is_dask(X):
-            return cls(
+            training = cls(
                 *build_dask_problem(X, y, sample_weight, offset, class_weight, intercept, penalised)
             )
-        encoder, rows = None, None
+            if training.encoder is None:
+                return training
+            columns = validation.as_frame(validation.empty_like(X))
+            return replace(training, converted_levels=find_converted_levels(columns))
+        encoder, rows, converted = None, None, None
         if is_on_device(X):
             features = check_features(X)
             classes, likelihood = read_device_targets(X, y, sample_weight, class_weight, offset)
@@ -70,8 +77,9 @@ class TrainingSet:
             formula = validation.formula_of(frame, intercept)
             encoder = Encoder.learn(formula, frame, all_levels=penalised, weights=likelihood.weight)
             features = validation.encode(encoder, frame).features
+            converted = find_converted_levels(frame)
         problem = Problem.of(features, likelihood, intercept, validation.column_namer(X, encoder))
-        return cls(problem, classes, encoder, rows)
+        return cls(problem, classes, encoder, rows, converted)
 
     def diagnose(self, optimum: Optimum) -> list[LogitkitWarning]:
         """The warnings of a fit, which name any level that separates the classes."""
