@@ -1,26 +1,29 @@
 """The entry points for formulas: `fit`, `read`, `load`, their `Fit`, and what takes several."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import fields, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
+from logitkit.export.one_row import RowScorer
 from logitkit.families.survey import Survey
 from logitkit.fitting.settings import Settings
 from logitkit.formula.frames import suggest
 from logitkit.formula.parser import Formula, parse_formula
 from logitkit.messages import mention, option
 from logitkit.model import auc_comparison
+from logitkit.model.distributions import get_distributions
 from logitkit.model.estimate import fit_frames
 from logitkit.model.file import structs
 from logitkit.model.file.envelope import read_model, write_model
 from logitkit.model.model import Model
 from logitkit.model.pooling import Pooled
+from logitkit.model.predict import is_one_row
 from logitkit.model.progress import show_progress
 from logitkit.model.random_intercepts import profile_if_quick
 from logitkit.model.reading import (
@@ -34,6 +37,8 @@ from logitkit.model.reading import (
 from logitkit.model.response import ResponseOptions, check_order
 from logitkit.model.results import Results
 from logitkit.model.roles import RoleOptions
+from logitkit.model.scorecard import check_reasons, make_scale
+from logitkit.model.selection import wrap_in_woe
 from logitkit.model.training_data import TrainingData
 from logitkit.partitions.connection import Client
 from logitkit.partitions.disk import free_on_error
@@ -70,11 +75,40 @@ class Fit(Results):
         self.training.profile_for_saving()
         profile_if_quick(self.training, None)
 
-    def to_sql(self, table: str, dialect: str = "duckdb") -> str:
-        """A `SELECT` that adds `predict`'s columns to a table: "duckdb", "sqlite" or "postgres"."""
-        from logitkit.export import to_sql
+    def predict_proba(self, data: object, *, memory: str | float | None = None) -> pd.DataFrame:
+        """Each class's probability. A row that cannot be scored gets NaN, and a warning says why.
 
-        return to_sql(self.model, table, dialect)
+        A dictionary of single values, or a Series, is one row, and is scored far more quickly than
+        a table of one row. A conditional fit gives probabilities within the stratum, given one
+        event in it. `memory` and Dask frames are as in `predict`.
+        """
+        quick = self._row_scorer.score(data) if is_one_row(data) else None
+        return super().predict_proba(data, memory=memory) if quick is None else quick
+
+    @cached_property
+    def _row_scorer(self) -> RowScorer:
+        return RowScorer(self.model)
+
+    def to_sql(
+        self, table: str, dialect: str = "duckdb", *, points: bool = False, reasons: int = 3
+    ) -> str:
+        """A `SELECT` that adds `predict`'s columns to a table: "duckdb", "sqlite" or "postgres".
+
+        With `points`, it also adds a scorecard's `score` and so many `reasons`.
+        """
+        from logitkit.export.sql.query import to_sql
+
+        return to_sql(self.model, table, dialect, check_reasons(reasons) if points else None)
+
+    def to_python(self) -> str:
+        """The source of a module that needs only the standard library.
+
+        Its `predict_proba(row)` takes a mapping and gives `{label: probability}`, or None for a row
+        that `predict` cannot score.
+        """
+        from logitkit.export.python.module import to_python
+
+        return to_python(self.model)
 
     def report(
         self, path: str | os.PathLike[str], *, data: object = None, test: object = None
@@ -104,6 +138,7 @@ def fit(
     strata: str | None = None,
     survey: Survey | None = None,
     subset: str | None = None,
+    scorecard: bool | Mapping[str, float] = False,
     firth: bool | Literal["auto"] = "auto",
     missing: str | None = None,
     memory: str | float | None = None,
@@ -134,6 +169,9 @@ def fit(
         survey: A complex survey's design, from which the covariance then comes.
         subset: A condition that picks the rows to fit, such as `"age >= 70"`. A survey's other
             units stay in its variance.
+        scorecard: Whether to wrap each column in `woe`, and leave out those with an information
+            value under 0.02 or a coefficient of the wrong sign. A dictionary also sets the scale,
+            as in `{"points": 500, "odds": 20, "pdo": 40}`.
         firth: Whether to use Firth's estimator; `"auto"` does so if the data are separated.
         missing: `"drop"` incomplete rows, or keep them with an `"indicator"`. By default they
             are dropped, with a warning, unless they are more than half.
@@ -146,6 +184,10 @@ def fit(
     tunes = isinstance(options.get("C"), str) and options["C"] == "cv"
     settings = _make_settings(firth=firth, **(options | {"C": 1.0} if tunes else options))
     named = RoleOptions(weights, sampling_weights, trials, offset, cluster, strata, survey, subset)
+    if not isinstance(scorecard, bool | Mapping):
+        raise ValueError(f"scorecard must be True, False or a dictionary; got {scorecard!r}.")
+    selects = scorecard is not False
+    scale = make_scale(structs.Scale(), {} if isinstance(scorecard, bool) else scorecard)
     levels = order if order is None or order is False else check_order(order)
     for other, value in (("strata", strata), ("trials", trials)):
         if levels and value is not None:
@@ -162,14 +204,20 @@ def fit(
         if not isinstance(formula, Formula):
             reserved = [*named.list_reserved(table.columns), *table.row_labels]
             formula = parse_formula(formula, table.columns, reserved)
+        formula = wrap_in_woe(formula) if selects else formula
         roles = named.assign(formula, table.columns)
         frames = read_for_fit(table, formula, roles, bool(levels), needs_whole)
         pass_on_notes(table)  # now, since they may explain an error in the fit
         keep_case = roles.response in table.conventions.keep_case
         sort = roles.response in table.incidental_orders
         response = ResponseOptions(positive, reference, levels, keep_case, sort)
-        training = fit_frames(formula, frames, roles, settings, cov, response, missing, tunes)
-        training.model = replace(training.model, conventions=learn_conventions(table, frames))
+        training = fit_frames(
+            formula, frames, roles, settings, cov, response, missing, tunes, selects=selects
+        )
+        conventions = learn_conventions(table, frames)
+        training.model = model = replace(training.model, conventions=conventions, scale=scale)
+        if model.encoder.schema.has_bins and model.result.family.event is not None:
+            get_distributions(training)  # now, so that they are saved with the model
     if not (training.in_memory or table is data):
         # The temporary copy goes now; what needs the rows later reads them again.
         source = str(Path(table.name).expanduser().absolute()) if table.paths else data

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from export_support import FORMULAS
 
 import logitkit as lk
 from logitkit.diagnoses import AliasingWarning, SeparationWarning
@@ -14,26 +15,7 @@ from logitkit.export.sql.expressions import Arithmetic
 from logitkit.formula.expressions import OPERATIONS, evaluate
 
 
-@pytest.mark.parametrize(
-    "formula",
-    [
-        "y ~ 1",
-        "y ~ x + z + g + flag + n",
-        "y ~ 0 + g + x:h",
-        "y ~ x * g + g * h + x:z + C(n) + C(flag)",
-        "y ~ C(g, contr.sum) * x + C(h, contr.helmert) * C(n, contr.diff)",
-        "y ~ C(n, contr.poly) + C(g, contr.treatment('c')) * C(h, contr.sum)",
-        "y ~ log(z) + sqrt(z) + I(x / n) + I(n / 2) + scale(x) + I(g == 'b')",
-        "y ~ C(n) + I(x * n) + C(floor(z / 4)) + clip(log(z), 0, 1)",
-        "y ~ poly(x, 3) * h + poly(z, 2, raw=True)",
-        "y ~ bs(x, df=5) + cr(z, df=4, constraints='center')",
-        "y ~ bs(x, degree=2):poly(z, 2):flag + bs(n, knots=[2], degree=1):h",
-        "y ~ ns(x, df=3) * g + rcs(z, 4)",
-        "y ~ ns(x, knots=[0, 0, 0.5], lower_bound=-1, upper_bound=1)",
-        "kind ~ x * h + g + cr(z, df=3, constraints='center')",
-        "flag ~ x",
-    ],
-)
+@pytest.mark.parametrize("formula", FORMULAS)
 def test_formulas(engine, train, new, formula):
     assert engine.agrees(lk.fit(formula, train), new)[:10].all()
 
@@ -48,6 +30,9 @@ def test_missing_indicators(engine, train, new):
     train["n"] = train.n.mask(train.index % 11 == 0)
     fit = lk.fit("kind ~ x + g + C(n)", train, missing="indicator")
     assert engine.agrees(fit, new)[[20, 23, 26]].all()
+    binned = "y ~ woe(x) + woe(g) + woe(n, special=3)"
+    assert engine.agrees(lk.fit(binned, train), new).all()
+    assert engine.agrees(lk.fit(f"{binned} + x", train, missing="indicator"), new)[20]
     assert engine.agrees(fit, new.astype({"n": float, "x": "Float64"}))[[20, 23, 26]].all()
 
 
@@ -154,3 +139,15 @@ def test_an_unknown_kind_of_model_is_refused(train, monkeypatch):
     monkeypatch.setattr(type(fit.model.result.family), "kind", "future")
     with pytest.raises(ValueError, match="cannot be written in SQL"):
         fit.to_sql("rows", "sqlite")
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.DataWarning")
+def test_points_and_reasons(engine, train, new):
+    fit = lk.fit("y ~ woe(x) + woe(z) + woe(g) + bins(n, 2)", train)
+    engine.load(new.assign(place=new.index))
+    query = fit.to_sql("rows", engine.name, points=True, reasons=5)
+    found, expected = engine.query(query).sort_values("place"), fit.points(new, 5).astype(object)
+    assert (
+        found[expected.columns].to_numpy().tolist()
+        == expected.where(expected.notna(), None).to_numpy().tolist()
+    )

@@ -34,10 +34,10 @@ def extent():
     return fold(lambda values: Extent.of(values[0]), operator.add)
 
 
-class Bins(Basis, frozen=True, tag="Bins"):
+class Steps(Basis, frozen=True, tag="Steps"):
     """Indicators of all but the first of some bins of equal width."""
 
-    function = "bins"
+    function = "steps"
     options = ("count",)
     is_differentiable = False
 
@@ -86,7 +86,7 @@ class Excess(Inline, frozen=True):
 @pytest.fixture(autouse=True)
 def registered():
     before = list(TRANSFORMS)
-    register(Bins)
+    register(Steps)
     register(Excess)
     yield
     TRANSFORMS[:] = before
@@ -101,22 +101,22 @@ def data():
 
 @pytest.fixture
 def fit(data):
-    return lk.fit("y ~ bins(x, 4) + log1p(excess(z))", data)
+    return lk.fit("y ~ steps(x, 4) + log1p(excess(z))", data)
 
 
 @pytest.mark.parametrize("memory", [None, "20kB"])
 def test_it_fits_as_the_same_columns_made_by_hand(data, memory):
-    fit = lk.fit("y ~ bins(x, count=4) + log1p(excess(z))", data, memory=memory)
+    fit = lk.fit("y ~ steps(x, count=4) + log1p(excess(z))", data, memory=memory)
     by_hand = data.assign(bin=np.minimum(data.x // 2, 3), w=np.log1p(data.z - data.z.min()))
-    assert list(fit.coef.index[1:4]) == [f"bins(x, count=4)[from {k}]" for k in (2, 4, 6)]
+    assert list(fit.coef.index[1:4]) == [f"steps(x, count=4)[from {k}]" for k in (2, 4, 6)]
     assert_allclose(fit.coef, lk.fit("y ~ C(bin) + w", by_hand).coef, rtol=1e-6)
 
 
 def test_its_options_and_its_place_are_checked(data):
     for right, message in [
-        ("bins(x, 1)", "count must be a whole number"),
-        ("bins(x, width=2)", r"takes the arguments \(x, count\)"),
-        ("log(bins(x))", "cannot stand inside"),
+        ("steps(x, 1)", "count must be a whole number"),
+        ("steps(x, width=2)", r"takes the arguments \(x, count\)"),
+        ("log(steps(x))", "cannot stand inside"),
         ("binz(x)", "Did you mean 'bins'"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -124,7 +124,7 @@ def test_its_options_and_its_place_are_checked(data):
 
 
 def test_its_width_counts_in_the_memory_estimate():
-    bins, powers = (parse_formula(f"y ~ {f}", "xy") for f in ("bins(x, 11)", "poly(x, 10)"))
+    bins, powers = (parse_formula(f"y ~ {f}", "xy") for f in ("steps(x, 11)", "poly(x, 10)"))
     assert row_bytes(bins) == row_bytes(powers) >= 8 * 10
 
 
@@ -132,8 +132,8 @@ def test_it_saves_and_loads(fit, data, tmp_path):
     fit.save(path := tmp_path / "model.json")
     for copy in (lk.load(path), pickle.loads(pickle.dumps(fit))):
         assert_frame_equal(copy.predict_proba(data), fit.predict_proba(data), check_exact=True)
-    TRANSFORMS.remove(Bins)
-    with pytest.raises(ValueError, match=r"newer logitkit.*'Bins'"):
+    TRANSFORMS.remove(Steps)
+    with pytest.raises(ValueError, match=r"newer logitkit.*'Steps'"):
         lk.load(path)
 
 
@@ -141,10 +141,10 @@ def test_its_saved_form_is_checked(fit, tmp_path):
     fit.save(path := tmp_path / "model.json")
     document = json.loads(path.read_text())
     saved = document["model"]["encoding"]["components"][0]["basis"]
-    assert saved == {"type": "Bins", "breaks": [2, 4, 6]}
+    assert saved == {"type": "Steps", "breaks": [2, 4, 6]}
     saved["breaks"].reverse()
     path.write_text(json.dumps(document | {"checksum": checksum(document["model"])}))
-    with pytest.raises(ValueError, match=r"damaged.*bins\(\)"):
+    with pytest.raises(ValueError, match=r"damaged.*steps\(\)"):
         lk.load(path)
 
 
@@ -168,17 +168,17 @@ def test_an_incomplete_or_repeated_transform_is_refused():
 
     with pytest.raises(TypeError, match=r"is_differentiable, apply, .*tabulate"):
         register(Partial)
-    with pytest.raises(TypeError, match="tag 'Bins'"):
-        register(Bins)
+    with pytest.raises(TypeError, match="tag 'Steps'"):
+        register(Steps)
 
 
 @pytest.mark.parametrize("part", ["variables", "components", "codings"])
-def test_every_field_of_the_schema_has_a_key_that_is_required(data, part):
+def test_every_released_key_of_the_schema_is_required(data, part):
     schema = lk.fit("y ~ z + C(x > 4)", data).model.encoder.schema
     saved = encoding.write_schema(schema)
     assert encoding.read_schema(saved) == schema
     for entry in saved[part]:
-        for key in entry.keys() - {"type"}:
+        for key in entry.keys() - {"type", "is_binned", "names"}:
             value = entry.pop(key)
             with pytest.raises(ValueError, match=f"missing required field `{key}`"):
                 encoding.read_schema(saved)

@@ -234,6 +234,8 @@ def test_an_outcome_that_is_constant_in_each_group_is_named():
         fit = lk.fit("y ~ x + (1 | site)", ROWS.assign(y=ROWS.site % 2))
     assert fit.random_sd["site"] == np.inf
     assert "within the groups" in " ".join(str(fit.summary()).split())
+    with pytest.raises(lk.NotValid, match="no finite optimum"):
+        fit.marginal_effects()
 
 
 @pytest.mark.parametrize(
@@ -271,3 +273,7 @@ def test_what_has_no_meaning_says_why(fit):
         fit.to_sql("rows")
     with pytest.raises(lk.NotValid, match="no random intercept"):
         lk.fit("y ~ x", ROWS).random_effects()
+    with pytest.raises(lk.NotValid, match="random_test"):
+        fit.compare(lk.fit("y ~ x + g", ROWS))
+    with pytest.raises(ValueError, match="random_summary"):
+        fit.contrast({"sd(site)": 1})

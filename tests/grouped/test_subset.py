@@ -65,3 +65,19 @@ def test_conditions_bind_as_in_r_in_terms_too():
     first, *others = (lk.fit(f"y ~ I({text})", ROWS).coef for text in spellings)
     close(first, lk.fit("y ~ z", ROWS.assign(z=(ROWS.age > 60) & (ROWS.g != "b"))).coef)
     assert all(first.equals(other) for other in others)
+
+
+@pytest.mark.parametrize("subset", ["bmi <= 30.1", "bmi < 30 | bmi == 30.1", "30.1 >= bmi"])
+def test_a_constant_meets_a_float32_column_as_it_was_typed(subset):
+    rows = ROWS.assign(bmi=ROWS.g.map({"a": 24.9, "b": 30.1, "c": 35}).astype("float32"))
+    assert lk.fit("y ~ x", rows, subset=subset).nobs == (ROWS.g != "c").sum()
+
+
+def test_a_long_number_is_not_compared_roughly():
+    with pytest.raises(ValueError, match="16 digits"):
+        lk.fit("y ~ x", ROWS.assign(id=2**60 + ROWS.p), subset=f"id == {2**60 + 1}")
+
+
+def test_data_without_the_subsets_column_are_warned_of():
+    with pytest.warns(lk.DataWarning, match="every row counts"):
+        lk.fit("y ~ x", ROWS, subset="age > 50").evaluate(ROWS[["y", "x"]])

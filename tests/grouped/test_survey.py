@@ -180,7 +180,11 @@ def test_a_domain_with_no_freedom_has_no_errors():
         ({"survey": Survey("w", "s", fpc="N")}, "no less than the units drawn"),
         ({"survey": Survey("x")}, "'x'.*negative"),
         ({"survey": Survey("wt")}, "'wt'"),
-        ({"survey": Survey("w", replicates="rep*", kind="brr")}, "two columns or more"),
+        ({"survey": Survey("w", replicates="rep*", kind="brr")}, "matches no column"),
+        ({"survey": Survey("w", replicates=["jk0"], kind="brr")}, "two columns or more"),
+        ({"survey": Survey(replicates=HALVES, kind="brr")}, "no main weights"),
+        ({"survey": Survey("fraction", replicates=HALVES, kind="brr")}, "do not average"),
+        ({"survey": Survey("w", replicates=[*HALVES, "fraction"], kind="brr")}, "'fraction' is no"),
         ({"survey": Survey("w", replicates=HALVES, scale=[1, 2])}, "one for each"),
         ({"survey": FULL, "cluster": "p"}, "cannot go with cluster"),
         ({"survey": FULL, "cov": "HC3"}, "covariance of its own"),
@@ -199,6 +203,7 @@ def test_a_wrong_design_is_refused(options, message):
     ("options", "message"),
     [
         ({"weights": ROWS.w}, "names of columns"),
+        ({"mse": True}, "applies only to replicates"),
         ({"lonely": "adjust"}, "'center'"),
         ({"replicates": HALVES}, "kind or scale"),
         ({"replicates": HALVES, "kind": "fay"}, "must be one of"),
@@ -221,3 +226,20 @@ def test_pooling_takes_the_designs_freedom():
         for k in (1, 2, 3)
     ]
     assert pd.Series(lk.pool(fits).coef_table().df).between(1, 15).all()
+
+
+def test_a_domain_that_a_replicate_drops_whole_has_no_errors():
+    with pytest.warns(lk.DataWarning, match="some replicate"):
+        fit = lk.fit("y ~ x", ROWS, survey=JACKKNIFE, subset="site % 10 == 3")
+    with pytest.raises(lk.NotValid, match="some replicate"):
+        fit.confint()
+
+
+def test_a_census_has_no_errors():
+    with pytest.warns(lk.DataWarning, match="census"):
+        lk.fit("y ~ x", ROWS.assign(all=1), survey=Survey("w", "s", "p", "all"))
+
+
+def test_influence_does_not_depend_on_the_unit_of_the_weights():
+    plain = lk.fit(FORMULA, ROWS).influence()
+    close(lk.fit(FORMULA, ROWS.assign(w=5000), survey=FULL).influence(), plain, 1e-6)

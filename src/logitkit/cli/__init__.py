@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from logitkit import __version__
-from logitkit.cli import demo, evaluate, export, fit, predict
+from logitkit.cli import demo, evaluate, export, fit, predict, stability
 from logitkit.cli.options import expand_groups
 from logitkit.cli.running import guard
 
@@ -31,7 +31,8 @@ class _Command(TyperCommand):
 
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode="rich")
-for _command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate, export.export):
+_COMMANDS = fit.fit, predict.predict, evaluate.evaluate, stability.stability, export.export
+for _command in (demo.demo, *_COMMANDS):
     app.command(cls=_Command)(guard(expand_groups(_command)))
 
 

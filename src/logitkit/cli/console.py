@@ -3,11 +3,11 @@
 import io
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from logitkit.terminal import escape_controls, get_console
+from logitkit.terminal import escape_controls, get_console, measure_width
 
 
 def show(text: str = "") -> None:
@@ -65,3 +65,15 @@ def _write(text: str, stream: TextIO, end: str = "\n") -> None:
     text = escape_controls(text, only_active=True)
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, end=end)
     stream.flush()
+
+
+def format_table(headings: list[str], rows: Iterable[list[str]]) -> str:
+    """Lay out columns of text, the first to the left and the others to the right."""
+    lines = [[*map(escape_controls, own)] for own in (headings, *rows)]
+    widths = [max(map(measure_width, own)) for own in zip(*lines, strict=True)]
+
+    def pad(cells: list[str]) -> str:
+        first, *rest = (" " * (w - measure_width(c)) for c, w in zip(cells, widths, strict=True))
+        return "  ".join([cells[0] + first, *map(str.__add__, rest, cells[1:])]).rstrip()
+
+    return "\n".join(map(pad, lines))

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from logitkit.cli.console import show, working
 from logitkit.cli.fit import fit
-from logitkit.cli.options import Choice, Holdout, Method, Reading, RoleFlags, SurveyFlags, flag
+from logitkit.cli.options import (
+    Card,
+    Choice,
+    Holdout,
+    Method,
+    Reading,
+    RoleFlags,
+    SurveyFlags,
+    flag,
+)
 from logitkit.cli.outputs import check_writable
 from logitkit.diagnoses import ConvergenceWarning
 from logitkit.files import write_atomically
@@ -76,7 +85,7 @@ def _show_fit(file: Path, same_model: "LogisticRegression") -> None:
     )
     formula = f"species ~ {' + '.join(PETALS)}"
     show(f"  $ logitkit fit {shlex.quote(str(file))} \\\n      --formula {shlex.quote(formula)}\n")
-    defaults = Holdout(), RoleFlags(), SurveyFlags(), Method(), Reading()
+    defaults = Holdout(), RoleFlags(), SurveyFlags(), Method(), Reading(), Card()
     fit(str(file), Choice(formula=formula), *defaults)
     show()
     length, width = (math.exp(coef / 10) for coef in same_model.coef_[0])

@@ -12,6 +12,7 @@ from logitkit.cli.console import say, show, show_json
 from logitkit.cli.evaluate import format_figures
 from logitkit.cli.options import (
     AsJson,
+    Card,
     Choice,
     Cluster,
     DataFile,
@@ -33,6 +34,7 @@ from logitkit.diagnoses import (
     NotValid,
     SeparationWarning,
 )
+from logitkit.files import write_atomically
 from logitkit.terminal import WIDTH
 
 if TYPE_CHECKING:
@@ -55,6 +57,7 @@ def fit(
     design: SurveyFlags,
     method: Method,
     reading: Reading,
+    card: Card,
     output: Annotated[
         Path | None, flag("--output", "-o", value="MODEL", help="Save the model, as JSON.")
     ] = None,
@@ -77,7 +80,9 @@ def fit(
     scheduler: Cluster = None,
 ) -> None:
     """Fit a model, and print its coefficients, standard errors and odds ratios."""
-    outputs = _check_outputs({"--output": output, "--report": report, "--table": table})
+    outputs = _check_outputs(
+        {"--output": output, "--report": report, "--table": table, "--scorecard": card.scorecard}
+    )
     if table is not None:
         from logitkit.tables.table import check_format
 
@@ -97,7 +102,7 @@ def fit(
                 check_not_input(path, source.table.paths)
             training = prepare(source.table, choice, roles, design, testing, needs_whole)
         with source.working("Fitting"):
-            fitted = _run_fit(training, method)
+            fitted = _run_fit(training, method, card)
         with source.working("Summarising" if training.test is None else "Testing"):
             evaluation = None if training.test is None else _evaluate(fitted, training.test)
             record = _build_record(fitted, training, testing, evaluation) if as_json else None
@@ -107,6 +112,7 @@ def fit(
 
             with source.working("Tabulating"):
                 ratios = tabulate(fitted, crude=crude)
+        points = b"" if card.scorecard is None else _write_card(fitted)
         # Saved before anything is printed, so that a closed pipe cannot cost the model. The report
         # goes first: if that long step is interrupted, no file has changed.
         if report is not None:
@@ -116,6 +122,8 @@ def fit(
                 fitted.report(report, test=training.test)
         if table is not None:
             ratios.save(table)
+        if card.scorecard is not None:
+            write_atomically(card.scorecard, points)
         if output is not None:
             fitted.save(output)
     if record is None:
@@ -130,6 +138,15 @@ def fit(
         say(f"Wrote the report to {report}.")
     if table is not None:
         say(f"Wrote the table to {table}.")
+    if card.scorecard is not None:
+        say(f"Wrote the scorecard to {card.scorecard}.")
+
+
+def _write_card(fitted: "Fit") -> bytes:
+    from logitkit.sources.write_csv import escape_formula
+
+    card = fitted.scorecard().rename(index=escape_formula)
+    return card.to_csv(lineterminator="\n", float_format="%.10g").encode()
 
 
 def _check_outputs(named: dict[str, Path | None]) -> list[Path]:
@@ -142,7 +159,7 @@ def _check_outputs(named: dict[str, Path | None]) -> list[Path]:
     return list(outputs.values())
 
 
-def _run_fit(training: "FitInput", method: Method) -> "Fit":
+def _run_fit(training: "FitInput", method: Method, card: Card) -> "Fit":
     from logitkit import api
 
     with warnings.catch_warnings(), redirect_stdout(sys.stderr):
@@ -150,7 +167,11 @@ def _run_fit(training: "FitInput", method: Method) -> "Fit":
         for category in (AliasingWarning, ConvergenceWarning, SeparationWarning):
             warnings.simplefilter("ignore", category)
         return api.fit(
-            training.formula, training.rows, **vars(training.options), **method.options()
+            training.formula,
+            training.rows,
+            scorecard=card.option(),
+            **vars(training.options),
+            **method.options(),
         )
 
 
@@ -223,7 +244,7 @@ def _build_record(
         "classes": fit.classes,
         "positive": fit.positive,
         "reference_levels": fit.reference_levels,
-        "left_out": training.left_out,
+        "left_out": training.left_out | fit.left_out,
         "aliased": fit.aliased,
         "infinite": fit.infinite,
         **figures,

@@ -33,6 +33,10 @@ def _survey(value: str, help: str, *names: str) -> Any:
     return flag(*names, value=value, help=help, panel="Survey design")
 
 
+def _card(value: str, help: str) -> Any:
+    return flag(value=value, help=help, panel="Scorecard")
+
+
 def _reading(value: str, help: str, *names: str) -> Any:
     return flag(*names, value=value, help=help, panel="Reading the file")
 
@@ -149,6 +153,42 @@ class SurveyFlags:
         if self.replicates and len(self.replicates) == 1:
             options["replicates"] = self.replicates[0]
         return options
+
+
+@dataclass(frozen=True)
+class Card:
+    """A scorecard's file and its scale."""
+
+    scorecard: Annotated[
+        Path | None, _card("CSV", "Bin and choose the columns, and write their points here.")
+    ] = None
+    base_points: Annotated[float | None, _card("N", "The base score. Default: 600.")] = None
+    base_odds: Annotated[float | None, _card("N", "Its non-events per event. Default: 50.")] = None
+    pdo: Annotated[float | None, _card("N", "The points that double those. Default: 20.")] = None
+
+    def __post_init__(self) -> None:
+        if self.scorecard is None and given(self):
+            raise ValueError("--base-points, --base-odds and --pdo need --scorecard FILE.")
+        if self.scorecard is not None and self.scorecard.suffix.lower() != ".csv":
+            raise ValueError(f"Cannot write {self.scorecard}: a scorecard's name must end in .csv.")
+
+    def option(self) -> bool | dict[str, Any]:
+        """The same choices as the argument `scorecard` of `logitkit.fit`."""
+        scale = {"points": self.base_points, "odds": self.base_odds, "pdo": self.pdo}
+        return False if self.scorecard is None else scale
+
+
+@dataclass(frozen=True)
+class Points:
+    """What a scorecard adds to the predictions."""
+
+    points: Annotated[bool, flag("--points", help="Add a scorecard's score and 3 reasons.")] = False
+    reasons: Annotated[int | None, flag(value="N", help="Add the score and N reasons.")] = None
+
+    @property
+    def count(self) -> int | None:
+        """The number of reasons; None for no score either."""
+        return 3 if self.points and self.reasons is None else self.reasons
 
 
 @dataclass(frozen=True)

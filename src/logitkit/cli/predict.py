@@ -3,11 +3,12 @@
 import io
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from logitkit.cli.console import EscapingStream, say
-from logitkit.cli.options import Cluster, DataFile, Memory, ModelFile, Reading, flag
+from logitkit.cli.options import Cluster, DataFile, Memory, ModelFile, Points, Reading, flag
 from logitkit.cli.outputs import check_not_input, check_writable
 from logitkit.cli.source import open_source
 from logitkit.messages import pluralise
@@ -20,6 +21,7 @@ def predict(
     model: ModelFile,
     file: DataFile,
     reading: Reading,
+    scoring: Points,
     output: Annotated[
         Path | None, flag("--output", "-o", value="CSV", help="Default: standard output.")
     ] = None,
@@ -44,11 +46,15 @@ def predict(
             )
     from logitkit.api import load
     from logitkit.model.predict import score_table
+    from logitkit.model.scorecard import award_points, build_card, check_reasons
     from logitkit.sources import write_scored
 
     fitted = load(model)
     if threshold is not None and fitted.positive is None:
         raise ValueError(f"--threshold needs two classes; this model has {len(fitted.classes)}.")
+    more = None
+    if scoring.count is not None:
+        more = partial(award_points, build_card(fitted.model, {}), check_reasons(scoring.count))
     if note := fitted.notes["probability"]:
         say(f"Note: {note}")
     with open_source(file, reading, memory, scheduler) as source:
@@ -56,7 +62,7 @@ def predict(
         check_not_input(output, [model, *table.paths])
         table.keep_text()
         with source.working(f"Scoring {file}"):
-            partitions, rows = score_table(fitted.model, table, threshold)
+            partitions, rows = score_table(fitted.model, table, threshold, more)
         added = partitions.results(lambda frame: frame)
         if output is not None:
             with source.working(f"Writing {output}"):

@@ -1,5 +1,1 @@
-"""A fitted model as a query that gives `predict`'s answers inside a database."""
-
-from logitkit.export.sql.query import to_sql
-
-__all__ = ["to_sql"]
+"""A fitted model as SQL or as Python source, which give `predict`'s answers without logitkit."""

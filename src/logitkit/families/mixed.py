@@ -200,7 +200,9 @@ def _average(eta: Floats, derivatives: int) -> Floats:
     """
     sd, centre = float(eta[1].max(initial=0.0)), np.clip(eta[0], -1e300, 1e300)
     step = 0.65 / max(sd, 1.0)
-    z = step * np.arange(-math.ceil(8 / step), math.ceil((8 + sd) / step) + 1)
+    # In a tail, the integrand peaks as far out as this.
+    peak = min(sd, float(np.abs(centre).max(initial=0.0)) / max(sd, 1.0))
+    z = step * np.arange(-math.ceil(8 / step), math.ceil((8 + peak) / step) + 1)
     logs, means = np.empty(len(centre)), np.empty((derivatives, len(centre)))
     is_known = eta[1] == 0
     for rows, shifts, weights in (

@@ -74,6 +74,8 @@ class Survey:
             raise ValueError(
                 "Replicate weights already hold the strata, units and fpc. Leave those out."
             )
+        if self.mse and not self.replicates:
+            raise ValueError(mention("{mse} applies only to {replicates}."))
         if bool(self.replicates) != (self.kind is not None or self.scale is not None):
             raise ValueError(
                 mention(
@@ -87,6 +89,8 @@ class Survey:
             return self
         if isinstance(names, str):
             names = [own for own in columns if fnmatchcase(own, names) and own != self.weights]
+            if not names:
+                raise ValueError(option("replicates", self.replicates) + " matches no column.")
         if len(set(names)) < max(len(names), 2):
             raise ValueError(
                 option("replicates")

@@ -186,7 +186,11 @@ def row_bytes(formula: Formula) -> int:
 
 def _is_code(operand: Operand) -> bool:
     contrast = operand.options.get("contrast")
-    return operand.is_declared_factor and contrast in (None, "treatment", "SAS")
+    return bool(operand.is_declared_factor or operand.cut) and contrast in (
+        None,
+        "treatment",
+        "SAS",
+    )
 
 
 def _estimate_width(operand: Operand) -> int:

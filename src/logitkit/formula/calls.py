@@ -16,7 +16,8 @@ from typing import Any
 from logitkit.formula import limits
 from logitkit.formula.expressions import FUNCTIONS, Expression, columns_of
 from logitkit.formula.frames import suggest, unknown_column
-from logitkit.formula.transforms.base import TRANSFORMS, Basis, find_transform
+from logitkit.formula.transforms.base import TRANSFORMS, Basis, Cut, find_transform
+from logitkit.formula.transforms.woe import Woe
 from logitkit.messages import message_of, option
 
 # Python's \w leaves out the combining marks that many scripts need. The two classes must not
@@ -37,6 +38,7 @@ _COUNTERPARTS: dict[str, str] = {
     "offset": "Put the offset in a column, and name it with " + option("offset", ...) + ".",
     "cluster": "Name the column of clusters with " + option("cluster", ...) + ".",
     **dict.fromkeys(("factor", "as.factor"), "Write C(x) for a factor."),
+    "cut": "Write bins(x, 5), or bins(x, breaks=[10, 20]).",
     "relevel": "Write C(x, contr.treatment('level')) to choose the reference.",
     "ordered": "Write C(x, contr.poly) for an ordered factor's contrasts.",
     "ifelse": "A comparison is 1 or 0 by itself, as in I(x > 5).",
@@ -93,6 +95,11 @@ class Operand:
     def basis(self) -> type[Basis] | None:
         kind = find_transform(self.call.function) if self.call else None
         return kind if kind and issubclass(kind, Basis) else None
+
+    @property
+    def cut(self) -> type[Cut] | None:
+        kind = find_transform(self.call.function) if self.call else None
+        return kind if kind and issubclass(kind, Cut) else None
 
     @property
     def options(self) -> dict[str, Any]:
@@ -174,7 +181,7 @@ class _RestoreSigns(ast.NodeTransformer):
 
 def _makes_whole_term(function: str) -> bool:
     kind = find_transform(function)
-    return function == "C" or (kind is not None and issubclass(kind, Basis))
+    return function == "C" or (kind is not None and issubclass(kind, Basis | Cut))
 
 
 def _read_stateful(call: ast.Call, columns: Collection[str]) -> tuple[Expression, Call]:
@@ -183,6 +190,8 @@ def _read_stateful(call: ast.Call, columns: Collection[str]) -> tuple[Expression
     names = kind.options if kind else ("contrasts", "levels")
     given = _bind_arguments(call, ("x", *names), required=1)
     expression = _read_expression(given.pop("x"), columns)
+    if kind is Woe and expression[0] != "column":
+        raise ValueError("woe() takes a column. Calculate this in a column of its own.")
     options = _read_contrast(given.pop("contrasts")) if not kind and "contrasts" in given else {}
     options |= {name: _read_literal(node) for name, node in given.items()}
     return expression, Call(function, options)

@@ -45,6 +45,8 @@ class TrainingRows:
     count: int
     weight: Floats | None
     gaps: dict[str, int]  # the rows left out for a missing value, by column
+    # For `woe`: each row's weight of non-events and of events, and the observations in those.
+    outcomes: Floats | None = None
 
     @classmethod
     def of(

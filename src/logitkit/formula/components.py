@@ -1,6 +1,6 @@
 """Evaluation of a schema's components on a frame, with counts of the rows where that fails."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -14,7 +14,7 @@ from logitkit.formula.frames import as_levels, factorize, read_numbers, used_cod
 from logitkit.formula.levels import Level, match_levels
 from logitkit.formula.schema import Component, Factor, Numeric, Schema, Variable
 
-Cause: TypeAlias = Literal["missing", "unseen level", "not finite", "undetermined"]
+Cause: TypeAlias = Literal["missing", "unseen level", "not finite", "undetermined", "no bin"]
 _NOTES_PER_COLUMN = 5
 _FEW_LEVELS = 256
 
@@ -37,6 +37,8 @@ class Unscorable:
             return f"{self.column!r} is missing in {rows}"
         if self.cause == "unseen level":
             return f"{self.column!r} has an unseen level, such as {self.example!r}, in {rows}"
+        if self.cause == "no bin":
+            return f"{self.column!r} in {rows}, such as {self.example}"
         if self.cause == "undetermined":
             return (
                 f"the fit cannot determine {rows}, since the training rows had no such combination "
@@ -59,9 +61,14 @@ def add_counts(partitions: Iterable[Iterable[Unscorable]]) -> list[Unscorable]:
     return list(totals.values())
 
 
-def unseen_note(unseen: Iterable[Unscorable]) -> str:
-    counts = "; ".join(map(str, unseen))
-    return f"New levels were scored with an effect of zero, as the penalty implies: {counts}."
+def unseen_note(unseen: Sequence[Unscorable]) -> str:
+    """Sentences on the values that were scored though training had none like them."""
+    openings = {
+        "unseen level": "New levels were scored with an effect of zero, as the penalty implies",
+        "no bin": "Values that are in no bin were scored as neutral",
+    }
+    counts = {cause: [str(own) for own in unseen if own.cause == cause] for cause in openings}
+    return " ".join(f"{openings[cause]}: {'; '.join(own)}." for cause, own in counts.items() if own)
 
 
 def require_finite(schema: Schema, partitions: Iterable[Iterable[Unscorable]]) -> None:
@@ -76,7 +83,8 @@ class ComponentValues:
     """Evaluates components on some rows, given the `columns` that they read.
 
     In the factors named by `open_factors`, an unseen level takes the position after the last
-    level. Its rows stay scorable, and are counted in `unseen`.
+    level. Its rows stay scorable, and are counted in `unseen`, as are those that `woe` has no bin
+    for.
     """
 
     def __init__(
@@ -93,6 +101,7 @@ class ComponentValues:
         self.notes: list[str] = []
         self._values: dict[str, NDArray[Any]] = {}
         self._filled: dict[str, Flags] = {}
+        self._examples: dict[str, Level] = {}  # an unseen level of each binned factor
         self._bad: dict[str, Flags] = {}
         for name, series in columns.items():
             read = self._read_numbers if variables[name].kind == "number" else self._read_codes
@@ -106,6 +115,8 @@ class ComponentValues:
         name = plain_column(component.expression)
         if isinstance(component, Factor):
             return self._compute_codes(component) if name is None else self._values[name]
+        if component.woe is not None:
+            return component.woe.values[self.locate(component), None]
         if name is not None and component.basis is None:
             return self._leaf(component.expression)[:, None]
         x = self.evaluate(component.expression)
@@ -117,6 +128,29 @@ class ComponentValues:
             columns = component.basis.apply(x)
         self.check_finite(component.name, np.abs(columns).max(axis=1), self._readable(component))
         return columns
+
+    def read_with_gaps(self, name: str) -> Floats:
+        """A number, or the positions of a factor's levels, with NaN for a gap."""
+        variable, x = self._variables[name], self._values[name].astype(np.float64, copy=False)
+        if variable.kind == "factor":
+            size = len(variable.levels)
+            is_gap = (x < 0) | ((x == size) & variable.missing_level)
+            return np.where(is_gap, np.nan, np.minimum(x, size))
+        return x if variable.fill is None else np.where(self._filled[name], np.nan, x)
+
+    def locate(self, component: Numeric) -> Integers:
+        """The position of each row's bin in a term of `woe`."""
+        woe, name = component.woe, component.expression[1]
+        assert woe is not None
+        x, levels = self.read_with_gaps(name), self._variables[name].levels
+        places = woe.locate(x, levels)
+        if (is_neutral := (places == woe.size) & self._readable(component)).any():
+            first = x[is_neutral.argmax()]
+            example = "a gap" if np.isnan(first) else f"{first:.15g}"
+            if levels and not np.isnan(first):
+                example = repr([*levels, self._examples.get(name)][int(first)])
+            self.unseen.append(Unscorable(name, "no bin", int(is_neutral.sum()), example))
+        return places
 
     def check_products(self, schema: Schema, values: Mapping[int, NDArray[Any]]) -> None:
         """Reject the rows in which an interaction of finite numbers overflows."""
@@ -143,7 +177,7 @@ class ComponentValues:
         if variable.fill is not None:
             self._filled[variable.name] = np.isnan(x)
             x = np.where(np.isnan(x), np.float64(variable.fill), x)
-        if x.dtype.kind == "f" and not np.isfinite(x).all():
+        if x.dtype.kind == "f" and not (variable.is_binned or np.isfinite(x).all()):
             self._reject(variable.name, "missing", np.isnan(x))
             self._reject(variable.name, "not finite", np.isinf(x), "inf")
         return x
@@ -161,7 +195,8 @@ class ComponentValues:
         by_code[used] = positions
         matched = by_code[codes]
         if matched.min(initial=0) < 0:
-            self._reject(variable.name, "missing", (matched < 0) & (codes < 0))
+            if not variable.is_binned:
+                self._reject(variable.name, "missing", (matched < 0) & (codes < 0))
             if (unseen := (matched < 0) & (codes >= 0)).any():
                 example = values[used.searchsorted(codes[unseen.argmax()])]
                 self._count_unseen(variable.name, unseen, example)
@@ -187,7 +222,9 @@ class ComponentValues:
         return codes
 
     def _count_unseen(self, name: str, rows: Flags, example: Level) -> None:
-        if name in self._open_factors:
+        if name in self._variables and self._variables[name].is_binned:
+            self._examples[name] = example
+        elif name in self._open_factors:
             self.unseen.append(Unscorable(name, "unseen level", int(rows.sum()), example))
         else:
             self._reject(name, "unseen level", rows, example)

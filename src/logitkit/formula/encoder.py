@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,14 @@ from logitkit.formula.column_stats import TableStats
 from logitkit.formula.components import ComponentValues, Unscorable
 from logitkit.formula.expressions import TESTS, columns_of, nodes, plain_column
 from logitkit.formula.frames import read_numbers, select
-from logitkit.formula.learn import learn_schema, training_rows
+from logitkit.formula.learn import learn_schema, learn_woe, training_rows
 from logitkit.formula.levels import Level
 from logitkit.formula.parser import Formula
 from logitkit.formula.schema import Coding, Component, Factor, Numeric, Schema, Variable
+from logitkit.formula.transforms.base import TrainingSize
+from logitkit.formula.transforms.woe import Woe
 from logitkit.partitions import InMemory
+from logitkit.partitions.multipass import run_passes
 
 
 @dataclass(frozen=True)
@@ -123,12 +127,18 @@ class Encoder:
         return cls(learn_schema(formula, stats, InMemory([rows]), all_levels))
 
     def relearn(
-        self, formula: Formula, frame: pd.DataFrame, weights: Floats, missing: str
+        self,
+        formula: Formula,
+        frame: pd.DataFrame,
+        weights: Floats,
+        missing: str,
+        outcomes: Floats | None = None,
     ) -> Encoder:
-        """Learn means, scales and knots again under other weights, such as a fold's.
+        """Learn means, scales, knots and bins again under other weights, such as a fold's.
 
         Levels and columns stay. A level that has no weight gets a penalised coefficient of zero,
-        and so leaks nothing. The result is this very encoder if nothing changes.
+        and so leaks nothing. The result is this very encoder if nothing changes. `woe` needs the
+        `outcomes` under those weights, as `TrainingRows` has them.
         """
         variables, components = dict(self.variables), list(self.schema.components)
         for name, variable in self.variables.items():
@@ -139,14 +149,25 @@ class Encoder:
                     variables[name] = structs.replace(variable, fill=float(fill))
         for index, operand in enumerate(formula.operands):
             old = components[index]
-            if old.expression != operand.expression or operand.basis is not None:
+            if operand.basis is Woe and outcomes is not None:
+                name, has_weight = str(operand.expression[1]), weights > 0
+                column = {name: frame[name][has_weight]}
+                rows = ComponentValues(len(column[name]), self.variables, column)
+                routine = learn_woe(
+                    operand, self.variables[name], TrainingSize(weights.sum(), None)
+                )
+                woe = run_passes(routine, InMemory([(rows, weights, outcomes[:, has_weight])]))
+                components[index] = structs.replace(old, basis=woe)
+            elif old.expression != operand.expression or operand.basis is not None:
                 alone = replace(formula, terms=((operand,),))
                 # Rows too few or too alike to learn from leave the term as it was.
                 with suppress(ValueError):
                     learned = Encoder.learn(alone, frame, missing=missing, weights=weights)
                     new = learned.schema.components[0]
-                    if not isinstance(new, Numeric):
-                        components[index] = structs.replace(old, expression=new.expression)
+                    if isinstance(new, Factor):
+                        # Bins that are new in number would leave rows without a column.
+                        if not new.names or new.levels == cast(Factor, old).levels:
+                            components[index] = structs.replace(old, expression=new.expression)
                     elif new.width(False) == old.width(False):
                         components[index] = structs.replace(new, name=old.name)
         schema = replace(self.schema, variables=variables, components=tuple(components))
@@ -185,7 +206,7 @@ class Encoder:
     @property
     def missing(self) -> str:
         """The `missing` option under which the same rows would be learned from again."""
-        keeps = any(own.fill is not None or own.missing_level for own in self.variables.values())
+        keeps = any(not (own.is_required or own.is_binned) for own in self.variables.values())
         return "indicator" if keeps else "drop"
 
     def is_indicator(self, number: Numeric) -> bool:
@@ -205,7 +226,8 @@ class Encoder:
         table = ComponentValues(len(frame), self.variables, columns, open_factors)
         values = [table.compute(component) for component in self.schema.components]
         table.check_products(self.schema, dict(enumerate(values)))
-        features = assemble(self.schema, values, table.scorable, has_unseen=bool(table.unseen))
+        has_unseen = any(own.cause == "unseen level" for own in table.unseen)
+        features = assemble(self.schema, values, table.scorable, has_unseen)
         notes += table.notes
         return Encoded(
             features, table.scorable, tuple(table.unscorable), tuple(notes), tuple(table.unseen)
@@ -255,7 +277,7 @@ class Encoder:
     def reference_levels(self) -> dict[str, Level]:
         """The level without a column, for each factor that has one, by its name in the formula."""
         return {
-            own.name: own.levels[own.base]
+            own.name: (own.names or own.levels)[own.base]
             for index, own in enumerate(self.schema.components)
             if index in self.schema.reduced
             and isinstance(own, Factor)

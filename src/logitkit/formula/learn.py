@@ -29,6 +29,7 @@ from logitkit.formula.expressions import (
     TESTS,
     Expression,
     columns_of,
+    evaluate,
     nodes,
     plain_column,
 )
@@ -39,12 +40,14 @@ from logitkit.formula.rank import full_rank_codings
 from logitkit.formula.schema import Coding, Component, Factor, Numeric, Schema, Variable
 from logitkit.formula.transforms.base import (
     Basis,
+    Cut,
     Inline,
     TrainingSize,
     Weighted,
     find_distinct,
     find_transform,
 )
+from logitkit.formula.transforms.woe import Evidence, Woe
 from logitkit.formula.variables import (
     find_level,
     find_reference,
@@ -54,8 +57,8 @@ from logitkit.formula.variables import (
 from logitkit.partitions import Partitions
 from logitkit.partitions.multipass import Multipass, apply_to, fold, gather, run_passes
 
-# One partition's variables and frequency weights.
-_Partition: TypeAlias = tuple[ComponentValues, Floats]
+# One partition's variables, frequency weights and any outcomes.
+_Partition: TypeAlias = tuple[ComponentValues, Floats, Floats | None]
 
 _KEEP_WHOLE = {"+", "-", "*", "//", "%", "negative", "abs", "minimum", "maximum", "clip"}
 
@@ -65,7 +68,7 @@ def training_rows(
 ) -> TrainingRows:
     """The rows of a frame to learn from, for a caller that has checked its weights."""
     present = np.ones(len(frame), dtype=bool) if weights is None else weights > 0
-    required = formula.variables if missing == "drop" else ()
+    required = formula.required_variables if missing == "drop" else ()
     rows = TrainingRows.of(Scan(frame, formula.variables), required, present, weights)
     if not rows.count:
         most = max(rows.gaps, key=rows.gaps.__getitem__, default=None)
@@ -82,10 +85,16 @@ def learn_schema(
     `all_levels` codes every level of each factor, for penalised fits.
     """
     for operand in formula.operands:
-        if operand.call is None and (name := plain_column(operand.expression)) is not None:
+        may_be_factor = operand.call is None or operand.basis is Woe
+        if may_be_factor and (name := plain_column(operand.expression)) is not None:
             require_true_factor(name, stats.columns[name], stats.rows)
     variables = {
-        name: learn_variable(name, stats.columns[name], formula.factor_options.get(name, ()))
+        name: learn_variable(
+            name,
+            stats.columns[name],
+            formula.factor_options.get(name, ()),
+            name in formula.binned_variables,
+        )
         for name in formula.variables
     }
     components = _learn_components(formula, variables, stats, partitions)
@@ -124,7 +133,11 @@ def _learn_components(
 
     def read(rows: TrainingRows) -> _Partition:
         columns = {name: rows.series(name) for name in names}
-        return ComponentValues(rows.count, variables, columns), rows.frequencies() / unit
+        return (
+            ComponentValues(rows.count, variables, columns),
+            rows.frequencies() / unit,
+            rows.outcomes,
+        )
 
     routines = map(_ComponentLearner(variables, stats, size).learn, formula.operands)
     return run_passes(gather(*routines), partitions.map(read) if names else partitions)
@@ -138,7 +151,9 @@ def _count_not_finite(schema: Schema, rows: TrainingRows) -> list[Unscorable]:
     doubtful = {
         index: c
         for index, c in numbers.items()
-        if index in multiplied or c.basis is not None or plain_column(c.expression) is None
+        if index in multiplied
+        or not (c.basis is None or c.woe)
+        or plain_column(c.expression) is None
     }
     names = {name for c in doubtful.values() for name in columns_of(c.expression)}
     table = ComponentValues(rows.count, schema.variables, {n: rows.series(n) for n in names})
@@ -168,7 +183,7 @@ def _make_names_distinct(schema: Schema) -> Schema:
 def _needs_rows(operand: Operand) -> bool:
     """Whether the operand can need more from the rows than the first pass finds."""
     if plain_column(operand.expression) is not None:
-        return operand.basis is not None
+        return operand.basis is not None or operand.cut is not None
     is_inline = any(node[0] == "transform" for node in nodes(operand.expression))
     return is_inline or operand.call is not None
 
@@ -187,7 +202,10 @@ class _ComponentLearner:
             # Still a number here, even if C() makes a factor of it elsewhere.
             return Numeric(operand.name, operand.expression)
         try:
-            if name is not None and operand.basis is None:
+            if operand.basis is Woe:
+                woe = yield from learn_woe(operand, self.variables[str(name)], self.size)
+                return Numeric(operand.name, operand.expression, woe)
+            if name is not None and not (operand.basis or operand.cut):
                 own = self.variables[name]
                 return _make_factor(operand, operand.expression, own.levels, own.missing_level)
             expression = yield from self._resolve(operand.expression)
@@ -205,6 +223,17 @@ class _ComponentLearner:
         return component
 
     def _code(self, operand: Operand, expression: Expression) -> Multipass[Component]:
+        if operand.cut is not None:
+            cut = yield from operand.cut.learn(operand.options, self.size)
+            assert isinstance(cut, Cut)
+            position = partial(_evaluate_on, cut.apply(("column", "")))
+            found = (
+                (yield from apply_to(position, find_distinct(limits.LEVELS))).astype(int).tolist()
+            )
+            names = tuple(cut.labels[own] for own in found)
+            return Factor(
+                operand.name, cut.apply(expression), (*found,), False, "treatment", 0, names
+            )
         if operand.basis is None:
             levels = yield from self._learn_levels(operand)
             return _make_factor(operand, expression, levels, missing_level=False)
@@ -245,6 +274,15 @@ class _ComponentLearner:
         return inline.apply(inner)
 
 
+def learn_woe(operand: Operand, variable: Variable, size: TrainingSize) -> Multipass[Woe]:
+    def read(rows: _Partition) -> Evidence:
+        if rows[2] is None:
+            raise ValueError("woe() needs a response with two classes.")
+        return rows[0].read_with_gaps(variable.name), rows[2]
+
+    return apply_to(read, Woe.learn(operand.options, size, variable.levels))
+
+
 def _resolve_leaf(leaf: Expression, variable: Variable) -> Expression:
     if leaf[0] == "is":
         if variable.kind == "number":
@@ -260,6 +298,10 @@ def _resolve_leaf(leaf: Expression, variable: Variable) -> Expression:
 
 def _evaluate(expression: Expression, rows: _Partition) -> Weighted:
     return rows[0].evaluate(expression), rows[1]
+
+
+def _evaluate_on(expression: Expression, values: Weighted) -> Weighted:
+    return evaluate(expression, lambda _: values[0]), values[1]
 
 
 def _evaluate_finite(expression: Expression, rows: _Partition) -> Weighted:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 Level: TypeAlias = str | int | float | bool
+MISSING_LABEL = "(missing)"
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]* ?(Z|UTC|[-+][\d:]+)?)?")

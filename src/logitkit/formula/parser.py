@@ -15,6 +15,7 @@ from logitkit.formula import limits
 from logitkit.formula.calls import QUOTED, WORD, Operand, read_call
 from logitkit.formula.expressions import columns_of, nodes, plain_column
 from logitkit.formula.frames import duplicate_column, unknown_column
+from logitkit.formula.transforms.woe import Woe
 from logitkit.messages import option
 
 _TOKEN = re.compile(
@@ -47,6 +48,17 @@ class Formula:
     def variables(self) -> tuple[str, ...]:
         """The columns that the terms read, which never include the response."""
         return tuple(dict.fromkeys(n for o in self.operands for n in columns_of(o.expression)))
+
+    @cached_property
+    def binned_variables(self) -> frozenset[str]:
+        """The columns that only `woe` reads. It has a use for their gaps."""
+        others = (columns_of(own.expression) for own in self.operands if own.basis is not Woe)
+        return frozenset(self.variables).difference(*others)
+
+    @cached_property
+    def required_variables(self) -> tuple[str, ...]:
+        """The columns in which a gap costs its row, unless gaps are given an indicator."""
+        return tuple(name for name in self.variables if name not in self.binned_variables)
 
     @cached_property
     def numeric_variables(self) -> frozenset[str]:

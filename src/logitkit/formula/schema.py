@@ -28,11 +28,11 @@ from logitkit.formula.expressions import (
     nodes,
     plain_column,
 )
-from logitkit.formula.levels import Level
+from logitkit.formula.levels import MISSING_LABEL, Level
 from logitkit.formula.transforms.base import Basis
 from logitkit.formula.transforms.poly import JacobiMatrix, Polynomial
+from logitkit.formula.transforms.woe import Woe
 
-MISSING_LABEL = "(missing)"
 Position: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -45,7 +45,8 @@ class Variable(_Tagged, frozen=True, tag="Variable"):
 
     `reference` is the level to compare the others with, even where every level is coded.
     `binary` marks a number that held only 0 and 1. With `missing="indicator"`, a column that had
-    gaps in training has a `fill` (its mean) or a `missing_level` (coded after `levels`).
+    gaps in training has a `fill` (its mean) or a `missing_level` (coded after `levels`). One that
+    `is_binned` is read only by `woe`, so any value of it can be scored.
     """
 
     name: str
@@ -55,6 +56,12 @@ class Variable(_Tagged, frozen=True, tag="Variable"):
     binary: bool
     fill: float | None
     missing_level: bool
+    is_binned: bool = False
+
+    @property
+    def is_required(self) -> bool:
+        """Whether a gap in it leaves its row unscored."""
+        return self.fill is None and not (self.missing_level or self.is_binned)
 
     @classmethod
     def number(cls, name: str, binary: bool = False, fill: float | None = None) -> Variable:
@@ -69,12 +76,16 @@ class Numeric(_Tagged, frozen=True, tag="Numeric"):
     basis: Basis | None = None
 
     def labels(self, reduced: bool) -> list[str]:
-        if self.basis is None:
+        if self.basis is None or self.woe:
             return [self.name]
         return [f"{self.name}[{label}]" for label in self.basis.labels]
 
     def width(self, reduced: bool) -> int:
         return 1 if self.basis is None else len(self.basis.labels)
+
+    @property
+    def woe(self) -> Woe | None:
+        return self.basis if isinstance(self.basis, Woe) else None
 
     @property
     def is_affine(self) -> bool:
@@ -88,7 +99,7 @@ class Numeric(_Tagged, frozen=True, tag="Numeric"):
 class Factor(_Tagged, frozen=True, tag="Factor"):
     """A categorical component, with a column for each level or, when `reduced`, one fewer.
 
-    `base` is the position of the reference level.
+    `base` is the position of the reference level. `names` are shown in place of the levels.
     """
 
     name: str
@@ -97,6 +108,7 @@ class Factor(_Tagged, frozen=True, tag="Factor"):
     missing_level: bool
     contrast: Literal["treatment", "sum", "helmert", "diff", "poly"]
     base: Position
+    names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.contrast != "treatment":
@@ -106,8 +118,12 @@ class Factor(_Tagged, frozen=True, tag="Factor"):
     def width(self, reduced: bool) -> int:
         return len(self.levels) + self.missing_level - reduced
 
+    @property
+    def level_labels(self) -> list[str]:
+        return [*map(str, self.names or self.levels), *[MISSING_LABEL] * self.missing_level]
+
     def labels(self, reduced: bool) -> list[str]:
-        labels = [*map(str, self.levels), *[MISSING_LABEL] * self.missing_level]
+        labels = self.level_labels
         if reduced and self.contrast == "poly":
             labels = [".L", ".Q", ".C", *(f"^{k}" for k in range(4, len(labels)))][
                 : len(labels) - 1
@@ -116,6 +132,12 @@ class Factor(_Tagged, frozen=True, tag="Factor"):
             del labels[{"treatment": self.base, "sum": -1}.get(self.contrast, 0)]
             labels = [f"{self.contrast[0].upper()}.{label}" for label in labels]
         return [f"{self.name}[{label}]" for label in labels]
+
+    def undo_contrast(self, coef: Floats, axis: int = 0) -> Floats:
+        """The effect of each level, from the coefficients of the reduced columns along an axis."""
+        if self.contrast == "treatment":
+            return np.insert(coef, self.base, 0.0, axis=axis)
+        return np.moveaxis(np.tensordot(self.contrast_matrix(), coef, (1, axis)), 0, axis)
 
     def contrast_matrix(self) -> Floats:
         """Levels by reduced columns, for contrasts other than treatment."""
@@ -167,6 +189,15 @@ class Schema:
         """The positions of the factors that lose a level in some term."""
         blocks = (block for coding in self.codings for block in coding.blocks)
         return frozenset(index for block in blocks for index, drops in block if drops)
+
+    @cached_property
+    def woe_terms(self) -> list[Numeric]:
+        return [own for own in self.components if isinstance(own, Numeric) and own.woe]
+
+    @property
+    def has_bins(self) -> bool:
+        """Whether some term is of `woe` or of `bins`."""
+        return any(own.names if isinstance(own, Factor) else own.woe for own in self.components)
 
     @cached_property
     def open_factors(self) -> frozenset[str]:

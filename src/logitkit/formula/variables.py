@@ -20,11 +20,15 @@ from logitkit.sources.types.non_factors import (
 _LEVELS_SHOWN = 10
 
 
-def learn_variable(name: str, stats: ColumnStats, declared: Sequence[dict[str, Any]]) -> Variable:
+def learn_variable(
+    name: str, stats: ColumnStats, declared: Sequence[dict[str, Any]], is_binned: bool
+) -> Variable:
     """Decide a column's kind. `declared` has the options of each `C(name, ...)` in the formula."""
     is_number = stats.is_number(name) and not declared
     levels = [stats.levels[key] for key in sorted(stats.levels)]
     limits.check(len(levels), limits.LEVELS, f"levels in column {name!r}")
+    if is_binned and (is_number or not levels):
+        return Variable(name, "number", (), None, stats.is_binary, None, False, is_binned)
     if stats.is_infinite or any(isinstance(level, float) and math.isinf(level) for level in levels):
         raise ValueError(f"Column {name!r} holds an infinite value (inf).")
     if (stats.has_gaps and not stats.mean.weight) if is_number else not levels:
@@ -39,7 +43,9 @@ def learn_variable(name: str, stats: ColumnStats, declared: Sequence[dict[str, A
         reference = levels[find_reference(levels, declared[0] if declared else {})]
     except ValueError as error:
         raise ValueError(f"For column {name!r}, {error}") from None
-    return Variable(name, "factor", tuple(levels), reference, False, None, stats.has_gaps)
+    return Variable(
+        name, "factor", tuple(levels), reference, False, None, stats.has_gaps, is_binned
+    )
 
 
 def require_true_factor(name: str, stats: ColumnStats, rows: int) -> None:

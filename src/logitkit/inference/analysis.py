@@ -96,6 +96,8 @@ def explain_no_spread(observed: Observations) -> str:
     """Why some coefficients, or all, may have no robust error."""
     if observed.survey is not None and observed.survey.replicates:
         return "under some replicate's weights the estimate is infinite or not unique"
+    if observed.strata is not None and not observed.strata.unsampled.any():
+        return "the survey's fpc says that it is a census, which has no sampling error"
     return (
         "the estimates rest on a single cluster, or on rows that the fit matches exactly, so the "
         "scores have no spread to measure"

@@ -58,6 +58,9 @@ def influence(
     whole, coef = optimum.loss.rows.partitions.whole(), optimum.solution.coef
     without = approximate_deletion(whole, coef, family, outcomes, optimum.covariance_root())
     log_odds, share = family.log_odds(eta), outcomes.weights / outcomes.repeats
+    # The scale of sampling weights is arbitrary, so they are made to average one.
+    unit = outcomes.weights.sum() / outcomes.repeats.sum()
+    share = share / unit
     if outcomes.trials is None:
         own = log_odds[outcomes.response, np.arange(len(outcomes))]
         sign = 1.0 if family.event is None else np.where(outcomes.response == family.event, 1, -1)
@@ -71,7 +74,7 @@ def influence(
         sign, deviance = np.sign(excess), 2 * np.maximum(outcomes.saturated() + loss, 0.0)
     return {
         "leverage": without.leverage,
-        "cooks_distance": without.distance / optimum.loss.rows.size,
+        "cooks_distance": without.distance / unit / optimum.loss.rows.size,
         "resid_deviance": sign * np.sqrt(share * deviance),
         "resid_pearson": np.sqrt(share) * pearson,
     }

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Flags, Floats
 from logitkit.families.outcomes import Observations, Outcomes
 from logitkit.families.survey import Survey
 from logitkit.fitting.fit import fit
@@ -26,7 +26,9 @@ def estimate_by_replicates(
 
     A coefficient is unmeasured if some replicate cannot estimate it.
     """
-    coefs = np.array([_refit(model, optimum, observed, k) for k in range(len(survey.replicates))])
+    coefs = np.full((len(survey.replicates), model.size), np.nan)
+    for number in np.flatnonzero(_check_replicates(observed, survey)).tolist():
+        coefs[number] = _refit(model, optimum, observed, number)
     deviations = coefs - (model.coef if survey.mse else coefs.mean(axis=0))
     has_spread = np.isfinite(deviations).all(axis=0) & model.is_estimated
     root = np.where(has_spread, deviations, 0.0).T * np.sqrt(np.asarray(survey.scale))
@@ -44,6 +46,29 @@ def estimate_by_replicates(
         if len(lost) and has_spread.any()
         else None,
     )
+
+
+def _check_replicates(observed: Observations, survey: Survey) -> Flags:
+    """Which replicates weigh some row of the fit. Those unlike the main weights are refused."""
+
+    def add_up(own: Outcomes) -> Floats:
+        each = np.asarray(own.replicates)
+        gap = np.abs(each.mean(axis=0) - own.weights).sum()
+        return np.hstack([own.weights.sum(), gap, each.sum(axis=1), (each > 0) @ own.weights])
+
+    total, gap, *rest = observed.outcomes.total(add_up)
+    totals, kept = np.reshape(rest, (2, -1))
+    # Each row's mean over the replicates is its weight, but for the noise of drawing them.
+    if gap > (0.3 + len(totals) ** -0.5) * total:
+        main = "no main weights were given" if survey.weights is None else f"{survey.weights!r}"
+        raise ValueError(
+            f"The replicate weights do not average to the main weights ({main}). Name the column "
+            "that they replicate and, if they are factors, multiply them by it."
+        )
+    for name, own, usual in zip(survey.replicates, totals, kept, strict=True):
+        if not usual / 100 <= own <= 100 * usual:
+            raise ValueError(f"Column {name!r} is no replicate: it is far from the main weights.")
+    return np.asarray(totals > 0)
 
 
 def _refit(model: Estimates, optimum: Optimum, observed: Observations, number: int) -> Floats:

@@ -160,6 +160,8 @@ class Result:
 
     def require_finite(self, what: str) -> None:
         """Raise NotValid if some coefficients are infinite."""
+        if self.family.divergence_note and not self.converged:
+            raise NotValid(f"No {what}: the fit has found no finite optimum.")
         if self.estimates.unbounded is not None:
             lacks_firth = self.is_robust or not self.family.has_firth
             raise NotValid(

@@ -185,6 +185,11 @@ def require_comparable(first: Result, second: Result) -> None:
                 "No likelihood-ratio test: Firth's fits of two models have different penalties. "
                 "Use lr_tests() on the larger one, or fit both with firth=False."
             )
+    if {first.family.name, second.family.name} == {"binary", "mixed"}:
+        raise NotValid(
+            "No likelihood-ratio test: only one fit has a random intercept. random_test() tests "
+            "that, allowing for its boundary."
+        )
     if first.family.name != second.family.name:
         raise NotValid(
             f"No likelihood-ratio test: one fit is {first.family.name} and the other "

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ class Evaluation:
     """Accuracy, loss, AUC and calibration on some rows, from `Fit.evaluate`. A figure that the
     rows cannot give, such as the AUC of one class, is NaN.
 
-    With more than two classes, `brier` sums over the classes, while the AUC and calibration are
+    With more than two classes, `brier` sums over the classes, while the AUC, KS and calibration are
     means over them, each against the rest; `by_class` has each class's own, and only those have
     intervals for the calibration. Errors allow for a model's clusters and sampling weights. A
     conditional model's `accuracy` is the hit rate: the share of strata whose likeliest row is the
@@ -58,6 +58,8 @@ class Evaluation:
     by_class: pd.DataFrame = field(repr=False, compare=False)
     calibration_slope_ci: tuple[float, float] = (math.nan, math.nan)
     calibration_intercept_ci: tuple[float, float] = (math.nan, math.nan)
+    gini: float = math.nan  # twice the AUC, less one
+    ks: float = math.nan  # the widest gap between the distributions of the two outcomes' scores
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure but `by_class`."""
@@ -106,9 +108,9 @@ def evaluate(
     sums, confusion, total = ranked.sums, ranked.confusion, float(ranked.weights.sum())
     # DeLong's error is for independent rows, which those of a stratum are not.
     with_error = with_error and family.has_independent_rows
-    figures, se, df = {}, np.nan, math.inf
+    figures, se, df, ks = {}, np.nan, math.inf, np.nan
     if ranked.with_auc:
-        placements, areas, means = ranked.place()
+        (placements, areas, means), ks = ranked.place(), ranked.measure_ks()
         for (j, k), area in zip(ranked.with_auc.items(), areas, strict=True):
             scores = ranked.scored.map(partial(_select_scores, j, k))
             line = find_slope_and_intercept(scores, with_error)
@@ -137,6 +139,8 @@ def evaluate(
         by_class=by_class,
         calibration_slope_ci=(ends[0], ends[1]),
         calibration_intercept_ci=(ends[2], ends[3]),
+        gini=2 * auc - 1,
+        ks=ks,
     )
 
 
@@ -187,9 +191,28 @@ class _RankedCases:
         has_auc = (self.weights[evaluated] > 0) & (np.count_nonzero(self.weights) > 1)
         self.with_auc = {j: evaluated[j] for j in np.flatnonzero(has_auc).tolist()}
 
+    @cached_property
+    def _groups(self) -> Partitions[list[list[ScoreCounts]]]:
+        """The counts of the classes that have an AUC, sorted into ranges of scores."""
+        chosen = list(self.with_auc)
+        counts = self.scored.map(lambda cases: [cases.counts[j] for j in chosen])
+        return group_by_score(counts, list(self._samples))
+
+    def measure_ks(self) -> float:
+        """Kolmogorov and Smirnov's statistic, as a mean over the classes."""
+        events = self.weights[list(self.with_auc.values())]
+        totals = np.column_stack([events, self.weights.sum() - events])
+
+        def find_widest(group: list[list[ScoreCounts]]) -> Floats:
+            merged = (ScoreCounts.merge(pieces)[0] for pieces in zip(*group, strict=True))
+            shares = (c.cumulative() / own[:, None] for c, own in zip(merged, totals, strict=True))
+            return np.array([np.abs(own[0] - own[1]).max(initial=0.0) for own in shares])
+
+        return float(self._groups.fold(find_widest, lambda a, b: np.maximum(a, b)).mean())
+
     def place(self) -> tuple[Partitions[_Placements], Floats, Floats]:
         """The placement values, each class's AUC, and the mean influence of each label."""
-        found = _find_placements(self.scored, list(self._samples), self.with_auc, self.weights)
+        found = _find_placements(self.scored, self._groups, self.with_auc, self.weights)
         return found, *_areas(found, list(self.with_auc.values()), self.weights)
 
     def find_error(self, placements: Partitions[_Placements], means: Floats) -> tuple[float, float]:
@@ -246,12 +269,11 @@ class _Placements(NamedTuple):
 
 def _find_placements(
     scored: Partitions[_ScoredCases],
-    samples: list[ScoreSample],
+    groups: Partitions[list[list[ScoreCounts]]],
     with_auc: dict[int, int],
     totals: Floats,
 ) -> Partitions[_Placements]:
-    """Sort the scores into ranges, and send each one's rank back to the cases that have it."""
-    groups = group_by_score(scored.map(lambda cases: [cases.counts[j] for j in with_auc]), samples)
+    """Send each score's rank in the sorted `groups` back to the cases that have it."""
     places = groups.shuffle(_weights_ahead, len(scored))
     sides = {j: (k, totals[k], np.delete(totals, k).sum()) for j, k in with_auc.items()}
     return scored.zip(places).map(lambda pair: _place(sides, *pair))

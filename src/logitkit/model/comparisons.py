@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,9 @@ import pandas as pd
 from logitkit.arrays import Floats
 from logitkit.formula.components import ComponentValues
 from logitkit.formula.encoder import EncodedTerm
-from logitkit.formula.expressions import Expression, columns_of, plain_column
-from logitkit.formula.schema import MISSING_LABEL, Component, Factor, Numeric
+from logitkit.formula.expressions import Expression, columns_of, nodes, plain_column
+from logitkit.formula.levels import MISSING_LABEL
+from logitkit.formula.schema import Component, Factor, Numeric
 from logitkit.inference.intervals import USUAL_LEVEL, tabulate
 from logitkit.model.counterfactuals import VariableTerms
 from logitkit.model.odds_ratios import FIGURES, estimate_contrast, tabulate_ratios
@@ -129,7 +130,8 @@ class Comparisons:
 
     def _is_measurement(self, component: Component) -> bool:
         """Whether a component is a number that takes values other than 0 and 1."""
-        return isinstance(component, Numeric) and not self._encoder.is_indicator(component)
+        is_number = isinstance(component, Numeric) and component.woe is None
+        return is_number and not self._encoder.is_indicator(cast(Numeric, component))
 
     def _find_components(self, name: str) -> list[Component]:
         terms = (self._encoder.terms[k] for k in self._encoder.terms_by_variable[name])
@@ -150,6 +152,8 @@ class Comparisons:
             plain_column(c.expression) and getattr(c, "basis", None) is None for c in components
         ]
         first, *others = (self._encoder.terms[k] for k in self._encoder.terms_by_variable[name])
+        if any(isinstance(own, Numeric) and own.woe for own in components):
+            return False
         if not others and len(first.components) == 1 and all(is_plain):
             return name in self.at
         if variable.kind == "factor":
@@ -232,6 +236,13 @@ class Comparisons:
         (own,), column = term.components, term.columns[0]
         if isinstance(own, Factor):
             yield from _list_factor(term, own)
+        elif own.woe is not None:
+            labels = own.woe.label_bins(self._encoder.variables[own.expression[1]].binary)
+            values = own.woe.values.tolist()
+            base = int(np.add(own.woe.non_events, own.woe.events).argmax())
+            for code, label in enumerate(labels):
+                contrast = None if code == base else {column: values[code] - values[base]}
+                yield Comparison(own.expression[1], label, labels[base], contrast, (own, code))
         elif own.expression[0] == "missing":
             against, rest = self._to_fill.get(name := own.expression[1], (MEAN, {}))
             yield Comparison(name, MISSING_LABEL, against, {**rest, column: 1.0}, (own, 1))
@@ -280,6 +291,10 @@ class _Choice(NamedTuple):
 
 def _name(component: Component) -> str:
     """A component's name for a reader, without the formula's `C()` of a column or its `I()`."""
+    if isinstance(component, Factor) and component.names:
+        # A sum of comparisons, whose first holds the number that is cut.
+        cut = next(node[1] for node in nodes(component.expression) if node[0] == ">=")
+        return plain_column(cut) or component.name
     is_wrapped = component.name.startswith("I(") and component.name.count("(") == 1
     return plain_column(component.expression) or (
         component.name[2:-1] if is_wrapped else component.name
@@ -319,7 +334,7 @@ def _label_indicator(component: Component) -> list[str]:
 
 def _label_columns(component: Component, drops: bool) -> list[str]:
     if isinstance(component, Numeric):
-        return _label_indicator(component)[1:]
+        return ["per 1 of evidence"] if component.woe else _label_indicator(component)[1:]
     labels = (label[len(component.name) + 1 : -1] for label in component.labels(drops))
     is_treatment = drops and component.contrast == "treatment"
     return [label.removeprefix("T." * is_treatment) for label in labels]

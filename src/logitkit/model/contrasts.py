@@ -30,6 +30,8 @@ def parse_contrast(result: Result, weights: Any) -> Floats:
         )
     if not contrast.any():
         raise ValueError("A contrast needs a weight that is not zero.")
+    if result.family.extras_kind == "sd" and contrast[-1]:
+        raise ValueError("A standard deviation has no contrast. See random_summary().")
     return contrast
 
 

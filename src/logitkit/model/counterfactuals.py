@@ -17,8 +17,8 @@ from logitkit.design.features import Features
 from logitkit.diagnoses import NotValid
 from logitkit.formula.encoder import Encoded, Encoder
 from logitkit.formula.frames import is_missing, read_codes, read_numbers
-from logitkit.formula.levels import match_levels
-from logitkit.formula.schema import MISSING_LABEL, Variable
+from logitkit.formula.levels import MISSING_LABEL, match_levels
+from logitkit.formula.schema import Variable
 from logitkit.inference.effects import Averages, Effect
 from logitkit.inference.result import Result
 from logitkit.model.prepare import CodedRows
@@ -26,7 +26,7 @@ from logitkit.model.training_data import TrainingData
 from logitkit.partitions import Partitions
 
 _RELATIVE_STEP = 1e-4
-_MOST_GROUPS = 200
+MOST_GROUPS = 200
 
 
 def load_rows_to_vary(
@@ -49,9 +49,9 @@ def split_groups(coded: CodedRows, by: str | None) -> Iterator[tuple[Any, Intege
     column = coded.frame[by]
     codes, labels = read_codes(by, column)
     used = np.unique(codes[codes >= 0]).tolist()
-    if len(used) > _MOST_GROUPS:
+    if len(used) > MOST_GROUPS:
         raise ValueError(
-            f"by={by!r} has {len(used):,} values, and the limit is {_MOST_GROUPS} groups. Cut it "
+            f"by={by!r} has {len(used):,} values, and the limit is {MOST_GROUPS} groups. Cut it "
             "into bands first."
         )
     if (variable := coded.encoder.variables.get(by)) and variable.kind == "factor":
@@ -91,7 +91,7 @@ class Counterfactuals:
         self, result: Result, coded: CodedRows, variable: Variable, rows: Integers
     ) -> None:
         self.variable, self._coded = variable, coded
-        if variable.fill is not None or variable.missing_level:
+        if not variable.is_required:
             rows = rows[~is_missing(coded.frame[variable.name].iloc[rows])]
         self._rows, self._is_all = rows, len(rows) == len(coded.frame)
         self.frame = coded.frame if self._is_all else coded.frame.iloc[rows]

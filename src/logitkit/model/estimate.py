@@ -16,6 +16,7 @@ from logitkit.families.roles import Roles
 from logitkit.families.survey import POINT_TO_SURVEY, Strata
 from logitkit.fitting.fit import fit
 from logitkit.fitting.optimum import Optimum
+from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
 from logitkit.fitting.warnings import SOME_C, Remedies, diagnose, is_separated
 from logitkit.formula.calls import Operand
@@ -31,6 +32,8 @@ from logitkit.model.matrices import encode_matrix, matrix_encoder
 from logitkit.model.model import Model
 from logitkit.model.prepare import CodedRows, Prepared, collect_observations, prepare
 from logitkit.model.response import ResponseOptions
+from logitkit.model.scorecard import require_plain_binary
+from logitkit.model.selection import select_variables
 from logitkit.model.separation import explain_separation
 from logitkit.model.subset import select_rows
 from logitkit.model.survey import count_strata, refuse_lonely
@@ -53,12 +56,14 @@ def fit_frames(
     tunes: bool = False,
     matrix: sparse.csr_array | None = None,
     strata: Strata | None = None,
+    selects: bool = False,
 ) -> TrainingData:
     """Fit a formula to frames. With `tunes`, C is chosen by cross-validation.
 
     Frames in memory are kept, so they must share none with the user's data. A `matrix` takes the
     place of the formula's terms, and the frames' index then numbers its rows. A survey's `strata`
-    are for frames that hold only some of its rows.
+    are for frames that hold only some of its rows. With `selects`, a scorecard's variables are
+    chosen among the terms.
     """
     if not (formula.terms or formula.intercept or roles.offset) and matrix is None:
         raise ValueError(
@@ -84,6 +89,15 @@ def fit_frames(
         penalty=_allows_penalty(covariance, roles) and family.has_penalty,
         firth=covariance == "model" and not roles.sampling and family.has_firth,
     )
+    left_out: dict[str, str] = {}
+    if selects:
+        require_plain_binary(family, roles)
+
+        def pose(own: Encoder) -> Problem:
+            return _encode(replace(prepared, encoder=own), roles, None)[1].problem
+
+        formula, encoder, left_out = select_variables(formula, encoder, pose, settings)
+        prepared = replace(prepared, encoder=encoder)
     _require_enough_rows(prepared, settings, remedies)
     coded, observed = _encode(prepared, roles, matrix)
     family.require(f"{covariance} covariance")
@@ -113,7 +127,16 @@ def fit_frames(
         result = replace(result, proportional_odds=score_tests(result, optimum, encoder.terms))
     for warning in warnings:
         warn(warning)
-    model = Model(formula.text, encoder, roles, dropped, result, settings=settings, is_tuned=tunes)
+    model = Model(
+        formula.text,
+        encoder,
+        roles,
+        dropped,
+        result,
+        settings=settings,
+        is_tuned=tunes,
+        left_out=left_out,
+    )
     return TrainingData(model, CodedData(coded, observed), optimum)
 
 
@@ -263,9 +286,10 @@ def _diagnose(
 
 def _diagnose_errors(result: Result, observed: Observations, roles: Roles) -> Iterator[DataWarning]:
     if names := [result.index[position] for position in result.estimates.unmeasured]:
+        advice = " A level needs several clusters or rows for its spread to be measured."
         yield DataWarning(
-            f"No robust standard error for {quote_all(names)}: {explain_no_spread(observed)}. A "
-            "level needs several clusters or rows for its spread to be measured."
+            f"No robust standard error for {quote_all(names)}: {explain_no_spread(observed)}."
+            + advice * (roles.survey is None or len(names) < result.n_params)
         )
     if roles.sampling and roles.survey is None and (result.n_clusters or math.inf) <= _FEW_UNITS:
         yield DataWarning(

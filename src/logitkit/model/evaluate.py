@@ -1,23 +1,28 @@
 """A model's predictions for rows that have an outcome, ready for the metrics."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from logitkit.diagnoses import NotValid
+from logitkit.diagnoses import DataWarning, NotValid
 from logitkit.families.roles import Roles
 from logitkit.families.survey import Survey
 from logitkit.formula.components import Unscorable
-from logitkit.formula.frames import complete_cases
+from logitkit.formula.frames import complete_cases, read_codes
+from logitkit.formula.levels import MISSING_LABEL
 from logitkit.inference.estimates import Estimates, linear_predictors
-from logitkit.messages import pluralise
+from logitkit.messages import option, pluralise
 from logitkit.metrics.evaluation import Evaluation, Forecasts
 from logitkit.metrics.performance import Performance
+from logitkit.model.counterfactuals import MOST_GROUPS
 from logitkit.model.model import Model
 from logitkit.model.new_data import read_partitions
 from logitkit.model.predict import SkippedRows, score_rows
@@ -26,6 +31,7 @@ from logitkit.model.reading import open_data, warn_of
 from logitkit.model.response import locate_classes, read_outcomes
 from logitkit.model.subset import find_inside
 from logitkit.model.training_data import TrainingData
+from logitkit.partitions import Partitions
 from logitkit.partitions.threads import numeric_context
 from logitkit.sources import Table
 
@@ -64,6 +70,63 @@ def evaluate_model(model: Model, data: object, memory: object = None) -> Evaluat
         return performance.evaluate()
 
 
+def evaluate_groups(model: Model, data: object, by: object, memory: object) -> pd.DataFrame:
+    """Build the table of `Fit.evaluate(data, by=)`."""
+    if not isinstance(by, str):
+        raise ValueError(f"by must be one column's name, not {type(by).__name__}.")
+    with open_data(data, memory) as table:
+        roles = _choose_roles(model, table)
+        frames = read_partitions(model, table, [*roles.to_read, by], "evaluation")
+        frames, found = frames.persist(partial(_list_groups, by))
+        labels = sorted({*chain(*found)} - {None}, key=lambda own: (isinstance(own, str), own))
+        if len(labels) > MOST_GROUPS:
+            raise ValueError(
+                option("by", by) + f" has over {MOST_GROUPS} values. Cut it into bands first."
+            )
+        _, skipped = _forecast_frames(model, roles, frames)
+        _warn_of_skipped(skipped)
+        rows = {}
+        for label in [*labels, *[None] * any(None in own for own in found)]:
+            own = frames.map(partial(_select_group, by, label))
+            # A group in which no row has an outcome yet, such as the latest month, is left out.
+            with suppress(NotValid), warnings.catch_warnings(action="ignore", category=DataWarning):
+                rows[MISSING_LABEL if label is None else label] = _summarise(
+                    _forecast_frames(model, roles, own)[0]
+                )
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(by)
+
+
+def _list_groups(by: str, frame: pd.DataFrame) -> list[Any]:
+    """The values of a column, with None for its gaps. Those past the limit are not all listed."""
+    codes, values = read_codes(by, frame[by])
+    return [[*values, None][code] for code in np.unique(codes)[: MOST_GROUPS + 2]]
+
+
+def _select_group(by: str, label: object, frame: pd.DataFrame) -> pd.DataFrame:
+    codes, values = read_codes(by, frame[by])
+    return frame[np.array([own == label for own in (*values, None)])[codes]]
+
+
+def _summarise(performance: Performance) -> dict[str, float]:
+    figures, event = performance.evaluate(), performance.family.event
+    rates = {}
+    if event is not None:
+        weights = performance.totals.weights
+        expected = performance.forecasts.total(
+            partial(
+                lambda family, own: own.outcomes.totals @ family.probabilities(own.eta)[event],
+                performance.family,
+            )
+        )
+        rates = {
+            "event_rate": weights[event] / weights.sum(),
+            "expected_rate": expected / weights.sum(),
+        }
+    names = ["auc", "gini", "ks", "accuracy", "log_loss", "brier"]
+    names += ["calibration_slope", "calibration_intercept"]
+    return {"n_used": figures.n_used, **rates, **{name: getattr(figures, name) for name in names}}
+
+
 @numeric_context()
 def _forecast(estimates: Estimates, rows: CodedRows) -> Forecasts:
     outcomes = rows.outcomes
@@ -87,11 +150,24 @@ def _training_loss(training: TrainingData) -> tuple[int, float]:
 
 def _forecast_table(model: Model, table: Table, purpose: str) -> tuple[Performance, SkippedRows]:
     """Predict the table's labelled rows in one pass, and keep the predictions."""
-    family = model.result.family
+    roles = _choose_roles(model, table)
+    return _forecast_frames(model, roles, read_partitions(model, table, roles.to_read, purpose))
+
+
+def _find_cluster(model: Model) -> str | None:
     # The AUC of rows that come in sets has no error, with clusters or without.
-    cluster = (model.roles.cluster or model.roles.random) if family.has_independent_rows else None
-    roles = drop_absent_roles(replace(model.roles, cluster=cluster, random=None), table)
-    frames = read_partitions(model, table, roles.to_read, purpose)
+    is_independent = model.result.family.has_independent_rows
+    return (model.roles.cluster or model.roles.random) if is_independent else None
+
+
+def _choose_roles(model: Model, table: Table) -> Roles:
+    return drop_absent_roles(replace(model.roles, cluster=_find_cluster(model), random=None), table)
+
+
+def _forecast_frames(
+    model: Model, roles: Roles, frames: Partitions[pd.DataFrame]
+) -> tuple[Performance, SkippedRows]:
+    family, cluster = model.result.family, _find_cluster(model)
     kept, notes = frames.map(partial(forecast_rows, model, roles)).persist(lambda p: p[1:])
     each_skipped, unclustered = zip(*notes, strict=True)
     skipped = SkippedRows.combine(model, list(each_skipped))
@@ -161,6 +237,7 @@ def drop_absent_roles(roles: Roles, table: Table) -> Roles:
     if any(name.casefold() not in columns for name in roles.groups if name != roles.strata):
         roles = replace(roles, cluster=None, survey=None)
     if any(name.casefold() not in columns for name in roles.subset_columns):
+        warn_of([f"The data lack a column of the subset {roles.subset!r}, so every row counts."])
         roles = replace(roles, subset=None, subset_columns=())
     if roles.weights is None or roles.weights.casefold() in columns:
         return roles

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -58,6 +58,11 @@ class Model:
     # How it was fitted, and whether C was cross-validated. The model file keeps neither.
     settings: Settings | None = None
     is_tuned: bool = False
+    # A scorecard's scale, and why each variable that it does not use was left out.
+    scale: structs.Scale = field(default_factory=structs.Scale)
+    left_out: dict[str, str] = field(default_factory=dict)
+    # Those of the score and of each variable in the training rows, once they have been counted.
+    distributions: list[structs.Distribution] = field(default_factory=list)
 
     def recover_formula(self, terms: Sequence[tuple[Operand, ...]] | None = None) -> Formula:
         """The parsed formula, or another with these `terms` and an intercept."""
@@ -105,6 +110,8 @@ class Model:
             yield "Design", _describe_design(roles.survey, result.design)
         elif roles.cluster is not None:
             yield "Clusters", roles.cluster
+        if self.left_out:
+            yield "Left out", "; ".join(f"{name} ({why})" for name, why in self.left_out.items())
         if references := self.encoder.reference_levels:
             yield "Reference", "; ".join(f"{name} = {level}" for name, level in references.items())
 
@@ -126,6 +133,9 @@ class Model:
             write_schema(self.encoder.schema),
             write_result(self.result),
             copy_fields(self.conventions, structs.Conventions),
+            self.scale,
+            self.left_out,
+            self.distributions,
         )
 
     @classmethod
@@ -144,7 +154,13 @@ class Model:
         require(roles.strata in (None, *family.columns), "roles.strata")
         dropped = copy_fields(saved.dropped, Dropped)
         conventions = copy_fields(saved.conventions, Conventions)
-        return cls(saved.formula, encoder, roles, dropped, result, conventions)
+        require(len(saved.distributions) in (0, 1 + len(encoder.variables)), "distributions")
+        return cls(
+            *(saved.formula, encoder, roles, dropped, result, conventions),
+            scale=saved.scale,
+            left_out=saved.left_out,
+            distributions=saved.distributions,
+        )
 
 
 def _convert(survey: object, kind: type[structs.T]) -> structs.T | None:

@@ -120,7 +120,7 @@ class _AveragedRows:
     def _choose_numbers(self, name: str) -> list[Any]:
         """Observed values, which every transform accepts, over the middle 98% of the rows."""
         x = read_numbers(name, self.coded.frame[name]).astype(np.float64)
-        distinct, codes = np.unique(x[known := ~np.isnan(x)], return_inverse=True)
+        distinct, codes = np.unique(x[known := np.isfinite(x)], return_inverse=True)
         if len(distinct) > _POINTS:
             below = np.cumsum(np.bincount(codes, self.weight[known]))
             # Steps of equal length follow the tails, and steps of equal weight the bulk.

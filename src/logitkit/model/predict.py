@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias, TypeVar, get_args
+from typing import Any, TypeAlias, TypeVar, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,10 @@ def predict(model: Model, data: object, view: View[Output], memory: object = Non
     """Predict all the rows. A Dask frame gives a lazy collection."""
     if memory is not None:
         memory = Budget.of(memory)
-    if isinstance(data, np.ndarray):
+    if is_one_row(data):
+        label = getattr(data, "name", None)
+        data = pd.DataFrame([dict(cast(Any, data))], [0 if label is None else label])
+    elif isinstance(data, np.ndarray):
         data = frame_of_array(model.encoder, data)
     if sparse.issparse(data):
         views = [_predict_matrix(model, view, data)]
@@ -53,6 +56,13 @@ def predict(model: Model, data: object, view: View[Output], memory: object = Non
     _warn(model, [skipped for _, skipped in views])
     pieces = [rows for rows, _ in views if len(rows)] or [views[0][0]]
     return pieces[0] if len(pieces) == 1 else pd.concat(pieces)
+
+
+def is_one_row(data: object) -> bool:
+    """Whether data are a Series, or a mapping of single values and not of columns."""
+    if isinstance(data, Mapping):
+        return bool(data) and any(map(pd.api.types.is_scalar, data.values()))
+    return isinstance(data, pd.Series)
 
 
 def predict_partitions(
@@ -168,10 +178,14 @@ class PredictedRows:
     """A model's `prediction` for a frame's `scorable` rows, and why the others were `skipped`."""
 
     model: Model
-    index: pd.Index[Any]
+    frame: pd.DataFrame
     scorable: Flags
     prediction: Prediction
     skipped: SkippedRows
+
+    @property
+    def index(self) -> pd.Index[Any]:
+        return self.frame.index
 
     def condition(self, frame: pd.DataFrame, rows: Flags) -> PredictedRows:
         """Keep these scorable rows, and condition each on any stratum or group that it has."""
@@ -270,14 +284,26 @@ def score_rows(model: Model, frame: pd.DataFrame, encoded: Encoded | None = None
         features, eta = features.take(np.flatnonzero(~overflows)), eta[:, ~overflows]
     lost = int(np.count_nonzero(~scorable))
     skipped = SkippedRows(len(frame), lost, tuple(causes), encoded.notes, encoded.unseen)
-    return PredictedRows(model, frame.index, scorable, Prediction(family, eta, features), skipped)
+    return PredictedRows(model, frame, scorable, Prediction(family, eta, features), skipped)
 
 
 def score_table(
-    model: Model, table: Table, threshold: float | None
+    model: Model, table: Table, threshold: float | None, more: View[pd.DataFrame] | None = None
 ) -> tuple[Partitions[pd.DataFrame], int]:
-    """Score each partition, and count the rows. The event is predicted from `threshold` upward."""
-    return predict_partitions(model, table, partial(_build_columns, threshold))
+    """Score each partition, and count the rows. The event is predicted from `threshold` upward.
+
+    `more` gives further columns.
+    """
+
+    def view(scored: PredictedRows) -> pd.DataFrame:
+        added = _build_columns(threshold, scored)
+        return (
+            added
+            if more is None
+            else added.assign(**{str(n): c.array for n, c in more(scored).items()})
+        )
+
+    return predict_partitions(model, table, view)
 
 
 def _build_columns(threshold: float | None, scored: PredictedRows) -> pd.DataFrame:

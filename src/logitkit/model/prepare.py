@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from logitkit.arrays import Flags, Integers
+from logitkit.arrays import Flags, Floats, Integers
 from logitkit.design.features import Features
 from logitkit.families.base import Family
 from logitkit.families.outcomes import Observations, Outcomes, OutcomeTotals
@@ -28,6 +28,7 @@ from logitkit.formula.learn import learn_schema
 from logitkit.formula.levels import Level, match_levels
 from logitkit.formula.moments import Extent
 from logitkit.formula.parser import Formula
+from logitkit.formula.transforms.woe import Woe
 from logitkit.messages import mention, option, pluralise, quote
 from logitkit.model.model import Dropped
 from logitkit.model.response import (
@@ -75,7 +76,7 @@ def prepare(
     policy = "drop" if missing is None else missing
     if policy not in ("drop", "indicator"):
         raise ValueError(option("missing") + f" must be 'drop' or 'indicator', not {policy!r}.")
-    required = formula.variables if policy == "drop" else ()
+    required = formula.required_variables if policy == "drop" else ()
     marked = frames.map(partial(_MarkedRows.of, roles, required, formula.variables))
     found = marked.total(partial(_FirstPass.of, formula, roles, policy))
     dropped, used = found.counts.dropped(roles, required), found.counts.used
@@ -95,13 +96,33 @@ def prepare(
     if family.has_own_intercepts:
         # Factors are coded as they are beside an intercept, though the model will have none.
         formula = replace(formula, intercept=True)
-    schema = learn_schema(
-        formula, found.stats, marked.map(lambda partition: partition.rows), all_levels
-    )
+    rows = marked.map(lambda partition: partition.rows)
+    if family.event is not None and any(own.basis is Woe for own in formula.operands):
+        rows = marked.map(partial(_add_outcomes, family, roles))
+    schema = learn_schema(formula, found.stats, rows, all_levels)
     if family.has_own_intercepts:
         schema = replace(schema, intercept=False)
     usable = marked.map(_MarkedRows.usable) if dropped.missing or dropped.absent else frames
     return Prepared(usable, dropped, family, Encoder(schema), used, found.counts.trials)
+
+
+def _add_outcomes(family: Family, roles: Roles, partition: _MarkedRows) -> TrainingRows:
+    outcomes = read_training_outcomes(partition.usable(), family, roles)
+    return replace(partition.rows, outcomes=weigh_outcomes(outcomes, family))
+
+
+def weigh_outcomes(outcomes: Outcomes, family: Family, share: Floats | float = 1.0) -> Floats:
+    """Each row's weight of non-events and of events, and the observations that those stand for.
+
+    `share` has a factor for each case.
+    """
+    row, labels, weight = outcomes.cases
+    weight = share * (np.ones(len(row)) if weight is None else weight)
+    parts = weight * (labels != family.event), weight * (labels == family.event)
+    return np.array(
+        [np.bincount(row, own, len(outcomes)) for own in (*parts, share * outcomes.case_copies)],
+        np.float64,
+    )
 
 
 def is_absent(frame: pd.DataFrame, roles: Roles) -> Flags:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,8 @@ from logitkit.metrics.evaluation import Evaluation
 from logitkit.metrics.performance import Performance
 from logitkit.model import contrasts, random_intercepts
 from logitkit.model.comparisons import tabulate_forest
-from logitkit.model.evaluate import evaluate_model, open_performance
+from logitkit.model.distributions import measure_stability
+from logitkit.model.evaluate import evaluate_groups, evaluate_model, open_performance
 from logitkit.model.influential_rows import (
     InfluentialRows,
     find_influential_rows,
@@ -36,6 +37,13 @@ from logitkit.model.odds_ratios import compute_odds_ratios
 from logitkit.model.page import Summary
 from logitkit.model.partial_dependence import PartialDependence, compute_partial_dependence
 from logitkit.model.predict import PredictedRows, predict
+from logitkit.model.scorecard import (
+    award_points,
+    build_card,
+    check_reasons,
+    tabulate_bands,
+    tabulate_card,
+)
 from logitkit.model.summary import summarise, tabulate_coefficients
 from logitkit.model.training_data import TrainingData
 from logitkit.model.validation import validate
@@ -493,11 +501,7 @@ class Results:
         return predict(self.model, data, PredictedRows.labels, memory)
 
     def predict_proba(self, data: object, *, memory: str | float | None = None) -> pd.DataFrame:
-        """Each class's probability. A row that cannot be scored gets NaN, and a warning says why.
-
-        A conditional fit gives probabilities within the stratum, given one event in it.
-        `memory` and Dask frames are as in `predict`.
-        """
+        """Each class's probability, with NaN in a row that cannot be scored."""
         return predict(self.model, data, PredictedRows.probabilities, memory)
 
     def predict_interval(
@@ -510,13 +514,34 @@ class Results:
         self._result.require_errors("intervals")
         return predict(self.model, data, partial(PredictedRows.intervals, level=level), memory)
 
-    def evaluate(self, data: object, *, memory: str | float | None = None) -> Evaluation:
-        """Accuracy, log loss, AUC, Brier score and calibration on rows that have a response.
+    @overload
+    def evaluate(
+        self, data: object, *, by: None = None, memory: str | float | None = None
+    ) -> Evaluation: ...
+    @overload
+    def evaluate(
+        self, data: object, *, by: str, memory: str | float | None = None
+    ) -> pd.DataFrame: ...
+    def evaluate(
+        self, data: object, *, by: str | None = None, memory: str | float | None = None
+    ) -> Evaluation | pd.DataFrame:
+        """Accuracy, log loss, AUC, Gini, KS, Brier score and calibration on rows with a response.
 
+        With `by`, it is a table with a row for each value of that column, such as each month.
         The figures are exact at any size: data past the budget `memory` are sorted on disk, and
         a Dask frame on its workers.
         """
-        return evaluate_model(self.model, data, memory)
+        if by is None:
+            return evaluate_model(self.model, data, memory)
+        return evaluate_groups(self.model, data, by, memory)
+
+    def stability(self, data: object, *, memory: str | float | None = None) -> pd.DataFrame:
+        """The population stability index, `psi`, of the score and of each variable in new rows.
+
+        The `most_changed` bin comes with its `training_share` and `new_share`. The rows need no
+        response.
+        """
+        return measure_stability(self.training, data, memory)
 
     def performance(self, data: object = None) -> AbstractContextManager[Performance]:
         """What the performance plots draw, for the labelled rows of `data` or else the training
@@ -525,3 +550,40 @@ class Results:
         Use it as `with fit.performance(test) as found:`. Figures are computed as they are read.
         """
         return open_performance(self.training, data)
+
+    # Scorecards
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Why `scorecard=True` left out each variable that it did."""
+        return dict(self.model.left_out)
+
+    def scorecard(
+        self, points: float | None = None, odds: float | None = None, pdo: float | None = None
+    ) -> pd.DataFrame:
+        """The `rows`, `events`, `event_rate`, `woe`, `iv` and whole `points`, by variable and bin.
+
+        A score of `points` means these `odds` of non-events to events, and `pdo` more points
+        double them. They are 600, 50 and 20, unless the fit's `scorecard` set others.
+        """
+        return tabulate_card(self.training, {"points": points, "odds": odds, "pdo": pdo})
+
+    def points(
+        self, data: object, reasons: int = 3, *, memory: str | float | None = None, **scale: float
+    ) -> pd.DataFrame:
+        """Each row's `score`, and as `reason_1` and so on the variables that cost it the most.
+
+        A variable costs the points of its best bin less the row's own. `scale` takes the options of
+        `scorecard`. `memory` and Dask frames are as in `predict`.
+        """
+        view = partial(award_points, build_card(self.model, scale), check_reasons(reasons))
+        return predict(self.model, data, view, memory)
+
+    def score_bands(self, data: object = None, **scale: float) -> pd.DataFrame:
+        """The `rows`, `events`, `event_rate` and `expected_rate` in each band of scores, for the
+        labelled rows of `data` or else the training rows.
+
+        `share_above` and `event_rate_above` describe a band with all those above it. `scale` takes
+        the options of `scorecard`.
+        """
+        return tabulate_bands(self.training, data, scale)

@@ -13,14 +13,14 @@ from logitkit.families.roles import Roles
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.settings import Settings
 from logitkit.formula.parser import Formula
-from logitkit.model.prepare import CodedRows
+from logitkit.model.prepare import CodedRows, read_training_outcomes, weigh_outcomes
 
 
 class Reweighting:
     """Learns from and poses the `coded` rows again. `weight` is each case's own."""
 
     def __init__(self, formula: Formula, coded: CodedRows, roles: Roles, missing: str) -> None:
-        self._formula, self.coded, self._missing = formula, coded, missing
+        self._formula, self.coded, self._roles, self._missing = formula, coded, roles, missing
         row, _, weight = coded.outcomes.cases
         self.weight = np.ones(len(row)) if weight is None else weight
         # Whether a case's weight counts independent observations, which may go separate ways.
@@ -28,13 +28,19 @@ class Reweighting:
         self._problem: Problem | None = None
 
     def relearn(self, weight: Floats) -> CodedRows:
-        """All the rows, coded by the means, scales and knots that these weights give."""
+        """All the rows, coded by the means, scales, knots and bins that these weights give."""
         coded, outcomes = self.coded, self.coded.outcomes
         if not coded.has_variables:
             return coded
         share = np.bincount(outcomes.cases.row, weight, len(outcomes)) / outcomes.totals
         repeats = share * outcomes.repeats
-        encoder = coded.encoder.relearn(self._formula, coded.frame, repeats, self._missing)
+        weighed = None
+        if coded.encoder.schema.woe_terms:
+            # A family may have recoded the outcomes, and left some out of its cases.
+            own = read_training_outcomes(coded.frame, coded.family, self._roles)
+            by_case = share if own.trials is None else weight / self.weight
+            weighed = weigh_outcomes(own, coded.family, by_case)
+        encoder = coded.encoder.relearn(self._formula, coded.frame, repeats, self._missing, weighed)
         # Another mean could put a row outside a function's domain, as in log(center(x) + 1).
         if encoder is coded.encoder or (encoded := encoder.encode(coded.frame)).unscorable:
             return coded

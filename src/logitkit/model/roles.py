@@ -37,6 +37,12 @@ class RoleOptions:
                 raise ValueError(
                     "A survey has its own weights, strata and units, so it cannot go with "
                     + option(name)
+                    + ". Give "
+                    + option("survey_weights", in_python="Survey(weights=)")
+                    + ", "
+                    + option("survey_strata", in_python="Survey(strata=)")
+                    + " and "
+                    + option("psu", in_python="Survey(psu=)")
                     + "."
                 )
 

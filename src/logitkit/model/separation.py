@@ -22,7 +22,8 @@ from logitkit.fitting.problem import Problem
 from logitkit.fitting.warnings import SeparationCause, infinite_columns, is_on_host
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.expressions import plain_column
-from logitkit.formula.schema import MISSING_LABEL, Factor, Schema
+from logitkit.formula.levels import MISSING_LABEL
+from logitkit.formula.schema import Factor, Schema
 from logitkit.messages import pluralise, quote
 from logitkit.objective.likelihoods.classes import ClassLikelihood
 from logitkit.partitions import InMemory, Partitions
@@ -144,7 +145,10 @@ def _decode_flag(name: str, columns: Integers) -> _Decoder:
 def _decode_factor(factor: Factor, reduced: bool, columns: Integers, places: Integers) -> _Decoder:
     """A factor's decoder. `places` say which of its own columns each of the `columns` repeats."""
     name = plain_column(factor.expression) or factor.name
-    levels = [quote(level) if isinstance(level, str) else str(level) for level in factor.levels]
+    levels = [
+        quote(level) if isinstance(level, str) else str(level)
+        for level in factor.names or factor.levels
+    ]
     labels = [f"{name} = {level}" for level in levels + [MISSING_LABEL] * factor.missing_level]
     positions = np.arange(len(labels), dtype=np.float64)
     if not reduced:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ from logitkit.partitions.threads import numeric_context
 
 HEADINGS = ("Term", "Coef", "SE", "p", "Odds ratio", "95% lower", "95% upper")
 _PROFILED = "*"
+_WOE_NOTE = (
+    "The errors of woe terms take the bins as given. Those were learned from the same outcomes, so "
+    "these p-values are too small."
+)
 
 
 @numeric_context()
@@ -68,6 +73,8 @@ def summarise(model: Model, table: pd.DataFrame) -> Summary:
         tables=lay_out_coefficients(model, table, result.method == "firth"),
         notes=[*filter(None, [family.coefficient_note]), *_write_notes(result, table)],
     )
+    if model.encoder.schema.woe_terms and result.no_errors is None:
+        page = replace(page, notes=[*page.notes, _WOE_NOTE])
     return Summary(page)
 
 

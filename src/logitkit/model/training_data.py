@@ -177,7 +177,7 @@ def _code_training_rows(model: Model, frames: Partitions[pd.DataFrame]) -> Coded
     """Code the rows, and check their count, weight and likelihood; their order is free."""
     result, roles, encoder = model.result, model.roles, model.encoder
     variables = encoder.variables.values()
-    required = [v.name for v in variables if v.fill is None and not v.missing_level]
+    required = [own.name for own in variables if own.is_required]
     try:
         usable, _ = usable_rows(select_rows(frames, roles)[0], roles, required)
         code = partial(CodedRows.of, encoder=encoder, family=result.family, roles=roles)

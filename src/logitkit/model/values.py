@@ -13,8 +13,8 @@ from logitkit.formula.components import ComponentValues
 from logitkit.formula.encoder import Encoder
 from logitkit.formula.expressions import Expression, columns_of
 from logitkit.formula.frames import is_missing, suggest
-from logitkit.formula.levels import as_level
-from logitkit.formula.schema import MISSING_LABEL, Variable
+from logitkit.formula.levels import MISSING_LABEL, as_level
+from logitkit.formula.schema import Variable
 from logitkit.formula.transforms.base import Weighted, find_distinct
 from logitkit.formula.variables import find_level
 from logitkit.model.prepare import CodedRows
@@ -100,7 +100,8 @@ def _reader(training: TrainingData, expression: Expression) -> partial[Weighted]
 def _read(expression: Expression, unit: float, total: float, rows: CodedRows) -> Weighted:
     table, is_observed = read_expression(expression, rows)
     weight = round_for_exact_sums(rows.outcomes.totals / unit, total)
-    return table.evaluate(expression)[is_observed], weight[is_observed]
+    is_observed &= np.isfinite(x := table.evaluate(expression))
+    return x[is_observed], weight[is_observed]
 
 
 def read_expression(expression: Expression, rows: CodedRows) -> tuple[ComponentValues, Flags]:

@@ -1,5 +1,6 @@
 """Plots, as functions that take and return matplotlib axes."""
 
+from logitkit.plots.bins import bins_plot
 from logitkit.plots.boundary import decision_boundary
 from logitkit.plots.curves import loss_curves, sigmoid
 from logitkit.plots.effects import effect_plot
@@ -19,6 +20,7 @@ from logitkit.plots.performance import (
 )
 
 __all__ = [
+    "bins_plot",
     "calibration_curve",
     "coefficient_path",
     "confusion_matrix",

@@ -15,6 +15,7 @@ from logitkit.plots.canvas import format_weight, shorten
 from logitkit.report import model
 from logitkit.report.html import Html, join, left_out, tag
 from logitkit.report.performance import describe_performance, headline
+from logitkit.report.scorecard import describe_scorecard
 
 _HEAD = Html(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -35,6 +36,7 @@ def write_report(fit: Results, path: str | os.PathLike[str], test: object) -> No
     facts = ((tag("dt", a), tag("dd", shorten(b, _MOST_CHARACTERS))) for a, b in page.facts)
     sections = {
         "Model": [tag("dl", *map(join, facts), kind="facts")],
+        "Scorecard": list(describe_scorecard(fit, test)),
         "Odds ratios": list(model.odds_ratios(fit, page)),
         "Performance": measured,
         "Effects": _from_rows(fit, "effects on the probability", model.effects(fit)),
@@ -42,6 +44,7 @@ def write_report(fit: Results, path: str | os.PathLike[str], test: object) -> No
             fit, "influence measures", model.influential_rows(fit, has_test)
         ),
     }
+    sections = {title: content for title, content in sections.items() if content}
     anchors = {title: title.lower().replace(" ", "-") for title in sections}
     title = f"Model of {shorten(fit.response, 120)}"
     body = tag(

@@ -12,7 +12,8 @@ import pandas as pd
 from logitkit.arrays import Floats
 from logitkit.diagnoses import NotValid
 from logitkit.families.roles import Roles
-from logitkit.formula.schema import MISSING_LABEL, Component, Factor
+from logitkit.formula.levels import MISSING_LABEL
+from logitkit.formula.schema import Component, Factor
 from logitkit.inference.intervals import USUAL_LEVEL
 from logitkit.inference.result import Result
 from logitkit.model.comparisons import MEAN, TIMES, Comparison, Comparisons, estimate_comparisons
@@ -116,13 +117,17 @@ def _count(training: TrainingData, comparisons: Sequence[Comparison]) -> Floats:
     counts = np.full((len(comparisons), len(training.model.result.family.classes)), np.nan)
     counted = {k: own.counted for k, own in enumerate(comparisons) if own.counted}
     if counted and training.has_rows and training.has_variables:
-        sizes = {
-            own: own.width(False) if isinstance(own, Factor) else 2 for own, _ in counted.values()
-        }
+        sizes = {own: _count_codes(own) for own, _ in counted.values()}
         totals = training.partitions.total(partial(_count_levels, training.model.roles, sizes))
         firsts = dict(zip(sizes, np.cumsum([0, *sizes.values()]), strict=False))
         counts[list(counted)] = totals[[firsts[own] + code for own, code in counted.values()]]
     return counts
+
+
+def _count_codes(component: Component) -> int:
+    if isinstance(component, Factor):
+        return component.width(False)
+    return 2 if component.woe is None else component.woe.size
 
 
 def _count_levels(roles: Roles, sizes: dict[Component, int], rows: CodedRows) -> Floats:
@@ -136,6 +141,8 @@ def _count_levels(roles: Roles, sizes: dict[Component, int], rows: CodedRows) ->
         values, is_observed = read_expression(component.expression, rows)
         if isinstance(component, Factor):
             codes, is_observed = values.compute(component), np.ones(len(outcomes), dtype=bool)
+        elif component.woe is not None:
+            codes, is_observed = values.locate(component), np.ones(len(outcomes), dtype=bool)
         elif rows.encoder.is_indicator(component):
             codes = values.evaluate(component.expression) == 1
             is_observed |= component.expression[0] == "missing"
@@ -195,6 +202,8 @@ def _describe_method(
         weights = " Estimates are weighted, and counts are not."
         weights *= result.sampling and first.model.roles.weights is not None
         yield f"Errors are {describe_covariance(result)}.{weights}"
+    if first.model.encoder.schema.woe_terms and result.no_errors is None:
+        yield "The intervals of woe terms take the bins as given, and so are too narrow."
     if any(own.model.result.method == "firth" for own in imputations):
         limits = "profile limits" if len(imputations) == 1 else "Wald's limits"
         limits += " where those were saved" * (len(imputations) == 1 and not first.has_rows)

@@ -3,6 +3,7 @@
 import math
 from itertools import accumulate
 
+from logitkit.export.plan import list_open_factors
 from logitkit.export.sql.cte import Steps
 from logitkit.export.sql.expressions import Arithmetic
 from logitkit.export.sql.levels import LevelMatcher, position_among
@@ -26,8 +27,7 @@ class SqlEncoder:
         self.required: dict[str, None] = {}
         self.cells = CellReader(self.dialect, model.conventions)
         self.schema = model.encoder.schema
-        # In these factors an unseen level is coded after the others, and has no effect.
-        self._open_factors = self.schema.open_factors if model.result.is_penalised else ()
+        self._open_factors = list_open_factors(model)
         self._values = {
             name: self._read_code(variable) if variable.kind == "factor" else self.number(variable)
             for name, variable in self.schema.variables.items()
@@ -44,6 +44,11 @@ class SqlEncoder:
     def number(self, variable: Variable) -> str:
         column = self.column(variable.name)
         value = self.cells.number(column, variable.name, binary=variable.binary)
+        if variable.is_binned:
+            # A gap has a bin, but text that is no number has none.
+            gap = self.cells.is_missing(column)
+            self.require(self.steps.read(f"CASE WHEN {gap} THEN 0 ELSE {value} END"))
+            return self.steps.read(f"CASE WHEN {gap} THEN NULL ELSE {value} END")
         if variable.fill is not None:
             fill = self.dialect.number(variable.fill)
             value = f"CASE WHEN {self.cells.is_missing(column)} THEN {fill} ELSE {value} END"
@@ -60,8 +65,28 @@ class SqlEncoder:
             position = f"coalesce({position}, {len(factor.levels)})"
         return self.require(self.steps.let(position))
 
+    def locate(self, component: Numeric) -> str:
+        """The position of the row's bin in a term of `woe`."""
+        woe, variable = component.woe, self.schema.variables[component.expression[1]]
+        assert woe is not None
+        x, number = self._values[variable.name], self.dialect.number
+        if woe.breaks is None:
+            places = [*woe.place_levels(variable.levels), *[woe.gap] * variable.missing_level]
+            arms = [f"WHEN {code} THEN {place}" for code, place in enumerate([*places, woe.size])]
+            return self.steps.let(f"CASE {x} {' '.join(arms)} ELSE {woe.gap} END")
+        gap = f"{x} IS NULL"
+        if variable.fill is not None:
+            gap = f"{self._evaluate(('missing', variable.name))} = 1"
+        codes = enumerate(woe.groups, woe.first_group)
+        arms = [f"WHEN {gap} THEN {woe.gap}"]
+        arms += [f"WHEN {x} = {number(float(code))} THEN {place}" for place, (code,) in codes]
+        arms += [f"WHEN {x} < {number(end)} THEN {place}" for place, end in enumerate(woe.breaks)]
+        return self.steps.let(f"CASE {' '.join(arms)} ELSE {len(woe.breaks)} END")
+
     def numeric(self, component: Numeric) -> list[str]:
         """The component's columns."""
+        if component.woe is not None:
+            return [self.steps.let(self.math.lookup(self.locate(component), component.woe.values))]
         x = self._evaluate(component.expression)
         if plain_column(component.expression) is None:
             x = self.require(self.math.finite(x))
@@ -71,10 +96,11 @@ class SqlEncoder:
         return [self.require(self.math.finite(column)) for column in columns]
 
     def _read_code(self, variable: Variable) -> str:
-        is_open = variable.name in self._open_factors
+        is_open = variable.is_binned or variable.name in self._open_factors
         unseen = str(len(variable.levels) + variable.missing_level) if is_open else "NULL"
         levels = LevelMatcher(self.steps, self.cells)
-        return self.require(levels.code(self.column(variable.name), variable, unseen))
+        code = levels.code(self.column(variable.name), variable, unseen)
+        return code if variable.is_binned else self.require(code)
 
     def _evaluate(self, expression: Expression) -> str:
         operation, *arguments = expression

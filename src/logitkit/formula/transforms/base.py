@@ -2,7 +2,8 @@
 
 A stateful transform is a function in a formula that learns something from the training rows, such
 as a mean or knots, and applies it unchanged to new rows. The parser, the encoder, the model file,
-the exporters and marginal effects know transforms only through this module.
+the exporters and marginal effects know transforms only through this module. The one exception is
+`woe`, which also reads the outcome, gaps and levels.
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ class TrainingSize(NamedTuple):
 class Transform(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="type"):
     """A function of one number in a formula. An instance holds what it has learned.
 
-    Subclass `Basis` or `Inline`, and decorate the subclass with `register`.
+    Subclass `Basis`, `Inline` or `Cut`, and decorate the subclass with `register`.
     """
 
     function: ClassVar[str]
@@ -52,6 +53,17 @@ class Inline(Transform, frozen=True):
 
     It is computed, saved and exported as that arithmetic.
     """
+
+    @abstractmethod
+    def apply(self, x: Expression) -> Expression: ...
+
+
+class Cut(Transform, frozen=True):
+    """A transform that makes a factor. It becomes arithmetic that gives each level's position."""
+
+    @property
+    @abstractmethod
+    def labels(self) -> Sequence[str]: ...
 
     @abstractmethod
     def apply(self, x: Expression) -> Expression: ...
@@ -127,7 +139,7 @@ class Piecewise(NamedTuple):
 BasisTable: TypeAlias = Monomials | Recurrence | Piecewise
 
 TRANSFORMS: list[type[Transform]] = []
-_Class = TypeVar("_Class", bound=type[Basis] | type[Inline])
+_Class = TypeVar("_Class", bound=type[Basis] | type[Inline] | type[Cut])
 
 
 def register(kind: _Class) -> _Class:

@@ -14,6 +14,7 @@ from logitkit.formula.expressions import OPERATIONS, Expression
 from logitkit.formula.levels import Level
 from logitkit.formula.schema import Coding, Component, Factor, Numeric, Schema, Variable
 from logitkit.formula.transforms.base import TRANSFORMS, Basis
+from logitkit.formula.transforms.woe import Woe
 from logitkit.messages import quote
 from logitkit.model.file.envelope import NeedsUpgrade
 from logitkit.model.file.structs import Struct, from_data, require, to_data
@@ -65,7 +66,8 @@ def _check_levels(levels: tuple[Level, ...]) -> None:
 
 def _read_variable(saved: Variable) -> Variable:
     if saved.kind == "number":
-        return Variable.number(saved.name, saved.binary, saved.fill)
+        number = Variable.number(saved.name, saved.binary, saved.fill)
+        return replace(number, is_binned=saved.is_binned)
     _check_levels(saved.levels)
     require(saved.reference in saved.levels, f"variable {saved.name!r}")
     return replace(saved, binary=False, fill=None)
@@ -74,6 +76,11 @@ def _read_variable(saved: Variable) -> Variable:
 def _read_component(saved: SavedNumeric | Factor, variables: dict[str, Variable]) -> Component:
     if isinstance(saved, SavedNumeric):
         basis = None if saved.basis is None else _read_basis(saved.basis)
+        match basis, saved.expression:
+            case Woe(breaks=breaks), ["column", str(name)] if name in variables:
+                require((breaks is None) == (variables[name].kind == "factor"), "a term of woe()")
+                return Numeric(saved.name, ("column", name), basis)
+        require(not isinstance(basis, Woe), "a term of woe()")
         return Numeric(saved.name, _read_expression(saved.expression, variables), basis)
     _check_levels(saved.levels)
     match expression := saved.expression:
@@ -84,6 +91,7 @@ def _read_component(saved: SavedNumeric | Factor, variables: dict[str, Variable]
             expression = _read_expression(expression, variables)
             numbers = {float(level) for level in saved.levels if isinstance(level, int | float)}
             agrees = len(numbers) == len(saved.levels) and not saved.missing_level
+    agrees &= len(saved.names) in (0, len(saved.levels))
     require(agrees and saved.base < len(saved.levels), f"factor {saved.name!r}")
     return replace(saved, expression=expression)
 
@@ -94,7 +102,7 @@ def _read_expression(item: object, variables: dict[str, Variable], depth: int = 
     match item:
         case ["number", int() | float() as value] if _is_number(value):
             return ("number", float(value))
-        case [_, str(name), *_] if name not in variables:
+        case [_, str(name), *_] if name not in variables or variables[name].is_binned:
             pass
         case ["column", str(name)] if not any(isinstance(v, str) for v in variables[name].levels):
             return ("column", name)

@@ -121,6 +121,22 @@ class Conventions(Struct):
     headerless_width: Count | None = None
 
 
+class Scale(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A scorecard's `points` at the base `odds`, and the points that double the odds."""
+
+    points: float = 600.0
+    odds: Positive = 50.0
+    pdo: Positive = 20.0
+
+
+class Distribution(Struct):
+    """The weight of each outcome in some bins, and their `breaks` unless a term gives the bins."""
+
+    breaks: tuple[float, ...]
+    non_events: tuple[Annotated[float, Meta(ge=0)], ...]
+    events: tuple[Annotated[float, Meta(ge=0)], ...]
+
+
 class Model(Struct):
     formula: str
     roles: Roles
@@ -128,6 +144,9 @@ class Model(Struct):
     encoding: dict[str, Any]  # its keys are in encoding.py
     result: Result
     conventions: Conventions = msgspec.field(default_factory=Conventions)
+    scale: Scale = Scale()
+    left_out: dict[str, str] = {}
+    distributions: list[Distribution] = []
 
 
 def to_data(saved: Struct) -> Any:

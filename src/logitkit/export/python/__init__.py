@@ -1,0 +1,1 @@
+"""A fitted model as the source of a Python module that needs only the standard library."""
