@@ -25,7 +25,7 @@ formula <- reformulate(c(grep("^x", names(rows), value = TRUE), "(1 | group)"), 
 cat(sprintf('"%s"\\n', packageVersion("lme4")))
 setTimeLimit(elapsed = as.numeric(given[2]))
 seconds <- system.time(fit <- try(glmer(formula, rows, binomial)))[["elapsed"]]
-if (seconds < as.numeric(given[2])) cat(sprintf("[%f, %f]\\n", seconds, getME(fit, "theta")))
+if (seconds < 0.99 * as.numeric(given[2])) cat(sprintf("[%f, %f]\\n", seconds, getME(fit, "theta")))
 """
 
 

@@ -178,6 +178,7 @@ class Woe(Basis, frozen=True, tag="Woe"):
     def is_valid(self) -> bool:
         counts, members = (self.non_events, self.events), [*chain.from_iterable(self.groups)]
         limits.check(len(members) + self.size, 2 * limits.LEVELS, "bins and levels")
+        limits.check(len(self.breaks or ()), limits.BINS, "breaks")
         are_codes = all(len(own) == 1 and not isinstance(own[0], str) for own in self.groups)
         return (
             (self.breaks is None or (are_codes and all(a < b for a, b in pairwise(self.breaks))))
