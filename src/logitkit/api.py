@@ -37,7 +37,7 @@ from logitkit.model.reading import (
 from logitkit.model.response import ResponseOptions, check_order
 from logitkit.model.results import Results
 from logitkit.model.roles import RoleOptions
-from logitkit.model.scorecard import check_reasons, make_scale
+from logitkit.model.scorecard import check_reasons, make_scale, warn_if_inverted
 from logitkit.model.selection import wrap_in_woe
 from logitkit.model.training_data import TrainingData
 from logitkit.partitions.connection import Client
@@ -218,6 +218,8 @@ def fit(
         training.model = model = replace(training.model, conventions=conventions, scale=scale)
         if model.encoder.schema.has_bins and model.result.family.event is not None:
             get_distributions(training)  # now, so that they are saved with the model
+        if selects and positive is None and reference is None:
+            warn_if_inverted(model)
     if not (training.in_memory or table is data):
         # The temporary copy goes now; what needs the rows later reads them again.
         source = str(Path(table.name).expanduser().absolute()) if table.paths else data

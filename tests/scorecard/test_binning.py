@@ -39,7 +39,7 @@ def search_every_merge(counts, least, most):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_merge_is_the_best_of_all(seed, most):
     counts = np.random.default_rng(seed).integers([[1], [0]], [[40], [9]], (2, 9)).astype(float)
-    found = merge_bins(counts, counts.sum(axis=1), 25, most)
+    found = merge_bins(counts, counts.sum(axis=1), lambda own: own.sum(axis=0) >= 25, most)
     expected = search_every_merge(counts, 25, most or 9)
     assert {shape: own.value for shape, own in found.items()} == pytest.approx(expected)
     for shape, own in found.items():
@@ -100,7 +100,7 @@ def test_a_number_is_monotone_unless_a_turn_is_clear():
     assert (np.diff(income.event_rate[:-1]) < 0).all()
     assert [*np.sign(np.diff(age.event_rate))[[0, -1]]] == [-1, 1]
     for own in (income, age):
-        assert own.rows.min() >= 100
+        assert (own.rows >= 100).where(own.events < 0.05 * LOANS.bad.sum(), own.rows >= 30).all()
         assert ((own.events > 0) & (own.events < own.rows)).all()
     edges = [float(label[1:].split(",")[0]) for label in income.index[1:-1]]
     assert all(edge % 100 == 0 for edge in edges)
@@ -119,6 +119,8 @@ def test_options_fix_the_direction_the_breaks_and_the_sizes():
     assert bins_of("woe(age, min_size=0.2)").rows.min() >= 600
     assert len(bins_of("woe(age, max_bins=3)")) == 3
     assert bins_of("woe(late, special=-9)").rows["-9"] == (LOANS.late == -9).sum()
+    single = LOANS.assign(late=LOANS.late.replace(-9, -9.9).astype("float32"))
+    assert bins_of("woe(late, special=-9.9)", single).rows.iloc[-1] == (LOANS.late == -9).sum()
     assert "boat" in bins_of("woe(home, special=['boat'])").index
 
 
@@ -129,8 +131,17 @@ def test_levels_are_grouped_by_their_rates():
     assert bins.event_rate.is_monotonic_increasing
 
 
-def test_rare_levels_cannot_memorise_the_outcome():
-    rows = LOANS.assign(code=[f"c{k % 1500}" for k in range(len(LOANS))])
+def test_a_rare_flag_keeps_its_bin_if_it_holds_many_events():
+    rows = LOANS.assign(fraud=((LOANS.bad == 1) & (LOANS.index % 12 == 0)) | (LOANS.index < 9))
+    assert rows.fraud.sum() < 100
+    assert [*bins_of("woe(fraud)", rows).index] == ["0", "1"]
+    with pytest.warns(lk.AliasingWarning):
+        assert len(bins_of("woe(fraud, min_size=0.05)", rows)) == 1
+
+
+@pytest.mark.parametrize("levels", [45, 1500])
+def test_levels_of_noise_cannot_memorise_the_outcome(levels):
+    rows = LOANS.assign(code=[f"c{k % levels}" for k in range(len(LOANS))])
     with pytest.warns(lk.AliasingWarning):
         assert len(bins_of("woe(code)", rows)) == 1
 
@@ -223,6 +234,7 @@ def test_a_table_compares_bins():
     fit = lk.fit("bad ~ woe(age) + woe(home) + bins(late, 3)", LOANS)
     table, card = lk.table(fit).to_frame(), fit.scorecard().query("rows > 0")
     close(table.loc[card.index, ["n", "events"]], card[["rows", "events"]])
+    assert table.lower.dropna().index.unique("variable").tolist() == ["late"]
     low, high = fit.predict_interval(LOANS.loc[[0, 0]].assign(age=[18, 79])).link
     ages = table.loc["age"].odds_ratio[card.loc["age"].index]
     close(ages.iloc[-1] / ages.iloc[0], np.exp(high - low))

@@ -43,6 +43,12 @@ def test_periods_with_no_outcome_yet_or_no_name(fit):
         fit.evaluate(NEW, by="income")
 
 
+def test_ordered_periods_keep_their_order(fit):
+    months = NEW.month.astype("category").cat.rename_categories(["Jan", "Feb", "Mar"])
+    table = fit.evaluate(NEW.assign(month=months.cat.as_ordered()), by="month")
+    assert [*table.index] == ["Jan", "Feb", "Mar"]
+
+
 def test_streamed_rows_give_the_same(fit, tmp_path):
     draw_loans(40_000, 2).to_parquet(path := tmp_path / "loans.parquet", row_group_size=5000)
     close(fit.evaluate(path, by="month", memory="3MB"), fit.evaluate(path, by="month"))

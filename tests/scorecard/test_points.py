@@ -29,7 +29,8 @@ def test_weak_wrong_and_repeated_variables_are_left_out_by_name():
     fit = lk.fit("bad ~ .", rows, scorecard=True)
     assert fit.formula == "bad ~ woe(debt)"
     assert fit.left_out == {
-        "odd": "information value 0.000, under 0.02",
+        "odd": "information value 0.000, under 0.02: no split gives reliable bins that each have "
+        "both outcomes",
         "limit": "coefficient of the wrong sign",
         "copy": "adds nothing to the others",
     }
@@ -116,7 +117,9 @@ def test_the_report_and_the_plot(tmp_path):
     assert (section.count("<svg"), "<i>" in section, "<b>" in section) == (2, False, False)
     assert re.search("(?s)Score bands of the test rows.*noise.*information value", section)
     ax = lk.plots.bins_plot(fit, "income", ax=Figure().add_subplot())
-    close([bar.get_width() for bar in ax.patches], fit.scorecard().loc["income"].event_rate)
+    close(
+        [bar.get_width() for bar in ax.patches], fit.scorecard().loc["income"].event_rate.dropna()
+    )
 
 
 @pytest.mark.parametrize(
@@ -138,3 +141,9 @@ def test_the_report_and_the_plot(tmp_path):
 def test_what_makes_no_card_says_why(formula, options, message):
     with pytest.raises(ValueError, match=message):
         lk.fit(formula, LOANS, **options).scorecard()
+
+
+def test_a_card_that_would_reward_the_risk_is_warned_of():
+    rows = LOANS.assign(bad=np.where(LOANS.bad, "bad", "good"))
+    with pytest.warns(lk.DataWarning, match="less chance of 'good'.*positive='bad'"):
+        lk.fit("bad ~ age", rows, scorecard=True)

@@ -389,6 +389,9 @@ def estimate_comparisons(
             figures[:, k] = listed[:, column + estimates.intercept, order] * factors
         else:
             figures[:, k] = estimate_contrast(inference, own.contrast, USUAL_LEVEL, method)
+        if own.counted and isinstance(term := own.counted[0], Numeric) and term.woe:
+            # The one coefficient's error says nothing of how well one bin's evidence is known.
+            figures[:, k, 1:] = np.nan
     return figures
 
 

@@ -78,7 +78,10 @@ def evaluate_groups(model: Model, data: object, by: object, memory: object) -> p
         roles = _choose_roles(model, table)
         frames = read_partitions(model, table, [*roles.to_read, by], "evaluation")
         frames, found = frames.persist(partial(_list_groups, by))
-        labels = sorted({*chain(*found)} - {None}, key=lambda own: (isinstance(own, str), own))
+        ranks = dict(chain(*(own.items() for own in found)))
+        labels = sorted(
+            ranks.keys() - {None}, key=lambda own: (ranks[own], isinstance(own, str), own)
+        )
         if len(labels) > MOST_GROUPS:
             raise ValueError(
                 option("by", by) + f" has over {MOST_GROUPS} values. Cut it into bands first."
@@ -86,7 +89,7 @@ def evaluate_groups(model: Model, data: object, by: object, memory: object) -> p
         _, skipped = _forecast_frames(model, roles, frames)
         _warn_of_skipped(skipped)
         rows = {}
-        for label in [*labels, *[None] * any(None in own for own in found)]:
+        for label in [*labels, *[None] * (None in ranks)]:
             own = frames.map(partial(_select_group, by, label))
             # A group in which no row has an outcome yet, such as the latest month, is left out.
             with suppress(NotValid), warnings.catch_warnings(action="ignore", category=DataWarning):
@@ -96,10 +99,17 @@ def evaluate_groups(model: Model, data: object, by: object, memory: object) -> p
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(by)
 
 
-def _list_groups(by: str, frame: pd.DataFrame) -> list[Any]:
-    """The values of a column, with None for its gaps. Those past the limit are not all listed."""
-    codes, values = read_codes(by, frame[by])
-    return [[*values, None][code] for code in np.unique(codes)[: MOST_GROUPS + 2]]
+def _list_groups(by: str, frame: pd.DataFrame) -> dict[Any, int]:
+    """A column's values, with None for gaps, and any rank that an ordered type gives them.
+
+    Those past the limit are not all listed.
+    """
+    (codes, values), is_ordered = (
+        read_codes(by, frame[by]),
+        getattr(frame[by].dtype, "ordered", False),
+    )
+    used = np.unique(codes)[: MOST_GROUPS + 2].tolist()
+    return {[*values, None][code]: code * bool(is_ordered) for code in used}
 
 
 def _select_group(by: str, label: object, frame: pd.DataFrame) -> pd.DataFrame:

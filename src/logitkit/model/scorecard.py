@@ -22,7 +22,7 @@ from logitkit.formula.frames import complete_cases
 from logitkit.formula.schema import Component, Factor
 from logitkit.formula.transforms.bins import label_intervals
 from logitkit.formula.transforms.woe import weigh_evidence
-from logitkit.messages import mention
+from logitkit.messages import mention, quote
 from logitkit.model.distributions import Binning, get_distributions, read_variables
 from logitkit.model.evaluate import drop_absent_roles
 from logitkit.model.file.structs import Scale
@@ -30,7 +30,7 @@ from logitkit.model.model import Model
 from logitkit.model.new_data import read_partitions
 from logitkit.model.predict import PredictedRows
 from logitkit.model.prepare import is_absent, read_training_outcomes, weigh_outcomes
-from logitkit.model.reading import open_data
+from logitkit.model.reading import open_data, warn_of
 from logitkit.model.response import locate_classes
 from logitkit.model.subset import find_inside
 from logitkit.model.training_data import TrainingData
@@ -51,6 +51,17 @@ def make_scale(scale: Scale, given: Mapping[str, Any]) -> Scale:
                 f"A scorecard's {name} must be {kind}, up to a million; got {value!r}."
             )
     return structs.replace(scale, **{name: float(value) for name, value in changes.items()})
+
+
+def warn_if_inverted(model: Model) -> None:
+    """Warn if the event is the common class, as "good" is when it sorts after "bad"."""
+    family, counts = model.result.family, model.distributions[0]
+    if family.event is not None and sum(counts.events) > 1.5 * sum(counts.non_events):
+        event, other = family.classes[family.event], family.classes[1 - family.event]
+        fact = f"More points mean less chance of {quote(event)}, which most rows have. "
+        warn_of(
+            [fact + mention("If the risk is the other class, pass {positive}.", positive=other)]
+        )
 
 
 def require_plain_binary(family: Family, roles: Roles) -> None:
@@ -96,7 +107,11 @@ def build_card(model: Model, given: Mapping[str, Any]) -> list[Characteristic]:
         ):
             raise NotValid(
                 f"No scorecard: each variable must be in one term of woe(), bins() or levels, "
-                f"unlike in {term.name!r}. " + mention("Fit with {scorecard}.", scorecard=True)
+                f"unlike in {term.name!r}. "
+                + mention(
+                    "Write woe(x), which also bins gaps, or fit plain columns with {scorecard}.",
+                    scorecard=True,
+                )
             )
         effects = coef[start:][term.columns]
         if isinstance(own, Factor):
@@ -114,7 +129,7 @@ def tabulate_card(training: TrainingData, given: Mapping[str, Any]) -> pd.DataFr
     saved = dict(
         zip(training.model.encoder.variables, get_distributions(training)[1:], strict=True)
     )
-    for binning, component, points in card:
+    for binning, _, points in card:
         counts = np.array([saved[binning.name].non_events, saved[binning.name].events])
         evidence, information = weigh_evidence(counts)
         with np.errstate(invalid="ignore"):
@@ -125,10 +140,7 @@ def tabulate_card(training: TrainingData, given: Mapping[str, Any]) -> pd.DataFr
             }
         columns |= {"woe": evidence, "iv": information, "points": points}
         table = pd.DataFrame(columns, binning.labels)
-        woe = None if isinstance(component, Factor) else component.woe
-        # Every number has a bin once gaps have theirs.
-        is_complete = woe is not None and woe.breaks is not None and woe.has_gaps
-        tables[binning.name] = table[: len(table) - is_complete].dropna(subset="points")
+        tables[binning.name] = table.dropna(subset="points")
     return _count_whole(pd.concat(tables, names=["variable", "bin"]).astype({"points": np.int64}))
 
 

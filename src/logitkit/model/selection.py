@@ -47,6 +47,8 @@ def select_variables(
         assert term.woe is not None
         if (value := term.woe.information_value) < LEAST_INFORMATION:
             left_out[name] = f"information value {value:.3f}, under {LEAST_INFORMATION}"
+            if term.woe.size - term.woe.has_gaps == 1:
+                left_out[name] += ": no split gives reliable bins that each have both outcomes"
     if not (informative := [k for k, name in enumerate(names) if name not in left_out]):
         raise ValueError(
             f"No scorecard: no variable has an information value of {LEAST_INFORMATION} or more."
@@ -54,7 +56,7 @@ def select_variables(
     problem, kept = pose(encoder.select(informative)), np.arange(len(informative))
     while len(kept) > 1:
         part = problem if len(kept) == len(informative) else problem.select(kept)
-        coef = fit(part, replace(settings, firth=False)).coef[0, -len(kept) :]
+        coef = fit(part, settings).coef[0, -len(kept) :]
         if coef[worst := int(coef.argmax())] < 0:
             break
         reason = "coefficient of the wrong sign" if coef[worst] else "adds nothing to the others"

@@ -203,7 +203,7 @@ def _describe_method(
         weights *= result.sampling and first.model.roles.weights is not None
         yield f"Errors are {describe_covariance(result)}.{weights}"
     if first.model.encoder.schema.woe_terms and result.no_errors is None:
-        yield "The intervals of woe terms take the bins as given, and so are too narrow."
+        yield "Bins that were learned from the outcome have no intervals or p-values."
     if any(own.model.result.method == "firth" for own in imputations):
         limits = "profile limits" if len(imputations) == 1 else "Wald's limits"
         limits += " where those were saved" * (len(imputations) == 1 and not first.has_rows)

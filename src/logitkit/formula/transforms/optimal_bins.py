@@ -5,11 +5,12 @@ bins are large enough and have both outcomes. This is the problem of Navas-Palen
 binning: mathematical programming formulation.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Flags, Floats
 
 SHAPES = ("increasing", "decreasing", "peak", "valley")
 # For each shape: the shapes of the bins before a last step, and whether that step rises.
@@ -23,21 +24,23 @@ class Merge(NamedTuple):
     value: float
 
 
-def merge_bins(counts: Floats, totals: Floats, least: float, most: int | None) -> dict[str, Merge]:
-    """The best merge of each shape that has one, into at `most` so many bins of the `least` weight.
+def merge_bins(
+    counts: Floats, totals: Floats, is_large: Callable[[Floats], Flags], most: int | None
+) -> dict[str, Merge]:
+    """The best merge of each shape that has one, into at `most` so many bins.
 
     `counts` has a row of non-events and a row of events. `totals` are those of all the data.
-    A peak or a valley may turn at its first bin.
+    `is_large` says which such counts are enough for a bin. A peak or a valley may turn at its first
+    bin.
     """
     sums, size = np.cumsum(np.pad(counts, ((0, 0), (1, 0))), axis=1), counts.shape[1]
     # These are indexed by a bin's first fine bin, and by the one after its last.
-    others, events = sums[:, None, :] - sums[:, :, None]
+    others, events = merged = sums[:, None, :] - sums[:, :, None]
     with np.errstate(all="ignore"):
         rate = events / (events + others)
         shares = others / totals[0], events / totals[1]
         gain = (shares[0] - shares[1]) * np.log(shares[0] / shares[1])
-    is_allowed = (others > 0) & (events > 0) & (others + events >= least * (1 - 1e-12))
-    gain[~is_allowed] = -np.inf
+    gain[~((others > 0) & (events > 0) & is_large(merged))] = -np.inf
 
     # The greatest value so far, by shape, by number of bins if that is limited, and by last bin.
     is_limited = most is not None

@@ -11,7 +11,7 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -46,10 +46,12 @@ Evidence: TypeAlias = tuple[Floats, Floats]
 _FINE_BINS, _MOST_BINS = 50, 20
 # By default a bin needs this many observations, but a share of them all between these two.
 _USUAL_SIZE, _USUAL_SHARES = 100, (0.02, 0.05)
+_RICH_SIZE, _RICH_SHARE = 20, 0.01
 # A turn must add this much to the log-likelihood, and this share to the information value.
 _CLEAR_GAIN, _CLEAR_SHARE = 10.0, 0.1
-# Levels that expect fewer rows of the rarer outcome are pooled, since their own rates are noise.
-_RARE = 5.0
+# A level is pooled if it expects fewer rows of the rarer outcome, or has a lower ratio of signal to
+# noise, unless its rate is so many standard errors from the overall one.
+_RARE, _SIGNAL, _STRIKING = 5.0, 0.5, 4.0
 
 
 @register
@@ -238,6 +240,9 @@ class _Rules(NamedTuple):
             raise ValueError(f"special must be a list of {'levels' if levels else 'numbers'}.")
         if levels:
             codes = [levels[j] for j in match_levels(codes, levels)[0] if j >= 0]
+        else:
+            # A column that was stored in single precision has other digits for -999.9.
+            codes = [*codes, *(float(np.float32(own)) for own in codes if own % 1)]
         return cls(
             None if breaks is None else check_breaks(breaks),
             direction,
@@ -290,9 +295,9 @@ class _Merger(NamedTuple):
     def merge_levels(self, positions: list[int]) -> list[list[int]]:
         """Groups of these levels, from the lowest event rate to the highest."""
         sizes = self.counts.sum(axis=0)
-        is_rare = sizes * self.totals.min() < _RARE * self.totals.sum()
-        pooled = [j for j in positions if is_rare[j]]
-        parts = [*([j] for j in positions if not is_rare[j]), *[pooled] * bool(pooled)]
+        is_noise = _find_noise(self.counts[:, positions])
+        pooled = [*compress(positions, is_noise)]
+        parts = [*([j] for j in compress(positions, ~is_noise)), *[pooled] * bool(pooled)]
         parts.sort(key=lambda own: self.counts[1, own].sum() / sizes[own].sum())
         if len(parts) > limits.BINS:
             below = np.cumsum([sizes[own].sum() for own in parts])
@@ -300,16 +305,41 @@ class _Merger(NamedTuple):
             parts = [[*chain(*parts[a:b])] for a, b in pairwise([*starts, len(parts)])]
         return [sorted(own) for own in self._merge(parts, "increasing")] if parts else []
 
+    def _is_large(self, counts: Floats) -> Flags:
+        shares = counts.sum(axis=0) / self.totals.sum() * (1 + 1e-12)
+        # A small bin that holds many of the rare outcome, such as a flag for fraud, is reliable.
+        is_rich = counts[self.totals.argmin()] >= max(
+            _RICH_SIZE, _USUAL_SHARES[1] * self.totals.min()
+        )
+        is_rich &= (shares >= _RICH_SHARE) & (self.rules.min_size is None)
+        return np.asarray((shares >= self.least) | is_rich)
+
     def _merge(self, parts: list[list[int]], direction: str | None) -> list[list[int]]:
         counts = np.column_stack([self.counts[:, own].sum(axis=1) for own in parts])
         starts = [0]
         # A limit on the bins makes the search slower, so it is tried only where it binds.
         for most in (None, self.rules.max_bins):
-            if found := merge_bins(counts, self.totals, self.least * self.totals.sum(), most):
+            if found := merge_bins(counts, self.totals, self._is_large, most):
                 starts = _choose_shape(found, counts, direction).starts
             if len(starts) <= self.rules.max_bins:
                 break
         return [[*chain(*parts[a:b])] for a, b in pairwise([*starts, len(parts)])]
+
+
+def _find_noise(counts: Floats) -> Flags:
+    """The levels whose own event rates are more noise than signal, and would be sorted by chance.
+
+    The signal is the variance between the levels' log odds, estimated by the method of moments.
+    """
+    sizes, totals = counts.sum(axis=0), counts.sum(axis=1)
+    if not totals.all():
+        return np.ones(len(sizes), dtype=bool)
+    rate = totals[1] / totals.sum()
+    information = sizes * rate * (1 - rate)
+    squares = (counts[1] - sizes * rate) ** 2 / information
+    signal = (squares.sum() - len(sizes) + 1) / information.sum()
+    is_weak = (signal * information < _SIGNAL) | (sizes * min(rate, 1 - rate) < _RARE)
+    return np.asarray(is_weak & ~((squares > _STRIKING**2) & (counts[totals.argmin()] >= _RARE)))
 
 
 def _choose_shape(found: dict[str, Merge], counts: Floats, direction: str | None) -> Merge:
