@@ -6,7 +6,7 @@
 #include "losses.h"
 
 // `_Groups` in groups.py has the same fields.
-struct Groups {
+struct Groups {  // NOLINT(misc-use-internal-linkage): exported functions take it
   const int64_t* starts;
   const int32_t* labels;
   const double *weight, *eta;

@@ -12,6 +12,7 @@ from logitkit.kernels.groups import make_rule
 from logitkit.objective.likelihoods.random_intercepts import LADDER, SETTLED, RandomIntercepts
 
 
+@pytest.mark.usefixtures("variant")
 @pytest.mark.parametrize("sd", [0, 0.01, -1, 5])
 def test_the_derivatives_are_those_of_the_loss(sd):
     rng = np.random.default_rng(0)
