@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,9 +41,24 @@ def find_changes(before):
     return [name for name, value in read_state().items() if value != before[name]]
 
 
+class OneAtATime(warnings.catch_warnings):
+    """pandas uses `catch_warnings` everywhere, and two threads in it can leave a filter behind."""
+
+    lock = threading.RLock()
+
+    def __enter__(self):
+        self.lock.acquire()
+        return super().__enter__()
+
+    def __exit__(self, *error):
+        super().__exit__(*error)
+        self.lock.release()
+
+
 @pytest.mark.parametrize("route", ["memory", "estimator", "csv", "parquet", "dask", "cluster"])
 def test_fits_leave_the_process_as_it_was(route, tmp_path, monkeypatch, request):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(warnings, "catch_warnings", OneAtATime)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=3000)})
     frame["y"] = frame["x"] > rng.logistic(size=len(frame))
