@@ -310,12 +310,14 @@ class QuantisedRows:
         words = _aligned(rows * half, _INT32)
         self._copy = check_array(scale, (columns,)), half, words, np.empty(rows)
         call(library.quantise, matrix._address, *self._copy)
+        # Found once, since a fit takes thousands of products.
+        self._addresses = [_address(x) if isinstance(x, np.ndarray) else x for x in self._copy]
 
     def gram_product(self, weight: Floats, vector: Floats) -> Floats:
         rows, columns = self._shape
         weight, vector = check_array(weight, (rows,)), check_array(vector, (1 + columns,))
         out = np.empty(1 + columns)
-        call(library.quantised_product, rows, columns, *self._copy, weight, vector, out)
+        call(library.quantised_product, rows, columns, *self._addresses, weight, vector, out)
         return out
 
 

@@ -131,7 +131,8 @@ class ConjugateDirections(Directions):
         step, _ = conjugate_gradients(product, precondition, -point.gradient, is_enough)
         decrement = self._decrement = -float(point.gradient @ step)
         # Late steps are short, and leave the curvature as it was.
-        is_short = goal < decrement < 1e-2 * abs(point.value)
+        # Beside quantised products a new diagonal is costly, so only the longest steps get one.
+        is_short = goal < decrement < (1e-2 if is_exact else 0.2) * abs(point.value)
         self._inverse = inverse if is_short and not is_cut else None
         condition = 1.0 if self._budget > 0 else np.inf
         return Proposal(step, decrement, is_exact and not is_cut, point.coef, condition)
